@@ -1,0 +1,60 @@
+"""What every kind of agent looks like from the engine: one turn in, one answer out, errors split by remedy."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from core.agents.results import Result
+from core.loop.jobs import TurnKind
+from core.workspace.shell import Shell
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One run with a fresh context. `shell` is the only way to the loop's directory."""
+
+    kind: TurnKind
+    prompt: str
+    step: int
+    iteration: int
+    shell: Shell
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What the agent is doing right now, in one line."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What was used since the last report. `cost_usd` is None where the price is not known."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+
+
+Observer = Callable[[Activity | Usage], Awaitable[None]]
+
+
+class Agent(Protocol):
+    async def run(self, turn: Turn, observe: Observer) -> str | Result:
+        """The final answer, as text or already typed. Cancelling the call ends every process of the turn."""
+
+
+class AgentCrashed(Exception):
+    """The turn broke off. Another attempt may go better."""
+
+
+class AgentUnavailable(Exception):
+    """A rate limit or an outage. Waiting mends it; `retry_at` is the Unix time that the service named, if any."""
+
+    def __init__(self, reason: str, retry_at: float | None = None) -> None:
+        super().__init__(reason)
+        self.retry_at = retry_at
+
+
+class AgentMisconfigured(Exception):
+    """A refused key, an unknown model, a missing program. Only a person can mend it, and the text says how."""

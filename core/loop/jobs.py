@@ -1,0 +1,3 @@
+from typing import Literal
+
+TurnKind = Literal["plan", "work"]

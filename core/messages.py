@@ -1,0 +1,47 @@
+"""A message to a person, in a form that any transport can show."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Style = Literal["own", "bold", "quoted", "code", "block", "fold"]
+"""`own` is the bot's wording, where a /command may be tappable. Every other style can hold users' or agents' text,
+which must stay text: `quoted` runs in a sentence, `block` is an exact error, and `fold` is detail behind a tap."""
+
+Role = Literal["reply", "card", "progress", "pause", "ending"]
+"""`card` is a loop's start message, edited as work goes on. Only `pause` and `ending` ring."""
+
+
+@dataclass(frozen=True)
+class Span:
+    text: str
+    style: Style = "own"
+
+
+@dataclass(frozen=True)
+class Button:
+    """Pressing it is typing `command`, aimed at `target`: the loop or pause that the button was made for."""
+
+    label: str
+    command: str
+    target: str = ""
+
+
+@dataclass(frozen=True)
+class File:
+    """`path` is the bot's own copy, out of any agent's reach; `name` is what the person sees."""
+
+    name: str
+    path: str
+
+
+@dataclass(frozen=True)
+class Message:
+    spans: tuple[Span, ...]
+    role: Role = "reply"
+    buttons: tuple[Button, ...] = ()
+    files: tuple[File, ...] = ()
+    loop: str = ""
+
+    @property
+    def text(self) -> str:
+        return "".join(span.text for span in self.spans)

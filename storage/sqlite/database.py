@@ -1,0 +1,86 @@
+"""The one connection, and transactions on it."""
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import aiosqlite
+
+from core.errors import UserError
+from storage.sqlite.schema import migrate
+
+BUSY_SECONDS = 30
+
+
+class Database:
+    """Coroutines share the connection, so each holds the lock from its first statement to its commit."""
+
+    def __init__(self, connection: aiosqlite.Connection) -> None:
+        self._connection = connection
+        self._lock = asyncio.Lock()
+        self._holder: asyncio.Task[Any] | None = None
+        self._after_commit: list[Callable[[], None]] = []
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, path: Path) -> AsyncIterator["Database"]:
+        try:
+            await asyncio.to_thread(migrate, path, BUSY_SECONDS)
+        except (sqlite3.Error, OSError) as error:
+            raise UserError(f"Cannot open the database {path}: {error}. Mend it, or set another RALPH_HOME.") from None
+        async with aiosqlite.connect(path, timeout=BUSY_SECONDS, isolation_level=None) as connection:
+            await connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;")
+            yield cls(connection)
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[None]:
+        """All or nothing. Inside a transaction of the same task, it joins that one."""
+        if self._holder is asyncio.current_task():
+            yield
+            return
+        async with self._lock:
+            self._holder, self._after_commit = asyncio.current_task(), []
+            try:
+                await self._connection.execute("BEGIN IMMEDIATE")
+                yield
+                await _to_the_end(self._commit())
+            except BaseException:
+                await _to_the_end(self._connection.rollback())
+                raise
+            finally:
+                self._holder = None
+
+    async def _commit(self) -> None:
+        await self._connection.commit()
+        for callback in self._after_commit:
+            callback()
+
+    def after_commit(self, callback: Callable[[], None]) -> None:
+        """Call back once the current transaction is safely on disk, and never if it is rolled back."""
+        self._after_commit.append(callback)
+
+    async def rows(self, sql: str, *values: object) -> list[Any]:
+        if self._holder is asyncio.current_task():
+            return list(await self._connection.execute_fetchall(sql, values))
+        async with self._lock:
+            return list(await self._connection.execute_fetchall(sql, values))
+
+    async def row(self, sql: str, *values: object) -> Any:
+        return next(iter(await self.rows(sql, *values)), None)
+
+    async def write(self, sql: str, *values: object) -> list[Any]:
+        async with self.transaction():
+            return await self.rows(sql, *values)
+
+
+async def _to_the_end(step: Coroutine[Any, Any, None]) -> None:
+    """SQLite's thread finishes a commit whether or not its caller is cancelled, so the caller has to see it through."""
+    task = asyncio.create_task(step)
+    try:
+        await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await task
+        raise

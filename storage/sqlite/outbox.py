@@ -1,0 +1,67 @@
+"""What is to be said, kept until a transport has delivered it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from core.messages import Message
+from storage.sqlite.codec import decode, encode
+from storage.sqlite.database import Database
+
+
+@dataclass(frozen=True)
+class Unsent:
+    id: int
+    message: Message
+    parts_sent: int
+
+
+class Outbox:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+        self._listeners: list[Callable[[str], None]] = []
+
+    def listen(self, listener: Callable[[str], None]) -> None:
+        """Be told the chat of each new message, once it is committed."""
+        self._listeners.append(listener)
+
+    async def add(self, chat: str, message: Message) -> None:
+        async with self._db.transaction():
+            sql = "INSERT INTO outbox (chat, loop, role, message) VALUES (?, ?, ?, ?)"
+            await self._db.write(sql, chat, message.loop, message.role, encode(message))
+            for listener in self._listeners:
+                self._db.after_commit(partial(listener, chat))
+
+    async def waiting_chats(self) -> list[str]:
+        return [chat for (chat,) in await self._db.rows("SELECT DISTINCT chat FROM outbox WHERE state = 'new'")]
+
+    async def next_for(self, chat: str) -> Unsent | None:
+        row = await self._db.row(
+            "SELECT id, message, (SELECT count(*) FROM sent_parts WHERE outbox = outbox.id) "
+            "FROM outbox WHERE chat = ? AND state = 'new' ORDER BY id LIMIT 1",
+            chat,
+        )
+        return Unsent(row[0], decode(Message, row[1]), row[2]) if row else None
+
+    async def part_sent(self, unsent: int, part: int, chat: str, message_id: int) -> None:
+        await self._db.write("INSERT OR REPLACE INTO sent_parts VALUES (?, ?, ?, ?)", unsent, part, chat, message_id)
+
+    async def close(self, unsent: int, *, delivered: bool = True) -> None:
+        await self._db.write("UPDATE outbox SET state = ? WHERE id = ?", "sent" if delivered else "refused", unsent)
+
+    async def sent_as(self, chat: str, message_id: int) -> Message | None:
+        row = await self._db.row(
+            "SELECT message FROM sent_parts JOIN outbox ON outbox.id = sent_parts.outbox "
+            "WHERE sent_parts.chat = ? AND message_id = ?",
+            *(chat, message_id),
+        )
+        return decode(Message, row[0]) if row else None
+
+    async def card_of(self, loop: str) -> int | None:
+        """The transport's id for the loop's start message, once that has been sent."""
+        row = await self._db.row(
+            "SELECT message_id FROM outbox JOIN sent_parts ON outbox.id = sent_parts.outbox "
+            "WHERE loop = ? AND role = 'card' AND part = 0 ORDER BY id DESC",
+            loop,
+        )
+        return int(row[0]) if row else None
