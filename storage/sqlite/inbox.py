@@ -37,7 +37,8 @@ class Inbox:
     async def close(self, receipts: Iterable[int]) -> None:
         async with self._db.transaction():
             for receipt in receipts:
-                await self._db.write("UPDATE inbox SET state = 'handled', payload = '' WHERE id = ?", receipt)
+                sql = "UPDATE inbox SET state = 'handled', payload = '' WHERE id = ? AND state != 'handled'"
+                await self._db.write(sql, receipt)
 
     async def set_aside(self, receipt: int) -> None:
         """Keep what could not be handled, out of the way of what follows."""

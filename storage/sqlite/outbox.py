@@ -65,3 +65,13 @@ class Outbox:
             loop,
         )
         return int(row[0]) if row else None
+
+    async def mark_card(self, loop: str, *, stale: bool) -> None:
+        """A sent card is stale while it may lag behind its loop."""
+        old, new = ("sent", "stale") if stale else ("stale", "sent")
+        await self._db.write(
+            "UPDATE outbox SET state = ? WHERE loop = ? AND role = 'card' AND state = ?", new, loop, old
+        )
+
+    async def stale_cards(self) -> list[str]:
+        return [loop for (loop,) in await self._db.rows("SELECT DISTINCT loop FROM outbox WHERE state = 'stale'")]

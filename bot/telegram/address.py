@@ -1,0 +1,31 @@
+"""Chat keys: "<chat id>", or "<chat id>/<thread id>" for a forum topic."""
+
+import re
+from dataclasses import dataclass
+
+_KEY = re.compile(r"(-?\d+)(?:/(\d+))?")
+_GENERAL_TOPIC = 1
+
+
+@dataclass(frozen=True)
+class Address:
+    chat: int
+    thread: int | None = None
+
+    @classmethod
+    def parse(cls, key: str) -> "Address":
+        chat, _, thread = key.partition("/")
+        return cls(int(chat), int(thread) if thread else None)
+
+    @property
+    def is_group(self) -> bool:
+        return self.chat < 0
+
+
+def chat_key(chat: int, thread: int | None) -> str:
+    """Telegram refuses the General topic's id in a send, so that topic is the chat itself."""
+    return str(chat) if thread in (None, _GENERAL_TOPIC) else f"{chat}/{thread}"
+
+
+def is_telegram(key: str) -> bool:
+    return _KEY.fullmatch(key) is not None

@@ -1,0 +1,129 @@
+"""Calls to the Bot API, with failures sorted by remedy and the token kept out of them."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import quote, urlsplit
+
+from aiogram import Bot, exceptions
+from aiogram.client.session.aiohttp import AiohttpSession
+from aiogram.client.telegram import PRODUCTION, TelegramAPIServer
+from aiogram.methods import Response, TelegramMethod
+from aiogram.utils.token import TokenValidationError
+from aiohttp import ClientError
+
+from bot.telegram.timing import Timing
+from core.errors import UserError
+from core.text import one_line
+
+T = TypeVar("T")
+
+BAD_TOKEN = "Telegram refused TELEGRAM_BOT_TOKEN. Set it to the token that @BotFather shows for your bot."
+
+
+class Fault(Exception):
+    """A call failed. The text is safe to log and to show."""
+
+
+class Passing(Fault):
+    """The same call may work later."""
+
+
+class Unauthorized(Passing):
+    """The token is refused. What is unsent stays, for the day it is mended."""
+
+
+class Conflict(Passing):
+    """A webhook or another poller takes this bot's updates."""
+
+
+class Flooded(Passing):
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"Telegram asks for a wait of {seconds} s")
+        self.seconds = seconds
+
+
+class Refused(Fault):
+    """The same call will never work."""
+
+
+class Moved(Refused):
+    def __init__(self, chat: int) -> None:
+        super().__init__(f"the group became the supergroup {chat}")
+        self.chat = chat
+
+
+class Api:
+    def __init__(self, token: str, url: str | None, timing: Timing) -> None:
+        self.timing = timing
+        try:
+            self.bot = Bot(token, _Session(api=_server(url)))
+        except TokenValidationError:
+            raise UserError(
+                "TELEGRAM_BOT_TOKEN is not a bot token. Copy it whole from @BotFather: digits, a colon, then letters."
+            ) from None
+
+    async def call(self, method: TelegramMethod[T], seconds: int | None = None) -> T:
+        with self._sorting_faults():
+            return await self.bot(method, request_timeout=seconds or self.timing.request)
+
+    async def download(self, remote: str, destination: Path) -> None:
+        with self._sorting_faults():
+            await self.bot.download_file(remote, destination, timeout=self.timing.transfer)
+
+    async def close(self) -> None:
+        await self.bot.session.close()
+
+    def trace(self, error: BaseException) -> str:
+        """Log this, not the exception: a log renderer may print the frames' variables, and the token with them."""
+        return self._without_token("".join(traceback.format_exception(error)))
+
+    def _without_token(self, text: str) -> str:
+        secret = self.bot.token.partition(":")[2]
+        return text.replace(secret, "<token>").replace(quote(secret), "<token>")
+
+    @contextmanager
+    def _sorting_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except exceptions.TelegramRetryAfter as error:
+            raise Flooded(error.retry_after) from None
+        except exceptions.TelegramMigrateToChat as error:
+            raise Moved(error.migrate_to_chat_id) from None
+        except (exceptions.AiogramError, ClientError, OSError, UnicodeDecodeError) as error:
+            cause = getattr(error, "message", "") or str(error) or type(error).__name__
+            raise _REMEDIES.get(type(error), Passing)(one_line(self._without_token(cause), 300)) from None
+
+
+_REMEDIES: dict[type[Exception], type[Fault]] = {
+    exceptions.TelegramBadRequest: Refused,
+    exceptions.TelegramForbiddenError: Refused,
+    exceptions.TelegramEntityTooLarge: Refused,
+    exceptions.TelegramUnauthorizedError: Unauthorized,
+    # Telegram answers 404 to a token of the wrong form.
+    exceptions.TelegramNotFound: Unauthorized,
+    exceptions.TelegramConflictError: Conflict,
+}
+
+
+class _Session(AiohttpSession):
+    def check_response(self, bot: Bot, method: TelegramMethod[Any], status_code: int, content: str) -> Response[Any]:
+        # A proxy says "too large" in HTML, which would pass for an outage and be retried for ever.
+        if status_code == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+            raise exceptions.TelegramEntityTooLarge(method, "it is too large for the server")
+        return super().check_response(bot, method, status_code, content)
+
+
+def _server(url: str | None) -> TelegramAPIServer:
+    if not url:
+        return PRODUCTION
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return TelegramAPIServer.from_base(url)
+    except ValueError:
+        pass
+    raise UserError("TELEGRAM_API_URL is not a web address. Write it like http://localhost:8081, or leave it unset.")

@@ -1,0 +1,82 @@
+"""One chat's updates that wait their turn, and the joining of a long paste that Telegram split."""
+
+import asyncio
+import time
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from aiogram import types
+
+from bot.telegram.reading import is_command
+from bot.telegram.render import TEXT_UNITS, units
+
+LONG_UNITS = 4000
+PASTE_GAP_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Arrival:
+    receipt: int
+    update: types.Update
+    at: float = field(default_factory=time.monotonic)
+
+    @property
+    def text(self) -> str:
+        message = self.update.message
+        return (message.text or message.caption or "") if message else ""
+
+
+class Backlog:
+    def __init__(self, patience: float) -> None:
+        self._patience = patience
+        self._waiting: deque[Arrival] = deque()
+        self._grew = asyncio.Event()
+
+    def __bool__(self) -> bool:
+        return bool(self._waiting)
+
+    def add(self, arrival: Arrival) -> None:
+        self._waiting.append(arrival)
+        self._grew.set()
+
+    async def take(self) -> list[Arrival]:
+        """The next update, with those that continue it."""
+        pieces = [self._waiting.popleft()]
+        while units(pieces[-1].text) >= LONG_UNITS and (piece := await self._continuation(pieces[-1])):
+            self._waiting.remove(piece)
+            pieces.append(piece)
+        return pieces
+
+    async def _continuation(self, last: Arrival) -> Arrival | None:
+        message = last.update.message
+        assert message is not None
+        with suppress(TimeoutError):
+            async with asyncio.timeout(last.at + self._patience - time.monotonic()):
+                while not (following := self._next_from(message.from_user)):
+                    self._grew.clear()
+                    await self._grew.wait()
+                return following if _continues(message, following.update.message) else None
+        return None
+
+    def _next_from(self, user: types.User | None) -> Arrival | None:
+        for arrival in self._waiting:
+            event = arrival.update.message or arrival.update.callback_query
+            if user and event and event.from_user and event.from_user.id == user.id:
+                return arrival
+        return None
+
+
+def joined_text(pieces: list[Arrival]) -> str:
+    """A full piece was cut in mid-word. A shorter one was cut at white space, which Telegram then trimmed."""
+    *front, last = (piece.text for piece in pieces)
+    return "".join(text if units(text) >= TEXT_UNITS else text + "\n" for text in front) + last
+
+
+def _continues(message: types.Message, following: types.Message | None) -> bool:
+    """Judged by Telegram's dates, since everything sent while the bot was down arrives at once."""
+    if following is None or not following.text:
+        return False
+    if is_command(following.text) and units(following.text) < LONG_UNITS:
+        return False
+    return (following.date - message.date).total_seconds() <= PASTE_GAP_SECONDS

@@ -1,0 +1,105 @@
+"""From the outbox to Telegram: in order within a chat, each part recorded as it is sent."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
+
+import structlog
+
+from bot.telegram import notices
+from bot.telegram.address import Address, is_telegram
+from bot.telegram.api import Api, Flooded, Moved, Passing, Refused
+from bot.telegram.files import Spool, why_unsendable
+from bot.telegram.lanes import Lanes
+from bot.telegram.render import Part, render
+from bot.telegram.sender import Sender
+from core.messages import File, Message
+from storage.sqlite.outbox import Outbox, Unsent
+
+T = TypeVar("T")
+log = structlog.get_logger()
+
+RINGING = ("pause", "ending")
+
+
+class Delivery:
+    def __init__(self, api: Api, sender: Sender, outbox: Outbox, spool: Spool) -> None:
+        self._timing = api.timing
+        self._sender = sender
+        self._outbox = outbox
+        self._spool = spool
+        self._spent_keyboards: dict[str, set[int]] = {}
+        self.lanes = Lanes(self._drain, api)
+
+    async def load(self) -> None:
+        self._outbox.listen(self._wake)
+        for chat in await self._outbox.waiting_chats():
+            self._wake(chat)
+
+    def remove_keyboard(self, chat: str, message_id: int) -> None:
+        self._spent_keyboards.setdefault(chat, set()).add(message_id)
+        self._wake(chat)
+
+    def _wake(self, chat: str) -> None:
+        if is_telegram(chat):
+            self.lanes.wake(chat)
+
+    async def _drain(self, chat: str) -> None:
+        while unsent := await self._outbox.next_for(chat):
+            await self._deliver(chat, unsent)
+        for message_id in self._spent_keyboards.pop(chat, ()):
+            try:
+                await self._insist(chat, partial(self._sender.remove_keyboard, Address.parse(chat), message_id))
+            except Refused as refusal:
+                log.debug("Telegram kept a keyboard", chat=chat, cause=str(refusal))
+
+    async def _deliver(self, chat: str, unsent: Unsent) -> None:
+        message = unsent.message
+        parts: list[Part | File] = [*render(message), *message.files]
+        try:
+            for number, part in list(enumerate(parts))[unsent.parts_sent :]:
+                ring = number == 0 and message.role in RINGING
+                message_id = await self._insist(chat, partial(self._send, Address.parse(chat), part, ring))
+                await self._outbox.part_sent(unsent.id, number, chat, message_id)
+        except Refused as refusal:
+            log.error("Telegram refused a message for good", chat=chat, role=message.role, cause=str(refusal))
+            await self._outbox.close(unsent.id, delivered=False)
+        else:
+            await self._outbox.close(unsent.id)
+        for file in message.files:
+            self._spool.discard(file)
+
+    async def _insist(self, chat: str, attempt: Callable[[], Awaitable[T]]) -> T:
+        """A send whose answer was lost is repeated: better twice than never."""
+        failures = 0
+        while True:
+            try:
+                return await attempt()
+            except Flooded:
+                continue  # The pacer holds the chat for exactly as long as Telegram asked.
+            except Passing as fault:
+                failures += 1
+                log.warning("Could not send to Telegram; trying again", chat=chat, cause=str(fault))
+                await asyncio.sleep(self._timing.backoff(failures))
+
+    async def _send(self, address: Address, part: Part | File, ring: bool) -> int:
+        try:
+            return await self._send_part(address, part, ring)
+        except Moved as moved:
+            return await self._send_part(Address(moved.chat), part, ring)
+
+    async def _send_part(self, address: Address, part: Part | File, ring: bool) -> int:
+        if isinstance(part, Part):
+            return await self._sender.text(address, part, ring=ring)
+        if reason := why_unsendable(part):
+            return await self._say(address, notices.not_sent(part.name, reason))
+        try:
+            return await self._sender.document(address, part)
+        except Moved:
+            raise
+        except Refused as refusal:
+            return await self._say(address, notices.not_sent(part.name, f"Telegram refused it ({refusal})"))
+
+    async def _say(self, address: Address, notice: Message) -> int:
+        return await self._sender.text(address, render(notice)[0], ring=False)

@@ -1,0 +1,75 @@
+"""Every call aimed at a chat passes here, to stay within Telegram's flood limits."""
+
+import asyncio
+import time
+from collections import deque
+from typing import TypeVar
+
+import structlog
+from aiogram.methods import TelegramMethod
+
+from bot.telegram.address import Address
+from bot.telegram.api import Api, Flooded
+
+T = TypeVar("T")
+log = structlog.get_logger()
+
+
+class Window:
+    """At most `limit` calls in any `seconds`, however bunched."""
+
+    def __init__(self, limit: int, seconds: float) -> None:
+        self.lock = asyncio.Lock()
+        self._limit = limit
+        self._seconds = seconds
+        self._calls: deque[float] = deque(maxlen=limit)
+        self._held_until = 0.0
+
+    def opens_at(self, share: float = 1) -> float:
+        """When a caller that may fill only this share of the window gets its turn."""
+        allowed = int(self._limit * share)
+        return max(self._held_until, self._calls[-allowed] + self._seconds if len(self._calls) >= allowed else 0)
+
+    def record(self, now: float) -> None:
+        self._calls.append(now)
+
+    def hold(self, until: float) -> None:
+        self._held_until = until
+
+
+class Pacer:
+    """The topics of a forum share their chat's limit. Locks are first come, first served, which keeps chats fair."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._overall = Window(30, 1)
+        self._chats: dict[int, Window] = {}
+
+    def wait_for_spare(self, address: Address) -> float:
+        """Seconds until a call that can wait, such as an edit, would leave room for a burst of messages."""
+        return max(self._window(address).opens_at(0.5), self._overall.opens_at(0.5)) - time.monotonic()
+
+    async def call(self, address: Address, method: TelegramMethod[T], seconds: int | None = None) -> T:
+        window = self._window(address)
+        async with window.lock:
+            await _opening(window)
+            async with self._overall.lock:
+                await _opening(self._overall)
+                self._overall.record(time.monotonic())
+            window.record(time.monotonic())
+            try:
+                return await self._api.call(method, seconds)
+            except Flooded as flood:
+                log.warning("Telegram asks for a wait", chat=address.chat, seconds=flood.seconds)
+                window.hold(time.monotonic() + flood.seconds)
+                raise
+
+    def _window(self, address: Address) -> Window:
+        if address.chat not in self._chats:
+            self._chats[address.chat] = Window(20, 60 if address.is_group else 20)
+        return self._chats[address.chat]
+
+
+async def _opening(window: Window) -> None:
+    while (delay := window.opens_at() - time.monotonic()) > 0:
+        await asyncio.sleep(delay)

@@ -1,0 +1,98 @@
+"""A message as the parts that Telegram takes: short enough, and in HTML that leaves outside text as text."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from html import escape
+
+from core.messages import Button, Message, Span, Style
+from core.text import printable
+
+TEXT_UNITS = 4096
+MOST_ENTITIES = 90
+"""Telegram drops a message's formatting past about 100 entities."""
+
+_TAGS: dict[Style, str] = {
+    "own": "{}",
+    "quoted": "{}",
+    "bold": "<b>{}</b>",
+    "code": "<code>{}</code>",
+    "block": "<pre>{}</pre>",
+    "fold": "<blockquote expandable>{}</blockquote>",
+}
+# Outside code, Telegram makes these tappable: commands, names, tags, cashtags, hosts (main.py is one) and addresses.
+_TAPPABLE = re.compile(r"(?<!\w)/\w|[@#]\w|\$[A-Z]|://|[^\s.]\.[^\s\d!-/:-@\[-`{-~]{2}|\d\.\d+\.\d+\.\d")
+_WORD = re.compile(r"""[^\s("'](?:\S*[^\s.,;:!?)"'])?""")
+
+
+@dataclass(frozen=True)
+class Part:
+    html: str
+    plain: str
+    buttons: tuple[Button, ...] = ()
+
+
+def render(message: Message) -> list[Part]:
+    """Buttons go under the last part, except on a card, whose first part is the one that is edited."""
+    pages = [page for page in _pages(message.spans) if _plain(page).strip()]
+    if message.buttons and not pages:
+        pages = [[Span("…")]]
+    with_buttons = 0 if message.role == "card" else len(pages) - 1
+    return [
+        Part(_html(page), _plain(page), message.buttons if number == with_buttons else ())
+        for number, page in enumerate(pages)
+    ]
+
+
+def units(text: str) -> int:
+    """The length as Telegram counts it, in UTF-16 units."""
+    return len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
+def _pages(spans: Sequence[Span]) -> Iterator[list[Span]]:
+    page: list[Span] = []
+    room = TEXT_UNITS
+    for span in spans:
+        text = printable(span.text)
+        while units(text[: room + 1]) > room:
+            cut = _cut(text, room)
+            yield [*page, Span(text[:cut], span.style)]
+            page, room, text = [], TEXT_UNITS, text[cut:]
+        page.append(Span(text, span.style))
+        room -= units(text)
+    yield page
+
+
+def _cut(text: str, room: int) -> int:
+    """How many characters to take: up to a late line break or space, else all that fit."""
+    fitting = text[:room].encode("utf-16-le")[: 2 * room].decode("utf-16-le", "ignore")
+    for gap in "\n ":
+        if (position := fitting.rfind(gap)) >= len(fitting) // 2:
+            return position + 1
+    is_short = units(text[:TEXT_UNITS]) < TEXT_UNITS // 4
+    return 0 if is_short else len(fitting)
+
+
+def _plain(page: Sequence[Span]) -> str:
+    return "".join(span.text for span in page)
+
+
+def _html(page: Sequence[Span]) -> str:
+    html = "".join(_span(span, word_by_word=True) for span in page)
+    if html.count("</") <= MOST_ENTITIES:
+        return html
+    return "".join(_span(span, word_by_word=False) for span in page)
+
+
+def _span(span: Span, *, word_by_word: bool) -> str:
+    text = escape(span.text, quote=False)
+    if not text.strip():
+        return text
+    if span.style in ("quoted", "bold", "fold") and _TAPPABLE.search(span.text):
+        text = _WORD.sub(_inert, span.text) if word_by_word else f"<code>{text}</code>"
+    return _TAGS[span.style].format(text)
+
+
+def _inert(word: re.Match[str]) -> str:
+    text = escape(word[0], quote=False)
+    return f"<code>{text}</code>" if _TAPPABLE.search(word[0]) else text
