@@ -1,0 +1,171 @@
+"""Settings: from the environment, then the file named by --env-file, then .env in RALPH_HOME.
+
+A .env in the current directory is never read: it belongs to a project, and an agent may have written it.
+"""
+
+import codecs
+import io
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from dotenv.parser import parse_stream
+from platformdirs import user_data_path
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+)
+
+from bot.durations import parse_duration
+from core.errors import UserError
+
+_FOLDERS = ("RALPH_HOME", "RALPH_WORKSPACE")
+
+
+def _folder(path: Path) -> Path:
+    try:
+        folder = path.expanduser().resolve()
+        nearest = next(place for place in (folder, *folder.parents) if place.exists())
+    except (OSError, RuntimeError) as error:
+        raise ValueError("out of reach") from error
+    if not nearest.is_dir():
+        raise ValueError("a file is in the way")
+    return folder
+
+
+def _address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or re.search(r"\s", url):
+        raise ValueError("not a web address")
+    return url.rstrip("/")
+
+
+def _seconds(value: object) -> object:
+    try:
+        return parse_duration(value) if isinstance(value, str) else value
+    except UserError as error:
+        raise ValueError("not a duration") from error
+
+
+def _listed(value: object) -> object:
+    return tuple(dict.fromkeys(value.replace(",", " ").split())) if isinstance(value, str) else value
+
+
+Folder = Annotated[Path, AfterValidator(_folder)]
+Address = Annotated[str, AfterValidator(_address)]
+Seconds = Annotated[float, BeforeValidator(_seconds)]
+UserIds = Annotated[tuple[PositiveInt, ...], BeforeValidator(_listed)]
+AnyCase = BeforeValidator(lambda value: str(value).lower())
+
+
+class Settings(BaseModel):
+    """A field's alias is its variable, and its description ends the sentence "NAME must be ..."."""
+
+    model_config = ConfigDict(frozen=True, validate_by_name=True, validate_default=True, hide_input_in_errors=True)
+
+    telegram_bot_token: SecretStr | None = Field(default=None, alias="TELEGRAM_BOT_TOKEN")
+    telegram_api_url: Address = Field(
+        default="https://api.telegram.org", alias="TELEGRAM_API_URL", description="an http:// or https:// address"
+    )
+    allowed_users: UserIds = Field(
+        default=(), alias="RALPH_ALLOWED_USERS", description="numeric Telegram user ids with commas, such as 1234,5678"
+    )
+    home: Folder = Field(
+        default_factory=lambda: user_data_path("ralphbot"), alias="RALPH_HOME", description="a folder you can write in"
+    )
+    workspace: Folder = Field(
+        default_factory=lambda: user_data_path("ralphbot-workspace"),
+        alias="RALPH_WORKSPACE",
+        description="a folder you can write in",
+    )
+    agent: Annotated[Literal["auto", "builtin", "command"], AnyCase] = Field(
+        default="auto", alias="RALPH_AGENT", description="auto, builtin or command"
+    )
+    agent_command: str | None = Field(default=None, alias="RALPH_AGENT_COMMAND", repr=False)
+    model: str | None = Field(default=None, alias="RALPH_MODEL")
+    model_url: Address | None = Field(
+        default=None, alias="RALPH_MODEL_URL", description="an address such as http://localhost:11434/v1"
+    )
+    sandbox: Annotated[Literal["auto", "bubblewrap", "landlock", "none"], AnyCase] = Field(
+        default="auto", alias="RALPH_SANDBOX", description="auto, bubblewrap, landlock or none"
+    )
+    network: bool = Field(default=True, alias="RALPH_NETWORK", description="on or off")
+    max_parallel: PositiveInt = Field(default=4, alias="RALPH_MAX_PARALLEL", description="a whole number, 1 or more")
+    turn_timeout: Seconds = Field(
+        default=1800.0, alias="RALPH_TURN_TIMEOUT", description="a duration above zero, such as 90s, 30m or 1h30m"
+    )
+
+    env_file: Path | None = None
+    variables: Mapping[str, str] = Field(default_factory=dict, repr=False)
+    """The environment merged with the files. The providers' keys are looked up here."""
+
+
+def load_settings(env_file: Path | None = None) -> Settings:
+    sources = {"the environment": _without_blanks(os.environ)}
+    if env_file is not None:
+        env_file = Path(os.path.realpath(env_file))
+        if not os.access(env_file, os.F_OK):
+            raise UserError(f"--env-file names {env_file}, which does not exist: mend the path or run ralphbot setup.")
+        sources[str(env_file)] = _variables_in(env_file)
+    home_file = _validated(sources, env_file).home / ".env"
+    if os.access(home_file, os.F_OK):
+        in_home = _variables_in(home_file)
+        in_home.pop("RALPH_HOME", None)  # The file was found through the home, so it cannot move it.
+        sources.setdefault(str(home_file), in_home)
+    return _validated(sources, env_file)
+
+
+def read_env_text(path: Path) -> str:
+    """The file's text, also as editors on Windows save it."""
+    try:
+        raw = path.read_bytes()
+        return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except OSError as error:
+        raise UserError(f"Cannot read {path} ({error.strerror}): settings need a file that you may read.") from None
+    except UnicodeError:
+        raise UserError(f"{path} is not UTF-8 text: save it as UTF-8.") from None
+
+
+def _variables_in(path: Path) -> dict[str, str]:
+    """Values as written: `$NAME` is left for the shell that runs RALPH_AGENT_COMMAND."""
+    variables = {}
+    for line in parse_stream(io.StringIO(read_env_text(path), newline=None)):
+        written = line.original.string
+        if line.error or "\0" in written or (line.key and line.value is None):
+            number = line.original.line + written[: -len(written.lstrip())].count("\n")
+            raise UserError(f"Line {number} of {path} is not NAME=value: mend it, and put any quotes around it all.")
+        if line.key:
+            variables[line.key] = line.value or ""
+    variables = _without_blanks(variables)
+    for name in _FOLDERS:
+        # Relative to the file, so that every command finds the same database wherever it is run.
+        if name in variables and not variables[name].startswith("~"):
+            variables[name] = str(path.parent / variables[name])
+    return variables
+
+
+def _without_blanks(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: value.strip() for name, value in variables.items() if value.strip()}
+
+
+def _validated(sources: Mapping[str, Mapping[str, str]], env_file: Path | None) -> Settings:
+    variables = {name: value for source in reversed(list(sources.values())) for name, value in source.items()}
+    fields = {field.alias: field for field in Settings.model_fields.values() if field.alias}
+    given = {name: variables[name] for name in fields if name in variables}
+    try:
+        return Settings.model_validate({**given, "env_file": env_file, "variables": variables})
+    except ValidationError as error:
+        failed = str(error.errors()[0]["loc"][0])
+        field = fields.get(failed) or Settings.model_fields[failed]
+        origin = next((place for place, source in sources.items() if field.alias in source), "the environment")
+        # The value is left out: a secret pasted on the wrong line must not reach a log.
+        raise UserError(f"{field.alias} must be {field.description}: set it right in {origin}.") from None
