@@ -1,0 +1,142 @@
+"""Telling a message that starts a loop from a command, and both from talk."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bot.chat.flags import Flags, with_arguments
+from bot.chat.goal import is_only_flags, split_goal
+
+
+@dataclass(frozen=True)
+class Trigger:
+    mode: str
+    goal: str
+    """Empty when the message holds no task."""
+    flags: Flags
+    refers_back: bool = False
+    """The task is an earlier message."""
+
+
+@dataclass(frozen=True)
+class _Found:
+    mode: str
+    task: str
+    phrase: str = ""
+    refers_back: bool = False
+
+
+def _pattern(source: str) -> re.Pattern[str]:
+    """In any letter case, with any white space where the source has a space."""
+    return re.compile(source.replace(" ", r"\s++"), re.IGNORECASE)
+
+
+_COMMAND_MODES = {"loop": "sprint", "ralph_loop": "repeat", "ralph": "guarded"}
+_PRD_WORDS = r"keep going until done|don['’‘ʼ]?t stop|must complete|finish this"
+_SPRINT_END = r"(?:[:,]|\s++[:,](?!\S)|[.!]\Z|(?!\S))"
+_COLON = r"\s*+:(?!:)"
+# What follows "ralph loop" when it is the subject of a sentence, or of a question to the bot.
+_TALK = (
+    r" (?:(?:is|was|has|had|seems|keeps|looks|sounds|works|(?:is|was|has|does|did|wo|ca)n['’]?t)(?!\S)"
+    r"|(?:started|stopped|paused|cancell?ed|failed|crashed|finished)(?![\w-])"
+    r"|(?:status|help|stop|cancel)?[?.!]*+\Z(?<!\s))"
+)
+_OPENINGS = (
+    ("sprint", _pattern(rf"start (?:a )?ralph loop(?: on)?{_SPRINT_END}")),
+    ("sprint", _pattern(rf"ralph loop(?!{_TALK}){_SPRINT_END}")),
+    ("sprint", _pattern(r"run it in (?:a )?ralph loop[:,](?=\s*+\S)")),
+    ("prd", _pattern(rf"(?:ralph|{_PRD_WORDS}){_COLON}")),
+    ("guarded", _pattern(rf"(?:autonomous|auto-?pilot){_COLON}")),
+)
+_CLOSING = _pattern(r"\b(?P<phrase>run it in (?:a )?ralph loop)(?:,? please)?[.!,:]*+(?: @\w+)?(?!\S)")
+_JOINT = _pattern(r"(?:[,;:]|(?<!\S)(?:[-–—]|and|then|please|now|just))\Z")
+# The word before "run it in Ralph loop" that makes it a remark and no request.
+_REMARK = _pattern(r"(?:\b(?:i|you|we|they|to|not|never|dont|cannot|can|could|should|would|will)|n['’]t|['’]ll)\Z")
+_PRD_PHRASE = _pattern(rf"\b(?:(?:{_PRD_WORDS})\b|ralph:)")
+_ADDRESS = re.compile(r"[\s\ufeff\u200b-\u200f]*+(?:@\w++[,:]?\s*+)?")
+_COMMAND = re.compile(r"/([A-Za-z][A-Za-z0-9_-]*+)(?:@\w++)?(?:[:,]|(?!\S))")
+
+
+def parse_trigger(text: str) -> Trigger | None:
+    """None for a message that starts no loop. A trigger with bad flags or too long a goal is a UserError."""
+    found = _find(text)
+    return _trigger(found, ()) if found else None
+
+
+def is_trigger(text: str) -> bool:
+    return _find(text) is not None
+
+
+def parse_task(message: str, arguments: Sequence[str] = ()) -> Trigger:
+    """For the command line, where a bare task is a sprint. `arguments` override the flags in the message."""
+    return _trigger(_find(message) or _Found("sprint", message), arguments)
+
+
+def suggested_mode(text: str) -> str:
+    """The mode in which to offer to run a message that is no trigger."""
+    return "prd" if _PRD_PHRASE.search(text) else "sprint"
+
+
+def parse_command(text: str) -> tuple[str, str] | None:
+    """`/Cancel-Ralph@bot now` is ("cancel_ralph", "now")."""
+    text = _unaddressed(text)
+    match = _COMMAND.match(text)
+    return (match[1].lower().replace("-", "_"), text[match.end() :].strip()) if match else None
+
+
+def _trigger(found: _Found, arguments: Sequence[str]) -> Trigger:
+    goal, flags = split_goal(found.task)
+    flags = with_arguments(flags, arguments)
+    mode = flags.mode or ("repeat" if flags.completion_promise else found.mode)
+    return Trigger(mode, goal, flags, refers_back=found.refers_back and not goal)
+
+
+def _unaddressed(text: str) -> str:
+    return _ADDRESS.sub("", text, count=1).rstrip()
+
+
+def _find(text: str) -> _Found | None:
+    if command := parse_command(text):
+        name, task = command
+        return _Found(_COMMAND_MODES[name], task) if name in _COMMAND_MODES else None
+    text = _unaddressed(text)
+    opening, closing = _opening(text), _closing(text)
+    if not (opening and closing):
+        return opening or closing
+    if opening.mode == closing.mode:
+        return _opening(closing.task) or closing
+    return max(opening, closing, key=lambda found: len(found.phrase))
+
+
+def _opening(text: str) -> _Found | None:
+    for mode, pattern in _OPENINGS:
+        if match := pattern.match(text):
+            return _Found(mode, text[match.end() :], match[0])
+    return None
+
+
+def _closing(text: str) -> _Found | None:
+    """`X, run it in Ralph loop`, where only flags may follow."""
+    matches = list(_CLOSING.finditer(text))
+    if not matches:
+        return None
+    last = matches[-1]
+    before, after = text[: last.start()], text[last.end() :]
+    if not is_only_flags(after):
+        return None
+    task = _without_joint(before)
+    set_apart = any(mark in before[len(task) :] for mark in ",;:-–—\n")
+    if not set_apart and _REMARK.search(task[-20:]):
+        return None
+    return _Found("sprint", task + after, last["phrase"], refers_back=True)
+
+
+def _without_joint(text: str) -> str:
+    """Less the ", and then" that ties a task to the phrase after it."""
+    text = text.rstrip()
+    for _ in range(3):
+        if joint := _JOINT.search(text, max(0, len(text) - 10)):
+            text = text[: joint.start()].rstrip()
+            if joint[0] in ",;:-–—":
+                break
+    return text
