@@ -110,6 +110,11 @@ _REMEDIES: dict[type[Exception], type[Fault]] = {
 
 
 class _Session(AiohttpSession):
+    async def close(self) -> None:
+        """Without aiogram's fixed sleep afterwards."""
+        if self._session:
+            await self._session.close()
+
     def check_response(self, bot: Bot, method: TelegramMethod[Any], status_code: int, content: str) -> Response[Any]:
         # A proxy says "too large" in HTML, which would pass for an outage and be retried for ever.
         if status_code == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:

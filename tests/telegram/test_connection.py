@@ -1,0 +1,55 @@
+import pytest
+
+from core.errors import UserError
+from tests.support.telegram import HANG, ApiError
+
+
+@pytest.mark.parametrize("token", ["nonsense", "4242:with space", "4242:wrong"])
+async def test_a_bad_token_is_one_line_that_names_the_setting(rig, token):
+    with pytest.raises(UserError, match="TELEGRAM_BOT_TOKEN") as raised:
+        await rig.build(token).connect()
+    assert token not in str(raised.value) and "\n" not in str(raised.value)
+
+
+@pytest.mark.parametrize("url", ["127.0.0.1:8081", "http://", "http://127.0.0.1:port"])
+async def test_a_bad_address_names_the_setting(rig, url):
+    with pytest.raises(UserError, match="TELEGRAM_API_URL"):
+        rig.build(url=url)
+
+
+async def test_an_outage_at_start_is_logged_and_outlasted(rig, telegram, logs):
+    telegram.fail("getMe", 502, times=3)
+    telegram.fail("setMyCommands", 502)
+    telegram.say("hello")
+    await rig.start()
+    await rig.hears("hello")
+    assert await rig.until(lambda: telegram.menu) == [("status", "Show progress")]
+    assert any("Cannot reach Telegram" in entry["event"] for entry in logs)
+
+
+async def test_a_leftover_webhook_is_removed_and_its_updates_kept(rig, telegram):
+    telegram.webhook = "left over"
+    telegram.say("hello")
+    await rig.start()
+    assert await rig.hears("hello") == ["hello"]
+
+
+@pytest.mark.parametrize(
+    ("status", "times", "cause"), [(401, 1, "refused TELEGRAM_BOT_TOKEN"), (409, 3, "Another program"), (409, 1, None)]
+)
+async def test_a_lasting_refusal_of_the_poll_is_reported(rig, telegram, logs, status, times, cause):
+    telegram.fail("getUpdates", ApiError(status, "No"), times=times)
+    telegram.say("hello")
+    await rig.start()
+    await rig.hears("hello")
+    errors = [entry["event"] for entry in logs if entry["log_level"] == "error"]
+    assert cause in errors[0] if cause else not errors
+
+
+async def test_a_stalled_poll_reconnects(rig, telegram):
+    await rig.start(poll=0, request=1)
+    telegram.fail("getUpdates", HANG)
+    polls = len(telegram.calls_to("getUpdates"))
+    await rig.until(lambda: len(telegram.calls_to("getUpdates")) > polls)
+    telegram.say("hello")
+    assert await rig.hears("hello") == ["hello"]
