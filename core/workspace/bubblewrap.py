@@ -1,0 +1,67 @@
+"""The sandbox as namespaces: a file system made of what is shown, and processes that end with the first of them."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from core.workspace.backend import Policy, UnavailableError
+from core.workspace.process import Launch, Launcher
+from core.workspace.view import trace
+
+_ISOLATION = ("--unshare-pid", "--unshare-ipc", "--as-pid-1", "--die-with-parent", "--cap-drop", "ALL")
+# Process 1: when it has exited, so has every other. It tries the lifeline first, for the bot may have died
+# before --die-with-parent took hold.
+_INIT = 'echo >"/proc/self/fd/$1" || exit; shift; (exec "$@"); exit'
+_TMP = Path("/tmp")
+
+
+class Bubblewrap:
+    name = "bubblewrap"
+
+    def __init__(self) -> None:
+        if not (program := shutil.which("bwrap")):
+            raise UnavailableError("bwrap is not installed")
+        self._program = str(Path(program).absolute())
+
+    def launcher(self, policy: Policy) -> Launcher:
+        network = [] if policy.network else ["--unshare-net"]
+        return _Launcher([self._program, *_ISOLATION, *network, *_mounts(policy), "--chdir", str(policy.directory)])
+
+
+@dataclass(frozen=True)
+class _Launcher:
+    options: Sequence[str]
+
+    def prepare(self, argv: Sequence[str], lifeline: int) -> AbstractContextManager[Launch]:
+        return nullcontext(Launch([*self.options, "--", "/bin/sh", "-c", _INIT, "sh", str(lifeline), *argv]))
+
+    def interrupt(self, pid: int) -> None:
+        import psutil
+
+        with suppress(psutil.NoSuchProcess):
+            for init in psutil.Process(pid).children():
+                init.kill()
+
+
+def _mounts(policy: Policy) -> list[str]:
+    view, links = policy.view, dict(policy.view.links)
+    directory, scratch = trace(policy.directory, links), trace(policy.scratch, links)
+    mounts: dict[Path, tuple[str, ...]] = {Path("/proc"): ("--proc",), Path("/dev"): ("--dev",)}
+    mounts |= {link: ("--symlink", target) for link, target in links.items() if not view.shows(link)}
+    mounts |= {path: ("--ro-bind-try", str(path)) for path in view.shown}
+    mounts |= {path: ("--tmpfs",) if path.is_dir() else ("--ro-bind", "/dev/null") for path in _present(view.holes())}
+    mounts[directory] = ("--bind" if policy.writable else "--ro-bind", str(directory))
+    mounts[scratch] = ("--bind", str(scratch))
+    # Mount points must not be made in a folder where the agent can plant links.
+    crowded = any(path.is_relative_to(_TMP) for path in mounts)
+    mounts.setdefault(_TMP, ("--tmpfs",) if crowded else ("--bind", str(scratch)))
+    # Root can change the kernel's settings without any capability.
+    mounts |= {path: ("--ro-bind-try", str(path)) for path in (Path("/proc/sys"), Path("/proc/sysrq-trigger"))}
+    return [word for path in sorted(mounts) for word in (*mounts[path], str(path))] + ["--remount-ro", "/"]
+
+
+def _present(paths: Sequence[Path]) -> list[Path]:
+    return [path for path in paths if os.access(path, os.F_OK)]

@@ -1,0 +1,163 @@
+"""Checkpoints of a loop's directory, in a git directory that the agent can read and never write."""
+
+import asyncio
+import os
+import shutil
+import stat
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from core.errors import UserError
+from core.text import head, one_line, printable
+from core.workspace.files import read_inside, write_inside
+from core.workspace.git_process import file_mode, run_git
+
+# These outrank the agent's .gitattributes: files are stored byte for byte.
+_ATTRIBUTES = b"* -text -filter -ident -working-tree-encoding\n"
+_PLACEHOLDER = ".ralphbot-placeholder"
+_STORABLE = (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR)
+
+
+class GitError(UserError):
+    pass
+
+
+class Repository:
+    def __init__(self, directory: Path, git_dir: Path) -> None:
+        self.directory, self.git_dir = directory.absolute(), git_dir.absolute()
+        self._program = shutil.which("git")
+        self._lock = asyncio.Lock()
+        self._index_is_committed = False
+
+    async def open(self, exclude: Sequence[str] = ()) -> str:
+        """Makes what is missing and returns HEAD. `exclude` holds gitignore patterns that no checkpoint takes in."""
+        async with self._lock:
+            for folder in (self.directory, self.git_dir):
+                folder.mkdir(parents=True, exist_ok=True)
+            self._clear_locks()
+            if not all((self.git_dir / name).exists() for name in ("HEAD", "config", "objects", "refs")):
+                await self._run("init", "--quiet", "--template=", "--initial-branch=main")
+            _put(self.git_dir, "info/exclude", os.fsencode("".join(f"{pattern}\n" for pattern in exclude)))
+            _put(self.git_dir, "info/attributes", _ATTRIBUTES)
+            if not await self._head():
+                await self._commit("Start")
+            return await self._head()
+
+    async def checkpoint(self, message: str) -> str:
+        """Commits if anything changed, and returns HEAD."""
+        async with self._lock:
+            was_committed, self._index_is_committed = self._index_is_committed, False
+            staged = await self._stage()
+            if staged or (not was_committed and await self._run("diff-index", "--cached", "--name-only", "HEAD")):
+                await self._commit(message)
+            self._index_is_committed = True
+            return await self._head()
+
+    async def changed_files(self, since: str) -> list[str]:
+        """The files that were added or changed between that commit and HEAD, and are still there."""
+        options = ("-r", "-z", "--name-only", "--diff-filter=d", "--end-of-options")
+        async with self._lock:
+            return _split(await self._run("diff-tree", *options, since, "HEAD", "--"))
+
+    async def git(self, *args: str) -> str:
+        """Any git command's output. Give `status` and `diff` --ignore-submodules=all: .gitmodules is the agent's."""
+        async with self._lock:
+            self._index_is_committed = False
+            return (await self._run(*args)).decode(errors="replace")
+
+    async def _stage(self) -> bool:
+        """As `git add -A`, which would run git inside nested repositories, with the agent's settings."""
+        patterns = os.fsdecode(read_inside(self.git_dir, "info/exclude", 1_000_000) or b"").splitlines()
+        # Patterns on the command line outrank every .gitignore.
+        listing = ["ls-files", "-z", "--others", "--modified", "--exclude-standard"]
+        listing += [f"--exclude={pattern}" for pattern in patterns]
+        staged, seen = False, set[str]()
+        while True:
+            names = _split(await self._run(*listing))
+            nested = {name for name in names if name.endswith("/")} - seen
+            if nested:
+                await self._enter(nested)
+                seen |= nested
+                continue
+            staged |= await self._update([name for name in names if not name.endswith("/")])
+            # A file that became a repository is listed as one only after it has left the index.
+            replaced = {name for name in names if stat.S_ISDIR(file_mode(self.directory / name))} - seen
+            if not replaced:
+                return staged
+            seen |= replaced
+
+    async def _enter(self, repositories: Iterable[str]) -> None:
+        """Git takes a nested repository for a plain folder once the index has an entry in it."""
+        empty = (await self._run("hash-object", "-w", "--stdin")).decode().strip()
+        entries = _join(f"100644 {empty}\t{folder}{_PLACEHOLDER}" for folder in repositories)
+        await self._run("update-index", "-z", "--replace", "--index-info", stdin=entries)
+
+    async def _update(self, names: Sequence[str]) -> bool:
+        """Brings the index up to date on these files, except those that cannot be read. True if it changed."""
+        gone = {name for name in names if self._is_gone(name)}
+        present = [name for name in names if name not in gone and _is_readable(self.directory / name)]
+        report = b""
+        for batch, options in ((gone, ["--force-remove"]), (present, ["--add", "--remove", "--replace"])):
+            if batch:
+                report += await self._run("update-index", "--verbose", *options, "-z", "--stdin", stdin=_join(batch))
+        return any(_PLACEHOLDER.encode() not in line for line in report.splitlines())
+
+    def _is_gone(self, name: str) -> bool:
+        """Missing, behind a link, or of a kind that git cannot hold."""
+        if any(stat.S_ISLNK(file_mode(self.directory / folder)) for folder in Path(name).parents[:-1]):
+            return True
+        try:
+            return stat.S_IFMT((self.directory / name).lstat().st_mode) not in _STORABLE
+        except OSError as error:
+            return isinstance(error, FileNotFoundError | NotADirectoryError)
+
+    async def _commit(self, message: str) -> None:
+        text = head(printable(message).strip(), 10_000) or "Checkpoint"
+        # Without --allow-empty git may fall back on `status`, which runs inside submodules.
+        await self._run("commit", "--quiet", "--allow-empty", "--file=-", stdin=text.encode())
+
+    async def _head(self) -> str:
+        """Empty before the first commit. It is read from git's files where that saves a process."""
+        with suppress(OSError):
+            branch = (self.git_dir / "HEAD").read_text().strip().removeprefix("ref: ")
+            if commit := (self.git_dir / branch).read_text().strip():
+                return commit
+        return (await self._run("rev-list", "--max-count=1", "--ignore-missing", "HEAD", "--")).decode().strip()
+
+    async def _run(self, *args: str, stdin: bytes = b"") -> bytes:
+        if not self._program:
+            raise GitError("git is not installed, and checkpoints need it. Install git.")
+        self.directory.mkdir(parents=True, exist_ok=True)
+        _put(self.directory, ".git", os.fsencode(f"gitdir: {self.git_dir}\n"))
+        try:
+            ran = await run_git(self._program, self.directory, self.git_dir, args, stdin)
+        except asyncio.CancelledError:
+            self._clear_locks()
+            raise
+        if ran.exit_code:
+            said = one_line(printable((ran.stderr or ran.stdout).decode(errors="replace")), 400)
+            raise GitError(f"git {args[0]} failed in {self.directory}: {said or f'exit code {ran.exit_code}'}")
+        return ran.stdout
+
+    def _clear_locks(self) -> None:
+        """Only this object runs git here, so a lock is what a killed git left."""
+        for lock in (*self.git_dir.glob("*.lock"), *self.git_dir.glob("refs/**/*.lock")):
+            lock.unlink(missing_ok=True)
+
+
+def _put(root: Path, relative: str, data: bytes) -> None:
+    if read_inside(root, relative, len(data) + 1) != data:
+        write_inside(root, relative, data)
+
+
+def _is_readable(path: Path) -> bool:
+    return stat.S_ISLNK(file_mode(path)) or os.access(path, os.R_OK)
+
+
+def _split(names: bytes) -> list[str]:
+    return [os.fsdecode(name) for name in names.split(b"\0") if name]
+
+
+def _join(names: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(name) + b"\0" for name in names)

@@ -1,0 +1,94 @@
+"""Running git outside the sandbox, on a working tree that an agent has written."""
+
+import asyncio
+import os
+import shutil
+import signal
+import stat
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import cache
+from pathlib import Path
+
+from core.workspace.process import Captured, Keeper, Launch, Launcher, capture, spawn
+
+_SETTINGS = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "core.quotePath": "false",
+    "diff.ignoreSubmodules": "all",
+    "submodule.recurse": "false",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+    "user.name": "ralphbot",
+    "user.email": "ralphbot@localhost",
+}
+_PATIENCE_SECONDS = 0.5
+
+
+async def run_git(program: str, directory: Path, git_dir: Path, arguments: Sequence[str], stdin: bytes) -> Captured:
+    """Without HOME or the system's files, git reads no settings but these and the git directory's."""
+    env = {
+        "PATH": os.environ.get("PATH", os.defpath),
+        "GIT_DIR": str(git_dir),
+        "GIT_WORK_TREE": str(directory),
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_ATTR_NOSYSTEM": "1",
+        "GIT_TERMINAL_PROMPT": "0",
+    }
+    settings = [word for name, value in _SETTINGS.items() for word in ("-c", f"{name}={value}")]
+    async with spawn(_launcher(), [program, "-C", str(directory), *settings, *arguments], env) as process:
+        watch = asyncio.create_task(_release_from_fifos(directory))
+        try:
+            return await capture(process, stdin, sys.maxsize)
+        finally:
+            watch.cancel()
+
+
+class _Setpriv:
+    """Ties git to the bot's life in a tenth of the time that the keeper takes to start."""
+
+    def __init__(self, program: str) -> None:
+        self.prefix = [program, "--pdeathsig", "KILL"]
+
+    def prepare(self, argv: Sequence[str], lifeline: int) -> AbstractContextManager[Launch]:
+        return nullcontext(Launch([*self.prefix, *argv]))
+
+    def interrupt(self, pid: int) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(pid, signal.SIGKILL)
+
+
+@cache
+def _launcher() -> Launcher:
+    if program := shutil.which("setpriv"):
+        setpriv = _Setpriv(program)
+        if subprocess.run([*setpriv.prefix, "true"], capture_output=True).returncode == 0:
+            return setpriv
+    return Keeper(Path("/"))
+
+
+async def _release_from_fifos(directory: Path) -> None:
+    """Git waits for ever on a FIFO named .gitignore or the like. A writer that comes and goes lets it read on."""
+    await asyncio.sleep(_PATIENCE_SECONDS)
+    fifos = await asyncio.to_thread(_fifos, directory)
+    while fifos:
+        for fifo in fifos:
+            with suppress(OSError):
+                os.close(os.open(fifo, os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW))
+        await asyncio.sleep(0.02)
+
+
+def _fifos(directory: Path) -> list[Path]:
+    paths = (Path(folder, name) for folder, _, names in os.walk(directory) for name in names)
+    return [path for path in paths if stat.S_ISFIFO(file_mode(path))]
+
+
+def file_mode(path: Path) -> int:
+    """Of the path itself, never of a link's target; 0 if it cannot be had."""
+    try:
+        return path.lstat().st_mode
+    except OSError:
+        return 0

@@ -1,0 +1,123 @@
+"""Chooses a sandbox, proves that it confines, and hands out shells inside it."""
+
+import os
+import pwd
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from core.errors import UserError
+from core.text import one_line
+from core.workspace import environment
+from core.workspace.backend import Backend, Policy, UnavailableError, Unconfined
+from core.workspace.bubblewrap import Bubblewrap
+from core.workspace.landlock import Landlock
+from core.workspace.shell import Shell
+from core.workspace.toolchains import Toolchains
+from core.workspace.view import View
+
+_BACKENDS: Mapping[str, Callable[[], Backend]] = {"bubblewrap": Bubblewrap, "landlock": Landlock}
+
+_SYSTEM = (
+    *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store", "/snap"),
+    *("/etc/resolv.conf", "/sys/devices/system/cpu", "/sys/fs/cgroup"),
+)
+# File permissions keep these from every user but root.
+_SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private")
+
+_TRIAL = 'cat "$1" && echo read; echo x >>"$1"; echo x >inside && echo ran'
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    _backend: Backend
+    _view: View = field(repr=False)
+    _variables: Mapping[str, str] = field(repr=False)
+    _network: bool
+
+    @classmethod
+    async def open(cls, kind: str, *, hidden: Sequence[Path], network: bool = True) -> "Sandbox":
+        """`hidden` and the user's home cannot be read, except for the toolchains inside them."""
+        if kind not in ("auto", "none", *_BACKENDS):
+            raise UserError(f"RALPH_SANDBOX={kind} is not available. Use auto, {', '.join(_BACKENDS)} or none.")
+        view, variables = _survey(hidden)
+        if kind == "none":
+            if not network:
+                raise UserError("RALPH_SANDBOX=none cannot turn the network off. Use auto, or leave the network on.")
+            return cls(Unconfined(), view, variables, network)
+        reasons = []
+        for name in _BACKENDS if kind == "auto" else [kind]:
+            try:
+                sandbox = cls(_BACKENDS[name](), view, variables, network)
+                await sandbox._try_itself()
+            except (UnavailableError, UserError, OSError) as error:
+                reasons.append(f"{name}: {one_line(str(error), 200)}")
+            else:
+                return sandbox
+        raise UserError(
+            f"No sandbox works here ({'; '.join(reasons)}). Install bubblewrap and leave RALPH_SANDBOX=auto, "
+            "or set RALPH_SANDBOX=none to let the agent do all that you can."
+        )
+
+    @property
+    def name(self) -> str:
+        return self._backend.name
+
+    def shell(
+        self,
+        directory: Path,
+        scratch: Path,
+        *,
+        writable: bool = True,
+        readable: Sequence[Path] = (),
+        env: Mapping[str, str] = {},
+        network: bool = True,
+    ) -> Shell:
+        """Both folders are made if missing. Their parents, and those of `readable`, must be out of an agent's reach."""
+        directory, scratch = directory.absolute(), scratch.absolute()
+        for folder in (directory, scratch):
+            folder.mkdir(parents=True, exist_ok=True)
+        # What lies in these two is readable anyway, and may be a link of the agent's.
+        outside = [path for path in readable if not {directory, scratch} & {path, *path.absolute().parents}]
+        policy = Policy(self._view.including(outside), directory, scratch, writable, network and self._network)
+        variables = {**self._variables, **environment.private(scratch), "PWD": str(directory), **env}
+        return Shell(directory, scratch, writable, self._backend.launcher(policy), variables)
+
+    async def _try_itself(self) -> None:
+        with tempfile.TemporaryDirectory(prefix="ralphbot-") as name:
+            root = Path(name).resolve()
+            outside = root / "outside"
+            outside.touch()
+            trial = replace(self, _view=replace(self._view, hidden=self._view.hidden | {root}))
+            shell = trial.shell(root / "directory", root / "scratch")
+            ran = await shell.run(["/bin/sh", "-c", _TRIAL, "sh", str(outside)], timeout=30)
+            if "ran" not in ran.stdout.split():
+                raise UnavailableError(ran.stderr or "a trial command did not run")
+            if "read" in ran.stdout.split() or outside.stat().st_size:
+                raise UnavailableError("a trial command was not confined")
+
+
+def _survey(hidden: Sequence[Path]) -> tuple[View, dict[str, str]]:
+    """What every command may read, and the variables that it starts with."""
+    system = [Path(name) for name in _SYSTEM]
+    # The home of a system account may be a system folder.
+    private = _real(hidden) | (_real(_homes()) - _real(system))
+    variables = environment.inherited(os.environ)
+    toolchains = Toolchains(variables, private)
+    variables = toolchains.variables | variables
+    secrets = [path for path in (*toolchains.credentials, *map(Path, _SYSTEM_SECRETS)) if os.access(path, os.R_OK)]
+    view = View(private | _real(secrets))
+    return view.including([*system, *toolchains.readable, *environment.named_files(variables)]), variables
+
+
+def _homes() -> list[Path]:
+    homes = [os.environ.get("HOME")]
+    with suppress(KeyError):
+        homes.append(pwd.getpwuid(os.getuid()).pw_dir)
+    return [Path(home) for home in homes if home]
+
+
+def _real(paths: Iterable[Path]) -> frozenset[Path]:
+    return frozenset(path.resolve() for path in paths)

@@ -1,0 +1,55 @@
+"""The part of the file system that a command may read."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+_MOST_LINKS = 40
+
+
+@dataclass(frozen=True)
+class View:
+    """Of the shown and hidden paths above a file, the nearest decides. All of them are real paths."""
+
+    hidden: frozenset[Path]
+    shown: frozenset[Path] = frozenset()
+    links: Mapping[Path, str] = field(default_factory=dict, hash=False)
+    """The links on the way to what is shown, and their targets."""
+
+    def shows(self, path: Path) -> bool:
+        return _shows(self.shown, self.hidden, path)
+
+    def including(self, paths: Iterable[Path]) -> "View":
+        """Paths that are missing, or are themselves hidden, stay out."""
+        shown, links = set(self.shown), dict(self.links)
+        found = {trace(path, links) for path in paths if os.access(path, os.F_OK)}
+        for path in sorted(found - self.hidden - {Path("/")}):
+            if not _shows(shown, self.hidden, path):
+                shown.add(path)
+        return View(self.hidden, frozenset(shown), links)
+
+    def holes(self) -> list[Path]:
+        """The hidden paths that a shown folder would give away."""
+        return [path for path in self.hidden if self.shows(path.parent)]
+
+
+def _shows(shown: set[Path] | frozenset[Path], hidden: frozenset[Path], path: Path) -> bool:
+    for step in (path, *path.parents):
+        if step in shown or step in hidden:
+            return step in shown
+    return False
+
+
+def trace(path: Path, links: dict[Path, str]) -> Path:
+    """The real path. The links that lead to it are noted in `links`."""
+    real, ahead, followed = Path("/"), list(path.absolute().parts), 0
+    while ahead:
+        name = ahead.pop(0)
+        step = real.parent if name == ".." else real / name
+        if followed < _MOST_LINKS and step.is_symlink():
+            target = step.readlink()
+            links[step], ahead, followed = str(target), [*target.parts, *ahead], followed + 1
+        else:
+            real = step
+    return real
