@@ -21,7 +21,7 @@ _TAGS: dict[Style, str] = {
     "fold": "<blockquote expandable>{}</blockquote>",
 }
 # Outside code, Telegram makes these tappable: commands, names, tags, cashtags, hosts (main.py is one) and addresses.
-_TAPPABLE = re.compile(r"(?<!\w)/\w|[@#]\w|\$[A-Z]|://|[^\s.]\.[^\s\d!-/:-@\[-`{-~]{2}|\d\.\d+\.\d+\.\d")
+_TAPPABLE = re.compile(r"(?<!\w)/\w|[@#]\S|\$[A-Z]|://|[^\s.]\.[^\s\d!-/:-@\[-`{-~]{2}|\d\.\d+\.\d+\.\d")
 _WORD = re.compile(r"""[^\s("'](?:\S*[^\s.,;:!?)"'])?""")
 
 

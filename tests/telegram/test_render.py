@@ -13,7 +13,7 @@ tdjson = pytest.importorskip("tdjson")
 
 HOSTILE = [
     *("<promise>", "</code>", "a < b", "&amp;", "&#60;", "🙂", "é", " ", " ", "\n", "(", ").", '"', "*_`", "word"),
-    *("main.py", "README.md", "/workspace", "/cancel@some_bot", "@someone", "#tag", "$USD", "a@example.com"),
+    *("main.py", "README.md", "/workspace", "/cancel@some_bot", "@someone", "#tag", "#·a", "$USD", "a@example.com"),
     *("https://example.com/a?b=1&c", "tg://resolve", "пример.рф", "127.0.0.1:80", "x" * 700, "🙂" * 700),
 ]
 CODE = {"textEntityTypeCode", "textEntityTypePre"}
