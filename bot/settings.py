@@ -26,6 +26,7 @@ from pydantic import (
 )
 
 from bot.durations import parse_duration
+from core.agents.builtin.config import VARIABLES, BuiltinConfig, ToolCalls
 from core.errors import UserError
 
 _FOLDERS = ("RALPH_HOME", "RALPH_WORKSPACE")
@@ -95,6 +96,12 @@ class Settings(BaseModel):
     model_url: Address | None = Field(
         default=None, alias="RALPH_MODEL_URL", description="an address such as http://localhost:11434/v1"
     )
+    tool_calls: Annotated[ToolCalls, AnyCase] = Field(
+        default="auto", alias="RALPH_TOOL_CALLS", description="auto, native or prompted"
+    )
+    searxng_url: Address | None = Field(
+        default=None, alias="RALPH_SEARXNG_URL", description="an address such as http://localhost:8080"
+    )
     sandbox: Annotated[Literal["auto", "bubblewrap", "landlock", "none"], AnyCase] = Field(
         default="auto", alias="RALPH_SANDBOX", description="auto, bubblewrap, landlock or none"
     )
@@ -107,6 +114,17 @@ class Settings(BaseModel):
     env_file: Path | None = None
     variables: Mapping[str, str] = Field(default_factory=dict, repr=False)
     """The environment merged with the files. The providers' keys are looked up here."""
+
+    def builtin(self) -> BuiltinConfig:
+        """Unchecked, since only a loop that uses the built-in agent needs it to be whole."""
+        return BuiltinConfig(
+            model=self.model or "",
+            url=self.model_url,
+            keys={name: self.variables[name] for name in VARIABLES if name in self.variables},
+            tool_calls=self.tool_calls,
+            searxng_url=self.searxng_url,
+            brave_key=self.variables.get("BRAVE_API_KEY"),
+        )
 
 
 def load_settings(env_file: Path | None = None) -> Settings:

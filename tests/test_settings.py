@@ -125,3 +125,10 @@ def test_the_example_lists_every_setting_with_its_default(tmp_path):
     assert from_example.model_dump(exclude={"env_file", "variables"}) == Settings().model_dump(
         exclude={"env_file", "variables"}
     )
+
+
+def test_the_builtin_agent_gets_its_own_keys_and_no_others(tmp_path):
+    lines = "RALPH_MODEL=openai:m\nOPENAI_API_KEY=k\nBRAVE_API_KEY=b\nRALPH_TOOL_CALLS=prompted\nTELEGRAM_BOT_TOKEN=1:t"
+    config = load_settings(written(tmp_path / "env", lines)).builtin()
+    assert (config.endpoint().key, config.brave_key, config.tool_calls) == ("k", "b", "prompted")
+    assert "TELEGRAM_BOT_TOKEN" not in config.keys
