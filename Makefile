@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: run demo test test-model
+
+run: $(INSTALLED) .env
+	@$(BIN)/ralphbot serve --env-file .env
+
+demo: $(INSTALLED)
+	@$(BIN)/ralphbot demo
+
+test: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -q -n 2
+
+test-model: $(INSTALLED)
+	$(BIN)/pytest -m model -s
+
+# It will hold keys, so only its owner may read it.
+.env:
+	@umask 077 && cp .env.example $@
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
+		|| { echo 'ralphbot needs Python 3.11 or later: name one, as in make PYTHON=python3.13' >&2; exit 2; }
+	@echo 'Setting up .venv (about a minute the first time)' >&2
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	@touch $@
