@@ -1,0 +1,23 @@
+FROM python:3.13-slim
+
+# No bubblewrap: a container may not make namespaces, so the sandbox in here is Landlock.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates curl git tini \
+    && rm -rf /var/lib/apt/lists/*
+
+# Only the command goes on PATH, so the agent's `python` is not the one that holds the bot's packages.
+COPY . /src
+RUN python -m venv /opt/ralphbot \
+    && /opt/ralphbot/bin/pip install --no-cache-dir --constraint /src/constraints.txt /src \
+    && ln -s /opt/ralphbot/bin/ralphbot /usr/local/bin/ralphbot
+
+RUN useradd --create-home --uid 1000 ralph \
+    && install -d -o ralph -g ralph -m 700 /data /workspace
+
+USER 1000:1000
+WORKDIR /home/ralph
+ENV RALPH_HOME=/data RALPH_WORKSPACE=/workspace LANG=C.UTF-8 PYTHONUNBUFFERED=1
+VOLUME ["/data", "/workspace"]
+
+ENTRYPOINT ["tini", "--", "ralphbot"]
+CMD ["serve"]
