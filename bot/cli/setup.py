@@ -1,0 +1,137 @@
+"""The first-run questions, and saving their answers."""
+
+import getpass
+import io
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from dotenv.parser import parse_stream
+
+from bot.demo import run_demo
+from bot.settings import Settings, read_env_text
+from core.agents.builtin.config import PROVIDERS
+from core.errors import UserError
+
+_MODELS = {"anthropic": "claude-sonnet-4-5", "openai": "gpt-5", "google": "gemini-2.5-pro"}
+_AGENTS = {
+    "anthropic": "Anthropic's models, with an API key",
+    "openai": "OpenAI's models, with an API key",
+    "google": "Google's models, with an API key",
+    "server": "an OpenAI-compatible server: Ollama, llama.cpp, vLLM, OpenRouter",
+    "command": "a command of your own",
+    "none": "nothing yet",
+}
+
+
+def is_configured(settings: Settings) -> bool:
+    """Whether anything was chosen. A choice that lacks a part gets an error naming that part, not the questions."""
+    return bool(settings.model or settings.model_url or settings.agent_command or settings.agent != "auto")
+
+
+def ask_first_run_questions(env_file: Path) -> bool:
+    """Whether anything was set up. The file is written once, after the last answer."""
+    text = read_env_text(env_file) if os.access(env_file, os.F_OK) else ""
+    saved = {line.key: line.value for line in parse_stream(io.StringIO(text)) if line.key and line.value}
+    known = saved | {name: value for name, value in os.environ.items() if value}
+    answers = _ask_agent(known)
+    if not answers:
+        print("Nothing was set up. Run `ralphbot setup` when you have a model.")
+        if _ask("See the demo, which needs no key or network? (y/n)", "y|n|yes|no", "y").lower().startswith("y"):
+            run_demo()
+        return False
+    answers |= _ask_telegram(known)
+    _save(env_file, _with_values(text, answers))
+    print(f"Saved in {env_file}, which only you can read.")
+    for name, value in answers.items():
+        if os.environ.get(name, "").strip() not in ("", value):
+            print(f"{name} is also set in your environment, which wins: unset it to use your answer.")
+    return True
+
+
+def _ask_agent(known: Mapping[str, str]) -> dict[str, str]:
+    print("What should do the work?")
+    for number, description in enumerate(_AGENTS.values(), 1):
+        print(f"  {number}. {description}")
+    last = len(_AGENTS)
+    choice = list(_AGENTS)[int(_ask(f"A number from 1 to {last}", f"[1-{last}]", str(last))) - 1]
+    if choice == "none":
+        return {}
+    if choice == "command":
+        line = _ask("A shell line that reads the prompt on standard input and prints the answer", ".+")
+        return {"RALPH_AGENT": "command", "RALPH_AGENT_COMMAND": line}
+    if choice == "server":
+        provider = "openai"
+        url = _ask("The server's http:// or https:// address", r"https?://[\w\[]\S*", "http://localhost:11434/v1")
+    else:
+        provider, url = choice, ""
+    model = _ask("The model's name", r"\S+", _MODELS.get(choice)).removeprefix(f"{provider}:")
+    key_name = PROVIDERS[provider].key_names[0]
+    blank = "keep the present one" if key_name in known else "go without" if url else None
+    key = _ask_secret("The API key", "[!-~]+", blank)
+    answers = {"RALPH_AGENT": "builtin", "RALPH_MODEL": f"{provider}:{model}", "RALPH_MODEL_URL": url}
+    return answers | ({key_name: key} if key else {})
+
+
+def _ask_telegram(known: Mapping[str, str]) -> dict[str, str]:
+    has_token = "TELEGRAM_BOT_TOKEN" in known
+    blank = "keep the present one" if has_token else "chat in this terminal"
+    token = _ask_secret("The bot token from @BotFather: digits, a colon, letters", "[0-9]+:[A-Za-z0-9_-]+", blank)
+    if not token and not has_token:
+        return {}
+    question = "Your numeric Telegram user id, which @userinfobot tells you; add others after commas"
+    users = _ask(question, "[1-9][0-9]*(?: *, *[1-9][0-9]*)*", known.get("RALPH_ALLOWED_USERS"))
+    return {"RALPH_ALLOWED_USERS": users} | ({"TELEGRAM_BOT_TOKEN": token} if token else {})
+
+
+def _ask(question: str, form: str, default: str | None = None) -> str:
+    return _answer(input, f"{question} [{default}]: " if default else f"{question}: ", form, default)
+
+
+def _ask_secret(question: str, form: str, blank: str | None) -> str:
+    """`blank` says what an empty answer does. With None there must be an answer."""
+    read: Callable[[str], str] = getpass.getpass if sys.stdin.isatty() else input
+    hint = f"hidden; Enter to {blank}" if blank else "hidden"
+    return _answer(read, f"{question} ({hint}): ", form, "" if blank else None)
+
+
+def _answer(read: Callable[[str], str], prompt: str, form: str, default: str | None) -> str:
+    while True:
+        try:
+            answer = read(prompt).strip()
+        except EOFError:
+            raise UserError("The input ended early and nothing was saved: run ralphbot setup in a terminal.") from None
+        if not answer and default is not None:
+            return default
+        if answer.isprintable() and re.fullmatch(form, answer, re.IGNORECASE):
+            return answer
+        print("That does not fit the question. Try again, or press Ctrl-C to leave.")
+
+
+def _with_values(text: str, values: Mapping[str, str]) -> str:
+    """Each value takes the place of its old line, or goes at the end. All other lines stay as they are."""
+    new = {name: "{}='{}'\n".format(name, re.sub(r"['\\]", r"\\\g<0>", value)) for name, value in values.items()}
+    lines = []
+    for line in parse_stream(io.StringIO(text, newline=None)):
+        written = line.original.string
+        if line.key and line.key in values:
+            written = written[: -len(written.lstrip())] + new.pop(line.key, "")
+        lines.append(written if written.endswith("\n") or not written else written + "\n")
+    return "".join([*lines, *(line for name, line in new.items() if values[name])])
+
+
+def _save(path: Path, text: str) -> None:
+    """Through a new file, which is private from its first byte and replaces the old one only when whole."""
+    target = path.resolve()
+    try:
+        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent) as private:
+            draft = Path(private, "env")
+            draft.touch(mode=0o600)
+            draft.write_text(text, encoding="utf-8")
+            draft.replace(target)
+    except OSError as error:
+        raise UserError(f"Cannot write {path} ({error.strerror}): name another file with --env-file.") from None

@@ -1,0 +1,115 @@
+import io
+import os
+import pty
+import select
+import subprocess
+import sys
+
+import pytest
+
+from bot.cli.setup import ask_first_run_questions, is_configured
+from bot.settings import Settings, load_settings
+from core.errors import UserError
+
+
+@pytest.fixture
+def env_file(tmp_path, monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("RALPH_", "TELEGRAM_")) or name.endswith(("_API_KEY", "_BASE_URL")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("RALPH_HOME", str(tmp_path / "home"))
+    return tmp_path / "env"
+
+
+@pytest.fixture
+def answer(env_file, monkeypatch):
+    def typed(*lines, into=env_file):
+        monkeypatch.setattr(sys, "stdin", io.StringIO("".join(f"{line}\n" for line in lines)))
+        return ask_first_run_questions(into)
+
+    return typed
+
+
+def test_a_model_and_a_bot_are_saved_privately_and_bad_answers_asked_again(answer, env_file):
+    assert answer("9", "1", "", "", "dummy-key", "not a token", "12:dummy", "@me", "7, 8")
+    settings = load_settings(env_file)
+    endpoint = settings.builtin().endpoint()
+    assert (endpoint.provider, endpoint.key, settings.allowed_users) == ("anthropic", "dummy-key", (7, 8))
+    assert settings.telegram_bot_token.get_secret_value() == "12:dummy"
+    assert env_file.stat().st_mode & 0o777 == 0o600
+    assert is_configured(settings) and not is_configured(Settings())
+
+
+def test_a_local_server_needs_neither_key_nor_token(answer, tmp_path):
+    assert answer("4", "", "qwen3:8b", "", "", into=tmp_path / "new/.env")
+    settings = load_settings(tmp_path / "new/.env")
+    endpoint = settings.builtin().endpoint()
+    assert (endpoint.model, endpoint.address) == ("qwen3:8b", "http://localhost:11434/v1")
+    assert settings.telegram_bot_token is None
+
+
+def test_a_command_is_saved_exactly(answer, env_file):
+    line = r"""agent --turn "${RALPH_TURN}" 'it'\''s' \\n # note"""
+    assert answer("5", line, "")
+    assert load_settings(env_file).agent_command == line
+
+
+def test_what_else_is_in_the_file_stays(answer, env_file):
+    kept = "# mine\nOPENAI_API_KEY=old\nTELEGRAM_BOT_TOKEN=1:old\n\n"
+    env_file.write_text(f"{kept}RALPH_MODEL_URL=http://localhost:1\nRALPH_ALLOWED_USERS=7\nRALPH_MAX_PARALLEL=2")
+    assert answer("2", "gpt-x", "", "", "")
+    settings = load_settings(env_file)
+    assert env_file.read_text().startswith(kept) and env_file.stat().st_mode & 0o777 == 0o600
+    assert (settings.model, settings.model_url) == ("openai:gpt-x", None)
+    assert (settings.allowed_users, settings.max_parallel) == ((7,), 2)
+
+
+def test_an_answer_that_the_environment_overrides_is_pointed_out(answer, monkeypatch, capsys):
+    monkeypatch.setenv("RALPH_AGENT", "builtin")
+    answer("5", "cat", "")
+    assert "RALPH_AGENT is also set" in capsys.readouterr().out
+
+
+def test_without_a_model_the_demo_is_offered_and_nothing_is_saved(answer, env_file, capsys):
+    assert not answer("", "n")
+    assert "demo" in capsys.readouterr().out and not env_file.exists()
+
+
+def test_input_that_ends_early_saves_nothing(answer, env_file):
+    with pytest.raises(UserError, match="nothing was saved"):
+        answer("1", "", "dummy-key")
+    assert not env_file.exists()
+
+
+def test_a_file_that_cannot_be_written_is_named(answer, env_file):
+    env_file.touch()
+    with pytest.raises(UserError, match="Cannot write"):
+        answer("5", "cat", "", into=env_file / ".env")
+
+
+def test_a_terminal_does_not_show_secrets(env_file):
+    dialogue = [
+        ("1 to 6", "1"),
+        ("name", "shown-model"),
+        ("API key", "s3cret"),
+        ("token", "1:s3cret"),
+        ("user id", "7"),
+    ]
+    keyboard, terminal = pty.openpty()
+    command = [sys.executable, "-m", "bot", "setup", "--env-file", env_file]
+    process = subprocess.Popen(command, stdin=terminal, stdout=terminal, stderr=terminal, start_new_session=True)
+    screen = ""
+    try:
+        for question, reply in [*dialogue, ("Saved", "")]:
+            seen = len(screen)
+            while question not in screen[seen:]:
+                assert select.select([keyboard], [], [], 30)[0], screen
+                screen += os.read(keyboard, 4096).decode()
+            os.write(keyboard, f"{reply}\n".encode())
+    finally:
+        process.kill()
+        process.wait()
+        os.close(keyboard)
+        os.close(terminal)
+    assert "shown-model" in screen and "s3cret" not in screen
+    assert env_file.read_text().count("s3cret") == 2
