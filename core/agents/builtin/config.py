@@ -1,0 +1,120 @@
+"""The built-in agent's settings. This module imports no model library, so checking them is cheap."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+from urllib.parse import urlsplit
+
+from core.errors import UserError
+from core.text import one_line
+
+Wire = Literal["anthropic", "google", "chat", "responses"]
+ToolCalls = Literal["auto", "native", "prompted"]
+
+
+@dataclass(frozen=True)
+class Provider:
+    wire: Wire
+    key_names: tuple[str, ...]
+    address_name: str
+    address: str
+
+
+_OPENAI = Provider("responses", ("OPENAI_API_KEY",), "OPENAI_BASE_URL", "https://api.openai.com/v1")
+PROVIDERS = {
+    "anthropic": Provider("anthropic", ("ANTHROPIC_API_KEY",), "ANTHROPIC_BASE_URL", "https://api.anthropic.com"),
+    "openai": _OPENAI,
+    "openai-responses": _OPENAI,
+    "google": Provider(
+        "google",
+        ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+        "GOOGLE_GEMINI_BASE_URL",
+        "https://generativelanguage.googleapis.com",
+    ),
+    "openrouter": Provider("chat", ("OPENROUTER_API_KEY",), "OPENROUTER_BASE_URL", "https://openrouter.ai/api/v1"),
+    "ollama": Provider("chat", ("OLLAMA_API_KEY",), "OLLAMA_BASE_URL", "http://localhost:11434/v1"),
+}
+VARIABLES = frozenset(name for p in PROVIDERS.values() for name in (*p.key_names, p.address_name))
+"""Every name that `BuiltinConfig.keys` can use."""
+
+_FORM = f"provider:model, such as anthropic:claude-sonnet-4-5 (providers: {', '.join(PROVIDERS)})"
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Where requests go, and the names of the settings to mend when they are refused."""
+
+    provider: str
+    model: str
+    wire: Wire
+    address: str
+    address_name: str
+    key_name: str
+    key: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class BuiltinConfig:
+    model: str
+    url: str | None = None
+    keys: Mapping[str, str] = field(default_factory=dict, repr=False)
+    tool_calls: ToolCalls = "auto"
+    searxng_url: str | None = None
+    brave_key: str | None = field(default=None, repr=False)
+
+    def check(self) -> None:
+        """Raises `UserError` for whatever can be seen to be wrong without a request."""
+        self.endpoint()
+        if self.searxng_url:
+            _check_address("RALPH_SEARXNG_URL", self.searxng_url)
+        _check_key("BRAVE_API_KEY", self.brave_key or "")
+
+    def endpoint(self) -> Endpoint:
+        name, model = self._split_model()
+        provider = PROVIDERS[name]
+        if self.url and provider.wire in ("anthropic", "google"):
+            raise UserError(
+                f"RALPH_MODEL_URL is for OpenAI-compatible servers: use RALPH_MODEL=openai:{model} with it, "
+                f"or unset it ({provider.address_name} changes the address for {name})."
+            )
+        address_name = "RALPH_MODEL_URL" if self.url else provider.address_name
+        address = (self.url or self._value(address_name) or provider.address).rstrip("/")
+        _check_address(address_name, address)
+
+        key_name = next(filter(self._value, provider.key_names), provider.key_names[0])
+        key = self._value(key_name)
+        _check_key(key_name, key)
+        is_elsewhere = address != provider.address
+        if not key and not is_elsewhere and name != "ollama":
+            raise UserError(f"RALPH_MODEL={name}:{model} needs a key: set {' or '.join(provider.key_names)}.")
+
+        # Servers that imitate OpenAI all have its chat API, and few its newer one.
+        wire = "chat" if name == "openai" and is_elsewhere else provider.wire
+        return Endpoint(name, model, wire, address, address_name, key_name, key)
+
+    def _split_model(self) -> tuple[str, str]:
+        if not self.model.strip():
+            raise UserError(f"The built-in agent has no model: set RALPH_MODEL to {_FORM}.")
+        name, _, model = (part.strip() for part in self.model.partition(":"))
+        if name.lower() not in PROVIDERS or not model:
+            form = "openai:NAME, with the name that your server gives its model" if self.url else _FORM
+            raise UserError(f"RALPH_MODEL={one_line(self.model, 80)} names no provider and model: write it as {form}.")
+        return name.lower(), model
+
+    def _value(self, name: str) -> str:
+        return self.keys.get(name, "").strip()
+
+
+def _check_address(name: str, address: str) -> None:
+    try:
+        parts = urlsplit(address)
+        is_sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_sound = False
+    if not is_sound:
+        raise UserError(f"{name} is not a web address: write it like http://localhost:8080/v1.")
+
+
+def _check_key(name: str, key: str) -> None:
+    if not (key.isascii() and key.isprintable()) or " " in key:
+        raise UserError(f"{name} holds a space or a character that no key has: paste the key again.")

@@ -1,0 +1,170 @@
+"""Tools for models that cannot call any: each reply is one JSON action, held to a schema where the server can.
+
+The rest of the agent sees ordinary tool calls. They are turned into text on the way out, and back on the way in.
+"""
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic_ai.exceptions import ModelHTTPError
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelRequest,
+    ModelRequestPart,
+    ModelResponse,
+    RetryPromptPart,
+    SystemPromptPart,
+    TextPart,
+    ToolCallPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.models.wrapper import WrapperModel
+from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.profiles import InlineDefsJsonSchemaTransformer
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
+
+from core.agents.builtin.config import ToolCalls
+from core.text import one_line
+
+HOW_TO_ACT = """\
+Each reply of yours is one JSON object and nothing else: {"action": {"tool": NAME, "args": {...}}}
+You then get the tool's result, and reply with your next action. The tools:"""
+_REFUSALS = (400, 404, 422, 500, 501)
+_ABOUT_TOOLS = re.compile(r"\btools?\b|tool.choice|function.call", re.IGNORECASE)
+_ABOUT_SCHEMAS = re.compile(r"response.format|schema|grammar", re.IGNORECASE)
+
+
+@dataclass
+class Abilities:
+    """What a server has shown so far. It is kept from turn to turn, so that finding out is paid for once."""
+
+    tool_calls: ToolCalls
+    takes_schemas: bool = True
+
+
+class ToolsForAnyModel(WrapperModel):
+    def __init__(self, wrapped: Model, abilities: Abilities) -> None:
+        super().__init__(wrapped)
+        self._abilities = abilities
+
+    async def request(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> ModelResponse:
+        request = (messages, model_settings, model_request_parameters)
+        if self._abilities.tool_calls == "native":
+            return await self.wrapped.request(*request)
+        if self._abilities.tool_calls == "auto" and (response := await self._try_native(*request)):
+            return response
+        response = await self._prompted(*request)
+        if response.tool_calls:
+            self._abilities.tool_calls = "prompted"
+        return response
+
+    async def _try_native(
+        self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
+    ) -> ModelResponse | None:
+        """None where the server refuses tools, or drops them without a word so that the model only talks."""
+        try:
+            response = await self.wrapped.request(messages, settings, parameters)
+        except ModelHTTPError as error:
+            if _refuses(error, _ABOUT_TOOLS):
+                return None
+            raise
+        if response.tool_calls:
+            self._abilities.tool_calls = "native"
+        return response if response.tool_calls or "<result>" in (response.text or "") else None
+
+    async def _prompted(
+        self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
+    ) -> ModelResponse:
+        tools = [*parameters.function_tools, *parameters.output_tools]
+        instructions = [part.content for part in parameters.instruction_parts or []]
+        briefing = "\n".join([*instructions, HOW_TO_ACT, *map(_described, tools)])
+        conversation = [ModelRequest([SystemPromptPart(briefing)]), *map(_as_text, messages)]
+        if self._abilities.takes_schemas:
+            try:
+                allowed = [tool for tool in tools if tool.name != _stuck_on(messages) or tool.kind == "output"]
+                return _as_call(await self.wrapped.request(conversation, settings, _held_to(allowed)))
+            except ModelHTTPError as error:
+                if not _refuses(error, _ABOUT_SCHEMAS):
+                    raise
+                self._abilities.takes_schemas = False
+        return _as_call(await self.wrapped.request(conversation, settings, ModelRequestParameters()))
+
+
+def _refuses(error: ModelHTTPError, subject: re.Pattern[str]) -> bool:
+    return error.status_code in _REFUSALS and bool(subject.search(str(error.body)))
+
+
+def _stuck_on(messages: list[ModelMessage]) -> str | None:
+    """The tool that was just called twice in the same way. Left to choose, a small model never stops."""
+    calls = [(c.tool_name, c.args) for m in messages if isinstance(m, ModelResponse) for c in m.tool_calls]
+    return calls[-1][0] if len(calls) > 1 and calls[-1] == calls[-2] else None
+
+
+def _arguments(tool: ToolDefinition) -> dict[str, Any]:
+    return InlineDefsJsonSchemaTransformer(tool.parameters_json_schema).walk()
+
+
+def _described(tool: ToolDefinition) -> str:
+    return f"- {tool.name} {_shape(_arguments(tool))}: {one_line(tool.description or '', 600)}"
+
+
+def _shape(schema: dict[str, Any]) -> str:
+    """A schema in a tenth of the words, such as {path: string, line?: integer}."""
+    if "enum" in schema:
+        return "|".join(map(json.dumps, schema["enum"]))
+    if "anyOf" in schema:
+        return "|".join(map(_shape, schema["anyOf"]))
+    if "items" in schema:
+        return f"[{_shape(schema['items'])}]"
+    if "properties" in schema:
+        required = schema.get("required", ())
+        fields = (f"{name}{'' if name in required else '?'}: {_shape(s)}" for name, s in schema["properties"].items())
+        return f"{{{', '.join(fields)}}}"
+    return str(schema.get("type", "any"))
+
+
+def _held_to(tools: list[ToolDefinition]) -> ModelRequestParameters:
+    actions = [_object(tool={"type": "string", "enum": [tool.name]}, args=_arguments(tool)) for tool in tools]
+    schema = OutputObjectDefinition(_object(action={"anyOf": actions}), name="action", strict=False)
+    return ModelRequestParameters(output_mode="native", output_object=schema, prompted_output_template=False)
+
+
+def _object(**properties: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def _as_text(message: ModelMessage) -> ModelMessage:
+    if isinstance(message, ModelRequest):
+        return ModelRequest([_as_user_text(part) for part in message.parts])
+    actions = [json.dumps({"action": {"tool": c.tool_name, "args": c.args}}) for c in message.tool_calls]
+    return ModelResponse([TextPart("\n".join(actions) or message.text or "")])
+
+
+def _as_user_text(part: ModelRequestPart) -> ModelRequestPart:
+    if isinstance(part, ToolReturnPart):
+        return UserPromptPart(f"Result of {part.tool_name}:\n{part.model_response_str()}")
+    if isinstance(part, RetryPromptPart):
+        return UserPromptPart(part.model_response())
+    return part
+
+
+def _as_call(response: ModelResponse) -> ModelResponse:
+    """A reply that holds no action stays text, which may still be a result."""
+    text = response.text or ""
+    with suppress(ValueError, RecursionError):
+        data, _ = json.JSONDecoder(strict=False).raw_decode(text, text.index("{"))
+        match data.get("action", data):
+            case {"tool": str(name), "args": dict(args)}:
+                return replace(response, parts=[ToolCallPart(name, args)])
+    return response
