@@ -4,6 +4,8 @@ Every step goes from one open folder to the next and refuses links, so nothing t
 meanwhile leads the engine elsewhere, and no FIFO blocks it.
 """
 
+# ruff: noqa: PTH208 (pathlib cannot list an open folder)
+
 import os
 import shutil
 import stat
@@ -21,7 +23,7 @@ def write_inside(root: Path, relative: str, data: bytes) -> None:
     draft = f".{os.urandom(8).hex()}.draft"
     with _folder(root, folders, _force_open, unlock=True) as parent:
         try:
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=parent), "wb") as file:
+            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=parent), "wb") as file:
                 file.write(data)
             if _is_folder(parent, name):
                 _remove(parent, name)

@@ -4,7 +4,7 @@ import asyncio
 import os
 import shutil
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from core.workspace.git_process import file_mode, run_git
 # These outrank the agent's .gitattributes: files are stored byte for byte.
 _ATTRIBUTES = b"* -text -filter -ident -working-tree-encoding\n"
 _PLACEHOLDER = ".ralphbot-placeholder"
-_STORABLE = (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR)
+_STORABLE = (stat.S_IFREG, stat.S_IFLNK)
 
 
 class GitError(UserError):
@@ -75,32 +75,38 @@ class Repository:
         staged, seen = False, set[str]()
         while True:
             names = _split(await self._run(*listing))
-            nested = {name for name in names if name.endswith("/")} - seen
-            if nested:
-                await self._enter(nested)
-                seen |= nested
-                continue
-            staged |= await self._update([name for name in names if not name.endswith("/")])
-            # A file that became a repository is listed as one only after it has left the index.
-            replaced = {name for name in names if stat.S_ISDIR(file_mode(self.directory / name))} - seen
-            if not replaced:
-                return staged
-            seen |= replaced
+            folders = {name for name in names if stat.S_ISDIR(file_mode(self.directory / name))}
+            if not folders - seen:
+                return await self._update([name for name in names if name not in folders]) or staged
+            staged |= await self._open_up(folders - seen)
+            seen |= folders
 
-    async def _enter(self, repositories: Iterable[str]) -> None:
-        """Git takes a nested repository for a plain folder once the index has an entry in it."""
-        empty = (await self._run("hash-object", "-w", "--stdin")).decode().strip()
-        entries = _join(f"100644 {empty}\t{folder}{_PLACEHOLDER}" for folder in repositories)
-        await self._run("update-index", "-z", "--replace", "--index-info", stdin=entries)
+    async def _open_up(self, folders: set[str]) -> bool:
+        """Makes git list the files in folders that it listed whole. True if that is a change in itself."""
+        if nested := {name for name in folders if name.endswith("/")}:
+            # Git takes a nested repository for a plain folder once the index has an entry in it.
+            empty = (await self._run("hash-object", "-w", "--stdin")).decode().strip()
+            entries = _join(f"100644 {empty}\t{folder}{_PLACEHOLDER}" for folder in nested)
+            await self._run("update-index", "-z", "--replace", "--index-info", stdin=entries)
+        if not (tracked := folders - nested):
+            return False
+        # The rest were files until now, or are a project's submodules at another commit.
+        index = _split(await self._run("ls-files", "-z", "--stage"))
+        submodules = {entry.partition("\t")[2] for entry in index if entry.startswith("160000")}
+        removed = await self._update_index(tracked - submodules, "--force-remove")
+        return await self._update_index(tracked & submodules) or removed
 
     async def _update(self, names: Sequence[str]) -> bool:
         """Brings the index up to date on these files, except those that cannot be read. True if it changed."""
         gone = {name for name in names if self._is_gone(name)}
         present = [name for name in names if name not in gone and _is_readable(self.directory / name)]
-        report = b""
-        for batch, options in ((gone, ["--force-remove"]), (present, ["--add", "--remove", "--replace"])):
-            if batch:
-                report += await self._run("update-index", "--verbose", *options, "-z", "--stdin", stdin=_join(batch))
+        removed = await self._update_index(gone, "--force-remove")
+        return await self._update_index(present, "--add", "--remove", "--replace") or removed
+
+    async def _update_index(self, names: Collection[str], *options: str) -> bool:
+        if not names:
+            return False
+        report = await self._run("update-index", "--verbose", *options, "-z", "--stdin", stdin=_join(names))
         return any(_PLACEHOLDER.encode() not in line for line in report.splitlines())
 
     def _is_gone(self, name: str) -> bool:

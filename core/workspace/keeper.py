@@ -48,7 +48,9 @@ def _become(libc: ctypes.CDLL, ruleset: int, directory: str, command: list[str])
         if ruleset >= 0:
             _confine(libc, ruleset)
         os.chdir(directory)
-        os.execvp(command[0], command)
+        # Not os.execvp: that imports a module, and Python's own files may be out of reach by now.
+        argv = (ctypes.c_char_p * (len(command) + 1))(*map(os.fsencode, command))
+        _check(libc.execvp(argv[0], argv))
     except OSError as error:
         os.write(2, os.fsencode(f"{command[0]}: {error.strerror}\n"))
         os._exit(127 if isinstance(error, FileNotFoundError) else 126)

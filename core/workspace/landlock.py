@@ -110,13 +110,17 @@ class _Launcher:
 @lru_cache(maxsize=64)
 def _reading(view: View) -> Rules:
     """A rule covers all beneath it, so a folder with something hidden inside is allowed entry by entry."""
-    split = {folder for hole in view.holes() for folder in hole.parents}
+    holes = view.holes()
+    split = {folder for hole in holes for folder in hole.parents}
+    unlisted = {folder for hole in holes if not hole.is_file() for folder in hole.parents}
     rules, ahead = [], list(view.shown)
     while ahead:
         path = ahead.pop()
         if path not in split:
             rules.append((path, _READ))
             continue
+        if path not in unlisted:
+            rules.append((path, _LIST))
         with suppress(OSError):
             ahead += [entry for entry in path.iterdir() if entry not in view.hidden and not entry.is_symlink()]
     return rules

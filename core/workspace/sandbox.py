@@ -108,8 +108,8 @@ def _survey(hidden: Sequence[Path]) -> tuple[View, dict[str, str]]:
     toolchains = Toolchains(variables, private)
     variables = toolchains.variables | variables
     secrets = [path for path in (*toolchains.credentials, *map(Path, _SYSTEM_SECRETS)) if os.access(path, os.R_OK)]
-    view = View(private | _real(secrets))
-    return view.including([*system, *toolchains.readable, *environment.named_files(variables)]), variables
+    wanted = [*system, *toolchains.readable, *environment.named_files(variables)]
+    return View(private | _real(secrets)).including(path for path in wanted if os.access(path, os.F_OK)), variables
 
 
 def _homes() -> list[Path]:

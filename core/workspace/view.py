@@ -1,6 +1,5 @@
 """The part of the file system that a command may read."""
 
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,9 +20,9 @@ class View:
         return _shows(self.shown, self.hidden, path)
 
     def including(self, paths: Iterable[Path]) -> "View":
-        """Paths that are missing, or are themselves hidden, stay out."""
+        """A path that is itself hidden stays out."""
         shown, links = set(self.shown), dict(self.links)
-        found = {trace(path, links) for path in paths if os.access(path, os.F_OK)}
+        found = {trace(path, links) for path in paths}
         for path in sorted(found - self.hidden - {Path("/")}):
             if not _shows(shown, self.hidden, path):
                 shown.add(path)
