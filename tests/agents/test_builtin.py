@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from core.agents.protocol import Activity, AgentCrashed, AgentMisconfigured, AgentUnavailable, Usage
-from core.agents.results import PlanResult, WorkResult
+from core.loop.results import PlanResult, WorkResult
 from tests.support.builtin_bench import DONE, KEY, MODELS, bench
 from tests.support.model_server import Call, Refusal
 

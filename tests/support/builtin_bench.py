@@ -14,8 +14,8 @@ from tests.support.model_server import Call, ModelServer
 KEY = "dummy-key-0123456789"
 DONE = Call("finish", status="done", summary="All there.")
 MODELS = {
-    "anthropic": "anthropic:claude-sonnet-4-5",
-    "google": "google:gemini-2.5-flash",
+    "anthropic": "anthropic:claude-sonnet-5-5",
+    "google": "google:gemini-3.5-flash-lite",
     "chat": "openai:gpt-4.1",
     "responses": "openai-responses:gpt-4.1",
 }

@@ -37,7 +37,7 @@ PROVIDERS = {
 VARIABLES = frozenset(name for p in PROVIDERS.values() for name in (*p.key_names, p.address_name))
 """Every name that `BuiltinConfig.keys` can use."""
 
-_FORM = f"provider:model, such as anthropic:claude-sonnet-4-5 (providers: {', '.join(PROVIDERS)})"
+_FORM = f"provider:model, such as anthropic:claude-sonnet-5-5 (providers: {', '.join(PROVIDERS)})"
 
 
 @dataclass(frozen=True)

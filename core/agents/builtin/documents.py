@@ -82,7 +82,7 @@ def _docx(content: bytes) -> str:
 
 
 def _html(content: bytes) -> str:
-    from lxml import html
+    from lxml import html  # type: ignore[import-untyped]
 
     page = html.document_fromstring(content, html.HTMLParser(encoding="utf-8"))
     for unseen in page.xpath("//script | //style | //svg | //template"):

@@ -58,7 +58,8 @@ async def by_provider(shell: Shell, address: str, model: Model, query: str) -> s
         raise ToolFailed("This model cannot search. The user can set RALPH_SEARXNG_URL or BRAVE_API_KEY.") from None
     returned = [part.content for part in response.parts if isinstance(part, NativeToolReturnPart)]
     sources = [hit for hits in returned if isinstance(hits, list) for hit in hits]
-    return "\n\n".join(filter(None, [response.text, sources and _listed(sources, "snippet")])) or "Nothing found."
+    report = response.text or "Nothing found."
+    return f"{report}\n\nSources:\n{_listed(sources, 'snippet')}" if sources else report
 
 
 async def _get_json(shell: Shell, url: str, headers: dict[str, str]) -> object:
