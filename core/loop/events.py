@@ -1,0 +1,120 @@
+"""Everything that can happen to a loop."""
+
+from dataclasses import dataclass
+
+from core.loop.results import PlanResult, WorkResult
+from core.messages import File
+
+# What people do. An event with a `pause` number was meant for that pause alone.
+
+
+@dataclass(frozen=True)
+class Told:
+    """An answer while the loop is paused, and guidance at any other time."""
+
+    text: str
+    files: tuple[File, ...] = ()
+    pause: int | None = None
+
+
+@dataclass(frozen=True)
+class Resumed:
+    pause: int | None = None
+
+
+@dataclass(frozen=True)
+class Skipped:
+    pause: int | None = None
+
+
+@dataclass(frozen=True)
+class PauseAsked:
+    """The turn under way is allowed to finish, unless `at_once`."""
+
+    at_once: bool = False
+
+
+@dataclass(frozen=True)
+class Cancelled:
+    pause: int | None = None
+
+
+# How a job can come out.
+
+
+@dataclass(frozen=True)
+class Prepared:
+    directory: str
+
+
+@dataclass(frozen=True)
+class Crashed:
+    """The turn gave no result."""
+
+    error: str
+
+
+@dataclass(frozen=True)
+class Unavailable:
+    """The model's service is limiting us, or is down. That is nobody's failure."""
+
+    reason: str
+    until: float | None = None
+
+
+@dataclass(frozen=True)
+class Blocked:
+    """Trying again is useless until a person has acted."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Elapsed:
+    pass
+
+
+@dataclass(frozen=True)
+class Parked:
+    pass
+
+
+@dataclass(frozen=True)
+class Closed:
+    changed: tuple[str, ...] = ()
+    files: tuple[File, ...] = ()
+
+
+Outcome = Prepared | PlanResult | WorkResult | Crashed | Unavailable | Blocked | Elapsed | Parked | Closed
+
+# What the engine reports.
+
+
+@dataclass(frozen=True)
+class Began:
+    """The loop's turn in its chat's queue has come."""
+
+
+@dataclass(frozen=True)
+class Spent:
+    """Money is spent whatever becomes of the turn, so this one is never stale."""
+
+    tokens: int
+    cost_usd: float | None
+
+
+@dataclass(frozen=True)
+class JobEnded:
+    number: int
+    outcome: Outcome
+    seconds: float = 0
+    head: str = ""
+    guidance_read: int = 0
+
+
+Request = Told | Resumed | Skipped | PauseAsked | Cancelled
+Event = Request | Began | Spent | JobEnded
+
+
+def name_of(event: Event) -> str:
+    return type(event.outcome if isinstance(event, JobEnded) else event).__name__

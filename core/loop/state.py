@@ -1,0 +1,119 @@
+"""Everything there is to know about one loop. This is what is stored, so a new field needs a default."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Discriminator
+
+from core.loop.jobs import Ending, Job, RunTurn
+from core.loop.modes import Mode
+from core.loop.plan import Step
+from core.messages import File
+
+State = Literal["queued", "running", "paused", "waiting", Ending]
+PauseReason = Literal["failures", "question", "idle", "blocked", "asked"]
+
+
+@dataclass(frozen=True)
+class Pause:
+    reason: PauseReason
+    detail: str = ""
+    choices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One that failed."""
+
+    error: str
+    strategy: str = ""
+
+
+@dataclass(frozen=True)
+class Guidance:
+    """Something the user sent after the goal. `question` is what it answers, if anything."""
+
+    text: str
+    files: tuple[File, ...] = ()
+    question: str = ""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Zero means no limit."""
+
+    iterations: int = 0
+    idle_iterations: int = 3
+    turn_seconds: float = 30 * 60
+
+
+@dataclass
+class Loop:
+    """Only the machine assigns to one, and only to a copy of its own. Every field's value is immutable."""
+
+    # What was asked for.
+    id: str
+    chat: str
+    user: str
+    mode: Mode
+    limits: Limits
+    goal: str
+    title: str
+    created_at: float
+    attachments: tuple[File, ...] = ()
+    plan_only: bool = False
+
+    # Where it stands. The counters let a late result or an old button be told from a current one.
+    state: State = "queued"
+    job: Annotated[Job, Discriminator("job")] | None = None
+    job_number: int = 0
+    pause: Pause | None = None
+    pause_number: int = 0
+    pause_wanted: bool = False
+    stop_reason: str = ""
+
+    # Its directory, and the commits at its start and now.
+    directory: str = ""
+    base: str = ""
+    head: str = ""
+
+    # The work so far.
+    steps: tuple[Step, ...] = ()
+    guidance: tuple[Guidance, ...] = ()
+    guidance_read: int = 0
+    attempts: tuple[Attempt, ...] = ()
+    last_summary: str = ""
+    notes: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+
+    # What counts against the limits.
+    iterations: int = 0
+    allowance_from: int = 0
+    failures: int = 0
+    idle: int = 0
+    waits: int = 0
+    worked_seconds: float = 0
+    cost_usd: float | None = None
+    tokens: int = 0
+
+    @property
+    def ended(self) -> bool:
+        return self.state in ("done", "stopped", "cancelled")
+
+    @property
+    def step_number(self) -> int:
+        """Of the first open step, from 1; 0 when there is none."""
+        return next((number for number, step in enumerate(self.steps, 1) if step.status == "open"), 0)
+
+    @property
+    def step(self) -> Step | None:
+        return self.steps[number - 1] if (number := self.step_number) else None
+
+    @property
+    def iteration(self) -> int:
+        """Includes the one under way, which `iterations` counts only when it has ended."""
+        return self.iterations + (self.job == RunTurn("work"))
+
+    @property
+    def unread(self) -> tuple[Guidance, ...]:
+        return self.guidance[self.guidance_read :]
