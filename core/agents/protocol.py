@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from core.agents.results import Result
 from core.loop.jobs import TurnKind
+from core.loop.results import Result
 from core.workspace.shell import Shell
 
 
@@ -40,6 +40,9 @@ Observer = Callable[[Activity | Usage], Awaitable[None]]
 
 
 class Agent(Protocol):
+    answers_in_text: bool
+    """Whether the prompt has to spell out the form of the result."""
+
     async def run(self, turn: Turn, observe: Observer) -> str | Result:
         """The final answer, as text or already typed. Cancelling the call ends every process of the turn."""
 

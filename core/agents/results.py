@@ -1,71 +1,16 @@
-"""The results that agents give, and how one is found in a text answer."""
+"""Finding the result in an agent's text answer."""
 
 import json
 import re
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import ValidationError
 
 from core.loop.jobs import TurnKind
-from core.text import printable, tail
+from core.loop.results import PlanResult, Result, WorkResult
+from core.text import tail
 
 QUOTED_ANSWER = 600
-
-
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
-def _as_text(value: object) -> object:
-    return "\n".join(map(str, value)) if isinstance(value, list) else value
-
-
-Text = Annotated[str, BeforeValidator(lambda value: printable(value) if isinstance(value, str) else value)]
-Texts = Annotated[list[Text], BeforeValidator(_as_list)]
-
-
-class _Lenient(BaseModel):
-    model_config = ConfigDict(defer_build=True, coerce_numbers_to_str=True, str_strip_whitespace=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _null_means_absent(cls, data: Any) -> Any:
-        return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
-
-
-class PlannedStep(_Lenient):
-    title: Text
-    phase: Text = ""
-    criteria: Texts = []
-
-
-class PlanResult(_Lenient):
-    """The steps that reach the goal."""
-
-    title: Text = ""
-    steps: list[Annotated[PlannedStep, BeforeValidator(lambda s: {"title": s} if isinstance(s, str) else s)]]
-    checks: Texts = []
-
-    @model_validator(mode="after")
-    def _has_titled_steps(self) -> "PlanResult":
-        if not self.steps or not all(step.title for step in self.steps):
-            raise ValueError("a plan needs at least one step, and each step a title")
-        return self
-
-
-class WorkResult(_Lenient):
-    """How the turn went. A question, from any kind of turn, is the status `ask`."""
-
-    status: Literal["done", "continue", "failed", "ask", "obsolete"]
-    summary: Text = ""
-    substeps: Texts = []
-    notes: Annotated[Text, BeforeValidator(_as_text)] = ""
-    files: Texts = []
-    choices: Texts = []
-    strategy: Text = ""
-
-
-Result = PlanResult | WorkResult
 
 
 class UnusableAnswer(Exception):

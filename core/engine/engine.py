@@ -1,0 +1,146 @@
+"""Hosts the machine on asyncio: one transaction an event, and one task a job."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
+from itertools import count
+
+import structlog
+
+from core.agents.protocol import Activity, Usage
+from core.engine.performer import Performer
+from core.loop.events import Began, Event, JobEnded, Spent
+from core.loop.jobs import Job, RunTurn
+from core.loop.machine import decide
+from core.loop.state import Loop
+from core.ports import LoopStore, Mailbox, Narrator, Transactions, Watcher
+
+log = structlog.get_logger()
+
+LONGEST_RETRY = 30
+
+
+class Engine:
+    def __init__(
+        self,
+        transactions: Transactions,
+        loops: LoopStore,
+        outbox: Mailbox,
+        narrate: Narrator,
+        performer: Performer,
+        max_parallel: int,
+    ) -> None:
+        self._transactions, self._loops, self._outbox = transactions, loops, outbox
+        self._narrate, self._performer = narrate, performer
+        self._slots = asyncio.Semaphore(max_parallel)
+        self._latest_task: dict[str, asyncio.Task[None]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._stopping = False
+        self.watchers: list[Watcher] = []
+
+    async def recover(self, owns: Callable[[str], bool]) -> None:
+        """Take up what was under way in the chats that this process has claimed."""
+        for loop in await self._loops.unsettled():
+            if not owns(loop.chat):
+                continue
+            if loop.job:
+                self._launch(loop)
+            else:
+                await self._begin_next(loop.chat)
+
+    async def enqueue(self, loop: Loop) -> None:
+        async with self._transactions.transaction():
+            await self._loops.add(loop)
+            await self._begin_next(loop.chat)
+
+    async def submit(self, loop_id: str, event: Event) -> bool:
+        """Whether the event changed anything."""
+        async with self._transactions.transaction():
+            if (before := await self._loops.get(loop_id)) is None:
+                return False
+            now = time.time()
+            loop, effects = decide(before, event, now)
+            await self._loops.save(loop, event, now)
+            for effect in effects:
+                if isinstance(effect, Job):
+                    self._transactions.after_commit(partial(self._launch, loop))
+                else:
+                    await self._outbox.add(loop.chat, self._narrate(loop, effect))
+            for watcher in self.watchers:
+                self._transactions.after_commit(partial(watcher.changed, loop))
+            if loop.ended:
+                await self._begin_next(loop.chat)
+            return loop != before
+
+    async def stop(self) -> None:
+        """End every job under way. Each stays in its snapshot, and runs again at the next start."""
+        self._stopping = True
+        for task in self._tasks:
+            _cancel_once(task)
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _begin_next(self, chat: str) -> None:
+        async with self._transactions.transaction():
+            waiting = await self._loops.open_in(chat)
+            if waiting and waiting[0].state == "queued":
+                await self.submit(waiting[0].id, Began())
+
+    def _launch(self, loop: Loop) -> None:
+        if self._stopping:
+            return
+        replaced = self._latest_task.get(loop.id)
+        task = self._latest_task[loop.id] = asyncio.create_task(self._carry_out(loop, replaced))
+        self._tasks.add(task)
+        task.add_done_callback(partial(self._forget, loop.id))
+
+    def _forget(self, loop_id: str, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if self._latest_task.get(loop_id) is task:
+            del self._latest_task[loop_id]
+
+    async def _carry_out(self, loop: Loop, replaced: asyncio.Task[None] | None) -> None:
+        if replaced:
+            await _end(replaced)
+        async with self._slots if isinstance(loop.job, RunTurn) else nullcontext():
+            # Guidance may have come while the job waited for its slot.
+            latest = await self._loops.get(loop.id)
+            if latest is None or latest.job_number != loop.job_number:
+                return
+            ended = await self._performer.perform(latest, partial(self._observe, latest))
+        await self._record(loop.id, ended)
+
+    async def _observe(self, loop: Loop, seen: Activity | Usage) -> None:
+        if isinstance(seen, Usage):
+            await self._record(loop.id, Spent(seen.input_tokens + seen.output_tokens, seen.cost_usd))
+            return
+        log.info(seen.text, loop=loop.id)
+        for watcher in self.watchers:
+            watcher.busy_with(loop, seen.text)
+
+    async def _record(self, loop_id: str, event: JobEnded | Spent) -> None:
+        """What was paid for is held on to until it can be stored, through a full disk for one."""
+        for tries in count():
+            try:
+                await self.submit(loop_id, event)
+                return
+            except Exception as error:
+                log.error("cannot save progress; trying again", loop=loop_id, error=str(error))
+                await asyncio.sleep(min(2**tries, LONGEST_RETRY))
+
+
+def _cancel_once(task: asyncio.Task[None]) -> None:
+    """A second cancel would break into the task's clean-up."""
+    if not task.cancelling():
+        task.cancel()
+
+
+async def _end(task: asyncio.Task[None]) -> None:
+    """Two jobs of one loop never overlap, even if the second is itself replaced while it waits for the first."""
+    _cancel_once(task)
+    try:
+        await asyncio.wait([task])
+    except asyncio.CancelledError:
+        await asyncio.wait([task])
+        raise

@@ -1,0 +1,49 @@
+"""What the engine needs from the layers above it."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
+
+from core.loop.events import Event
+from core.loop.notices import Notice
+from core.loop.state import Loop
+from core.messages import Message
+
+
+class Transactions(Protocol):
+    def transaction(self) -> AbstractAsyncContextManager[None]: ...
+
+    def after_commit(self, callback: Callable[[], None]) -> None: ...
+
+
+class LoopStore(Protocol):
+    async def add(self, loop: Loop) -> None: ...
+
+    async def get(self, loop_id: str) -> Loop | None: ...
+
+    async def save(self, loop: Loop, event: Event, at: float) -> None:
+        """The new snapshot, and the event that led to it."""
+
+    async def open_in(self, chat: str) -> list[Loop]:
+        """The chat's loops that have not ended: the one in hand first, then its queue."""
+
+    async def unsettled(self) -> list[Loop]:
+        """The loops that have a job under way or are queued."""
+
+
+class Mailbox(Protocol):
+    async def add(self, chat: str, message: Message) -> None: ...
+
+
+class Watcher(Protocol):
+    """A live display. What it misses is of no consequence."""
+
+    def changed(self, loop: Loop) -> None: ...
+
+    def busy_with(self, loop: Loop, activity: str) -> None: ...
+
+
+Narrator = Callable[[Loop, Notice], Message]
+
+Views = Callable[[Loop], Mapping[str, str]]
+"""The files that show a loop's state in its directory, by relative path."""

@@ -1,0 +1,81 @@
+"""Loops' snapshots, and the journal of the events that made them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from core.errors import UserError
+from core.loop.events import Event, name_of
+from core.loop.state import Loop
+from storage.sqlite.codec import decode, encode
+from storage.sqlite.database import Database
+
+# Raise it when a snapshot changes in a way that defaults cannot bridge, and upgrade the older ones in `_loaded`.
+SNAPSHOT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Entry:
+    at: float
+    kind: str
+    event: str
+
+
+class Loops:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    async def add(self, loop: Loop) -> None:
+        await self._db.write(
+            "INSERT INTO loops (id, chat, state, busy, version, snapshot) VALUES (?, ?, ?, ?, ?, ?)",
+            *(loop.id, loop.chat, loop.state, loop.job is not None, SNAPSHOT_VERSION, encode(loop)),
+        )
+
+    async def save(self, loop: Loop, event: Event, at: float) -> None:
+        async with self._db.transaction():
+            sql = "INSERT INTO journal (loop, at, kind, event) VALUES (?, ?, ?, ?)"
+            await self._db.write(sql, loop.id, at, name_of(event), encode(event))
+            await self._db.write(
+                "UPDATE loops SET state = ?, busy = ?, version = ?, snapshot = ? WHERE id = ?",
+                *(loop.state, loop.job is not None, SNAPSHOT_VERSION, encode(loop), loop.id),
+            )
+
+    async def get(self, loop_id: str) -> Loop | None:
+        return next(iter(await self._where("id = ?", loop_id)), None)
+
+    async def open_in(self, chat: str) -> list[Loop]:
+        loops = await self._where("chat = ? AND state IN ('queued', 'running', 'paused', 'waiting') ORDER BY seq", chat)
+        return sorted(loops, key=lambda loop: loop.state == "queued")
+
+    async def recent_in(self, chat: str, most: int) -> list[Loop]:
+        """Newest first."""
+        return await self._where("chat = ? ORDER BY seq DESC LIMIT ?", chat, most)
+
+    async def current_in(self, chat: str) -> Loop | None:
+        """The loop in hand, else the last one."""
+        return next(iter(await self.open_in(chat) or await self.recent_in(chat, 1)), None)
+
+    async def newest_under(self, chat_prefix: str, state: str) -> Loop | None:
+        found = await self._where("chat GLOB ? AND state = ? ORDER BY seq DESC LIMIT 1", f"{chat_prefix}*", state)
+        return next(iter(found), None)
+
+    async def unsettled(self) -> list[Loop]:
+        return await self._where("busy OR state = 'queued' ORDER BY seq")
+
+    async def all(self) -> list[Loop]:
+        return await self._where("TRUE ORDER BY seq")
+
+    async def journal(self, loop_id: str, most: int) -> list[Entry]:
+        """The latest entries, oldest first."""
+        sql = "SELECT at, kind, event FROM journal WHERE loop = ? ORDER BY id DESC LIMIT ?"
+        return [Entry(*row) for row in reversed(await self._db.rows(sql, loop_id, most))]
+
+    async def _where(self, condition: str, *values: object) -> list[Loop]:
+        rows = await self._db.rows(f"SELECT id, version, snapshot FROM loops WHERE {condition}", *values)
+        return [_loaded(row) for row in rows]
+
+
+def _loaded(row: Any) -> Loop:
+    loop_id, version, snapshot = row
+    if version > SNAPSHOT_VERSION:
+        raise UserError(f"Loop {loop_id} was saved by a newer ralphbot and was left untouched. Upgrade ralphbot.")
+    return decode(Loop, snapshot)

@@ -1,0 +1,28 @@
+"""Every table of one home, behind one handle."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from storage.sqlite.chats import Chats
+from storage.sqlite.database import Database
+from storage.sqlite.inbox import Inbox
+from storage.sqlite.loops import Loops
+from storage.sqlite.outbox import Outbox
+
+FILE_NAME = "ralph.db"
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.loops = Loops(database)
+        self.chats = Chats(database)
+        self.inbox = Inbox(database)
+        self.outbox = Outbox(database)
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, home: Path) -> AsyncIterator["Store"]:
+        async with Database.open(home / FILE_NAME) as database:
+            yield cls(database)
