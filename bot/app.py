@@ -1,0 +1,80 @@
+"""The one place where the parts are wired together."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from bot.chat.commands import MENU
+from bot.chat.conversation import Conversation
+from bot.chat.exchange import Services
+from bot.chat.live_cards import LiveCards
+from bot.chat.texts.narrator import narrate
+from bot.logs import configure_logs
+from bot.settings import Settings
+from bot.terminal.chats import is_terminal
+from core.agents.command import CommandAgent
+from core.agents.protocol import Agent
+from core.engine.alarms import Alarms
+from core.engine.engine import Engine
+from core.engine.performer import Performer
+from core.engine.site import Sites
+from core.errors import UserError
+from core.workspace.sandbox import Sandbox
+from storage.files.views import UNCOMMITTED, views
+from storage.sqlite.store import Store
+
+
+@asynccontextmanager
+async def open_app(settings: Settings) -> AsyncIterator[Services]:
+    token = settings.telegram_bot_token
+    configure_logs([token.get_secret_value()] if token else [])
+    agent = _agent(settings)
+    async with Store.open(settings.home) as store:
+        settings.workspace.mkdir(parents=True, exist_ok=True)
+        hidden = [path for path in (settings.home, settings.workspace, settings.env_file) if path]
+        sandbox = await Sandbox.open(settings.sandbox, hidden=hidden, network=settings.network)
+        sites = Sites(settings.workspace, settings.home / "spool", sandbox, views, UNCOMMITTED)
+        performer = Performer(sites, agent, Alarms())
+        engine = Engine(store.database, store.loops, store.outbox, narrate, performer, settings.max_parallel)
+        try:
+            yield Services(settings, store, engine, sites)
+        finally:
+            await engine.stop()
+
+
+async def serve_telegram(services: Services, token: str) -> None:
+    store = services.store
+    cards = LiveCards(store.loops)
+    # The import takes seconds, which a thread keeps from holding up the signal handlers.
+    await asyncio.to_thread(__import__, "bot.telegram.service")
+    from bot.telegram.service import TelegramService
+
+    telegram = TelegramService(
+        token,
+        services.settings.telegram_api_url,
+        inbox=store.inbox,
+        outbox=store.outbox,
+        spool=services.sites.spool,
+        conversation=Conversation(services),
+        card=cards.current,
+        menu=MENU,
+    )
+    cards.on_change = telegram.refresh_card
+    services.engine.watchers.append(cards)
+    await services.engine.recover(lambda chat: not is_terminal(chat))
+    await telegram.connect()
+    await telegram.run()
+
+
+def _agent(settings: Settings) -> Agent:
+    if settings.agent == "command" or (settings.agent == "auto" and settings.agent_command):
+        if not settings.agent_command:
+            raise UserError("RALPH_AGENT=command needs RALPH_AGENT_COMMAND: set it to the line that runs your agent.")
+        return CommandAgent(settings.agent_command)
+    if settings.agent == "auto" and not settings.model:
+        raise UserError("No agent is set up: run `ralphbot setup`, or set RALPH_MODEL. `ralphbot demo` needs none.")
+    config = settings.builtin()
+    config.check()
+    from core.agents.builtin.agent import BuiltinAgent
+
+    return BuiltinAgent(config)

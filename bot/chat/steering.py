@@ -1,0 +1,46 @@
+"""The commands that change a loop's course."""
+
+from bot.chat.exchange import STALE, Exchange
+from core.errors import UserError
+from core.loop.events import Cancelled, PauseAsked, Resumed, Skipped, Told
+from core.loop.state import Loop
+
+NOTHING_RUNS = "No loop is running here."
+
+
+async def tell(exchange: Exchange, loop: Loop) -> None:
+    """An answer if the loop is paused, else guidance."""
+    await exchange.request(loop, Told(exchange.incoming.text, exchange.incoming.files), otherwise=NOTHING_RUNS)
+    if loop.state != "paused":
+        await exchange.reply("Noted for the next turn.")
+
+
+async def cancel(exchange: Exchange, _: str) -> None:
+    if exchange.record.unfinished.pop(exchange.incoming.user, None) and not await exchange.open_loops():
+        await exchange.reply("Nothing was started.")
+        return
+    await exchange.request(await exchange.loop(), Cancelled(exchange.pause), otherwise=NOTHING_RUNS)
+
+
+async def pause(exchange: Exchange, _: str) -> None:
+    loop = await exchange.loop()
+    await exchange.request(loop, PauseAsked(), otherwise=NOTHING_RUNS)
+    if loop.state == "running":
+        await exchange.reply("Pausing when this turn ends. /cancel ends it at once.")
+
+
+async def resume(exchange: Exchange, _: str) -> None:
+    loop = await exchange.loop()
+    await exchange.request(loop, Resumed(exchange.pause), otherwise=f"Nothing to resume: the loop is {loop.state}.")
+
+
+async def skip(exchange: Exchange, _: str) -> None:
+    await exchange.request(await exchange.loop(), Skipped(exchange.pause), otherwise="There is no step to skip.")
+
+
+async def choose(exchange: Exchange, number: str) -> None:
+    loop = await exchange.loop()
+    choices = dict(enumerate(loop.pause.choices if loop.pause else (), 1))
+    if not number.isdecimal() or int(number) not in choices:
+        raise UserError(STALE if exchange.incoming.target else "/choose takes the number of one of the choices shown.")
+    await exchange.request(loop, Told(choices[int(number)], pause=exchange.pause), otherwise=STALE)

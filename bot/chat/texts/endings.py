@@ -1,0 +1,65 @@
+"""A loop's last message."""
+
+from collections.abc import Sequence
+
+from bot.chat.texts import progress
+from bot.chat.texts.pauses import exact
+from bot.chat.texts.spans import Part, bold, code, joined, lines, message, quoted, sentence
+from core.loop.events import Closed
+from core.loop.plan import Step
+from core.loop.state import Loop
+from core.messages import Message
+from core.text import head
+
+NAMED = 8
+SUMMARY_LENGTH = 1500
+
+
+def ended(loop: Loop, closed: Closed) -> Message:
+    body = {"done": _done, "stopped": _stopped, "cancelled": _cancelled}[loop.state](loop, closed)
+    return message(lines(*body), role="ending", files=closed.files, loop=loop.id)
+
+
+def _done(loop: Loop, closed: Closed) -> list[Part]:
+    if loop.plan_only:
+        return ["📋 Dry run: this is the plan, and none of it was done.", progress.plan(loop).spans]
+    return [
+        ["🎉 ", bold("Task complete"), ": ", quoted(loop.title)],
+        sentence(head(loop.last_summary, SUMMARY_LENGTH)) if loop.last_summary else "",
+        _titles("Skipped: ", [step for step in loop.steps if step.status == "skipped"]),
+        "No check ran, so this is unverified.",
+        ["Files: ", _names(closed.changed) or "none changed"],
+        progress.figures(loop),
+    ]
+
+
+def _stopped(loop: Loop, closed: Closed) -> list[Part]:
+    return [
+        ["🛑 ", bold("Ralph Loop stopped"), f": {loop.stop_reason}."],
+        lines("Last error:", exact(loop.attempts[-1].error)) if loop.attempts else "",
+        _titles("Done: ", [step for step in loop.steps if step.passed]),
+        _titles("Not done: ", [step for step in loop.steps if not step.passed]),
+        f"{progress.figures(loop)}. /resume goes on with a new allowance.",
+    ]
+
+
+def _cancelled(loop: Loop, closed: Closed) -> list[Part]:
+    finished = sum(step.passed for step in loop.steps)
+    steps = f"{finished} of {len(loop.steps)} steps done. " if loop.steps else ""
+    return [
+        ["⏹ ", bold("Ralph Loop cancelled"), ": ", quoted(loop.title)],
+        [steps, ["Kept: ", _names(closed.changed)] if closed.changed else "No file had been changed."],
+    ]
+
+
+def _names(paths: Sequence[str]) -> list[Part]:
+    return _first_few([code(head(path, 100)) for path in paths], ", ")
+
+
+def _titles(label: str, steps: Sequence[Step]) -> Part:
+    return [label, _first_few([quoted(step.title) for step in steps], "; ")] if steps else ""
+
+
+def _first_few(parts: Sequence[Part], separator: str) -> list[Part]:
+    more = [f" and {len(parts) - NAMED:,} more"] if len(parts) > NAMED else []
+    return [*joined(separator, parts[:NAMED]), *more]

@@ -1,0 +1,40 @@
+"""Each of the machine's notices as a message."""
+
+import time
+
+from bot.chat.texts import endings, pauses, progress
+from bot.chat.texts.spans import bold, lines, message, quoted, sentence
+from core.loop import notices
+from core.loop.state import Loop
+from core.messages import Message
+from core.text import duration, one_line
+
+STEP_SUMMARY = 160
+
+
+def narrate(loop: Loop, notice: notices.Notice) -> Message:
+    match notice:
+        case notices.Started():
+            return progress.card(loop)
+        case notices.PhaseEnded():
+            return _phase_ended(loop, notice)
+        case notices.Paused():
+            return pauses.paused(loop)
+        case notices.Waiting(reason, until):
+            waiting = f"⏳ The model is not available. I try again in {duration(until - time.time())}, by myself."
+            return message(lines(waiting, quoted(one_line(reason, 300))), role="progress", loop=loop.id)
+        case notices.Ended(closed):
+            return endings.ended(loop, closed)
+
+
+def _phase_ended(loop: Loop, notice: notices.PhaseEnded) -> Message:
+    said = [
+        f"Skipped: {step.title}" if step.status == "skipped" else step.summary or step.title
+        for step in notice.phase.steps[-4:]
+    ]
+    done = " ".join(sentence(one_line(text, STEP_SUMMARY)).text for text in said)
+    return message(
+        lines(["✅ ", bold(notice.phase.name), ": ", quoted(done)], ["Next: ", quoted(notice.following.name)]),
+        role="progress",
+        loop=loop.id,
+    )

@@ -1,0 +1,61 @@
+"""What a loop says when it needs a person."""
+
+from bot.chat.texts.spans import Part, block, bold, fold, lines, message, quoted
+from core.loop.state import Loop, Pause
+from core.messages import Button, Message
+from core.text import count, one_line
+
+FOLDED_FROM = 700
+MOST_CHOICES = 6
+
+
+def paused(loop: Loop) -> Message:
+    assert loop.pause
+    why, advice = _explanation(loop, loop.pause)
+    return message(
+        lines(["⏸️ ", bold("Ralph Loop paused"), " at ", _place(loop)], why, advice),
+        role="pause",
+        buttons=_buttons(loop, loop.pause),
+        loop=loop.id,
+    )
+
+
+def exact(text: str) -> Part:
+    return fold(text) if len(text) > FOLDED_FROM else block(text) if text else ""
+
+
+def _place(loop: Loop) -> Part:
+    if not loop.steps:
+        return "Step 0, the plan."
+    number = loop.step_number or len(loop.steps)
+    return [f"Step {number}: ", quoted(loop.steps[number - 1].title)]
+
+
+def _explanation(loop: Loop, pause: Pause) -> tuple[Part, str]:
+    match pause.reason:
+        case "failures":
+            failed = f"It failed {count(loop.failures, 'time')} in a row:"
+            return lines(failed, exact(pause.detail)), "Please advise: reply with a hint, or /retry."
+        case "question":
+            choices = [f"{number}. {choice}" for number, choice in enumerate(pause.choices[:MOST_CHOICES], 1)]
+            return quoted("\n".join([pause.detail, *choices])), "Please advise: reply with your answer."
+        case "idle":
+            idle = f"The last {count(loop.idle, 'iteration')} changed nothing."
+            return lines(idle, exact(pause.detail)), "Please advise: reply with a hint, or /retry."
+        case "blocked":
+            return exact(pause.detail), "Please advise: /retry once that is mended."
+        case "asked":
+            return "", "/resume goes on from here."
+
+
+def _buttons(loop: Loop, pause: Pause) -> list[Button]:
+    target = f"{loop.id}.{loop.pause_number}"
+    choices = enumerate(pause.choices[:MOST_CHOICES], 1)
+    buttons = [Button(one_line(choice, 40), f"/choose {number}", target) for number, choice in choices]
+    if pause.reason == "asked":
+        buttons.append(Button("Resume", "/resume", target))
+    elif pause.reason != "question":
+        buttons.append(Button("Retry", "/retry", target))
+    if loop.step:
+        buttons.append(Button("Skip step", "/skip", target))
+    return [*buttons, Button("Cancel", "/cancel", target)]

@@ -1,0 +1,83 @@
+"""Where a loop stands: the live card, and the answers to /status and /plan."""
+
+from bot.chat.texts.spans import Part, bold, joined, lines, message, quoted
+from core.loop.jobs import Close, Prepare
+from core.loop.plan import Step
+from core.loop.state import Loop
+from core.messages import Button, Message
+from core.text import count, duration, one_line
+
+MARKS = {"done": "✓", "obsolete": "✓", "skipped": "↷", "open": "○"}
+BAR_LENGTH = 10
+STEPS_SHOWN = 12
+
+
+def card(loop: Loop, activity: str = "") -> Message:
+    buttons = [Button("Cancel", "/cancel", loop.id)]
+    if loop.state != "paused":
+        buttons.insert(0, Button("Pause", "/pause", loop.id))
+    return message(
+        lines(["🚀 ", bold(loop.title), " — Ralph Loop started"], *_progress(loop, activity)),
+        role="card",
+        buttons=() if loop.ended else buttons,
+        loop=loop.id,
+    )
+
+
+def status(loop: Loop, queue: list[Loop]) -> Message:
+    queued = ["Queued: ", joined(", ", [quoted(waiting.title) for waiting in queue])] if queue else ""
+    return message(lines([bold(loop.title), " — ", _doing(loop)], *_progress(loop), queued), loop=loop.id)
+
+
+def plan(loop: Loop) -> Message:
+    def detail(step: Step) -> list[Part]:
+        substeps = [f"    {'✓' if substep.done else '○'} {substep.title}" for substep in step.substeps]
+        return [quoted(line) for line in (*substeps, *(f"    · {criterion}" for criterion in step.criteria))]
+
+    rows: list[Part] = [lines(_step_line(loop, number), *detail(step)) for number, step in enumerate(loop.steps, 1)]
+    return message(lines(bold(loop.title), *rows or ["There is no plan yet."]), loop=loop.id)
+
+
+def figures(loop: Loop) -> str:
+    cost = "cost unknown" if loop.cost_usd is None else f"${loop.cost_usd:,.2f}"
+    return f"{count(loop.iteration, 'iteration')} · {duration(loop.worked_seconds)} · {cost}"
+
+
+def _progress(loop: Loop, activity: str = "") -> list[Part]:
+    now: Part = ["Now: ", quoted(one_line(activity, 120))] if activity and loop.state == "running" else ""
+    return [*_steps(loop), now, f"{_bar(loop)}{figures(loop)}"]
+
+
+def _doing(loop: Loop) -> Part:
+    if loop.ended or loop.state == "queued":
+        return loop.state
+    if step := loop.step:
+        return [f"{loop.state}, step {loop.step_number} of {len(loop.steps)}: ", quoted(step.title)]
+    stage = "finishing" if loop.steps or isinstance(loop.job, Close) else "planning"
+    return f"{loop.state}, {'getting ready' if isinstance(loop.job, Prepare) else stage}"
+
+
+def _steps(loop: Loop) -> list[Part]:
+    total = len(loop.steps)
+    first = max(min((loop.step_number or total) - STEPS_SHOWN // 3, total - STEPS_SHOWN + 1), 1)
+    shown = range(first, min(first + STEPS_SHOWN, total + 1))
+    rest = f"… and {total - len(shown)} more: /plan" if len(shown) < total else ""
+    return [*(_step_line(loop, number) for number in shown), rest]
+
+
+def _step_line(loop: Loop, number: int) -> Part:
+    step = loop.steps[number - 1]
+    if number == loop.step_number and not loop.ended:
+        return [f"▸ {number}. ", bold(step.title)]
+    return [f"{MARKS[step.status]} {number}. ", quoted(step.title)]
+
+
+def _bar(loop: Loop) -> str:
+    if not loop.steps:
+        return ""
+    filled = BAR_LENGTH * sum(step.status != "open" for step in loop.steps) // len(loop.steps)
+    return f"{'▰' * filled}{'▱' * (BAR_LENGTH - filled)} "
+
+
+def headline(loop: Loop) -> str:
+    return message(_bar(loop), _doing(loop), " · ", figures(loop)).text

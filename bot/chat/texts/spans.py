@@ -1,0 +1,56 @@
+"""Putting messages together. A bare string is the bot's own wording; anyone else's text goes in a styled span."""
+
+from collections.abc import Iterable, Iterator
+
+from core.messages import Button, File, Message, Role, Span
+
+Part = str | Span | Iterable["Part"]
+
+
+def message(
+    *parts: Part, role: Role = "reply", buttons: Iterable[Button] = (), files: Iterable[File] = (), loop: str = ""
+) -> Message:
+    return Message(tuple(span for span in _flat(parts) if span.text), role, tuple(buttons), tuple(files), loop)
+
+
+def bold(text: str) -> Span:
+    return Span(text, "bold")
+
+
+def quoted(text: str) -> Span:
+    return Span(text, "quoted")
+
+
+def code(text: str) -> Span:
+    return Span(text, "code")
+
+
+def block(text: str) -> Span:
+    return Span(text, "block")
+
+
+def fold(text: str) -> Span:
+    return Span(text, "fold")
+
+
+def joined(separator: str, parts: Iterable[Part]) -> list[Part]:
+    """Empty parts are left out."""
+    return [piece for part in parts if part for piece in (separator, part)][1:]
+
+
+def lines(*parts: Part) -> list[Part]:
+    return joined("\n", parts)
+
+
+def sentence(text: str) -> Span:
+    return quoted(text if not text or text.endswith((".", "!", "?", "…")) else f"{text}.")
+
+
+def _flat(parts: Iterable[Part]) -> Iterator[Span]:
+    for part in parts:
+        if isinstance(part, str):
+            yield Span(part)
+        elif isinstance(part, Span):
+            yield part
+        else:
+            yield from _flat(part)

@@ -1,0 +1,152 @@
+"""`run`, `reply`, `resume` and `cancel`: one loop in the terminal, with its outcome as the exit code."""
+
+import asyncio
+import shutil
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from uuid import uuid4
+
+from bot.app import open_app
+from bot.chat import starting
+from bot.chat.conversation import Conversation
+from bot.chat.exchange import Exchange, Services
+from bot.chat.incoming import Incoming, Quote
+from bot.chat.triggers import Trigger
+from bot.settings import Settings
+from bot.terminal.chats import TERMINAL
+from bot.terminal.display import show
+from bot.terminal.session import Session
+from core.engine.site import folder_name
+from core.errors import UserError
+from core.loop.events import PauseAsked
+from core.loop.state import Loop
+from core.messages import File
+from storage.claims import Claim
+from storage.sqlite.codec import encode
+from storage.sqlite.store import Store
+
+DONE, ENDED_EARLY, PAUSED = 0, 1, 3
+OPEN = ("paused", "running", "waiting")
+# Another process's progress can only be seen by looking.
+LOOK_AGAIN = 0.2
+
+
+async def run(settings: Settings, trigger: Trigger, paths: Sequence[Path]) -> int:
+    if not trigger.goal:
+        raise UserError("There is no task: name one, as in `ralphbot run 'write a README'`.")
+
+    async def begin(services: Services) -> str:
+        incoming = Incoming(TERMINAL, TERMINAL, files=tuple(_spooled(path, services.sites.spool) for path in paths))
+        async with services.store.database.transaction():
+            exchange = Exchange(services, incoming, await services.store.chats.get(TERMINAL))
+            loop = await starting.enqueue(exchange, trigger)
+            await services.store.chats.put(TERMINAL, exchange.record)
+        return loop.id
+
+    claim = Claim(settings.home, folder_name(TERMINAL))
+    if not claim.take():
+        print("🕓 Queued: another ralphbot has this terminal chat. This loop starts when that one exits.", flush=True)
+        while not claim.take():
+            await asyncio.sleep(LOOK_AGAIN)
+    return await _drive(settings, TERMINAL, claim, begin)
+
+
+async def reply(settings: Settings, text: str) -> int:
+    """A command such as /skip is carried out. Anything else is the answer, even if it looks like a trigger."""
+    return await _send(settings, text, OPEN, "No loop is waiting for an answer.")
+
+
+async def resume(settings: Settings) -> int:
+    return await _send(settings, "/resume", (*OPEN, "stopped"), "There is no loop to resume.")
+
+
+async def cancel(settings: Settings) -> int:
+    await _send(settings, "/cancel", OPEN, "There is no loop to cancel.")
+    return DONE
+
+
+async def _send(settings: Settings, text: str, states: Sequence[str], otherwise: str) -> int:
+    async with Store.open(settings.home) as store:
+        loop = await store.loops.current_in(TERMINAL)
+        if loop is None or loop.state not in states:
+            raise UserError(f"{otherwise} `ralphbot status` lists them all.")
+        answer = Incoming(loop.chat, TERMINAL, text, quote=Quote("", "pause", loop.id))
+        claim = Claim(settings.home, folder_name(loop.chat))
+        if not claim.take():
+            return await _hand_over(store, claim, loop, answer)
+
+    async def begin(services: Services) -> str:
+        if text != "/resume" or loop.state != "running":
+            await Conversation(services).handle(answer)
+        return loop.id
+
+    return await _drive(settings, loop.chat, claim, begin, only=text == "/cancel")
+
+
+async def _hand_over(store: Store, claim: Claim, loop: Loop, answer: Incoming) -> int:
+    """Another process runs the loop: it gets the message, and this one waits to see what comes of it."""
+    if answer.text == "/resume" and loop.state == "running":
+        raise UserError("That loop is already running, in another ralphbot process.")
+    await store.inbox.add(loop.chat, [(uuid4().hex, encode(answer))])
+    claim.ring()
+    print("Sent to the ralphbot process that runs this loop.", flush=True)
+    while not claim.take() and (await store.inbox.unhandled(loop.chat) or (await _reloaded(store, loop.id)).job):
+        await asyncio.sleep(LOOK_AGAIN)
+    return _exit_code(await _reloaded(store, loop.id))
+
+
+async def _drive(
+    settings: Settings, chat: str, claim: Claim, begin: Callable[[Services], Awaitable[str]], *, only: bool = False
+) -> int:
+    async with open_app(settings) as services:
+        session = Session(services, chat, claim)
+        await services.engine.recover(chat.__eq__)
+        loop_id = await begin(services)
+        if sys.stdin.isatty() and not only:
+            session.read_input()
+        try:
+            await session.run(only=loop_id if only else "")
+        except asyncio.CancelledError:
+            await _keep_for_resume(services, chat)
+            raise
+        loop = await _reloaded(services.store, loop_id)
+        _hint(loop, await services.store.loops.open_in(chat))
+        return _exit_code(loop)
+
+
+async def _keep_for_resume(services: Services, chat: str) -> None:
+    for loop in (await services.store.loops.open_in(chat))[:1]:
+        await services.engine.submit(loop.id, PauseAsked(at_once=True))
+        while unsent := await services.store.outbox.next_for(chat):
+            if unsent.message.role != "pause":
+                show(unsent.message)
+            await services.store.outbox.close(unsent.id)
+        print("\nInterrupted. `ralphbot resume` goes on from this step.", flush=True)
+
+
+def _hint(loop: Loop, still_open: Sequence[Loop]) -> None:
+    if still_open and still_open[0].state == "paused":
+        print("Answer with `ralphbot reply TEXT`, or use `ralphbot resume` or `ralphbot cancel`.")
+    elif still_open:
+        print("Another loop was queued behind this one. `ralphbot resume` runs it.")
+    elif loop.directory:
+        print(f"The work is in {loop.directory}")
+
+
+def _exit_code(loop: Loop) -> int:
+    return DONE if loop.state == "done" else ENDED_EARLY if loop.ended else PAUSED
+
+
+async def _reloaded(store: Store, loop_id: str) -> Loop:
+    loop = await store.loops.get(loop_id)
+    assert loop
+    return loop
+
+
+def _spooled(path: Path, spool: Path) -> File:
+    spool.mkdir(parents=True, exist_ok=True)
+    try:
+        return File(path.name, str(shutil.copyfile(path, spool / uuid4().hex)))
+    except OSError as error:
+        raise UserError(f"Cannot read --file {path}: {error.strerror or error}.") from None

@@ -1,0 +1,149 @@
+"""The command line. Each command imports what it needs when it runs, so that the quick ones stay quick."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from bot.cli.running import INTERRUPTED, finish
+from core.errors import UserError
+
+if TYPE_CHECKING:
+    from bot.settings import Settings
+
+BAD_USAGE = 2
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+EnvFile = Annotated[Path | None, typer.Option(help="A file of settings, read after the environment.")]
+
+
+def _flag(metavar: str, text: str) -> Any:
+    """One of the chat's flags. It is taken as text and read by the chat's own parser."""
+    return typer.Option(metavar=metavar, help=text, show_default=False)
+
+
+def _settings(context: typer.Context, env_file: Path | None) -> "Settings":
+    from bot.settings import load_settings
+
+    return load_settings(env_file or context.obj)
+
+
+@app.callback(invoke_without_command=True)
+def ralphbot(context: typer.Context, env_file: EnvFile = None) -> None:
+    """Plans a task, has an AI agent work through it step by step, and checks the result."""
+    context.obj = env_file
+    if context.invoked_subcommand is None:
+        serve(context)
+
+
+@app.command()
+def serve(context: typer.Context, env_file: EnvFile = None) -> None:
+    """Run the Telegram bot or, without a token, chat in the terminal."""
+    from bot.cli import serve
+    from bot.cli.setup import is_configured
+
+    if sys.stdin.isatty() and not is_configured(_settings(context, env_file)):
+        setup(context, env_file)
+    finish(serve.serve(_settings(context, env_file)), when_stopped=0)
+
+
+@app.command(context_settings={"allow_extra_args": True})
+def run(
+    context: typer.Context,
+    message: Annotated[str, typer.Argument(help="A trigger, or a bare task.")],
+    file: Annotated[list[Path] | None, _flag("PATH", "A file for the loop.")] = None,
+    max_iterations: Annotated[str | None, _flag("N", "Stop after N work turns; 0 for no limit.")] = None,
+    check: Annotated[list[str] | None, _flag("CMD", "A command that must exit 0 at the end.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Plan only.")] = False,
+    env_file: EnvFile = None,
+) -> None:
+    """Run one loop. Exits 0 when done, 1 when stopped or cancelled, 2 on bad usage, 3 when paused."""
+    from bot.chat.triggers import parse_task
+    from bot.cli import headless
+
+    trigger = parse_task(_typed(message), [*_chat_flags(context), *context.args])
+    finish(headless.run(_settings(context, env_file), trigger, file or []))
+
+
+def _chat_flags(context: typer.Context) -> list[str]:
+    arguments = []
+    for name, given in context.params.items():
+        if name in ("message", "file", "env_file") or given in (None, False):
+            continue
+        flag = "--" + name.replace("_", "-")
+        values = given if isinstance(given, list | tuple) else [given]
+        arguments += [flag if value is True else f"{flag}={_typed(value)}" for value in values]
+    return arguments
+
+
+def _typed(argument: str) -> str:
+    return os.fsencode(argument).decode(errors="replace")
+
+
+@app.command()
+def reply(context: typer.Context, text: list[str], env_file: EnvFile = None) -> None:
+    """Answer the paused loop and go on with it."""
+    from bot.cli import headless
+
+    finish(headless.reply(_settings(context, env_file), _typed(" ".join(text))))
+
+
+@app.command()
+def resume(context: typer.Context, env_file: EnvFile = None) -> None:
+    """Go on with a paused, interrupted or stopped loop."""
+    from bot.cli import headless
+
+    finish(headless.resume(_settings(context, env_file)))
+
+
+@app.command()
+def cancel(context: typer.Context, env_file: EnvFile = None) -> None:
+    """End the loop and keep its work."""
+    from bot.cli import headless
+
+    finish(headless.cancel(_settings(context, env_file)))
+
+
+@app.command()
+def status(
+    context: typer.Context,
+    as_json: Annotated[bool, typer.Option("--json", help="For scripts.")] = False,
+    env_file: EnvFile = None,
+) -> None:
+    """List all loops, oldest first."""
+    from bot.cli import status
+
+    finish(status.status(_settings(context, env_file), as_json=as_json))
+
+
+@app.command()
+def setup(context: typer.Context, env_file: EnvFile = None) -> None:
+    """Answer the first-run questions."""
+    from bot.cli.setup import ask_first_run_questions
+    from bot.settings import load_settings
+
+    if not ask_first_run_questions(env_file or context.obj or load_settings().home / ".env"):
+        raise typer.Exit
+
+
+@app.command()
+def demo() -> None:
+    """Take a tour that needs no account, key or network."""
+    from bot.demo import run_demo
+
+    raise typer.Exit(run_demo())
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        app()
+    except (UserError, OSError) as error:
+        print(f"ralphbot: {error}", file=sys.stderr)
+        sys.exit(BAD_USAGE)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)

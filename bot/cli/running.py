@@ -1,0 +1,24 @@
+"""How a command's coroutine is run and ended."""
+
+import asyncio
+import signal
+from collections.abc import Coroutine
+from typing import Any, NoReturn
+
+INTERRUPTED = 130
+
+
+def finish(work: Coroutine[Any, Any, int], *, when_stopped: int = INTERRUPTED) -> NoReturn:
+    """Exit with its code. Ctrl-C, SIGTERM and a closed terminal cancel it once, and let it clean up."""
+
+    async def main() -> int:
+        task = asyncio.create_task(work)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+        try:
+            return await task
+        except asyncio.CancelledError:
+            return when_stopped
+
+    raise SystemExit(asyncio.run(main()))

@@ -1,0 +1,29 @@
+"""`ralphbot serve`: the Telegram bot or, without a token, the same chat in the terminal."""
+
+from bot.app import open_app, serve_telegram
+from bot.settings import Settings
+from bot.terminal.chats import TERMINAL
+from bot.terminal.session import Session
+from core.errors import UserError
+from storage.claims import Claim
+
+GREETING = "No bot token is set, so this is the chat. Write “Start Ralph Loop on” and your task, or /help.\n"
+
+
+async def serve(settings: Settings) -> int:
+    if not Claim(settings.home, "serve").take():
+        raise UserError(f"Another `ralphbot serve` is already running on {settings.home}: stop it, or set RALPH_HOME.")
+    if settings.telegram_bot_token:
+        async with open_app(settings) as services:
+            await serve_telegram(services, settings.telegram_bot_token.get_secret_value())
+        return 0
+    claim = Claim(settings.home, TERMINAL)
+    if not claim.take():
+        raise UserError("A `ralphbot run` is already using the terminal chat: wait for it, or `ralphbot cancel` it.")
+    async with open_app(settings) as services:
+        print(GREETING, flush=True)
+        session = Session(services, TERMINAL, claim)
+        await services.engine.recover(TERMINAL.__eq__)
+        session.read_input()
+        await session.run(stay=True)
+    return 0
