@@ -18,7 +18,8 @@ class Toolchains:
         self.readable: set[Path] = set()
         self.credentials: set[Path] = set()
         self.variables: dict[str, str] = {}
-        self._hidden = hidden
+        # The `share` of ~/.local is where programs keep the user's data and keyrings.
+        self._personal = {*hidden, *((folder / ".local").resolve() for folder in hidden)}
         for folder in map(Path, dict.fromkeys(variables["PATH"].split(os.pathsep))):
             if folder.is_absolute() and os.access(folder, os.R_OK) and folder not in _SYSTEM_PROGRAMS:
                 self._add_folder(folder)
@@ -39,8 +40,7 @@ class Toolchains:
     def _add_prefix(self, prefix: Path) -> None:
         self.credentials.update(prefix / name for name in _CREDENTIALS)
         self.readable.update(prefix / name for name in (*_LIBRARIES, "pyvenv.cfg"))
-        # The `share` of ~/.local is where programs keep the user's data and keyrings.
-        if prefix.name != ".local" and prefix.resolve() not in self._hidden:
+        if prefix.name != ".local" and prefix.resolve() not in self._personal:
             marked = any(os.access(prefix / mark, os.F_OK) for mark in _MARKS)
             self.readable.add(prefix if marked else prefix / "share")
         with suppress(OSError, ValueError):

@@ -91,6 +91,8 @@ async def test_toolchains_in_the_home_work_without_their_credentials(open_shell,
     put(home / ".rustup/settings", "cargo\n")
     script(home / ".pyenv/shims/snake", f"exec {script(home / '.pyenv/versions/3/bin/snake', 'echo snake')}")
     script(home / ".nvm/v1/bin/node", f"cat {put(home / '.nvm/v1/lib/data', 'node')}")
+    (home / "disk").mkdir()
+    (home / ".local").symlink_to("disk")
     tool = script(home / ".local/share/tool/bin/tool", f"cat {put(home / '.local/share/tool/lib/data', ' tool')}")
     (home / ".local/bin").mkdir()
     (home / ".local/bin/tool").symlink_to(tool)
