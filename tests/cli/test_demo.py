@@ -39,6 +39,6 @@ def test_without_a_terminal_the_one_pause_is_answered_for_you(demo):
 
 def test_on_a_terminal_your_reply_shapes_the_report(demo):
     keyboard, terminal = pty.openpty()
-    with open(keyboard, "wb", buffering=0) as keys, open(terminal, "rb") as stdin:
+    with os.fdopen(keyboard, "wb", buffering=0) as keys, os.fdopen(terminal, "rb") as stdin:
         keys.write(b"it was all in chf\n")
         assert "- total: 373.00 CHF" in demo(stdin)
