@@ -45,7 +45,9 @@ async def open_app(settings: Settings) -> AsyncIterator[Services]:
 async def serve_telegram(services: Services, token: str) -> None:
     store = services.store
     cards = LiveCards(store.loops)
-    # The import takes seconds, which a thread keeps from holding up the signal handlers.
+    services.engine.watchers.append(cards)
+    await services.engine.recover(lambda chat: not is_terminal(chat))
+    # The import takes seconds, and in a thread it holds up neither loops nor signals.
     await asyncio.to_thread(__import__, "bot.telegram.service")
     from bot.telegram.service import TelegramService
 
@@ -60,8 +62,6 @@ async def serve_telegram(services: Services, token: str) -> None:
         menu=MENU,
     )
     cards.on_change = telegram.refresh_card
-    services.engine.watchers.append(cards)
-    await services.engine.recover(lambda chat: not is_terminal(chat))
     await telegram.connect()
     await telegram.run()
 

@@ -1,0 +1,102 @@
+"""Any events in any order keep the machine's promises."""
+
+from copy import copy
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+from core.loop import events as e
+from core.loop import notices
+from core.loop.jobs import Job, RunTurn, Wait
+from core.loop.machine import decide
+from core.loop.modes import MODES
+from core.loop.state import Limits, Loop
+from storage.sqlite.codec import decode, encode
+from tests.support.driver import ROUTINE, new_loop, plan, work
+
+PAUSES = st.none() | st.integers(0, 3)
+REQUESTS = st.one_of(
+    st.builds(e.Told, st.just("hint"), pause=PAUSES),
+    st.builds(e.Resumed, PAUSES),
+    st.builds(e.Skipped, st.integers(0, 3)),
+    st.builds(e.PauseAsked, st.booleans()),
+    st.builds(e.Cancelled, st.integers(2, 3)),
+    st.builds(e.Spent, st.just(10), st.sampled_from([None, 0.5])),
+)
+MISHAPS = [e.Crashed("boom"), e.Unavailable("429"), e.Blocked("401"), work("ask", "Which?")]
+TURNS = {
+    "plan": [plan("a"), plan("a", "b"), plan(*"abcd")],
+    "work": [*[work("done")] * 6, work("done", substeps=["x"]), work("continue"), work("failed"), work("obsolete")],
+}
+
+
+def outcomes(job):
+    if isinstance(job, RunTurn):
+        return TURNS[job.kind] + MISHAPS
+    return [e.Elapsed()] if isinstance(job, Wait) else [*[ROUTINE[type(job)]] * 9, e.Blocked("disk full")]
+
+
+class AnyOrder(RuleBasedStateMachine):
+    @initialize(mode=st.sampled_from(list(MODES.values())), iterations=st.sampled_from([0, 3, 50]))
+    def begin(self, mode, iterations):
+        self.loop = new_loop(mode, limits=Limits(iterations))
+        self.apply(e.Began())
+
+    def apply(self, event):
+        before, untouched = self.loop, copy(self.loop)
+        self.loop, effects = decide(before, event, 0)
+        after = self.loop
+        assert before == untouched
+        assert after.iterations >= before.iterations and (after.cost_usd or 0) >= (before.cost_usd or 0)
+        assert [effect for effect in effects if isinstance(effect, Job)] == (
+            [after.job] if after.job_number != before.job_number else []
+        )
+        assert (notices.Paused() in effects) == (after.pause_number != before.pause_number)
+        assert any(isinstance(effect, notices.Ended) for effect in effects) == (after.ended and not before.ended)
+        assert all(new.passed for old, new in zip(before.steps[:-1], after.steps, strict=False) if old.passed)
+        if before.state in ("done", "cancelled"):
+            assert (after.state, effects) == (before.state, [])
+
+    @rule(request=REQUESTS)
+    def a_person_acts(self, request):
+        self.apply(request)
+
+    @precondition(lambda self: self.loop.job)
+    @rule(data=st.data(), jobs=st.integers(1, 4))
+    def jobs_end(self, data, jobs):
+        for _ in range(jobs):
+            if job := self.loop.job:
+                outcome, head = data.draw(st.sampled_from(outcomes(job))), data.draw(st.sampled_from("ab"))
+                self.apply(e.JobEnded(self.loop.job_number, outcome, 1, head, len(self.loop.guidance)))
+
+    @rule()
+    def a_result_comes_late(self):
+        assert decide(self.loop, e.JobEnded(self.loop.job_number - 1, work("done")), 0) == (self.loop, [])
+
+    @rule()
+    def the_bot_restarts(self):
+        assert decode(Loop, encode(self.loop)) == self.loop
+
+    @invariant()
+    def it_is_never_stuck_in_silence(self):
+        loop = self.loop
+        assert (loop.state == "paused") == (loop.pause is not None)
+        assert (loop.state == "waiting") == isinstance(loop.job, Wait)
+        assert loop.state == "paused" or loop.ended == (loop.job is None)
+
+    @invariant()
+    def done_means_done(self):
+        assert self.loop.state != "done" or not (self.loop.step or self.loop.unread)
+
+    @invariant()
+    def no_turn_starts_past_a_limit(self):
+        loop = self.loop
+        if isinstance(loop.job, RunTurn):
+            assert loop.failures < loop.mode.max_failures
+        if loop.job == RunTurn("work") and loop.limits.iterations:
+            assert loop.iteration <= loop.allowance_from + loop.limits.iterations
+
+
+TestAnyOrder = AnyOrder.TestCase
+TestAnyOrder.settings = settings(derandomize=True, max_examples=150, stateful_step_count=30, deadline=None)
