@@ -31,15 +31,18 @@ async def open_app(settings: Settings) -> AsyncIterator[Services]:
     agent = _agent(settings)
     async with Store.open(settings.home) as store:
         settings.workspace.mkdir(parents=True, exist_ok=True)
-        hidden = [path for path in (settings.home, settings.workspace, settings.env_file) if path]
-        sandbox = await Sandbox.open(settings.sandbox, hidden=hidden, network=settings.network)
-        sites = Sites(settings.workspace, settings.home / "spool", sandbox, views, UNCOMMITTED)
+        sites = Sites(settings.workspace, settings.home / "spool", await open_sandbox(settings), views, UNCOMMITTED)
         performer = Performer(sites, agent, Alarms())
         engine = Engine(store.database, store.loops, store.outbox, narrate, performer, settings.max_parallel)
         try:
             yield Services(settings, store, engine, sites)
         finally:
             await engine.stop()
+
+
+async def open_sandbox(settings: Settings) -> Sandbox:
+    hidden = [path for path in (settings.home, settings.workspace, settings.env_file) if path]
+    return await Sandbox.open(settings.sandbox, hidden=hidden, network=settings.network)
 
 
 async def serve_telegram(services: Services, token: str) -> None:

@@ -1,10 +1,8 @@
 """What a message means. Every transport ends here."""
 
-from copy import deepcopy
-
 from bot.chat import starting, steering
 from bot.chat.commands import BY_NAME
-from bot.chat.exchange import Exchange, Services
+from bot.chat.exchange import Exchange, Services, exchanging
 from bot.chat.incoming import Incoming
 from bot.chat.texts.spans import code, joined, quoted
 from bot.chat.triggers import is_trigger, parse_command, parse_trigger
@@ -23,18 +21,11 @@ class Conversation:
         return is_trigger(text)
 
     async def handle(self, incoming: Incoming) -> None:
-        """A message's effects are committed with its receipt, so that a crash neither loses nor repeats it."""
-        store = self._services.store
-        async with store.database.transaction():
-            before = await store.chats.get(incoming.chat)
-            exchange = Exchange(self._services, incoming, deepcopy(before))
+        async with exchanging(self._services, incoming) as exchange:
             try:
                 await _route(exchange)
             except UserError as refusal:
                 await exchange.reply(quoted(str(refusal)))
-            if exchange.record != before:
-                await store.chats.put(incoming.chat, exchange.record)
-            await store.inbox.close(incoming.receipts)
 
 
 async def _route(exchange: Exchange) -> None:

@@ -1,10 +1,14 @@
 """One incoming message, and everything that acting on it may use."""
 
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 
 from bot.chat.incoming import Incoming
 from bot.chat.texts.spans import Part, message
 from bot.settings import Settings
+from bot.terminal.chats import TERMINAL
 from core.engine.engine import Engine
 from core.engine.site import Sites
 from core.errors import UserError
@@ -30,6 +34,15 @@ class Exchange:
     services: Services
     incoming: Incoming
     record: ChatRecord
+    scope: AsyncExitStack
+
+    async def begin(self) -> None:
+        """Open the message's one transaction. It holds up every chat, so slow work comes before the first write."""
+        await self.scope.enter_async_context(self.store.database.transaction())
+
+    @property
+    def from_owner(self) -> bool:
+        return self.incoming.user in (TERMINAL, *map(str, self.services.settings.allowed_users[:1]))
 
     @property
     def store(self) -> Store:
@@ -55,11 +68,27 @@ class Exchange:
         return await self.store.loops.open_in(self.incoming.chat)
 
     async def request(self, loop: Loop, request: Request, *, otherwise: str) -> None:
+        await self.begin()
         if not await self.services.engine.submit(loop.id, request):
             raise UserError(STALE if self.incoming.target else otherwise)
 
     async def send(self, reply: Message) -> None:
+        await self.begin()
         await self.store.outbox.add(self.incoming.chat, reply)
 
     async def reply(self, *parts: Part) -> None:
         await self.send(message(*parts))
+
+
+@asynccontextmanager
+async def exchanging(services: Services, incoming: Incoming) -> AsyncIterator[Exchange]:
+    """A message's effects are committed with its receipt, so that a crash neither loses nor repeats it."""
+    store = services.store
+    before = await store.chats.get(incoming.chat)
+    async with AsyncExitStack() as scope:
+        exchange = Exchange(services, incoming, deepcopy(before), scope)
+        yield exchange
+        await exchange.begin()
+        if exchange.record != before:
+            await store.chats.put(incoming.chat, exchange.record)
+        await store.inbox.close(incoming.receipts)

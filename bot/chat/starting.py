@@ -34,6 +34,7 @@ async def start(exchange: Exchange, trigger: Trigger) -> None:
 
 async def enqueue(exchange: Exchange, trigger: Trigger) -> Loop:
     loop = _new_loop(exchange, trigger)
+    await exchange.begin()
     ahead = await exchange.open_loops()
     await exchange.services.engine.enqueue(loop)
     exchange.record.files = []

@@ -10,7 +10,7 @@ from uuid import uuid4
 from bot.app import open_app
 from bot.chat import starting
 from bot.chat.conversation import Conversation
-from bot.chat.exchange import Exchange, Services
+from bot.chat.exchange import Services, exchanging
 from bot.chat.incoming import Incoming, Quote
 from bot.chat.triggers import Trigger
 from bot.settings import Settings
@@ -38,11 +38,8 @@ async def run(settings: Settings, trigger: Trigger, paths: Sequence[Path]) -> in
 
     async def begin(services: Services) -> str:
         incoming = Incoming(TERMINAL, TERMINAL, files=tuple(_spooled(path, services.sites.spool) for path in paths))
-        async with services.store.database.transaction():
-            exchange = Exchange(services, incoming, await services.store.chats.get(TERMINAL))
-            loop = await starting.enqueue(exchange, trigger)
-            await services.store.chats.put(TERMINAL, exchange.record)
-        return loop.id
+        async with exchanging(services, incoming) as exchange:
+            return (await starting.enqueue(exchange, trigger)).id
 
     claim = Claim(settings.home, folder_name(TERMINAL))
     if not claim.take():

@@ -2,14 +2,22 @@
 
 from dataclasses import dataclass
 
+from core.loop.verdict import Quality
+
 
 @dataclass(frozen=True)
 class Mode:
     name: str
     max_failures: int
     max_iterations: int
+    stories: bool = False
+    """Steps have criteria, are shown in prd.json, and may leave no red test behind."""
+    critic: str = "none"
+    cleans_up: bool = False
+    quality: Quality = "production"
 
 
 SPRINT = Mode("sprint", max_failures=2, max_iterations=50)
+PRD = Mode("prd", max_failures=3, max_iterations=100, stories=True, critic="architect", cleans_up=True)
 
-MODES = {mode.name: mode for mode in (SPRINT,)}
+MODES = {mode.name: mode for mode in (SPRINT, PRD)}

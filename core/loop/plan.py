@@ -25,10 +25,17 @@ class Step:
     title: str
     phase: str = ""
     criteria: tuple[str, ...] = ()
+    description: str = ""
+    story: str = ""
+    """Its id in the prd.json that it came from."""
     status: StepStatus = "open"
     substeps: tuple[Substep, ...] = ()
     own_work_done: bool = False
     summary: str = ""
+    notes: str = ""
+    evidence: tuple[str, ...] = ()
+    base: str = ""
+    """The commit from before its first change; empty while it has made none."""
     ended_at: float = 0
 
     @property

@@ -8,6 +8,7 @@ from pydantic import Discriminator
 from core.loop.jobs import Ending, Job, RunTurn
 from core.loop.modes import Mode
 from core.loop.plan import Step
+from core.loop.task import Project
 from core.messages import File
 
 State = Literal["queued", "running", "paused", "waiting", Ending]
@@ -62,6 +63,11 @@ class Loop:
     created_at: float
     attachments: tuple[File, ...] = ()
     plan_only: bool = False
+    project: Project | None = None
+    start_from: str = ""
+    """The branch of an earlier loop, to carry on from."""
+    source: str = ""
+    """The text of the prd.json that it came with."""
 
     # Where it stands. The counters let a late result or an old button be told from a current one.
     state: State = "queued"
@@ -74,6 +80,7 @@ class Loop:
 
     # Its directory, and the commits at its start and now.
     directory: str = ""
+    branch: str = ""
     base: str = ""
     head: str = ""
 

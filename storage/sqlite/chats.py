@@ -17,6 +17,8 @@ class ChatRecord:
     """Each user's trigger that still lacks its task."""
     offers: dict[str, str] = field(default_factory=dict)
     """The texts that a button offers to run, by the button's target."""
+    project: str = ""
+    """The name of the project that its loops work on."""
 
 
 class Chats:

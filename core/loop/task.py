@@ -1,0 +1,30 @@
+"""What a loop is given besides its goal."""
+
+from dataclasses import dataclass
+
+from core.loop.plan import Step
+from core.loop.verdict import Quality
+
+
+@dataclass(frozen=True)
+class Project:
+    """A git repository. One with a `url` is the bot's own bare clone; `setup` installs its dependencies."""
+
+    name: str
+    path: str
+    url: str = ""
+    setup: str = ""
+
+
+@dataclass(frozen=True)
+class TaskFile:
+    """A file that is the task itself. `steps` are in working order, finished ones first; `source` is its text."""
+
+    mode: str
+    title: str
+    goal: str
+    source: str = ""
+    steps: tuple[Step, ...] = ()
+    branch: str = ""
+    feedback: tuple[str, ...] = ()
+    quality: Quality | None = None

@@ -1,0 +1,52 @@
+"""What the gate runs, and what it found."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Quality = Literal["prototype", "production", "library"]
+
+
+@dataclass(frozen=True)
+class Check:
+    """A goal check must exit 0 by the end. Any other is feedback, compared with the baseline.
+
+    `replaces` is the command whose baseline it took over, when the user put it in that one's place.
+    """
+
+    command: str
+    goal: bool = False
+    replaces: str = ""
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Tests, or a linter's findings as `failed`."""
+
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+
+
+@dataclass(frozen=True)
+class Ran:
+    """`passed` means nothing new: old failures may remain. A tally is None where the command lists nothing."""
+
+    check: Check
+    outcome: Literal["passed", "failed", "could not judge"]
+    tally: Tally | None = None
+    baseline: Tally | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`problems` says what failed, in a bounded text fit for the next prompt and for the user. Empty is a pass."""
+
+    ran: tuple[Ran, ...] = ()
+    problems: str = ""
+    vanished: tuple[str, ...] = ()
+    """Every test of the baseline that is now missing or skipped, and that the user has not let go."""
+    flaky: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    """A few short lines: old failures, added tests that are still red, findings that the quality class lets by."""
+    edited: tuple[str, ...] = ()
+    """The test files and runner settings that were there at the start and have been changed."""
