@@ -1,8 +1,13 @@
 """The built-in agent's conversations with each kind of model, over real HTTP."""
 
+import asyncio
 import json
+import os
 import socket
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import pytest
 from aiohttp import web
@@ -15,6 +20,7 @@ from tests.support.model_server import Call, Refusal
 __all__ = ["bench"]
 
 WRITE = Call("write_file", path="hello.txt", content="héllo")
+READ = Call("read_file", path="hello.txt")
 every_wire = pytest.mark.parametrize("wire", MODELS)
 
 
@@ -37,7 +43,7 @@ async def test_a_turn_uses_a_tool_and_reports_each_response_with_its_price(bench
 
 async def test_a_plan_turn_gives_a_plan_or_a_question_and_a_bad_plan_is_sent_back(bench):
     plan = await bench.turn(Call("submit_plan", steps=[]), Call("submit_plan", steps=[{"title": "A"}]), kind="plan")
-    question = await bench.turn(Call("ask_user", status="ask", summary="Which?"), kind="plan")
+    question = await bench.turn(Call("ask_user", question="Which?"), kind="plan")
 
     assert plan == PlanResult(steps=["A"])
     assert "at least one step" in bench.server.requests[1].text
@@ -92,12 +98,13 @@ async def test_a_server_without_schemas_is_asked_in_words_alone(bench):
     assert "response_format" not in bench.server.requests[1].body
 
 
-async def test_a_small_model_that_repeats_itself_must_choose_something_else(bench):
-    replies = [call.as_action() for call in (WRITE, WRITE, DONE)]
+@pytest.mark.parametrize("circle", [(WRITE, WRITE), (WRITE, READ, WRITE, READ)])
+async def test_a_small_model_that_goes_in_circles_must_end_its_turn(bench, circle):
+    replies = [call.as_action() for call in (*circle, DONE)]
     await bench.turn(*replies, agent=bench.agent(tool_calls="prompted"))
 
     offered = ["write_file" in json.dumps(request.body["response_format"]) for request in bench.server.requests]
-    assert offered == [True, True, False]
+    assert offered == [True] * len(circle) + [False]
 
 
 async def test_a_model_that_only_talks_crashes_the_turn_and_is_still_paid_for(bench):
@@ -164,3 +171,16 @@ async def test_a_reply_that_is_no_model_response_ends_the_turn_in_a_known_way(be
     pages = [web.Response(text="<h1>Welcome</h1>", content_type="text/html") for _ in range(9)]
     with pytest.raises((AgentCrashed, AgentUnavailable)):
         await bench.turn(*pages, agent=bench.agent(wire))
+
+
+async def test_a_typed_plan_and_result_carry_a_sprint_through_the_command_line(bench, tmp_path):
+    bench.server.will(Call("submit_plan", steps=[{"title": "Greet"}]), WRITE, DONE)
+    settings = {"RALPH_AGENT": "builtin", "RALPH_MODEL": "openai:tiny", "RALPH_MODEL_URL": f"{bench.server.url}/v1"}
+    folders = {name: str(tmp_path / name) for name in ("HOME", "RALPH_HOME", "RALPH_WORKSPACE")}
+    command = [Path(sys.executable).with_name("ralphbot"), "run", "Greet"]
+    env = {"PATH": os.environ["PATH"], **settings, **folders}
+
+    run = await asyncio.to_thread(subprocess.run, command, env=env, cwd=tmp_path, input=b"", timeout=60)
+
+    assert run.returncode == 0
+    assert [file.read_text() for file in tmp_path.rglob("hello.txt")] == ["héllo"]

@@ -35,6 +35,7 @@ from core.text import one_line
 HOW_TO_ACT = """\
 Each reply of yours is one JSON object and nothing else: {"action": {"tool": NAME, "args": {...}}}
 You then get the tool's result, and reply with your next action. The tools:"""
+REMINDER = "Your next action? If nothing else is needed in this turn, it is {ending}."
 _REFUSALS = (400, 404, 422, 500, 501)
 _ABOUT_TOOLS = re.compile(r"\btools?\b|tool.choice|function.call", re.IGNORECASE)
 _ABOUT_SCHEMAS = re.compile(r"response.format|schema|grammar", re.IGNORECASE)
@@ -86,13 +87,14 @@ class ToolsForAnyModel(WrapperModel):
     async def _prompted(
         self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
     ) -> ModelResponse:
-        tools = [*parameters.function_tools, *parameters.output_tools]
+        endings = parameters.output_tools
+        tools = [*endings, *parameters.function_tools]
         instructions = [part.content for part in parameters.instruction_parts or []]
         briefing = "\n".join([*instructions, HOW_TO_ACT, *map(_described, tools)])
-        conversation = [ModelRequest([SystemPromptPart(briefing)]), *map(_as_text, messages)]
+        conversation = _alternating(briefing, messages, REMINDER.format(ending=endings[0].name))
         if self._abilities.takes_schemas:
             try:
-                allowed = [tool for tool in tools if tool.name != _stuck_on(messages) or tool.kind == "output"]
+                allowed = endings if _goes_in_circles(messages) else tools
                 return _as_call(await self.wrapped.request(conversation, settings, _held_to(allowed)))
             except ModelHTTPError as error:
                 if not _refuses(error, _ABOUT_SCHEMAS):
@@ -105,10 +107,12 @@ def _refuses(error: ModelHTTPError, subject: re.Pattern[str]) -> bool:
     return error.status_code in _REFUSALS and bool(subject.search(str(error.body)))
 
 
-def _stuck_on(messages: list[ModelMessage]) -> str | None:
-    """The tool that was just called twice in the same way. Left to choose, a small model never stops."""
-    calls = [(c.tool_name, c.args) for m in messages if isinstance(m, ModelResponse) for c in m.tool_calls]
-    return calls[-1][0] if len(calls) > 1 and calls[-1] == calls[-2] else None
+def _goes_in_circles(messages: list[ModelMessage]) -> bool:
+    """The same call with the same result twice running, or two old ones in a row. A small model never gets out."""
+    parts = [part for message in messages for part in message.parts]
+    results = {part.tool_call_id: part.content for part in parts if isinstance(part, ToolReturnPart)}
+    acts = [(p.tool_name, p.args, results.get(p.tool_call_id)) for p in parts if isinstance(p, ToolCallPart)]
+    return len(acts) > 1 and (acts[-1] == acts[-2] or all(act in acts[:-2] for act in acts[-2:]))
 
 
 def _arguments(tool: ToolDefinition) -> dict[str, Any]:
@@ -144,19 +148,24 @@ def _object(**properties: dict[str, Any]) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-def _as_text(message: ModelMessage) -> ModelMessage:
-    if isinstance(message, ModelRequest):
-        return ModelRequest([_as_user_text(part) for part in message.parts])
-    actions = [json.dumps({"action": {"tool": c.tool_name, "args": c.args}}) for c in message.tool_calls]
-    return ModelResponse([TextPart("\n".join(actions) or message.text or "")])
+def _alternating(briefing: str, messages: list[ModelMessage], reminder: str) -> list[ModelMessage]:
+    """One text a message, since many chat templates refuse two user messages in a row."""
+    conversation: list[ModelMessage] = [ModelRequest([SystemPromptPart(briefing)])]
+    for message in messages:
+        if isinstance(message, ModelRequest):
+            conversation.append(ModelRequest([UserPromptPart("\n\n".join([*map(_told, message.parts), reminder]))]))
+        else:
+            actions = [json.dumps({"action": {"tool": c.tool_name, "args": c.args}}) for c in message.tool_calls]
+            conversation.append(ModelResponse([TextPart("\n".join(actions) or message.text or "")]))
+    return conversation
 
 
-def _as_user_text(part: ModelRequestPart) -> ModelRequestPart:
+def _told(part: ModelRequestPart) -> str:
     if isinstance(part, ToolReturnPart):
-        return UserPromptPart(f"Result of {part.tool_name}:\n{part.model_response_str()}")
+        return f"Result of {part.tool_name}:\n{part.model_response_str()}"
     if isinstance(part, RetryPromptPart):
-        return UserPromptPart(part.model_response())
-    return part
+        return part.model_response()
+    return str(getattr(part, "content", ""))
 
 
 def _as_call(response: ModelResponse) -> ModelResponse:
