@@ -1,0 +1,141 @@
+"""Recognising a prd.json, and making a task of it."""
+
+import re
+from graphlib import CycleError, TopologicalSorter
+from heapq import heappop, heappush
+from typing import get_args
+
+from core.errors import UserError
+from core.loop.task import TaskFile
+from core.loop.verdict import Quality
+from core.text import both_ends, one_line
+from storage.files.prd_json import Node, parse
+from storage.files.prd_stories import CRITERIA, FLAGS, TITLES, Story, stories_in, story_list
+
+SAMPLED_STORIES, CYCLE_LENGTH = 20, 400
+
+_NAME = re.compile(r"(?<![a-z])prd(?![a-z])[^/\\]*\.json(\.txt)?$", re.IGNORECASE)
+_OPENS_AS_JSON = re.compile(r"\s*(\[\s*)?\{")
+_STORY_LIST = re.compile(r"""["“”']user_?stories["“”']\s*:\s*\[""", re.IGNORECASE)
+_PASS_FLAG = re.compile(r"""["“”']passes["“”']\s*:\s*(true|false)""", re.IGNORECASE)
+_STORY_PART = re.compile(r"""["“”'](title|description|acceptance_?criteria)["“”']\s*:""", re.IGNORECASE)
+
+
+def is_evident(name: str, text: str) -> bool:
+    """Whether it is meant as a prd.json, even if it cannot be parsed."""
+    if _NAME.search(name):
+        return True
+    if not _OPENS_AS_JSON.match(text):
+        return False
+    return bool(_STORY_LIST.search(text) or (_PASS_FLAG.search(text) and _STORY_PART.search(text)))
+
+
+def read(name: str, text: str) -> TaskFile | None:
+    named = bool(_NAME.search(name))
+    if not named and not _OPENS_AS_JSON.match(text):
+        return None
+    if not text.strip():
+        raise UserError("it is empty, or not text. Save it as JSON.")
+    try:
+        root = parse(text)
+    except UserError:
+        if is_evident(name, text):
+            raise
+        return None
+    return _task(root) if named or _holds_stories(root) else None
+
+
+def _holds_stories(root: Node) -> bool:
+    if root.member("userStories"):
+        return True
+    listed = story_list(root)
+    if listed is None or not isinstance(listed.value, list) or not isinstance(listed.value[0], dict):
+        return False
+    # A title and a tick are all that a list called "tasks" needs; elsewhere they could be anybody's data.
+    called_tasks = listed in (root.get("stories"), root.get("tasks"))
+    return any(_is_story(node, called_tasks) for node in listed.first(SAMPLED_STORIES))
+
+
+def _is_story(node: Node, called_tasks: bool) -> bool:
+    flag = node.member(*FLAGS)
+    ticked = flag is not None and isinstance(flag[1].value, bool)
+    if not node.text_of(*TITLES):
+        return False
+    if node.get("acceptanceCriteria"):
+        return True
+    return ticked and bool(called_tasks or node.get(*CRITERIA) or (node.get("passes") and not node.get("name")))
+
+
+def _task(root: Node) -> TaskFile:
+    steps = tuple(story.as_step() for story in _working_order(stories_in(root)))
+    goal = root.text_of("description", "goal", "overview")
+    upcoming = next((step for step in steps if not step.passed), steps[0])
+    title = root.text_of("project", "projectName", "name", "title", "feature") or goal or upcoming.title
+    return TaskFile(
+        "prd",
+        title,
+        goal or f"Finish the stories in prd.json: {title}",
+        source=root.source,
+        steps=steps,
+        branch=root.text_of("branchName", "branch"),
+        feedback=_feedback(root),
+        quality=_quality(root),
+    )
+
+
+def _working_order(stories: list[Story]) -> list[Story]:
+    """Finished ones first; then, of those whose dependencies are met, always the lowest priority."""
+    needs = {story.id: story.depends_on for story in stories}
+    _check_dependencies(stories, needs)
+    places = {story.id: place for place, story in enumerate(stories) if not story.finished}
+    sorter = TopologicalSorter({name: [other for other in needs[name] if other in places] for name in places})
+    sorter.prepare()
+    ordered = [story for story in stories if story.finished]
+    ready: list[tuple[float, int]] = []
+    while sorter.is_active():
+        for name in sorter.get_ready():
+            heappush(ready, (stories[places[name]].priority, places[name]))
+        ordered.append(stories[heappop(ready)[1]])
+        sorter.done(ordered[-1].id)
+    return ordered
+
+
+def _check_dependencies(stories: list[Story], needs: dict[str, list[str]]) -> None:
+    for story in stories:
+        if unknown := [name for name in needs[story.id] if name not in needs]:
+            raise story.node.fault(f"story {story.id} depends on “{unknown[0]}”, which is no story's id. Correct it.")
+    try:
+        TopologicalSorter(needs).prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        first = next(story for story in stories if story.id == cycle[0])
+        named = " ".join(both_ends(" → ".join(cycle), CYCLE_LENGTH).split())
+        raise first.node.fault(f"dependency cycle {named}. Remove one of these dependencies.") from None
+
+
+def _feedback(root: Node) -> tuple[str, ...]:
+    given = root.get("feedbackCommands")
+    return tuple(dict.fromkeys(_commands(given))) if given else ()
+
+
+def _commands(given: Node) -> list[str]:
+    """From a command, a list of them, or a map of names to either."""
+    is_map = isinstance(given.value, dict) and not given.member("command", "cmd", "run")
+    entries = [entry for _, value in given.members for entry in value.items] if is_map else given.items
+    return [_command(entry) for entry in entries if entry.value]
+
+
+def _command(entry: Node) -> str:
+    command = entry.text if isinstance(entry.value, str) else entry.text_of("command", "cmd", "run")
+    if not command:
+        raise entry.fault('an entry of feedbackCommands has no command. Write it as a text, such as "make test".')
+    return command
+
+
+def _quality(root: Node) -> Quality | None:
+    if (given := root.get("repoQualityClass")) is None:
+        return None
+    classes: tuple[Quality, ...] = get_args(Quality)
+    if quality := next((one for one in classes if one == given.text.lower()), None):
+        return quality
+    raise given.fault(f"repoQualityClass is “{one_line(given.text, 30)}”. Use one of: {', '.join(classes)}.")

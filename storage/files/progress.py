@@ -1,0 +1,85 @@
+"""progress.txt: what each story came to, and what later turns should know."""
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+
+from core.loop.plan import Step
+from core.loop.state import Loop
+from core.text import one_line, printable
+
+PATH = "progress.txt"
+DIGEST_LENGTH, PATTERNS_LENGTH, LEARNING_LENGTH, ENTRY_LINE = 1000, 650, 300, 3000
+
+_REMARKS = {"obsolete": " (no longer needed)", "skipped": " (skipped, not done)"}
+_PATTERNS = re.compile(r"[#*_ \t]*codebase patterns[*_: \t]*$", re.IGNORECASE)
+_LEARNINGS = re.compile(r"[-#*_ \t]*(?:key )?learnings\b[^:]{0,40}(?::[*_ \t]*(.*))?$", re.IGNORECASE)
+_SECTION_END = re.compile(r"#+ |\s*(?:-{3,}|={3,})")
+_BULLET = re.compile(r"^\s*[-*•]\s+")
+
+
+def render(loop: Loop) -> str:
+    """Stories that came finished have no `ended_at`: they belong to an earlier log."""
+    return "\n".join(_entry(step) for step in loop.steps if step.status != "open" and step.ended_at)
+
+
+def _entry(step: Step) -> str:
+    time = f"{datetime.fromtimestamp(step.ended_at, UTC):%Y-%m-%d %H:%M} UTC"
+    lines = [f"## {time} - {step.story}: {step.title}{_REMARKS.get(step.status, '')}", *_bullets([step.summary])]
+    for heading, items in (("Evidence", step.evidence), ("Learnings", step.notes.splitlines())):
+        if bullets := _bullets(items):
+            lines += [f"- {heading}:", *(f"  {bullet}" for bullet in bullets)]
+    return "\n".join([*lines, "---", ""])
+
+
+def _bullets(texts: Iterable[str], limit: int = ENTRY_LINE) -> list[str]:
+    return [f"- {line}" for text in texts if (line := one_line(_BULLET.sub("", text), limit))]
+
+
+def digest(earlier_text: str) -> str:
+    """The "Codebase Patterns" section, then the newest learnings; of a log that marks neither, its last lines."""
+    lines = printable(earlier_text).lstrip("\ufeff").splitlines()
+    patterns, learnings = list(_patterns(lines)), list(_learnings(lines))
+    if not patterns and not learnings:
+        learnings = [line for line in lines if not _SECTION_END.match(line)]
+    first = _fitting(patterns, PATTERNS_LENGTH if learnings else DIGEST_LENGTH)
+    newest = _fitting(reversed(learnings), DIGEST_LENGTH - sum(len(line) + 1 for line in first))
+    return "\n".join(dict.fromkeys([*first, *reversed(newest)]))
+
+
+def _patterns(lines: list[str]) -> Iterator[str]:
+    inside = False
+    for line in lines:
+        if _PATTERNS.match(line):
+            inside = True
+        elif _SECTION_END.match(line):
+            inside = inside and line.startswith("### ")
+        elif inside:
+            yield line
+
+
+def _learnings(lines: list[str]) -> Iterator[str]:
+    """A label that is itself a bullet holds only what is indented under it."""
+    label = ""
+    for line in lines:
+        if found := _LEARNINGS.match(line):
+            label = line
+            yield found[1] or ""
+        elif _SECTION_END.match(line) or (_BULLET.match(label) and line.strip() and _indent(line) <= _indent(label)):
+            label = ""
+        elif label:
+            yield line
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _fitting(texts: Iterable[str], room: int) -> list[str]:
+    kept: list[str] = []
+    for text in dict.fromkeys(texts):
+        for bullet in _bullets([text], LEARNING_LENGTH):
+            if (room := room - len(bullet) - 1) < 0:
+                return kept
+            kept.append(bullet)
+    return kept
