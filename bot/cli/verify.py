@@ -1,0 +1,72 @@
+"""`ralphbot verify`: the gate alone, on a repository's working tree."""
+
+import os
+from pathlib import Path
+
+from bot.app import open_sandbox
+from bot.settings import Settings
+from core.checks.baseline import FILE_NAME, Baseline
+from core.checks.gate import Gate
+from core.engine.site import folder_name
+from core.errors import UserError
+from core.loop.verdict import Check, Ran, Verdict
+from core.text import printable
+from core.workspace.shell import Shell
+
+NOTHING_NEW, NEW_FAILURES, COULD_NOT_JUDGE = 0, 1, 2
+
+
+async def verify(settings: Settings, project: Path, *, write_baseline: bool) -> int:
+    root = _repository_around(project)
+    key = folder_name(str(root))
+    folder = settings.home / "baselines" / key
+    if not write_baseline and not (folder / FILE_NAME).exists():
+        raise UserError(f"{root} has no baseline. Run `ralphbot verify --write-baseline` there first.")
+    shell = await _shell(settings, root, settings.workspace / "scratch" / f"verify-{key}")
+    gate = Gate(shell, folder, timeout=settings.check_timeout, quality="production")
+    if write_baseline:
+        verdict = await gate.take_baseline([])
+    else:
+        checks = [Check(command) for command in Baseline.load(folder).reports]
+        verdict = await gate.judge(checks, goals=False, strict=True, excused=())
+    if not verdict.ran:
+        raise UserError(f"Found no test, lint or build command in {root}. Add one, such as a `test` target for make.")
+    outcomes = {ran.outcome for ran in verdict.ran}
+    code = NEW_FAILURES if "failed" in outcomes else COULD_NOT_JUDGE if "could not judge" in outcomes else NOTHING_NEW
+    success = "Baseline written." if write_baseline else "Nothing new."
+    print(printable("\n".join([*_account(verdict), (success, "New failures.", "Could not judge.")[code]])))
+    return code
+
+
+def _repository_around(path: Path) -> Path:
+    if not (start := Path(os.path.realpath(os.path.expanduser(path)))).is_dir():  # noqa: PTH111 (`~nobody` raises)
+        raise UserError(f"{path} is not a folder. Give --project the path of a git repository.")
+    for folder in (start, *start.parents):
+        if (folder / ".git").exists():
+            return folder
+    raise UserError(f"{start} is not a git repository. Run this inside one, or name one with --project.")
+
+
+async def _shell(settings: Settings, root: Path, scratch: Path) -> Shell:
+    sandbox = await open_sandbox(settings)
+    tools = [str(path) for path in (root / ".venv/bin", root / "node_modules/.bin") if path.is_dir()]
+    path = sandbox.shell(root, scratch).env["PATH"]
+    return sandbox.shell(root, scratch, env={"PATH": os.pathsep.join([*tools, path])})
+
+
+def _account(verdict: Verdict) -> list[str]:
+    lines = [_line(ran) for ran in verdict.ran]
+    lines += [f"Warning: {warning}" for warning in verdict.warnings]
+    lines += [f"Flaky: {name}" for name in verdict.flaky]
+    lines += [f"Edited: {path}" for path in verdict.edited]
+    if verdict.problems:
+        lines += ["", verdict.problems, ""]
+    if verdict.vanished:
+        lines.append("If those tests should go, run `ralphbot verify --write-baseline`.")
+    return lines
+
+
+def _line(ran: Ran) -> str:
+    mark = {"passed": "✓", "failed": "✗", "could not judge": "?"}[ran.outcome]
+    counts = [f"{number:,} {name}" for name, number in vars(ran.tally).items() if number] if ran.tally else []
+    return f"{mark} {ran.check.command}" + (f": {', '.join(counts)}" if counts else "")

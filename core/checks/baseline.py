@@ -1,0 +1,68 @@
+"""What the checks found before any work, kept where the agent cannot write."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from core.checks.report import Report
+from core.errors import UserError
+from core.loop.verdict import Check
+
+VERSION = 1
+FILE_NAME = "baseline.json"
+_KEPT = ("exit_code", "trouble", "tests", "findings", "kind")
+_CURE = "Start the loop again or, for `verify`, run it with --write-baseline."
+
+
+@dataclass(frozen=True)
+class Baseline:
+    reports: Mapping[str, Report]
+    """By command."""
+    detected: bool
+    """Whether the commands were found in the project, rather than given."""
+    files: Mapping[str, str]
+    """The hash of each test file and runner setting."""
+
+    def report_of(self, check: Check) -> Report | None:
+        return self.reports.get(check.replaces) or self.reports.get(check.command)
+
+    def stand_in(self, now: Report) -> Report:
+        """For a command that came later: what the others knew of the tests that it runs."""
+        running = now.tests or {}
+        known = {
+            name: status
+            for report in self.reports.values()
+            for name, status in (report.tests or {}).items()
+            if name in running
+        }
+        return Report(int("failed" in known.values()), tests=known)
+
+    def save(self, folder: Path) -> None:
+        reports = {command: {key: getattr(report, key) for key in _KEPT} for command, report in self.reports.items()}
+        stored = {"version": VERSION, "detected": self.detected, "files": self.files, "reports": reports}
+        folder.mkdir(parents=True, exist_ok=True)
+        with NamedTemporaryFile("w", dir=folder, suffix=".draft", delete=False) as draft:
+            try:
+                draft.write(json.dumps(stored, default=dict))
+                draft.flush()
+                os.fsync(draft.fileno())
+                Path(draft.name).replace(folder / FILE_NAME)
+            finally:
+                Path(draft.name).unlink(missing_ok=True)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Baseline":
+        path = folder / FILE_NAME
+        try:
+            stored = json.loads(path.read_bytes())
+            if stored["version"] > VERSION:
+                raise UserError(f"The baseline {path} was written by a newer ralphbot. Upgrade this one.")
+            reports = {command: Report(**fields) for command, fields in stored["reports"].items()}
+            return cls(reports, stored["detected"], stored["files"])
+        except FileNotFoundError:
+            raise UserError(f"There is no baseline to judge against. {_CURE}") from None
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise UserError(f"The baseline {path} is damaged. {_CURE}") from error

@@ -1,0 +1,143 @@
+"""The gate's rules: what one report means beside its baseline. Each rule is one pass over the results."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, replace
+
+from core.checks.report import Report, Status
+from core.loop.verdict import Quality, Tally
+from core.text import count
+
+# pytest and unittest exit 5 when they find no test.
+_EXITS_OF_AN_EMPTY_SUITE = (0, 5)
+# As in `! pytest` or `pytest --collect-only`: passing tests are not what such a goal asks for.
+_ASKS_SOMETHING_ELSE = re.compile(r"(^|\s)!\s|\$\?|\|\s*grep|\s--(version|help|co|collect-only|no-run|list)(\s|$)")
+
+
+@dataclass(frozen=True)
+class Rules:
+    quality: Quality = "production"
+    strict: bool = True
+    """Whether the tests that the loop added must pass by now."""
+    excused: Set[str] = frozenset()
+    """Tests that the user let go."""
+    flaky: Set[str] = frozenset()
+    """Tests that passed in another run of the same code."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    failures: tuple[str, ...] = ()
+    """The tests and findings that count against the work."""
+    vanished: tuple[str, ...] = ()
+    objection: str = ""
+    """What is wrong with the run as a whole."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        return not (self.failures or self.vanished or self.objection)
+
+
+def compare(before: Report, now: Report, rules: Rules) -> Comparison:
+    """Judges a feedback command."""
+    were, tests = before.tests or {}, now.tests or {}
+    red = [name for name in named(now, "failed") if name not in rules.flaky]
+    broken = [name for name in red if were.get(name) == "passed"]
+    added = [name for name in red if were.get(name, "skipped") == "skipped"]
+    known, findings = before.findings or {}, now.findings or {}
+    found = [finding for finding, times in findings.items() if times > known.get(finding, 0)]
+    lenient = rules.quality == "prototype" and now.kind == "lint"
+    warnings = {
+        "old failure": len(red) - len(broken) - len(added) + len(findings) - len(found),
+        "added failing test": 0 if rules.strict else len(added),
+        "new lint finding": len(found) if lenient else 0,
+    }
+    notes = [count(number, noun) for noun, number in warnings.items() if number]
+    if _found_no_test(now):
+        notes.append("ran no test")
+    elif now.exit_code and not _lists_failures(now):
+        notes.append(f"exits {now.exit_code}, as before")
+    objection = _objection(before, now, rules)
+    return Comparison(
+        failures=(*broken, *(added if rules.strict else ()), *(() if lenient else found)),
+        vanished=tuple(name for name in _vanished(were, tests) if name not in rules.excused),
+        objection=objection,
+        warnings=() if objection else tuple(notes),
+    )
+
+
+def reach(command: str, now: Report, rules: Rules) -> Comparison:
+    """Judges a goal check, for which no failure is old."""
+    red = tuple(name for name in named(now, "failed") if name not in rules.flaky)
+    if now.exit_code:
+        return Comparison((*red, *(now.findings or ())), objection=f"It must exit 0, and exited {now.exit_code}.")
+    if now.kind != "tests" or _ASKS_SOMETHING_ELSE.search(command):
+        return Comparison()
+    if red:
+        return Comparison(red, objection="It exited 0 although tests failed.")
+    return Comparison(objection="" if named(now, "passed") else "It exited 0, but no test ran and passed.")
+
+
+def second_opinion(first: Report, second: Report) -> tuple[Report, frozenset[str]]:
+    """Two runs as one, and the tests that failed in one and passed in the other. Going missing clears no failure."""
+    failed_first, passed_second = named(first, "failed"), set(named(second, "passed"))
+    flaky = passed_second.intersection(failed_first) | set(named(first, "passed")).intersection(named(second, "failed"))
+    uncleared: dict[str, Status] = {name: "failed" for name in failed_first if name not in passed_second}
+    if uncleared:
+        second = replace(
+            second, tests={**(second.tests or {}), **uncleared}, details={**first.details, **second.details}
+        )
+    return second, frozenset(flaky)
+
+
+def tally(report: Report) -> Tally | None:
+    if report.tests is not None:
+        statuses = Counter(report.tests.values())
+        return Tally(statuses["passed"], statuses["failed"], statuses["skipped"])
+    if report.kind == "lint" and report.findings is not None:
+        return Tally(failed=sum(report.findings.values()))
+    return None
+
+
+def named(report: Report, status: Status) -> list[str]:
+    return [name for name, its in (report.tests or {}).items() if its == status]
+
+
+def _vanished(were: Mapping[str, Status], tests: Mapping[str, Status]) -> list[str]:
+    return [name for name, status in were.items() if status != "skipped" and tests.get(name, "skipped") == "skipped"]
+
+
+def _objection(before: Report, now: Report, rules: Rules) -> str:
+    if before.trouble and now.kind == "tests" and not (named(now, "passed") or _lists_failures(now)):
+        return "It could not be judged at the baseline, and now it runs no test."
+    if now.exit_code and not _exit_is_explained(before, now):
+        return f"It exited {now.exit_code} and names no new failure; at the baseline it exited {before.exit_code}."
+    if rules.quality == "library" and rules.strict:
+        were = before.tests or {}
+        if unproven := [name for name in named(now, "skipped") if name not in were]:
+            return f"In a library, an added test may not be skipped: {', '.join(unproven[:5])}"
+    return ""
+
+
+def _exit_is_explained(before: Report, now: Report) -> bool:
+    if _found_no_test(now):
+        return True
+    if not _lists_failures(now):
+        return now.exit_code == before.exit_code and not _lists_failures(before)
+    # A command that exited 0 in spite of its old failures has another reason to fail now.
+    were, known = before.tests or {}, before.findings or {}
+    return (
+        bool(before.exit_code)
+        or any(were.get(name) != "failed" for name in named(now, "failed"))
+        or any(times > known.get(finding, 0) for finding, times in (now.findings or {}).items())
+    )
+
+
+def _lists_failures(report: Report) -> bool:
+    return bool(report.findings) or "failed" in (report.tests or {}).values()
+
+
+def _found_no_test(report: Report) -> bool:
+    return report.tests is not None and not report.tests and report.exit_code in _EXITS_OF_AN_EMPTY_SUITE

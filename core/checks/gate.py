@@ -1,0 +1,133 @@
+"""Runs a loop's checks in the sandbox, and says whether the work made anything worse."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from core.checks.baseline import Baseline
+from core.checks.compare import Comparison, Rules, compare, reach, second_opinion, tally
+from core.checks.detect import detect
+from core.checks.judged_files import judged_files
+from core.checks.problems import Refusal, describe
+from core.checks.report import Report
+from core.checks.run import run_check
+from core.loop.verdict import Check, Quality, Ran, Verdict
+from core.text import one_line
+from core.workspace.shell import Shell
+
+MOST_WARNINGS = 10
+
+
+@dataclass(frozen=True)
+class _Judged:
+    check: Check
+    report: Report
+    before: Report | None
+    comparison: Comparison
+    flaky: tuple[str, ...] = ()
+
+    @property
+    def ran(self) -> Ran:
+        if self.report.trouble:
+            return Ran(self.check, "could not judge")
+        before = tally(self.before) if self.before else None
+        return Ran(self.check, "passed" if self.comparison.passed else "failed", tally(self.report), before)
+
+
+class Gate:
+    def __init__(self, shell: Shell, folder: Path, *, timeout: float, quality: Quality) -> None:
+        """`folder` holds the baseline, and must be out of the agent's reach."""
+        self._shell, self._folder, self._timeout, self._quality = shell, folder, timeout, quality
+
+    async def take_baseline(self, commands: Sequence[str]) -> Verdict:
+        """Records how the given commands, else the project's own, fare today. It refuses nothing."""
+        files = await asyncio.to_thread(judged_files, self._shell.directory)
+        runs = _Runs(self._shell, self._timeout)
+        reports = {command: await runs.report(command, 1) for command in commands or await detect(self._shell)}
+        await asyncio.to_thread(Baseline(reports, not commands, files).save, self._folder)
+        rules = Rules(self._quality)
+        judged = [
+            _Judged(Check(command), report, report, _with_itself(report, rules)) for command, report in reports.items()
+        ]
+        return Verdict(tuple(each.ran for each in judged), warnings=_warnings(judged))
+
+    async def judge(
+        self, checks: Sequence[Check], *, goals: bool, strict: bool, excused: Sequence[str], dropped: Sequence[str] = ()
+    ) -> Verdict:
+        """Runs the feedback checks, those that have newly appeared and were not `dropped`, and the goals if asked."""
+        baseline = await asyncio.to_thread(Baseline.load, self._folder)
+        files = await asyncio.to_thread(judged_files, self._shell.directory)
+        due = [check for check in checks if not check.goal]
+        if baseline.detected:
+            known = {*dropped, *(check.command for check in due), *(check.replaces for check in due)}
+            due += [Check(command) for command in await detect(self._shell) if command not in known]
+        due += [check for check in checks if check.goal and goals]
+        rules, runs = Rules(self._quality, strict, frozenset(excused)), _Runs(self._shell, self._timeout)
+        judged = [await _judge(check, baseline, rules, runs) for check in due]
+        refused = [each for each in judged if not each.comparison.passed]
+        return Verdict(
+            ran=tuple(each.ran for each in judged),
+            problems=describe([Refusal(each.check.command, each.report, each.comparison) for each in refused]),
+            vanished=tuple(dict.fromkeys(name for each in judged for name in each.comparison.vanished)),
+            flaky=tuple(dict.fromkeys(name for each in judged for name in each.flaky)),
+            warnings=_warnings(judged),
+            edited=tuple(sorted(path for path, digest in baseline.files.items() if files.get(path) != digest)),
+        )
+
+
+class _Runs:
+    """A command that is both feedback and a goal is run for the two together."""
+
+    def __init__(self, shell: Shell, timeout: float) -> None:
+        self._shell, self._timeout = shell, timeout
+        self._reports: dict[tuple[str, int], Report] = {}
+
+    async def report(self, command: str, attempt: int) -> Report:
+        if (command, attempt) not in self._reports:
+            self._reports[command, attempt] = await run_check(self._shell, command, timeout=self._timeout)
+        return self._reports[command, attempt]
+
+
+async def _judge(check: Check, baseline: Baseline, rules: Rules, runs: _Runs) -> _Judged:
+    before = None if check.goal else baseline.report_of(check)
+
+    def weigh(report: Report, rules: Rules) -> Comparison:
+        if report.trouble:
+            again = " It was so before any work, too." if before and before.trouble else ""
+            return Comparison(objection=f"{report.trouble.rstrip('.')}.{again}")
+        if check.goal:
+            return reach(check.command, report, rules)
+        return compare(before or baseline.stand_in(report), report, rules)
+
+    first = await runs.report(check.command, 1)
+    judged = _Judged(check, first, before, weigh(first, rules))
+    if not _gets_a_second_run(judged, rules) or (second := await runs.report(check.command, 2)).trouble:
+        return judged
+    report, flaky = second_opinion(first, second)
+    comparison = weigh(report, replace(rules, flaky=flaky))
+    names = sorted(flaky) or ([one_line(check.command, 200)] if comparison.passed else [])
+    return _Judged(check, report, before, comparison, tuple(names))
+
+
+def _gets_a_second_run(judged: _Judged, rules: Rules) -> bool:
+    if judged.report.trouble or rules.quality == "library":
+        return False
+    if judged.check.goal:
+        return bool(judged.comparison.failures and judged.report.tests)
+    return bool(judged.comparison.failures or judged.comparison.objection)
+
+
+def _with_itself(report: Report, rules: Rules) -> Comparison:
+    if report.trouble:
+        return Comparison(warnings=(f"could not be judged: {report.trouble}",))
+    return compare(report, report, rules)
+
+
+def _warnings(judged: Sequence[_Judged]) -> tuple[str, ...]:
+    lines = [
+        f"{one_line(each.check.command, 80)}: {one_line(', '.join(each.comparison.warnings), 300)}"
+        for each in judged
+        if each.comparison.warnings
+    ]
+    return tuple(lines[:MOST_WARNINGS])
