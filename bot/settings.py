@@ -28,8 +28,14 @@ from pydantic import (
 from bot.durations import parse_duration
 from core.agents.builtin.config import VARIABLES, BuiltinConfig, ToolCalls
 from core.errors import UserError
+from core.projects.github import API_URL, GitHub
 
 _FOLDERS = ("RALPH_HOME", "RALPH_WORKSPACE")
+PROJECT_NAME = "up to 60 letters, digits, dots and dashes, other than add and none"
+
+
+def is_project_name(name: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w.-]{0,59}", name)) and name.lower() not in ("add", "none")
 
 
 def _folder(path: Path) -> Path:
@@ -59,6 +65,18 @@ def _seconds(value: object) -> object:
 
 def _listed(value: object) -> object:
     return tuple(dict.fromkeys(value.replace(",", " ").split())) if isinstance(value, str) else value
+
+
+def _named_paths(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    entries = [entry.partition("=") for entry in value.split(",") if entry.strip()]
+    paths = {name.strip(): path.strip() for name, _, path in entries}
+    if len({name.lower() for name in paths}) < len(entries) or not all(map(is_project_name, paths)):
+        raise ValueError("a name is unfit or repeated")
+    if not all(paths.values()):
+        raise ValueError("a path is missing")
+    return {name: Path(os.path.expanduser(path)).absolute() for name, path in paths.items()}  # noqa: PTH111
 
 
 Folder = Annotated[Path, AfterValidator(_folder)]
@@ -110,10 +128,31 @@ class Settings(BaseModel):
     turn_timeout: Seconds = Field(
         default=1800.0, alias="RALPH_TURN_TIMEOUT", description="a duration above zero, such as 90s, 30m or 1h30m"
     )
+    check_timeout: Seconds = Field(
+        default=900.0, alias="RALPH_CHECK_TIMEOUT", description="a duration above zero, such as 90s, 15m or 1h"
+    )
+    projects: Annotated[Mapping[str, Path], BeforeValidator(_named_paths)] = Field(
+        default_factory=dict,
+        alias="RALPH_PROJECTS",
+        description="name=path pairs with commas, each with its own one-word name, such as shop=~/shop,blog=/srv/blog",
+    )
+    project_users: UserIds = Field(
+        default=(), alias="RALPH_PROJECT_USERS", description="numeric Telegram user ids with commas, such as 1234,5678"
+    )
+    github_token: SecretStr | None = Field(default=None, alias="GITHUB_TOKEN")
+    github_api_url: Address = Field(
+        default=API_URL, alias="GITHUB_API_URL", description="an address such as https://git.example.com/api/v3"
+    )
 
     env_file: Path | None = None
     variables: Mapping[str, str] = Field(default_factory=dict, repr=False)
     """The environment merged with the files. The providers' keys are looked up here."""
+
+    def setup_of(self, project: str) -> str:
+        return self.variables.get("RALPH_SETUP_" + re.sub(r"\W", "_", project).upper(), "")
+
+    def github(self) -> GitHub:
+        return GitHub(self.github_api_url, self.github_token.get_secret_value() if self.github_token else None)
 
     def builtin(self) -> BuiltinConfig:
         """Unchecked, since only a loop that uses the built-in agent needs it to be whole."""
@@ -168,6 +207,9 @@ def _variables_in(path: Path) -> dict[str, str]:
         # Relative to the file, so that every command finds the same database wherever it is run.
         if name in variables and not variables[name].startswith("~"):
             variables[name] = str(path.parent / variables[name])
+    if "RALPH_PROJECTS" in variables:
+        relative = re.compile(r"(?:^|,)[^,=]*=\s*(?=[^/~,\s])")
+        variables["RALPH_PROJECTS"] = relative.sub(lambda name: f"{name[0]}{path.parent}/", variables["RALPH_PROJECTS"])
     return variables
 
 

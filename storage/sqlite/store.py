@@ -9,6 +9,7 @@ from storage.sqlite.database import Database
 from storage.sqlite.inbox import Inbox
 from storage.sqlite.loops import Loops
 from storage.sqlite.outbox import Outbox
+from storage.sqlite.projects import Projects
 
 FILE_NAME = "ralph.db"
 
@@ -20,6 +21,7 @@ class Store:
         self.chats = Chats(database)
         self.inbox = Inbox(database)
         self.outbox = Outbox(database)
+        self.projects = Projects(database)
 
     @classmethod
     @asynccontextmanager

@@ -1,0 +1,135 @@
+"""Cloning, fetching and pushing. Git runs outside the sandbox with the user's own set-up, and never prompts."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from core.errors import UserError
+from core.loop.task import Project
+from core.projects.github import HOST
+from core.text import printable, tail
+from core.workspace.files import remove_tree
+from core.workspace.process import Keeper, capture, spawn
+
+PATIENCE_SECONDS = 300
+_MOST_OUTPUT = 10_000_000
+_ADDRESS = re.compile(r"(https?|ssh|git)://(\w[\w.-]*@)?[\w\[][^/@]*/.+|file:///.+|/.+|\w[\w.-]*@\w[\w.-]*:[^-:].*")
+_WEB_LOGIN, _PASSWORD = re.compile(r"(https?://|git://)\S*@", re.I), re.compile(r"(ssh://[^:/@\s]*):\S*@", re.I)
+_HELPER = """!f() { printf 'username=x-access-token\\npassword=%s\\n' "$RALPH_GIT_TOKEN"; }; f"""
+_NAMING_A_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_NAMESPACE")
+_UNATTENDED = {
+    "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "GCM_INTERACTIVE": "never",
+    "LC_ALL": "C",
+}
+
+
+@dataclass(frozen=True)
+class Login:
+    """Git offers the token only when `host` asks for one, so no redirect can carry it elsewhere."""
+
+    token: str | None = field(default=None, repr=False)
+    host: str = HOST
+
+
+def without_login(text: str) -> str:
+    return _PASSWORD.sub(r"\1@", _WEB_LOGIN.sub(r"\1", text))
+
+
+def address(typed: str) -> str:
+    """As it may be kept, shown and given to git: with no password, and nothing that git would run."""
+    url = without_login(f"https://{typed}" if re.match(r"[\w-]+(\.[\w-]+)+/", typed) else typed)
+    url = (re.sub(r"[?#].*", "", url) if "://" in url else url).rstrip("/")
+    if not _ADDRESS.fullmatch(url) or printable(url) != url:
+        raise UserError("That is not a repository's address. Give one such as https://github.com/you/shop.")
+    return url
+
+
+async def clone(project: Project, login: Login) -> None:
+    path, failure = Path(project.path), f"Could not clone {project.url}"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    arguments = ["clone", "--quiet", "--bare", "--no-local", "--origin=origin", "--", project.url, project.path]
+    try:
+        await _git(path.parent, arguments, failure, login)
+        await _default_branch(project, failure, login)
+    except BaseException:
+        remove_tree(path)
+        raise
+
+
+async def refresh(project: Project, token: str | None, host: str = HOST) -> None:
+    """Makes a clone's HEAD the remote's default branch as it is now. A user's own repository is left alone."""
+    if not project.url:
+        return
+    login, failure = Login(token, host), f"Could not fetch {project.url}"
+    if not Path(project.path).exists():
+        return await clone(project, login)
+    branch = await _default_branch(project, failure, login)
+    force = "" if branch.startswith("ralph/") else "+"
+    fetch = ["fetch", "--quiet", "--no-tags", "--no-prune", "origin", f"{force}refs/heads/{branch}:refs/heads/{branch}"]
+    for arguments in (fetch, ["symbolic-ref", "HEAD", f"refs/heads/{branch}"]):
+        try:
+            await _git(project.path, arguments, failure, login)
+        except UserError as error:
+            # Another loop on this project is doing the same.
+            if "lock" not in str(error):
+                raise
+            await _git(project.path, arguments, failure, login)
+
+
+async def origin(project: Project) -> str:
+    failure = f"{project.name} has nowhere to push to"
+    if "origin" not in (await _git(project.path, ["remote"], failure)).split():
+        raise UserError(f"{failure}: give it a remote with `git remote add origin URL`.")
+    return without_login(await _git(project.path, ["remote", "get-url", "--push", "origin"], failure))
+
+
+async def push(project: Project, branch: str, base: str, login: Login) -> None:
+    """Only that branch, and only onto the loop's own earlier push: a prd.json may name any branch, `main` too."""
+    ref, failure = f"refs/heads/{branch}", f"Could not push {branch}"
+    there = await _git(project.path, ["ls-remote", "origin", ref], failure, login)
+    own = (await _git(project.path, ["rev-list", f"{base}..{ref}", "--"], failure)).split()
+    if any(name == ref and commit not in own for commit, name in map(str.split, there.splitlines())):
+        raise UserError(
+            f"Nothing was pushed: origin's {branch} holds commits that are not this loop's. "
+            "Merge them by hand, or use /continue for a new branch."
+        )
+    only_this = ["--no-verify", "--no-follow-tags", "--recurse-submodules=no", "origin", f"{ref}:{ref}"]
+    await _git(project.path, ["-c", "remote.origin.mirror=false", "push", "--quiet", *only_this], failure, login)
+
+
+async def _default_branch(project: Project, failure: str, login: Login) -> str:
+    heads = await _git(project.path, ["ls-remote", "--symref", "origin", "HEAD"], failure, login)
+    if not (named := re.match(r"ref: refs/heads/(\S+)\tHEAD\n\w+\tHEAD", heads)):
+        raise UserError(f"{project.url} has no commit on a default branch. Push one there first.")
+    return named[1]
+
+
+async def _git(directory: Path | str, arguments: Sequence[str], failure: str, login: Login | None = None) -> str:
+    env = {name: value for name, value in os.environ.items() if name not in _NAMING_A_REPOSITORY} | _UNATTENDED
+    settings = [f"core.hooksPath={os.devnull}", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false"]
+    if login and login.token:
+        env["RALPH_GIT_TOKEN"] = login.token
+        # The empty helper puts the user's own aside, so that none of them saves the token.
+        settings += [f"credential.{login.host}.helper=", f"credential.{login.host}.helper={_HELPER}"]
+    argv = ["git", "-C", str(directory), *(word for setting in settings for word in ("-c", setting)), *arguments]
+    async with spawn(Keeper(Path("/")), argv, env) as process:
+        ran = await capture(process, b"", _MOST_OUTPUT, PATIENCE_SECONDS)
+    if ran.timed_out:
+        raise UserError(f"{failure}: it took too long. Check the connection and try again.")
+    if ran.exit_code:
+        raise UserError(f"{failure}: {_cause(ran.stderr.decode(errors='replace'), login)}")
+    return ran.stdout.decode(errors="replace").strip()
+
+
+def _cause(stderr: str, login: Login | None) -> str:
+    said = without_login(stderr.replace(login.token, "[hidden]") if login and login.token else stderr)
+    said = tail(" ".join(printable(re.sub(r"(?m)^(hint:.*|fatal:|error:)", "", said)).split()), 400).rstrip(".")
+    if re.search(r"(?i)could not read (username|password)|authentication failed|permission.*denied|: 403", said):
+        return f"{said}. Check the address, and that GITHUB_TOKEN or this machine's git login may use it."
+    return f"{said}."
