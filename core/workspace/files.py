@@ -39,6 +39,13 @@ def make_inside(root: Path, relative: str) -> None:
         pass
 
 
+def move_inside(root: Path, relative: str, source: Path) -> None:
+    """Renames a file or folder of the engine's to a free name in a folder that exists."""
+    *folders, name = _names(root, relative)
+    with _folder(root, folders, _unlock_open, unlock=True) as parent:
+        os.rename(source, name, dst_dir_fd=parent)
+
+
 def read_inside(root: Path, relative: str, limit: int) -> bytes | None:
     """The first `limit` bytes of a regular file, or None if there is none."""
     if (file := _regular_file(root, relative)) is None:

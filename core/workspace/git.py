@@ -2,46 +2,49 @@
 
 import asyncio
 import os
-import shutil
 import stat
+import sys
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from core.errors import UserError
-from core.text import head, one_line, printable
+from core.text import head, printable
 from core.workspace.files import read_inside, write_inside
-from core.workspace.git_process import file_mode, run_git
+from core.workspace.git_process import GitError, complaint, file_mode, run_git
 
-# These outrank the agent's .gitattributes: files are stored byte for byte.
-_ATTRIBUTES = b"* -text -filter -ident -working-tree-encoding\n"
+__all__ = ["GitError", "Repository"]
+
+# These outrank the agent's .gitattributes: files are stored byte for byte, and no text is kept out of a diff.
+_ATTRIBUTES = b"* -text -filter -ident -working-tree-encoding !diff\n"
 _PLACEHOLDER = ".ralphbot-placeholder"
 _STORABLE = (stat.S_IFREG, stat.S_IFLNK)
-
-
-class GitError(UserError):
-    pass
+_SHA256_LENGTH = 64
+_MOST_SWEEPS = 5
+_CUT = "\n[… the rest of the diff is left out]"
 
 
 class Repository:
     def __init__(self, directory: Path, git_dir: Path) -> None:
         self.directory, self.git_dir = directory.absolute(), git_dir.absolute()
-        self._program = shutil.which("git")
         self._lock = asyncio.Lock()
         self._index_is_committed = False
 
-    async def open(self, exclude: Sequence[str] = ()) -> str:
-        """Makes what is missing and returns HEAD. `exclude` holds gitignore patterns that no checkpoint takes in."""
+    async def open(self, exclude: Sequence[str] = (), *, start: str = "") -> str:
+        """Makes what is missing and returns HEAD. A new history begins at the borrowed commit `start`, or empty.
+
+        `exclude` holds gitignore patterns that no checkpoint takes in.
+        """
         async with self._lock:
             for folder in (self.directory, self.git_dir):
                 folder.mkdir(parents=True, exist_ok=True)
             self._clear_locks()
             if not all((self.git_dir / name).exists() for name in ("HEAD", "config", "objects", "refs")):
-                await self._run("init", "--quiet", "--template=", "--initial-branch=main")
+                hashes = "sha256" if len(start) == _SHA256_LENGTH else "sha1"
+                await self._run("init", "--quiet", "--template=", "--initial-branch=main", f"--object-format={hashes}")
             _put(self.git_dir, "info/exclude", os.fsencode("".join(f"{pattern}\n" for pattern in exclude)))
             _put(self.git_dir, "info/attributes", _ATTRIBUTES)
             if not await self._head():
-                await self._commit("Start")
+                await (self._run("update-ref", "HEAD", start) if start else self._commit("Start"))
             return await self._head()
 
     async def checkpoint(self, message: str) -> str:
@@ -53,6 +56,28 @@ class Repository:
                 await self._commit(message)
             self._index_is_committed = True
             return await self._head()
+
+    async def restore(self, commit: str) -> None:
+        """The files and the index become that commit's. HEAD and ignored files stay."""
+        async with self._lock:
+            self._index_is_committed = False
+            # Once staged, stray files go with the rest. A .gitignore that goes may uncover more of them.
+            await self._stage()
+            for _ in range(_MOST_SWEEPS):
+                await self._run("read-tree", "--reset", "-u", "--end-of-options", commit)
+                if not await self._stage():
+                    break
+
+    async def diff(self, since: str, until: str = "HEAD", *, exclude: Sequence[str] = (), limit: int) -> str:
+        """A summary and the patch, in `limit` characters at most. It neither needs nor disturbs the working files."""
+        options = ("-r", "--patch", "--stat=120", "--find-renames", "--end-of-options")
+        paths = [f":(top,literal,exclude){path}" for path in exclude]
+        arguments = ["diff-tree", *options, since, until or "HEAD", "--", *paths]
+        ran = await run_git(self.git_dir, self.git_dir, arguments, b"", 4 * (limit + 1))
+        if ran.exit_code:
+            raise GitError(f"The changes cannot be read from {self.git_dir}: {complaint(ran)}")
+        text = ran.stdout.decode(errors="replace")
+        return text if len(text) <= limit else (text[: max(limit - len(_CUT), 0)] + _CUT)[:limit]
 
     async def changed_files(self, since: str) -> list[str]:
         """The files that were added or changed between that commit and HEAD, and are still there."""
@@ -132,18 +157,15 @@ class Repository:
         return (await self._run("rev-list", "--max-count=1", "--ignore-missing", "HEAD", "--")).decode().strip()
 
     async def _run(self, *args: str, stdin: bytes = b"") -> bytes:
-        if not self._program:
-            raise GitError("git is not installed, and checkpoints need it. Install git.")
         self.directory.mkdir(parents=True, exist_ok=True)
         _put(self.directory, ".git", os.fsencode(f"gitdir: {self.git_dir}\n"))
         try:
-            ran = await run_git(self._program, self.directory, self.git_dir, args, stdin)
+            ran = await run_git(self.directory, self.git_dir, args, stdin, sys.maxsize)
         except asyncio.CancelledError:
             self._clear_locks()
             raise
         if ran.exit_code:
-            said = one_line(printable((ran.stderr or ran.stdout).decode(errors="replace")), 400)
-            raise GitError(f"git {args[0]} failed in {self.directory}: {said or f'exit code {ran.exit_code}'}")
+            raise GitError(f"git {args[0]} failed in {self.directory}: {complaint(ran)}")
         return ran.stdout
 
     def _clear_locks(self) -> None:

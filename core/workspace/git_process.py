@@ -6,12 +6,14 @@ import shutil
 import signal
 import stat
 import subprocess
-import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from core.errors import UserError
+from core.text import one_line, printable
 from core.workspace.process import Captured, Keeper, Launch, Launcher, capture, spawn
 
 _SETTINGS = {
@@ -26,25 +28,45 @@ _SETTINGS = {
     "user.email": "ralphbot@localhost",
 }
 _PATIENCE_SECONDS = 0.5
+_ROOM_FOR_ERRORS = 10_000
 
 
-async def run_git(program: str, directory: Path, git_dir: Path, arguments: Sequence[str], stdin: bytes) -> Captured:
+class GitError(UserError):
+    pass
+
+
+async def run_git(directory: Path, git_dir: Path, arguments: Sequence[str], stdin: bytes, limit: int) -> Captured:
     """Without HOME or the system's files, git reads no settings but these and the git directory's."""
     env = {
-        "PATH": os.environ.get("PATH", os.defpath),
         "GIT_DIR": str(git_dir),
         "GIT_WORK_TREE": str(directory),
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_ATTR_NOSYSTEM": "1",
-        "GIT_TERMINAL_PROMPT": "0",
     }
+    watch = asyncio.create_task(_release_from_fifos(directory))
+    try:
+        return await run_without_hooks(directory, arguments, env, stdin, limit)
+    finally:
+        watch.cancel()
+
+
+async def run_without_hooks(
+    directory: Path, arguments: Sequence[str], env: Mapping[str, str], stdin: bytes, limit: int
+) -> Captured:
+    """Only the first `limit` bytes of the output are kept."""
+    if not (program := shutil.which("git")):
+        raise GitError("git is not installed, and checkpoints need it. Install git.")
+    env = {"PATH": os.environ.get("PATH", os.defpath), "GIT_TERMINAL_PROMPT": "0", **env}
     settings = [word for name, value in _SETTINGS.items() for word in ("-c", f"{name}={value}")]
     async with spawn(_launcher(), [program, "-C", str(directory), *settings, *arguments], env) as process:
-        watch = asyncio.create_task(_release_from_fifos(directory))
-        try:
-            return await capture(process, stdin, sys.maxsize)
-        finally:
-            watch.cancel()
+        # A capture keeps both ends of what is too long.
+        ran = await capture(process, stdin, 2 * limit + _ROOM_FOR_ERRORS)
+    return replace(ran, stdout=ran.stdout[:limit])
+
+
+def complaint(ran: Captured) -> str:
+    said = one_line(printable((ran.stderr or ran.stdout).decode(errors="replace")), 400)
+    return said or f"exit code {ran.exit_code}"
 
 
 class _Setpriv:

@@ -72,6 +72,7 @@ class Sandbox:
         *,
         writable: bool = True,
         readable: Sequence[Path] = (),
+        hidden: Sequence[Path] = (),
         env: Mapping[str, str] = {},
         network: bool = True,
     ) -> Shell:
@@ -81,7 +82,8 @@ class Sandbox:
             folder.mkdir(parents=True, exist_ok=True)
         # What lies in these two is readable anyway, and may be a link of the agent's.
         outside = [path for path in readable if not {directory, scratch} & {path, *path.absolute().parents}]
-        policy = Policy(self._view.including(outside), directory, scratch, writable, network and self._network)
+        view = replace(self._view, hidden=self._view.hidden | _real(hidden))
+        policy = Policy(view.including(outside), directory, scratch, writable, network and self._network)
         variables = {**self._variables, **environment.private(scratch), "PWD": str(directory), **env}
         return Shell(directory, scratch, writable, self._backend.launcher(policy), variables)
 

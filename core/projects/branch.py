@@ -1,0 +1,108 @@
+"""A loop's branch in its project.
+
+`refs/ralphbot/<loop>/<branch>` moves in one transaction with the branch. It says whose the branch is and where the
+loop left it, and it keeps `git gc` from the commits that the loop's history borrows.
+"""
+
+import itertools
+import os
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from core.projects.source import Source
+from core.text import printable
+from core.workspace.git import GitError
+
+_FORBIDDEN = re.compile(r"[\s~^:?*\[\\]+|\.{2,}|@\{|\.(?=lock\.*(?:/|$))")
+_NAMESPACE = re.compile(r"^refs/(?:heads|tags|remotes/[^/]+)/")
+_LONGEST_BYTES = 200
+_ATTEMPTS = 20
+
+
+@dataclass(frozen=True)
+class Claim:
+    name: str
+    commit: str
+
+
+class Branch:
+    def __init__(self, source: Source, owner: str) -> None:
+        self._source, self._claims = source, f"refs/ralphbot/{owner}/"
+
+    async def claim(self) -> Claim | None:
+        listed = await self._source.git("for-each-ref", "--count=1", "--format=%(refname) %(objectname)", self._claims)
+        return Claim(*listed.removeprefix(self._claims).split(" ")) if listed else None
+
+    async def reserve(self, wanted: str, commit: str, *, instead_of: Claim | None = None) -> Claim:
+        """Makes a branch at that commit, under the first free name."""
+        release = [f"delete {self._claims}{instead_of.name}"] if instead_of else []
+        lost: list[str] = []
+        while True:
+            name = _free_name(_valid_name(wanted), [*await self._names(), *lost])
+            try:
+                await self._change(*release, f"create refs/heads/{name} {commit}", self._claiming(name, commit))
+            except GitError:
+                lost.append(name)
+                if len(lost) == _ATTEMPTS:
+                    raise
+            else:
+                return Claim(name, commit)
+
+    async def advance(self, claim: Claim, commit: str) -> Claim:
+        """A branch that the user has moved or is working on is theirs from then on."""
+        ref = f"refs/heads/{claim.name}"
+        tip = await self._source.commit(ref)
+        if tip and commit == claim.commit:
+            return claim
+        if tip in ("", claim.commit) and claim.name not in await self._checked_out():
+            move = f"update {ref} {commit} {tip}" if tip else f"create {ref} {commit}"
+            with suppress(GitError):
+                await self._change(move, self._claiming(claim.name, commit))
+                return Claim(claim.name, commit)
+        return await self.reserve(claim.name, commit, instead_of=claim)
+
+    def _claiming(self, name: str, commit: str) -> str:
+        return f"update {self._claims}{name} {commit}"
+
+    async def _change(self, *commands: str) -> None:
+        # Only this loop writes its claims, so a lock on one is what a killed git left.
+        for lock in (await self._source.git_dir() / self._claims).rglob("*.lock"):
+            lock.unlink(missing_ok=True)
+        await self._source.git("update-ref", "-m", "ralphbot", "--stdin", stdin="\n".join([*commands, ""]))
+
+    async def _names(self) -> list[str]:
+        """Also those of remote branches, which a push would meet, and of tags."""
+        refs = await self._source.git("for-each-ref", "--format=%(refname)", "refs/heads", "refs/tags", "refs/remotes")
+        return ["HEAD", "@", *(_NAMESPACE.sub("", ref) for ref in refs.split()), *await self._checked_out()]
+
+    async def _checked_out(self) -> list[str]:
+        """In any worktree, also in the middle of a rebase."""
+        text = await self._source.git("worktree", "list", "--porcelain")
+        git_dir = await self._source.git_dir()
+        for note in (*git_dir.glob("rebase-*/head-name"), *git_dir.glob("worktrees/*/rebase-*/head-name")):
+            with suppress(OSError):
+                text += f"\nbranch {os.fsdecode(note.read_bytes())}"
+        return re.findall(r"^branch refs/heads/(.+)$", text, re.MULTILINE)
+
+
+def _valid_name(wanted: str) -> str:
+    short = printable(wanted).removeprefix("refs/heads/").encode()[:_LONGEST_BYTES].decode(errors="ignore")
+    parts = (part.strip(".-") for part in _FORBIDDEN.sub("-", short).split("/"))
+    return "/".join(part.replace(".lock", "-lock") for part in parts if part) or "ralph/loop"
+
+
+def _free_name(name: str, names: Collection[str]) -> str:
+    """Git keeps branches as files, so `a` and `a/b` cannot both exist, and on some systems nor can `a` and `A`."""
+    taken = {other.casefold() for other in names}
+    if taken & _folders(name.casefold()):
+        name = name.replace("/", "-")
+    taken = taken.union(*map(_folders, taken))
+    candidates = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+    return next(candidate for candidate in candidates if candidate.casefold() not in taken)
+
+
+def _folders(name: str) -> set[str]:
+    return set(map(str, PurePosixPath(name).parents))

@@ -1,0 +1,117 @@
+"""Makes a project's tests runnable in a loop's checkout: with what the user has installed, or by a set-up command."""
+
+import asyncio
+import os
+import threading
+from functools import cached_property
+from pathlib import Path
+
+from core.errors import UserError
+from core.loop.task import Project
+from core.projects.installed import Installed
+from core.text import printable, tail
+from core.workspace.files import move_inside, read_inside, remove_tree, write_inside
+from core.workspace.shell import Shell
+from core.workspace.toolchains import Toolchains
+
+SETUP_MINUTES = 30
+_VENVS = (".venv", "venv")
+_LITTER = (
+    *("__pycache__/", "*.egg-info/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".tox/", ".coverage"),
+    *(".venv", "/venv", "node_modules", "/target/"),
+    # Deeper down, `target` may as well be a folder of source.
+    *(f"**/target/{name}" for name in ("debug/", "release/", "tmp/", "CACHEDIR.TAG", ".rustc_info.json")),
+)
+_SET_UP = "set-up"
+# The thread of a cancelled job runs on.
+_BUILDING = threading.Lock()
+
+
+class Dependencies:
+    """For a checkout that is open."""
+
+    def __init__(self, project: Project, directory: Path, scratch: Path) -> None:
+        self._project, self._directory, self._scratch = project, directory.absolute(), scratch
+
+    @cached_property
+    def exclude(self) -> list[str]:
+        return [*_LITTER, *(f"/{found.relative}/" for found in self._installed if found.relative.name == "venv")]
+
+    @cached_property
+    def readable(self) -> list[Path]:
+        """The user's virtual environments, and the Pythons that they were made from."""
+        venvs = [found.original for found in self._installed if found.is_venv]
+        toolchains = Toolchains({"PATH": os.pathsep.join(str(venv / "bin") for venv in venvs)}, [Path.home().resolve()])
+        return [*venvs, *sorted(path for path in toolchains.readable if os.access(path, os.F_OK))]
+
+    @cached_property
+    def env(self) -> dict[str, str]:
+        borrowed = [found.target for found in self._installed if str(found.relative) in _VENVS][:1]
+        if not (venvs := [self._directory / name for name in _VENVS] if self._project.setup else borrowed):
+            return {}
+        path = os.pathsep.join([*(str(venv / "bin") for venv in venvs), os.environ.get("PATH", os.defpath)])
+        # uv sees only the top layer, and would install everything again.
+        return {"PATH": path, "VIRTUAL_ENV": str(venvs[0])} | ({"UV_NO_SYNC": "1"} if borrowed else {})
+
+    async def provide(self, shell: Shell) -> None:
+        """Does only what has not been done."""
+        if self._project.setup:
+            await self._set_up(shell)
+        for found in self._installed:
+            if _is_missing(found):
+                await asyncio.to_thread(_bring, found)
+
+    @cached_property
+    def _installed(self) -> list[Installed]:
+        if self._project.setup or self._project.url:
+            return []
+        project, found = Path(self._project.path), []
+        for folder, names, _ in os.walk(project):
+            here = Path(folder).relative_to(project)
+            wanted = [name for name in sorted(names) if _holds_packages(Path(folder, name))]
+            found += [Installed(project, self._directory, here / name) for name in wanted]
+            names[:] = [name for name in names if name not in wanted and _is_folder(self._directory / here / name)]
+        return found
+
+    async def _set_up(self, shell: Shell) -> None:
+        command = self._project.setup
+        record = os.fsencode(command)
+        if read_inside(self._scratch, _SET_UP, len(record) + 1) == record:
+            return
+        ran = await shell.run(command, timeout=SETUP_MINUTES * 60)
+        if ran.exit_code or ran.timed_out:
+            how = f"took over {SETUP_MINUTES} minutes" if ran.timed_out else f"failed with exit code {ran.exit_code}"
+            output = "\n".join(tail(printable(text).strip(), 1000) for text in (ran.stdout, ran.stderr) if text.strip())
+            raise UserError(f"The set-up command `{command}` {how}. Mend it or what it needs.\n{output}".strip())
+        write_inside(self._scratch, _SET_UP, record)
+
+
+def _bring(found: Installed) -> None:
+    """It is built out of the agent's reach, and appears whole or not at all."""
+    draft = found.directory.with_name(f".{found.directory.name}.draft")
+    with _BUILDING:
+        try:
+            remove_tree(draft)
+            if _is_missing(found):
+                found.build(draft)
+                move_inside(found.directory, str(found.relative), draft)
+        except OSError as error:
+            raise UserError(
+                f"{found.original} cannot be brought into the checkout: {tail(str(error), 300)}. "
+                "Mend that, or give the project a set-up command."
+            ) from error
+        finally:
+            remove_tree(draft)
+
+
+def _is_missing(found: Installed) -> bool:
+    folders = (found.directory / folder for folder in found.relative.parents)
+    return all(map(_is_folder, folders)) and not os.path.lexists(found.target)
+
+
+def _holds_packages(folder: Path) -> bool:
+    return folder.name == "node_modules" or (folder.name in _VENVS and os.access(folder / "pyvenv.cfg", os.R_OK))
+
+
+def _is_folder(path: Path) -> bool:
+    return os.access(path, os.X_OK) and path.is_dir() and not path.is_symlink()
