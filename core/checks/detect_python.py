@@ -1,0 +1,96 @@
+"""A Python project's test runner, linter and type checker, each with a Python that has it."""
+
+import asyncio
+import re
+from pathlib import Path
+
+from core.checks.tree import text_of, walk
+from core.workspace.shell import Shell
+
+_TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|tests?\.py")
+_OWN_FILES = {"pytest": ("pytest.ini", "pytest.toml"), "ruff": ("ruff.toml",), "mypy": ("mypy.ini",)}
+_SHARED_FILES = ("pyproject.toml", "setup.cfg", "tox.ini")
+_PYTHONS = (".venv/bin/python", "venv/bin/python", "python3", "python")
+_SAMPLED_FILES = 50
+
+# Prints how to call the tool: with the first Python that has it, else as a program.
+_FIND = """
+tool=$1; shift
+for python; do
+    "$python" -c "import importlib.util as u, sys; sys.path.remove(''); sys.exit(not u.find_spec('$tool'))" &&
+        echo "$python -m $tool" && exit
+done
+command -v "$tool" >/dev/null && echo "$tool"
+"""
+
+
+async def python_commands(shell: Shell) -> list[str]:
+    directory, commands = shell.directory, []
+    if _configured(directory, "ruff"):
+        commands.append(f"{await _find(shell, 'ruff') or 'ruff'} check .")
+    if settings := _configured(directory, "mypy"):
+        names_its_files = re.search(r"^(files|packages|modules) *=", settings, re.MULTILINE)
+        commands.append(f"{await _find(shell, 'mypy') or 'mypy'}{'' if names_its_files else ' .'}")
+    if tests := await asyncio.to_thread(_test_files, directory):
+        commands.append(await _test_command(shell, tests))
+    elif "python_files" in _configured(directory, "pytest"):
+        commands.append(await _find(shell, "pytest") or "python3 -m pytest")
+    return commands
+
+
+async def _test_command(shell: Shell, tests: list[str]) -> str:
+    directory = shell.directory
+    wants_pytest = _configured(directory, "pytest") or text_of(directory, "conftest.py")
+    if not wants_pytest and "django" in text_of(directory, "manage.py"):
+        return f"{await _python(shell, 'django')} manage.py test"
+    sources = [text_of(directory, name) for name in tests[:_SAMPLED_FILES]]
+    plain_unittest = not wants_pytest and all(map(_is_unittest, sources))
+    # pytest does not collect test.py or tests.py.
+    collected = any("_" in Path(name).name for name in tests)
+    if (collected or not plain_unittest) and (pytest := await _find(shell, "pytest")):
+        return pytest
+    if plain_unittest and (discovery := _discovery(directory, tests)) is not None:
+        return f"{await _python(shell, 'unittest')} -m unittest{discovery}"
+    return "python3 -m pytest"
+
+
+def _is_unittest(source: str) -> bool:
+    return "unittest" in source and not re.search(r"\bpytest\b|^(async )?def test", source, re.MULTILINE)
+
+
+def _discovery(directory: Path, tests: list[str]) -> str | None:
+    """The arguments with which unittest finds all these files, if there are any."""
+    pattern = "" if all(Path(name).name.startswith("test") for name in tests) else " -p '*test*.py'"
+    packages = {folder for folder, files, _ in walk(directory) if "__init__.py" in files}
+    for start in ("", "tests/", "test/"):
+        between = {f"{folder}/" for name in tests for folder in Path(name).parents[:-1]} - {start}
+        if all(name.startswith(start) for name in tests) and between <= packages:
+            arguments = (f" -s {start[:-1]}" if start else "") + pattern
+            return arguments and f" discover{arguments}"
+    return None
+
+
+def _test_files(directory: Path) -> list[str]:
+    found = (folder + name for folder, files, _ in walk(directory) for name in files if _TEST_FILE.fullmatch(name))
+    # A scratch script is often called test.py.
+    return sorted(name for name in found if "_" in Path(name).name or "TestCase" in text_of(directory, name))
+
+
+def _configured(directory: Path, tool: str) -> str:
+    """The tool's settings, or nothing if the project has none."""
+    for name in _OWN_FILES[tool]:
+        if text := text_of(directory, name) or text_of(directory, f".{name}"):
+            return text
+    section = re.compile(rf"^\[(?:tool[.:])?{tool}[].].*(?:\n(?!\[).*)*", re.MULTILINE)
+    return "\n".join(part for name in _SHARED_FILES for part in section.findall(text_of(directory, name)))
+
+
+async def _find(shell: Shell, tool: str) -> str:
+    ran = await shell.run(["/bin/sh", "-c", _FIND, "sh", tool, *_PYTHONS], timeout=60, limit=10_000)
+    answer = ran.stdout.strip().rpartition("\n")[2]
+    return answer if answer in (tool, *(f"{python} -m {tool}" for python in _PYTHONS)) else ""
+
+
+async def _python(shell: Shell, module: str) -> str:
+    python, found, _ = (await _find(shell, module)).partition(" -m ")
+    return python if found else "python3"

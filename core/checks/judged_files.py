@@ -1,0 +1,69 @@
+"""The files by which a project judges itself: its tests and its runners' settings."""
+
+import hashlib
+import json
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from core.checks.detect import MAKEFILES, package_json
+from core.checks.tree import walk
+from core.workspace.files import read_inside
+
+_LARGEST_FILE = 16_000_000
+_TEST_FOLDER = re.compile(r"(?:^|/)(?:tests?|specs?|__tests__|__snapshots__|testdata)/")
+_WHOLE_FILE = re.compile(
+    r"test_.*\.\w+|.*[_.-](?:test|spec)\.\w+|tests?\.(?:py|[cm]?[jt]s|rs|sh)|conftest\.py|sitecustomize\.py"
+    r"|\.?(?:pytest|ruff|mypy|clippy)\.(?:ini|toml)|tox\.ini|noxfile\.py|\.coveragerc|\.flake8|\.golangci\.\w+"
+    r"|(?:jest|vitest|eslint|playwright)\.(?:config|setup)\.\w+|\.(?:eslintrc|mocharc).*|\.eslintignore"
+    rf"|tsconfig.*\.json|\.npmrc|{'|'.join(MAKEFILES)}"
+)
+_TOML_KEYS = {
+    "pyproject.toml": ("tool.pytest", "tool.ruff", "tool.mypy", "tool.coverage"),
+    "Cargo.toml": (
+        *("test", "lints", "lib.test", "lib.doctest", "lib.harness", "package.autotests", "profile.test"),
+        *("workspace.default-members", "workspace.exclude", "workspace.lints"),
+    ),
+}
+_CHECKING_SCRIPT = re.compile(r"test|lint|check|build")
+_SETUP_SECTION = re.compile(r"^\[(?:tool:pytest|mypy|flake8|coverage).*(?:\n(?!\[).*)*", re.MULTILINE)
+
+
+def judged_files(directory: Path) -> dict[str, str]:
+    """A hash for each. Of a file that also holds other things, only the part about checks counts."""
+    hashes = {}
+    for folder, files, _ in walk(directory):
+        among_tests = _TEST_FOLDER.search(folder)
+        for name in files:
+            whole = among_tests or _WHOLE_FILE.fullmatch(name)
+            if whole or name in (*_TOML_KEYS, "package.json", "setup.cfg") or name.endswith(".rs"):
+                content = read_inside(directory, folder + name, _LARGEST_FILE) or b""
+                judged = content if whole else _part(name, content.decode("utf-8-sig", errors="replace")).encode()
+                if whole or judged or not name.endswith(".rs"):
+                    hashes[folder + name] = hashlib.sha256(judged).hexdigest()
+    return hashes
+
+
+def _part(name: str, text: str) -> str:
+    if name.endswith(".rs"):
+        start = re.search(r"#\[(?:cfg\(test\)|test)\]", text)
+        return text[start.start() :] if start else ""
+    if name == "setup.cfg":
+        return "\n".join(section.strip() for section in _SETUP_SECTION.findall(text))
+    if name == "package.json":
+        package = package_json(text)
+        scripts = package["scripts"] if isinstance(package.get("scripts"), dict) else {}
+        checking = {key: script for key, script in scripts.items() if _CHECKING_SCRIPT.search(key)}
+        return json.dumps([checking, *map(package.get, ("jest", "mocha", "ava", "eslintConfig"))], sort_keys=True)
+    try:
+        settings = tomllib.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    return json.dumps([_at(settings, key) for key in _TOML_KEYS[name]], sort_keys=True, default=str)
+
+
+def _at(settings: Any, key: str) -> Any:
+    for part in key.split("."):
+        settings = settings.get(part) if isinstance(settings, dict) else None
+    return settings

@@ -1,0 +1,57 @@
+"""The lines of `cargo test`, each test under the binary that ran it."""
+
+import re
+from collections.abc import Sequence
+
+from core.checks.readers.found import Found
+from core.checks.report import Status
+
+_STATUSES: dict[str, Status] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
+_BINARY = re.compile(r" +Running (?:unittests )?(\S+) \(.*?([^/]+)-[0-9a-f]{16}\)$| +Doc-tests (\S+)$")
+_START = re.compile(r"running \d+ tests?$")
+_TEST = re.compile(r"test (.+?) \.\.\. (.*)")
+_STATUS = re.compile(r"^(ok|FAILED|ignored)\b|(ok|FAILED)$")
+_OUTPUT = re.compile(r"---- (.+) stdout ----$")
+_UNSTABLE = re.compile(r" ?\(line \d+\)")
+_MODE = re.compile(r" - (should panic|compile fail|compile)$")
+
+
+def read(lines: Sequence[str], found: Found) -> None:
+    binary = ""
+    section: list[str] | None = None
+    for line in lines:
+        if named := _BINARY.match(line):
+            binary = f"{named[3]} doc-tests" if named[3] else f"{named[2]} {named[1]}"
+        elif section is None:
+            section = [] if _START.match(line) else None
+        elif line.startswith("test result: "):
+            _read_binary(binary, section, found)
+            section = None
+        elif line.startswith("error: test failed"):
+            _read_binary(binary, section, found)
+            found.test(binary or "cargo test", "failed", "\n".join(["The test binary crashed.", *section[-10:]]))
+            section = None
+        else:
+            section.append(line)
+
+
+def _read_binary(binary: str, lines: Sequence[str], found: Found) -> None:
+    found.has_tests |= bool(binary)
+    end = lines.index("failures:") if "failures:" in lines else len(lines)
+    identities: dict[str, str] = {}
+    name = ""
+    for line in lines[:end]:
+        if test := _TEST.match(line):
+            name, line = _MODE.sub("", test[1]), test[2]
+        # What a test prints can push its status to a later line.
+        if name and (status := _STATUS.search(line)):
+            identity = f"{binary}::{_UNSTABLE.sub('', name)}".removeprefix("::")
+            identities[name], name = found.test(identity, _STATUSES[status[1] or status[2]]), ""
+    failed = None
+    for line in lines[end:]:
+        if heading := _OUTPUT.match(line):
+            failed = identities.get(heading[1])
+        elif line == "failures:":
+            failed = None
+        elif failed:
+            found.explain(failed, line)

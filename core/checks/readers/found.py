@@ -1,0 +1,54 @@
+"""What the readers have found in one run so far."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from core.checks.report import Status
+from core.text import both_ends, one_line, printable
+
+_DETAIL_LENGTH = 800
+_MOST_DETAILS = 20_000
+
+
+class UnreadableError(Exception):
+    """A report is there but cannot be relied on."""
+
+
+@dataclass
+class Found:
+    """A test's identity is its parts joined by `::`. A file or group that fails as a whole goes by its own part."""
+
+    roots: tuple[str, ...] = ()
+    has_tests: bool = False
+    tests: dict[str, Status] = field(default_factory=dict)
+    findings: Counter[str] = field(default_factory=Counter)
+    details: dict[str, str] = field(default_factory=dict)
+    _namesakes: Counter[str] = field(default_factory=Counter)
+
+    def test(self, name: str, status: Status, detail: str = "") -> str:
+        """Returns the identity, which is numbered if the name is taken."""
+        self.has_tests = True
+        identity = name = printable(self.relative(name)).replace("\n", " ")
+        while identity in self.tests:
+            self._namesakes[name] += 1
+            identity = f"{name} #{self._namesakes[name] + 1}"
+        self.tests[identity] = status
+        if status == "failed":
+            self.explain(identity, detail)
+        return identity
+
+    def finding(self, identity: str, detail: str) -> None:
+        identity = one_line(identity, 500)
+        self.findings[identity] += 1
+        self.explain(identity, detail)
+
+    def explain(self, identity: str, detail: str) -> None:
+        known = self.details.get(identity, "")
+        if detail.strip() and (known or len(self.details) < _MOST_DETAILS):
+            text = f"{known}\n{printable(self.relative(detail))}".strip()
+            self.details[identity] = both_ends(text, _DETAIL_LENGTH)
+
+    def relative(self, text: str) -> str:
+        for root in self.roots:
+            text = text.replace(f"{root}/", "")
+        return text

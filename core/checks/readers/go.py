@@ -1,0 +1,53 @@
+"""`go test -v`, and `go test -json`, which carries the same lines."""
+
+import json
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
+
+from core.checks.readers.found import Found
+from core.checks.report import Status
+
+_STATUSES: dict[str, Status] = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
+_RUNNING = re.compile(r"=== (?:RUN|CONT|NAME) +(\S+)")
+_RESULT = re.compile(r"--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)$")
+_PACKAGE = re.compile(r"(ok  |FAIL|\?   )\t(\S+)(?:\t|$| \[)")
+
+
+def read(lines: Sequence[str], found: Found) -> None:
+    for output in (lines, *_unwrapped(lines)):
+        _read_verbose(output, found)
+
+
+def _unwrapped(lines: Sequence[str]) -> Iterable[list[str]]:
+    packages: defaultdict[str, list[str]] = defaultdict(list)
+    for line in lines:
+        if line.startswith(('{"Time":', '{"Action":')):
+            try:
+                event = json.loads(line)
+            except (ValueError, RecursionError):
+                continue
+            packages[str(event.get("Package"))].append(str(event.get("Output", "")))
+    return ("".join(parts).splitlines() for parts in packages.values())
+
+
+def _read_verbose(lines: Sequence[str], found: Found) -> None:
+    """A package is named only after its tests."""
+    results: list[tuple[str, Status]] = []
+    said: defaultdict[str, deque[str]] = defaultdict(lambda: deque(maxlen=20))
+    running = ""
+    for line in lines:
+        if start := _RUNNING.match(line):
+            running = start[1]
+        elif result := _RESULT.search(line):
+            results.append((result[2], _STATUSES[result[1]]))
+        elif package := _PACKAGE.match(line):
+            found.has_tests = True
+            for name, status in results:
+                found.test(f"{package[2]}::{name}", status, "\n".join(said[name]))
+            if package[1] == "FAIL" and all(status != "failed" for _, status in results):
+                found.test(package[2], "failed", "\n".join([*said[running], line]))
+            results, running = [], ""
+            said.clear()
+        else:
+            said[running].append(line)

@@ -1,0 +1,43 @@
+"""The output of a failing command that we know nothing of, without what changes from run to run."""
+
+import re
+from collections.abc import Sequence
+
+from core.checks.readers.found import Found
+
+_COUNTED = (
+    r"(?:pass(?:ed|es|ing)?|fail(?:ed|ures?|ing|s)?|errors?|warnings?|problems?|issues?|skip(?:ped|s)?|pending|total"
+    r"|tests?|examples?|specs?|suites?|checks?|cases?|runs?|assertions?|files?|items?|modules?)"
+)
+_CHANGING = re.compile(
+    "|".join(
+        (
+            r"\d{4}[-/]\d\d[-/]\d\d(?:T[\d:.+Z-]+)?|\b\d\d?:\d\d:\d\d(?:[.,]\d+)?",
+            r"\b(?:mon|tue|wed|thu|fri|sat|sun),? (?:\w{3} +\d+|\d+ \w{3})\b",
+            r"\b0x[0-9a-f]{5,}\b|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b[0-9a-f]{12,}\b",
+            r"(?<![\w.])(?:/var)?/tmp/[^\s'\":]*|\$TMPDIR/[^\s'\":]*",
+            r"(?<=[\w)>]):\d+(?::\d+)?\b|(?<=\w)\(\d+,\d+\)|\b(?:lines?|col(?:umn)?|pid|seed)[ :=]+\d+",
+            r"(?<=: )\d+:|^\s*\d+ *[|:)]",
+            r"\b\d+(?:\.\d+)? ?(?:[nµum]?s|secs?|(?:milli)?seconds?|min|minutes?|[kmg]i?b)\b|\b\d+(?:\.\d+)?%",
+            r"\b(?:duration\w*|time|elapsed|took)[ :=]+[\d.]+\w*",
+            # "case 2 failed" names a case; "2 failed" counts them.
+            rf"(?<!case )(?<!test )(?<!check )(?<![\w#.-])\d+(?:(?:/| of | out of )\d+)? {_COUNTED}\b",
+            rf"\b{_COUNTED}(?:: *|=)\d+\b|\[ *\d+/\d+\]",
+        )
+    ),
+    re.IGNORECASE,
+)
+_GOOD_NEWS = re.compile(
+    r"^\W*(?:ok|pass(?:ed)?)\b|^\s*[✓✔√]|(?<!not )\b(?:ok|pass|passed)\W*$"
+    r"|^\s*(?:compiling|checking|downloading|downloaded|updating|locking|finished|npm notice)\b",
+    re.IGNORECASE,
+)
+_BAD_NEWS = re.compile(r"\b(?:fail|failed|error|not|expected)\b", re.IGNORECASE)
+_PROGRESS = re.compile(r"[.FEsx]+|[\W_]*")
+
+
+def read(lines: Sequence[str], found: Found) -> None:
+    for line in lines:
+        steady = _CHANGING.sub("", line).strip(" \t=-_*")
+        if not _PROGRESS.fullmatch(steady) and (_BAD_NEWS.search(steady) or not _GOOD_NEWS.search(steady)):
+            found.finding(re.sub(r"(?:, )+", ", ", steady), line)

@@ -1,0 +1,39 @@
+"""The Test Anything Protocol, with indented subtests."""
+
+import re
+from collections.abc import Sequence
+
+from core.checks.readers.found import Found
+from core.checks.report import Status
+
+_PLAN = re.compile(r"TAP version \d+$|1\.\.\d+( *#.*)?$")
+_SUBTEST = re.compile(r"( *)# Subtest: (.*)")
+_RESULT = re.compile(r"( *)(not )?ok(?: +(\d+))?(?: +(?:- )?(.*))?$")
+_DIRECTIVE = re.compile(r"(?:^| )# *(?:(skip|todo)|time=).*", re.IGNORECASE)
+
+
+def read(lines: Sequence[str], found: Found) -> None:
+    if not any(map(_PLAN.match, lines)):
+        return
+    found.has_tests = True
+    groups: dict[int, str] = {}
+    failed, in_yaml = "", False
+    for line in lines:
+        in_yaml = line.strip() == "---" or (in_yaml and line.strip() != "..." and line[:1] in ("", " "))
+        if not in_yaml and (subtest := _SUBTEST.match(line)):
+            groups[len(subtest[1])], failed = subtest[2], ""
+        elif not in_yaml and (result := _RESULT.match(line)):
+            groups = {depth: name for depth, name in groups.items() if depth < len(result[1])}
+            name, status = _outcome(result)
+            identity = found.test("::".join([*groups.values(), name]), status)
+            failed = identity if status == "failed" else ""
+        elif failed and line.startswith((" ", "#")):
+            found.explain(failed, line)
+
+
+def _outcome(result: re.Match[str]) -> tuple[str, Status]:
+    text = result[4] or ""
+    name = _DIRECTIVE.sub("", text).strip() or f"test {result[3] or ''}".strip()
+    if (directive := _DIRECTIVE.search(text)) and directive[1]:
+        return name, "skipped"
+    return name, "failed" if result[2] else "passed"

@@ -1,0 +1,119 @@
+"""A fresh folder for the reports of one run, and the variables that make runners write to it."""
+
+import asyncio
+import json
+import os
+import shlex
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from importlib import resources
+
+from core.checks.readers.found import UnreadableError
+from core.workspace.files import read_inside, remove_inside, write_inside
+from core.workspace.shell import Shell
+
+LARGEST_REPORT = 64_000_000
+
+_HOOKS = {
+    "sitecustomize.py": "python/sitecustomize.py",
+    "node_reporter.cjs": "node_reporter.cjs",
+    "node_preload.cjs": "node_preload.cjs",
+    "cargo.sh": "bin/cargo",
+}
+# pytest expands variables in this name. This one is set only for a pytest that a test starts, which so writes elsewhere.
+_JUNIT = "junit$PYTEST_CURRENT_TEST"
+_FIXED = {
+    "CI": "true",
+    "NO_COLOR": "1",
+    "CARGO_TERM_COLOR": "never",
+    "CARGO_TERM_QUIET": "false",
+    "MAKEFLAGS": "k",
+    "RUFF_OUTPUT_FORMAT": "concise",
+    "RUFF_NO_CACHE": "true",
+    # Like Python's bytecode, mypy's cache misses an edit of the same size in the same second.
+    "MYPY_CACHE_DIR": os.devnull,
+}
+
+
+class Reporting:
+    def __init__(self, shell: Shell) -> None:
+        self._shell, self._name = shell, f"check-{os.urandom(8).hex()}"
+        self.folder = shell.scratch / self._name
+        self._junit, self._pipe = bytearray(), -1
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        scratch = self._shell.scratch
+        scratch.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as stack:
+            stack.callback(remove_inside, scratch, self._name)
+            for source, target in _HOOKS.items():
+                hook = resources.files("core.checks.hooks").joinpath(source).read_bytes()
+                write_inside(scratch, f"{self._name}/{target}", hook)
+            (self.folder / "bin/cargo").chmod(0o755)
+            # A pipe, because each pytest of the command would write over the last one's file.
+            os.mkfifo(self.folder / _JUNIT)
+            self._pipe = os.open(self.folder / _JUNIT, os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW)
+            stack.callback(os.close, self._pipe)
+            loop = asyncio.get_running_loop()
+            loop.add_reader(self._pipe, self._receive)
+            stack.callback(loop.remove_reader, self._pipe)
+            yield
+
+    def variables(self, *, node_has_reporter: bool) -> dict[str, str]:
+        folder, given = self.folder, self._shell.env
+        junit = shlex.quote(f"--junitxml={folder / _JUNIT}")
+        options = {
+            "PYTEST_ADDOPTS": f"{junit} -o junit_family=xunit1 --maxfail=0 --continue-on-collection-errors",
+            "NODE_OPTIONS": self._node_options(node_has_reporter),
+            # Not -json, which would also change `go list` and make `go vet` exit 0.
+            "GOFLAGS": "-test.v=true",
+        }
+        paths = {"PYTHONPATH": folder / "python"}
+        if shutil.which("cargo", path=given.get("PATH")):
+            paths["PATH"] = folder / "bin"
+        return {
+            **_FIXED,
+            **{name: f"{given.get(name, '')} {value}".strip() for name, value in options.items()},
+            **{name: f"{path}:{given.get(name, '')}".rstrip(":") for name, path in paths.items()},
+            **({} if self._shell.writable else {"PYTHONPYCACHEPREFIX": str(folder / "bytecode")}),
+            "RALPH_TEST_RESULTS": str(folder / "results"),
+        }
+
+    def junit(self) -> bytes:
+        while self._receive():
+            pass
+        return _whole(bytes(self._junit))
+
+    def results(self) -> bytes:
+        return _whole(read_inside(self._shell.scratch, f"{self._name}/results", LARGEST_REPORT + 1) or b"")
+
+    def forget(self) -> None:
+        while self._receive():
+            pass
+        self._junit.clear()
+        remove_inside(self._shell.scratch, f"{self._name}/results")
+
+    def _node_options(self, has_reporter: bool) -> str:
+        preload, reporter = (
+            json.dumps(str(self.folder / name), ensure_ascii=False)
+            for name in ("node_preload.cjs", "node_reporter.cjs")
+        )
+        destination = "--test-reporter-destination=stdout"
+        readable = "" if has_reporter else "--test-reporter=spec"
+        return f"--require={preload} --test-reporter={reporter} {destination} {readable} {destination}"
+
+    def _receive(self) -> bool:
+        with suppress(BlockingIOError):
+            chunk = os.read(self._pipe, 1024 * 1024)
+            if len(self._junit) <= LARGEST_REPORT:
+                self._junit += chunk
+            return bool(chunk)
+        return False
+
+
+def _whole(report: bytes) -> bytes:
+    if len(report) > LARGEST_REPORT:
+        raise UnreadableError("its test report is too large")
+    return report
