@@ -15,22 +15,30 @@ from storage.files.prd_stories import CRITERIA, FLAGS, TITLES, Story, stories_in
 SAMPLED_STORIES, CYCLE_LENGTH = 20, 400
 
 _NAME = re.compile(r"(?<![a-z])prd(?![a-z])[^/\\]*\.json(\.txt)?$", re.IGNORECASE)
-_OPENS_AS_JSON = re.compile(r"\s*(\[\s*)?\{")
-_STORY_LIST = re.compile(r"""["“”']user_?stories["“”']\s*:\s*\[""", re.IGNORECASE)
-_PASS_FLAG = re.compile(r"""["“”']passes["“”']\s*:\s*(true|false)""", re.IGNORECASE)
-_STORY_PART = re.compile(r"""["“”'](title|description|acceptance_?criteria)["“”']\s*:""", re.IGNORECASE)
+_FENCED = re.compile(r"\s*+```\w*+(.*)```\s*", re.DOTALL)
+_OPENS_AS_JSON = re.compile(r"(?:\s++|//[^\n]*+|/\*.*?\*/)*+(\[\s*)?\{", re.DOTALL)
+_TICK = r"\s*(?:true|false)"
 
 
 def is_evident(name: str, text: str) -> bool:
     """Whether it is meant as a prd.json, even if it cannot be parsed."""
+
+    def has(keys: str, value: str = "") -> bool:
+        return bool(re.search(rf"""["“”'](?:{keys})["“”']\s*:{value}""", text, re.IGNORECASE))
+
     if _NAME.search(name):
         return True
     if not _OPENS_AS_JSON.match(text):
         return False
-    return bool(_STORY_LIST.search(text) or (_PASS_FLAG.search(text) and _STORY_PART.search(text)))
+    if has("user_?stories|acceptance_?criteria", r"\s*\["):
+        return True
+    ticked = has("passes", _TICK) or (has("|".join(FLAGS), _TICK) and has("stories|tasks|steps", r"\s*\["))
+    return ticked and has("title|description")
 
 
 def read(name: str, text: str) -> TaskFile | None:
+    if copied_from_a_chat := _FENCED.fullmatch(text):
+        text = copied_from_a_chat[1]
     named = bool(_NAME.search(name))
     if not named and not _OPENS_AS_JSON.match(text):
         return None
@@ -74,7 +82,7 @@ def _task(root: Node) -> TaskFile:
     return TaskFile(
         "prd",
         title,
-        goal or f"Finish the stories in prd.json: {title}",
+        goal or "Finish every story in prd.json.",
         source=root.source,
         steps=steps,
         branch=root.text_of("branchName", "branch"),

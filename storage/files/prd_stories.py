@@ -16,6 +16,7 @@ CRITERIA = ("acceptanceCriteria", "criteria", "acceptance", "steps")
 FLAGS = ("passes", "passed", "completed", "complete", "done", "status")
 
 _FINISHED = {"true", "yes", "1", "done", "complete", "completed", "pass", "passed", "passing", "finished", "closed"}
+_NO_PRIORITY = {"", "-", "?", "n/a", "none", "tbd"}
 _RANKS = {"critical": 0, "urgent": 0, "highest": 0, "high": 1, "medium": 2, "normal": 2, "low": 3, "lowest": 4}
 _RANKS |= {"must": 1, "should": 2, "could": 3}
 
@@ -38,7 +39,7 @@ class Story:
     @property
     def priority(self) -> float:
         """A story with none comes last."""
-        if not (word := self.node.text_of("priority").lower()):
+        if (word := self.node.text_of("priority").lower()) in _NO_PRIORITY:
             return math.inf
         if number := re.fullmatch(r"p?(-?[0-9]+(?:\.[0-9]+)?)", word):
             return float(number[1])
@@ -55,7 +56,9 @@ class Story:
         return Step(
             title,
             criteria=tuple(filter(None, map(_wording, self.node.items_of(*CRITERIA)))),
-            description="\n".join(detail for detail in dict.fromkeys(details) if detail not in ("", title)),
+            description="\n".join(
+                detail for detail in dict.fromkeys(details) if detail.split() not in ([], title.split())
+            ),
             story=self.id,
             status="done" if self.finished else "open",
         )

@@ -10,9 +10,11 @@ from core.text import one_line, printable
 
 PATH = "progress.txt"
 DIGEST_LENGTH, PATTERNS_LENGTH, LEARNING_LENGTH, ENTRY_LINE = 1000, 650, 300, 3000
+# How much of a long log is read, at its patterns and at its end.
+WINDOW = 100_000
 
 _REMARKS = {"obsolete": " (no longer needed)", "skipped": " (skipped, not done)"}
-_PATTERNS = re.compile(r"[#*_ \t]*codebase patterns[*_: \t]*$", re.IGNORECASE)
+_PATTERNS = re.compile(r"^[\ufeff#*_ \t]*+codebase patterns[*_: \t\r]*$", re.IGNORECASE | re.MULTILINE)
 _LEARNINGS = re.compile(r"[-#*_ \t]*(?:key )?learnings\b[^:]{0,40}(?::[*_ \t]*(.*))?$", re.IGNORECASE)
 _SECTION_END = re.compile(r"#+ |\s*(?:-{3,}|={3,})")
 _BULLET = re.compile(r"^\s*[-*•]\s+")
@@ -38,8 +40,8 @@ def _bullets(texts: Iterable[str], limit: int = ENTRY_LINE) -> list[str]:
 
 def digest(earlier_text: str) -> str:
     """The "Codebase Patterns" section, then the newest learnings; of a log that marks neither, its last lines."""
-    lines = printable(earlier_text).lstrip("\ufeff").splitlines()
-    patterns, learnings = list(_patterns(lines)), list(_learnings(lines))
+    lines = printable(earlier_text[-WINDOW:]).lstrip("\ufeff").splitlines()
+    patterns, learnings = list(_patterns(earlier_text)), list(_learnings(lines))
     if not patterns and not learnings:
         learnings = [line for line in lines if not _SECTION_END.match(line)]
     first = _fitting(patterns, PATTERNS_LENGTH if learnings else DIGEST_LENGTH)
@@ -47,14 +49,11 @@ def digest(earlier_text: str) -> str:
     return "\n".join(dict.fromkeys([*first, *reversed(newest)]))
 
 
-def _patterns(lines: list[str]) -> Iterator[str]:
-    inside = False
-    for line in lines:
-        if _PATTERNS.match(line):
-            inside = True
-        elif _SECTION_END.match(line):
-            inside = inside and line.startswith("### ")
-        elif inside:
+def _patterns(text: str) -> Iterator[str]:
+    if heading := _PATTERNS.search(text):
+        for line in printable(text[heading.end() : heading.end() + WINDOW]).splitlines():
+            if _SECTION_END.match(line) and not line.startswith("### "):
+                return
             yield line
 
 

@@ -1,0 +1,24 @@
+import codecs
+
+import pytest
+
+from storage.files.decoding import decode
+
+TEXT = "Café “menu” — 5 €\nsecond line\n"
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+def test_text_reads_the_same_however_it_was_saved(encoding, line_end):
+    assert decode(TEXT.replace("\n", line_end).encode(encoding)) == TEXT
+
+
+@pytest.mark.parametrize("mark", [b"", codecs.BOM_UTF16_BE])
+def test_utf16_in_another_script(mark):
+    text = '{"title": "一つのファイルに書き出す"}'
+    assert decode(mark + text.encode("utf-16-be")) == text
+
+
+@pytest.mark.parametrize("data", [b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", b"PK\x03\x04\x14", bytes(64), bytes(range(256))])
+def test_binary_is_not_text(data):
+    assert decode(data) is None
