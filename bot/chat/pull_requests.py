@@ -15,6 +15,8 @@ async def pull_request(exchange: Exchange, _: str) -> None:
     loop = await exchange.loop()
     if loop.project is None:
         raise UserError("That loop is not on a project, so it has no branch to push. /project chooses one.")
+    if loop.job:
+        raise UserError("That loop is still at work. Send /pr when it ends, or /pause it first.")
     if loop.head in ("", loop.base):
         raise UserError("That loop has changed nothing, so there is nothing to push.")
     github, url = exchange.services.settings.github(), await remote.origin(loop.project)

@@ -68,7 +68,7 @@ async def refresh(project: Project, token: str | None, host: str = HOST) -> None
         return
     login, failure = Login(token, host), f"Could not fetch {project.url}"
     if not Path(project.path).exists():
-        return await clone(project, login)
+        await clone(project, login)
     branch = await _default_branch(project, failure, login)
     force = "" if branch.startswith("ralph/") else "+"
     fetch = ["fetch", "--quiet", "--no-tags", "--no-prune", "origin", f"{force}refs/heads/{branch}:refs/heads/{branch}"]
