@@ -81,6 +81,39 @@ async def test_a_checkpoint_succeeds_whatever_the_agent_made(repo, change, files
     assert (repo.directory / ".git").read_text() == f"gitdir: {repo.git_dir}\n"
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        "echo 2 >file; rm -r folder; mkdir new; touch new/a",
+        "rm file; mkdir file; touch file/a",
+        "rm -r folder; ln -s ../../outside folder",
+        "rm file; mkfifo file",
+        "git init nested; touch nested/a",
+        "echo hidden >>.gitignore; touch hidden",
+    ],
+)
+@pytest.mark.parametrize("committed", [False, True])
+async def test_restoring_brings_back_a_commits_files_and_keeps_head(repo, tmp_path, change, committed):
+    (tmp_path / "outside").mkdir()
+    await saved(repo, "mkdir folder memory; echo junk >.gitignore; touch file folder/a junk memory/plan.md")
+    good = await repo.checkpoint("Idle")
+    act(repo, change)
+    head = await repo.checkpoint("Work") if committed else good
+    await repo.restore(good)
+    assert (await repo.git("rev-parse", "HEAD")).strip() == head and not list((tmp_path / "outside").iterdir())
+    act(repo, "ls junk memory/plan.md; test ! -e hidden")
+    assert await repo.diff(good, await repo.checkpoint("Back"), limit=1000) == ""
+
+
+async def test_a_diff_is_bounded_and_shows_only_commits(repo):
+    start = await repo.checkpoint("Idle")
+    await saved(repo, "echo '* -diff' >.gitattributes; echo shown >a; echo own >log; seq 50000 >z")
+    act(repo, "echo unsaved >a")
+    (repo.git_dir / "index.lock").touch()
+    text = await repo.diff(start, exclude=["log"], limit=2000)
+    assert "+shown" in text and "+own" not in text and len(text) == 2000 and text.endswith("left out]")
+
+
 async def test_an_unreadable_file_does_not_stop_the_others(repo):
     await saved(repo, "mkdir folder; touch file folder/a")
     files = await saved(repo, "echo 2 >file; touch locked new; chmod 0 locked file folder")
