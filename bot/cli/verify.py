@@ -9,9 +9,14 @@ from core.checks.baseline import FILE_NAME, Baseline
 from core.checks.gate import Gate
 from core.engine.site import folder_name
 from core.errors import UserError
+from core.loop.task import Project, TaskFile
 from core.loop.verdict import Check, Ran, Verdict
+from core.projects.dependencies import Dependencies
 from core.text import printable
+from core.workspace.files import read_inside
 from core.workspace.shell import Shell
+from storage.files.prd import PATH as PRD
+from storage.files.tasks import MOST_BYTES, read_task_file
 
 NOTHING_NEW, NEW_FAILURES, COULD_NOT_JUDGE = 0, 1, 2
 
@@ -23,9 +28,10 @@ async def verify(settings: Settings, project: Path, *, write_baseline: bool) -> 
     if not write_baseline and not (folder / FILE_NAME).exists():
         raise UserError(f"{root} has no baseline. Run `ralphbot verify --write-baseline` there first.")
     shell = await _shell(settings, root, settings.workspace / "scratch" / f"verify-{key}")
-    gate = Gate(shell, folder, timeout=settings.check_timeout, quality="production")
+    prd = _prd_of(root)
+    gate = Gate(shell, folder, timeout=settings.check_timeout, quality=(prd and prd.quality) or "production")
     if write_baseline:
-        verdict = await gate.take_baseline([])
+        verdict = await gate.take_baseline(prd.feedback if prd else ())
     else:
         checks = [Check(command) for command in Baseline.load(folder).reports]
         verdict = await gate.judge(checks, goals=False, strict=True, excused=())
@@ -47,11 +53,14 @@ def _repository_around(path: Path) -> Path:
     raise UserError(f"{start} is not a git repository. Run this inside one, or name one with --project.")
 
 
+def _prd_of(root: Path) -> TaskFile | None:
+    data = read_inside(root, PRD, MOST_BYTES + 1)
+    return None if data is None else read_task_file(PRD, data)
+
+
 async def _shell(settings: Settings, root: Path, scratch: Path) -> Shell:
-    sandbox = await open_sandbox(settings)
-    tools = [str(path) for path in (root / ".venv/bin", root / "node_modules/.bin") if path.is_dir()]
-    path = sandbox.shell(root, scratch).env["PATH"]
-    return sandbox.shell(root, scratch, env={"PATH": os.pathsep.join([*tools, path])})
+    sandbox, installed = await open_sandbox(settings), Dependencies(Project(root.name, str(root)), root, scratch)
+    return sandbox.shell(root, scratch, readable=installed.readable, env=installed.env)
 
 
 def _account(verdict: Verdict) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 
 from core.checks.report import Report, Status
@@ -13,6 +13,7 @@ from core.text import count
 _EXITS_OF_AN_EMPTY_SUITE = (0, 5)
 # As in `! pytest` or `pytest --collect-only`: passing tests are not what such a goal asks for.
 _ASKS_SOMETHING_ELSE = re.compile(r"(^|\s)!\s|\$\?|\|\s*grep|\s--(version|help|co|collect-only|no-run|list)(\s|$)")
+_ALWAYS_REPORTS = re.compile(r"((\S*python[\d.]* -m )?pytest|node --test)(\s|$)(?!.*(junit|PYTEST_ADDOPTS))")
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def compare(before: Report, now: Report, rules: Rules) -> Comparison:
     red = [name for name in named(now, "failed") if name not in rules.flaky]
     broken = [name for name in red if were.get(name) == "passed"]
     added = [name for name in red if were.get(name, "skipped") == "skipped"]
-    known, findings = before.findings or {}, now.findings or {}
+    known, findings = _findings(before), _findings(now)
     found = [finding for finding, times in findings.items() if times > known.get(finding, 0)]
     lenient = rules.quality == "prototype" and now.kind == "lint"
     warnings = {
@@ -72,12 +73,18 @@ def reach(command: str, now: Report, rules: Rules) -> Comparison:
     """Judges a goal check, for which no failure is old."""
     red = tuple(name for name in named(now, "failed") if name not in rules.flaky)
     if now.exit_code:
-        return Comparison((*red, *(now.findings or ())), objection=f"It must exit 0, and exited {now.exit_code}.")
+        return Comparison((*red, *_findings(now)), objection=f"It must exit 0, and exited {now.exit_code}.")
     if now.kind != "tests" or _ASKS_SOMETHING_ELSE.search(command):
         return Comparison()
     if red:
         return Comparison(red, objection="It exited 0 although tests failed.")
     return Comparison(objection="" if named(now, "passed") else "It exited 0, but no test ran and passed.")
+
+
+def withholds_report(command: str, now: Report) -> bool:
+    """Whether a test runner exited 0 without the report that it always writes."""
+    silent = now.tests is None and not now.exit_code
+    return silent and bool(_ALWAYS_REPORTS.match(command)) and not _ASKS_SOMETHING_ELSE.search(command)
 
 
 def second_opinion(first: Report, second: Report) -> tuple[Report, frozenset[str]]:
@@ -106,7 +113,17 @@ def named(report: Report, status: Status) -> list[str]:
 
 
 def _vanished(were: Mapping[str, Status], tests: Mapping[str, Status]) -> list[str]:
-    return [name for name, status in were.items() if status != "skipped" and tests.get(name, "skipped") == "skipped"]
+    gone = [name for name, status in were.items() if status != "skipped" and tests.get(name, "skipped") == "skipped"]
+    if not any(were[name] == "failed" for name in gone):
+        return gone
+    # A file or group that failed as a whole has not gone if its tests now run.
+    groups = {group for name, status in tests.items() if status != "skipped" for group in _groups_of(name)}
+    return [name for name in gone if were[name] == "passed" or name not in groups]
+
+
+def _groups_of(name: str) -> Iterator[str]:
+    while name := name.rpartition("::")[0]:
+        yield name
 
 
 def _objection(before: Report, now: Report, rules: Rules) -> str:
@@ -136,7 +153,12 @@ def _exit_is_explained(before: Report, now: Report) -> bool:
 
 
 def _lists_failures(report: Report) -> bool:
-    return bool(report.findings) or "failed" in (report.tests or {}).values()
+    return bool(_findings(report)) or "failed" in (report.tests or {}).values()
+
+
+def _findings(report: Report) -> Mapping[str, int]:
+    """What a runner prints on finding no test is no failure."""
+    return {} if _found_no_test(report) else report.findings or {}
 
 
 def _found_no_test(report: Report) -> bool:

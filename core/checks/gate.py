@@ -1,12 +1,12 @@
 """Runs a loop's checks in the sandbox, and says whether the work made anything worse."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from core.checks.baseline import Baseline
-from core.checks.compare import Comparison, Rules, compare, reach, second_opinion, tally
+from core.checks.compare import Comparison, Rules, compare, reach, second_opinion, tally, withholds_report
 from core.checks.detect import detect
 from core.checks.judged_files import judged_files
 from core.checks.problems import Refusal, describe
@@ -17,6 +17,8 @@ from core.text import one_line
 from core.workspace.shell import Shell
 
 MOST_WARNINGS = 10
+# Adding one of these changes how the tests that were there are run.
+_OVERRIDES = ("conftest.py", "sitecustomize.py", "pytest.ini", ".npmrc")
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,8 @@ class Gate:
         files = await asyncio.to_thread(judged_files, self._shell.directory)
         due = [check for check in checks if not check.goal]
         if baseline.detected:
-            known = {*dropped, *(check.command for check in due), *(check.replaces for check in due)}
-            due += [Check(command) for command in await detect(self._shell) if command not in known]
+            known = {*dropped, *(command for check in due for command in (check.command, check.replaces) if command)}
+            due += [Check(command) for command in await detect(self._shell, known) if command not in known]
         due += [check for check in checks if check.goal and goals]
         rules, runs = Rules(self._quality, strict, frozenset(excused)), _Runs(self._shell, self._timeout)
         judged = [await _judge(check, baseline, rules, runs) for check in due]
@@ -72,7 +74,7 @@ class Gate:
             vanished=tuple(dict.fromkeys(name for each in judged for name in each.comparison.vanished)),
             flaky=tuple(dict.fromkeys(name for each in judged for name in each.flaky)),
             warnings=_warnings(judged),
-            edited=tuple(sorted(path for path, digest in baseline.files.items() if files.get(path) != digest)),
+            edited=_edited(baseline.files, files),
         )
 
 
@@ -95,7 +97,9 @@ async def _judge(check: Check, baseline: Baseline, rules: Rules, runs: _Runs) ->
     def weigh(report: Report, rules: Rules) -> Comparison:
         if report.trouble:
             again = " It was so before any work, too." if before and before.trouble else ""
-            return Comparison(objection=f"{report.trouble.rstrip('.')}.{again}")
+            return Comparison(objection=f"{report.trouble[0].upper()}{report.trouble[1:]}.{again}")
+        if withholds_report(check.command, report):
+            return Comparison(objection="It exited 0 without a test report.")
         if check.goal:
             return reach(check.command, report, rules)
         return compare(before or baseline.stand_in(report), report, rules)
@@ -116,6 +120,12 @@ def _gets_a_second_run(judged: _Judged, rules: Rules) -> bool:
     if judged.check.goal:
         return bool(judged.comparison.failures and judged.report.tests)
     return bool(judged.comparison.failures or judged.comparison.objection)
+
+
+def _edited(before: Mapping[str, str], now: Mapping[str, str]) -> tuple[str, ...]:
+    changed = [path for path, digest in before.items() if now.get(path) != digest]
+    added = [path for path in now if before and path not in before and Path(path).name in _OVERRIDES]
+    return tuple(sorted([*changed, *added]))
 
 
 def _with_itself(report: Report, rules: Rules) -> Comparison:

@@ -1,0 +1,40 @@
+import json
+
+import pytest
+
+from tests.support.gate_projects import PROJECTS, write_files
+from tests.support.harness import git
+
+
+@pytest.fixture
+def project(tmp_path):
+    (directory := tmp_path / "my project").mkdir()
+    git(directory, "init")
+    return directory
+
+
+def test_it_judges_the_working_tree_against_the_written_baseline(cli, project):
+    write_files(project, {**PROJECTS["pytest"], "docs/index.md": ""})
+    assert "--write-baseline" in cli("verify", "--project", project, exits=2).stderr
+    assert "3 passed, 1 failed" in cli("verify", "--write-baseline", cwd=project / "docs").stdout
+    assert "1 old failure" in cli("verify", "--project", project).stdout
+    (project / "calc.py").write_text("def add(a, b):\n    return a\n\n\nhalf = abs\n")
+    assert "test_add" in cli("verify", cwd=project, exits=1).stdout
+
+
+def test_it_runs_the_prds_commands_with_the_projects_tools_inside_the_sandbox(cli, project):
+    outside = cli.root / "outside"
+    prd = {"feedbackCommands": ["own-tool"], "userStories": [{"id": "A", "title": "Add"}]}
+    script = f"#!/bin/sh\ntouch {outside} ran; true"
+    write_files(project, {"prd.json": json.dumps(prd), ".venv/pyvenv.cfg": "", ".venv/bin/own-tool": script})
+    (tool := project / ".venv/bin/own-tool").chmod(0o755)
+    cli("verify", "--write-baseline", cwd=project)
+    assert (project / "ran").exists() and not outside.exists()
+    tool.unlink()
+    assert "could not be judged" in cli("verify", cwd=project, exits=2).stdout
+
+
+def test_it_says_why_there_is_nothing_to_judge(cli, project):
+    assert "Found no test" in cli("verify", "--write-baseline", cwd=project, exits=2).stderr
+    assert "not a git repository" in cli("verify", exits=2).stderr
+    assert "not a folder" in cli("verify", "--project", "~nobody-here/x", exits=2).stderr
