@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from importlib import resources
 
 from core.checks.readers.found import UnreadableError
+from core.checks.tree import text_of
 from core.workspace.files import read_inside, remove_inside, write_inside
 from core.workspace.shell import Shell
 
@@ -19,9 +20,8 @@ _HOOKS = {
     "sitecustomize.py": "python/sitecustomize.py",
     "node_reporter.cjs": "node_reporter.cjs",
     "node_preload.cjs": "node_preload.cjs",
-    "cargo.sh": "bin/cargo",
 }
-# pytest expands variables in this name. This one is set only for a pytest that a test starts, which so writes elsewhere.
+# pytest expands this variable. It is set only for a pytest that a test starts, which thus writes elsewhere.
 _JUNIT = "junit$PYTEST_CURRENT_TEST"
 _FIXED = {
     "CI": "true",
@@ -37,10 +37,13 @@ _FIXED = {
 
 
 class Reporting:
-    def __init__(self, shell: Shell) -> None:
+    def __init__(self, shell: Shell, command: str) -> None:
         self._shell, self._name = shell, f"check-{os.urandom(8).hex()}"
         self.folder = shell.scratch / self._name
         self._junit, self._pipe = bytearray(), -1
+        sets_pythonpath = "PYTHONPATH" in command + text_of(shell.directory, "Makefile")
+        programs = ("cargo", "python", "python3") if sets_pythonpath else ("cargo",)
+        self._stand_ins = [f"bin/{name}" for name in programs if shutil.which(name, path=shell.env.get("PATH"))]
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -48,10 +51,11 @@ class Reporting:
         scratch.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
             stack.callback(remove_inside, scratch, self._name)
-            for source, target in _HOOKS.items():
+            for source, target in (*_HOOKS.items(), *(("stand_in.sh", name) for name in self._stand_ins)):
                 hook = resources.files("core.checks.hooks").joinpath(source).read_bytes()
                 write_inside(scratch, f"{self._name}/{target}", hook)
-            (self.folder / "bin/cargo").chmod(0o755)
+            for name in self._stand_ins:
+                (self.folder / name).chmod(0o755)
             # A pipe, because each pytest of the command would write over the last one's file.
             os.mkfifo(self.folder / _JUNIT)
             self._pipe = os.open(self.folder / _JUNIT, os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW)
@@ -70,9 +74,7 @@ class Reporting:
             # Not -json, which would also change `go list` and make `go vet` exit 0.
             "GOFLAGS": "-test.v=true",
         }
-        paths = {"PYTHONPATH": folder / "python"}
-        if shutil.which("cargo", path=given.get("PATH")):
-            paths["PATH"] = folder / "bin"
+        paths = {"PYTHONPATH": folder / "python", "PATH": folder / "bin"}
         return {
             **_FIXED,
             **{name: f"{given.get(name, '')} {value}".strip() for name, value in options.items()},

@@ -27,12 +27,13 @@ _NOT_INSTALLED = re.compile(
 )
 _LINTER = re.compile(r"\b(?:\w*lint|ruff|flake8|mypy|pyright|tsc|type-?check|clippy|go vet)\b")
 _PYTEST_FAILURES = re.compile(r"=+ (?:FAILURES|ERRORS) =+$")
+_PYTEST_END = re.compile(r"= short test summary info =|\d (?:failed|errors?)\b.* in [\d.]+s")
 
 
 async def run_check(shell: Shell, command: str, *, timeout: float) -> Report:
     if shell.writable:
         await asyncio.to_thread(_forget_bytecode, shell.directory)
-    reporting = Reporting(shell)
+    reporting = Reporting(shell, command)
     with reporting.opened():
         ran = await _run(shell, command, reporting, timeout)
         found = Found(roots=(str(shell.directory), str(shell.directory.resolve())))
@@ -129,7 +130,7 @@ def _lines(text: str, *, after_pytest: bool) -> list[str]:
         if after_pytest and quoted_from is None and _PYTEST_FAILURES.match(line):
             quoted_from = len(lines)
         lines.append(line[:_LONGEST_LINE].rstrip())
-        if quoted_from is not None and "- generated xml file: " in line:
+        if quoted_from is not None and _PYTEST_END.search(line[-200:]):
             del lines[quoted_from:]
             quoted_from = None
     return lines

@@ -10,19 +10,22 @@ _COUNTED = (
     r"|tests?|examples?|specs?|suites?|checks?|cases?|runs?|assertions?|files?|items?|modules?)"
 )
 _CHANGING = re.compile(
-    "|".join(
-        (
-            r"\d{4}[-/]\d\d[-/]\d\d(?:T[\d:.+Z-]+)?|\b\d\d?:\d\d:\d\d(?:[.,]\d+)?",
-            r"\b(?:mon|tue|wed|thu|fri|sat|sun),? (?:\w{3} +\d+|\d+ \w{3})\b",
-            r"\b0x[0-9a-f]{5,}\b|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b[0-9a-f]{12,}\b",
-            r"(?<![\w.])(?:/var)?/tmp/[^\s'\":]*|\$TMPDIR/[^\s'\":]*",
-            r"(?<=[\w)>]):\d+(?::\d+)?\b|(?<=\w)\(\d+,\d+\)|\b(?:lines?|col(?:umn)?|pid|seed)[ :=]+\d+",
-            r"(?<=: )\d+:|^\s*\d+ *[|:)]",
-            r"\b\d+(?:\.\d+)? ?(?:[nµum]?s|secs?|(?:milli)?seconds?|min|minutes?|[kmg]i?b)\b|\b\d+(?:\.\d+)?%",
-            r"\b(?:duration\w*|time|elapsed|took)[ :=]+[\d.]+\w*",
-            # "case 2 failed" names a case; "2 failed" counts them.
-            rf"(?<!case )(?<!test )(?<!check )(?<![\w#.-])\d+(?:(?:/| of | out of )\d+)? {_COUNTED}\b",
-            rf"\b{_COUNTED}(?:: *|=)\d+\b|\[ *\d+/\d+\]",
+    # Nothing starts inside a word, and saying so first saves most of the time.
+    r"(?!(?<=[a-z])[a-z])(?:{})".format(
+        "|".join(
+            (
+                r"\d{4}[-/]\d\d[-/]\d\d(?:T[\d:.+Z-]+)?|\b\d\d?:\d\d:\d\d(?:[.,]\d+)?",
+                r"\b(?:mon|tue|wed|thu|fri|sat|sun),? (?:\w{3} +\d+|\d+ \w{3})\b",
+                r"\b0x[0-9a-f]{5,}\b|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b[0-9a-f]{12,}\b",
+                r"(?<![\w.])(?:/var)?/tmp/[^\s'\":]*|\$TMPDIR/[^\s'\":]*",
+                r"(?<=[\w)>]):\d+(?::\d+)?\b|(?<=\w)\(\d+,\d+\)|\b(?:lines?|col(?:umn)?|pid|seed)[ :=]+\d+",
+                r"(?<=: )\d+:|^\s*\d+ *[|:)]",
+                r"\b\d+(?:\.\d+)? ?(?:[nµum]?s|secs?|(?:milli)?seconds?|min|minutes?|[kmg]i?b)\b|\b\d+(?:\.\d+)?%",
+                r"\b(?:duration\w*|time|elapsed|took)[ :=]+[\d.]+\w*",
+                # "case 2 failed" names a case; "2 failed" counts them.
+                rf"(?<!case )(?<!test )(?<!check )(?<![\w#.-])\d+(?:(?:/| of | out of )\d+)? {_COUNTED}\b",
+                rf"\b{_COUNTED}(?:: *|=)\d+\b|\[ *\d+/\d+\]",
+            )
         )
     ),
     re.IGNORECASE,

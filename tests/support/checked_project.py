@@ -1,0 +1,36 @@
+"""A folder of files with a sandboxed shell in it, for tests that run real test runners."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from core.checks.run import run_check
+from core.workspace.sandbox import Sandbox
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
+
+
+class CheckedProject:
+    def __init__(self, shell):
+        self.shell, self.directory = shell, shell.directory
+
+    @classmethod
+    async def open(cls, root, monkeypatch):
+        monkeypatch.setenv("PATH", os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
+        sandbox = await Sandbox.open("auto", hidden=[], network=False)
+        env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": ""}
+        return cls(sandbox.shell(root / "my project", root / "its scratch", env=env))
+
+    def write(self, files):
+        for name, text in files.items():
+            (self.directory / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.directory / name).write_text(text)
+
+    async def check(self, command, files=None, timeout=120):
+        self.write(files or {})
+        return await run_check(self.shell, command, timeout=timeout)
