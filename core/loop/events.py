@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from core.loop.results import PlanResult, WorkResult
+from core.loop.results import Result
+from core.loop.verdict import Check, Verdict
 from core.messages import File
 
 # What people do. An event with a `pause` number was meant for that pause alone.
@@ -28,6 +29,24 @@ class Skipped:
 
 
 @dataclass(frozen=True)
+class Undone:
+    pause: int | None = None
+
+
+@dataclass(frozen=True)
+class Approved:
+    pause: int | None = None
+
+
+@dataclass(frozen=True)
+class CheckChanged:
+    """An empty `replacement` drops it."""
+
+    check: Check
+    replacement: str = ""
+
+
+@dataclass(frozen=True)
 class PauseAsked:
     """The turn under way is allowed to finish, unless `at_once`."""
 
@@ -44,7 +63,10 @@ class Cancelled:
 
 @dataclass(frozen=True)
 class Prepared:
+    """`notes` are what earlier work left behind that this loop should know."""
+
     directory: str
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -70,13 +92,8 @@ class Blocked:
 
 
 @dataclass(frozen=True)
-class Elapsed:
-    pass
-
-
-@dataclass(frozen=True)
-class Parked:
-    pass
+class Completed:
+    """For a job with nothing to report."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +102,7 @@ class Closed:
     files: tuple[File, ...] = ()
 
 
-Outcome = Prepared | PlanResult | WorkResult | Crashed | Unavailable | Blocked | Elapsed | Parked | Closed
+Outcome = Prepared | Result | Verdict | Crashed | Unavailable | Blocked | Completed | Closed
 
 # What the engine reports.
 
@@ -110,9 +127,12 @@ class JobEnded:
     seconds: float = 0
     head: str = ""
     guidance_read: int = 0
+    changed_since: str = ""
+    """The commit from before the job, if it changed any file."""
+    branch: str = ""
 
 
-Request = Told | Resumed | Skipped | PauseAsked | Cancelled
+Request = Told | Resumed | Skipped | Undone | Approved | CheckChanged | PauseAsked | Cancelled
 Event = Request | Began | Spent | JobEnded
 
 

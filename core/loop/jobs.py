@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-TurnKind = Literal["plan", "work"]
+TurnKind = Literal["plan", "work", "review", "cleanup"]
 Ending = Literal["done", "stopped", "cancelled"]
 
 
@@ -18,6 +18,27 @@ class Prepare:
 class RunTurn:
     kind: TurnKind
     job: Literal["turn"] = "turn"
+
+
+@dataclass(frozen=True)
+class TakeBaseline:
+    job: Literal["baseline"] = "baseline"
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Run the gate. The `final` one runs the goal checks too."""
+
+    final: bool
+    job: Literal["judge"] = "judge"
+
+
+@dataclass(frozen=True)
+class Revert:
+    """Bring the files back to a commit. That is a new commit, so what is taken back stays in the history."""
+
+    to: str
+    job: Literal["revert"] = "revert"
 
 
 @dataclass(frozen=True)
@@ -42,4 +63,4 @@ class Close:
     job: Literal["close"] = "close"
 
 
-Job = Prepare | RunTurn | Wait | Park | Close
+Job = Prepare | TakeBaseline | RunTurn | Judge | Revert | Wait | Park | Close

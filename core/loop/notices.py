@@ -14,7 +14,7 @@ class Started:
 @dataclass(frozen=True)
 class PhaseEnded:
     phase: Phase
-    following: Phase
+    following: str
 
 
 @dataclass(frozen=True)

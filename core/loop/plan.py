@@ -57,8 +57,8 @@ class Step:
             return replace(self, own_work_done=True, summary=summary)
         return replace(self, substeps=tuple(replace(s, done=True) if s is current else s for s in self.substeps))
 
-    def reopened(self) -> "Step":
-        return replace(self, status="open", own_work_done=False)
+    def undone(self) -> "Step":
+        return Step(self.title, self.phase, self.criteria, self.description, self.story)
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,11 @@ class PlanResult(_Lenient):
         return self
 
 
+class Evidence(_Lenient):
+    criterion: Text = ""
+    proof: Text = ""
+
+
 class WorkResult(_Lenient):
     """How the turn went. A question, from any kind of turn, is the status `ask`."""
 
@@ -58,6 +63,15 @@ class WorkResult(_Lenient):
     files: Texts = []
     choices: Texts = []
     strategy: Text = ""
+    evidence: list[Annotated[Evidence, BeforeValidator(lambda e: {"proof": e} if isinstance(e, str) else e)]] = []
+    checks: Texts = []
 
 
-Result = PlanResult | WorkResult
+class ReviewResult(_Lenient):
+    """Whether the work meets its criteria."""
+
+    approved: bool
+    findings: Texts = []
+
+
+Result = PlanResult | WorkResult | ReviewResult

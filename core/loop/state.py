@@ -1,18 +1,19 @@
 """Everything there is to know about one loop. This is what is stored, so a new field needs a default."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from pydantic import Discriminator
 
 from core.loop.jobs import Ending, Job, RunTurn
 from core.loop.modes import Mode
-from core.loop.plan import Step
+from core.loop.plan import Step, StepStatus
 from core.loop.task import Project
+from core.loop.verdict import Check, Verdict
 from core.messages import File
 
 State = Literal["queued", "running", "paused", "waiting", Ending]
-PauseReason = Literal["failures", "question", "idle", "blocked", "asked"]
+PauseReason = Literal["failures", "question", "idle", "blocked", "asked", "review", "undone"]
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,15 @@ class Guidance:
 
 
 @dataclass(frozen=True)
+class Review:
+    """`findings` are those that no work turn has answered yet. `overruled` means that the user accepted the work."""
+
+    outcome: Literal["due", "approved", "overruled"] = "due"
+    findings: tuple[str, ...] = ()
+    refusals: int = 0
+
+
+@dataclass(frozen=True)
 class Limits:
     """Zero means no limit."""
 
@@ -50,7 +60,7 @@ class Limits:
 
 @dataclass
 class Loop:
-    """Only the machine assigns to one, and only to a copy of its own. Every field's value is immutable."""
+    """Only the machine assigns to one, and only to its own draft. Every field's value is immutable."""
 
     # What was asked for.
     id: str
@@ -75,7 +85,7 @@ class Loop:
     job_number: int = 0
     pause: Pause | None = None
     pause_number: int = 0
-    pause_wanted: bool = False
+    pause_wanted: Pause | None = None
     stop_reason: str = ""
 
     # Its directory, and the commits at its start and now.
@@ -83,6 +93,7 @@ class Loop:
     branch: str = ""
     base: str = ""
     head: str = ""
+    revert_to: str = ""
 
     # The work so far.
     steps: tuple[Step, ...] = ()
@@ -90,8 +101,22 @@ class Loop:
     guidance_read: int = 0
     attempts: tuple[Attempt, ...] = ()
     last_summary: str = ""
+    last_strategy: str = ""
     notes: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
+
+    # The proof. A `claim` is an agent's word that awaits the gate; any change to the files voids a verdict.
+    checks: tuple[Check, ...] = ()
+    dropped: tuple[str, ...] = ()
+    has_baseline: bool = False
+    excused: tuple[str, ...] = ()
+    claim: StepStatus | None = None
+    verdict: Verdict | None = None
+    proven: bool = False
+    flaky: tuple[str, ...] = ()
+    review: Review = field(default_factory=Review)
+    cleanup: Literal["due", "on trial", "kept", "undone"] = "due"
+    before_cleanup: str = ""
 
     # What counts against the limits.
     iterations: int = 0

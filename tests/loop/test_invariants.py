@@ -8,18 +8,24 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from core.loop import events as e
 from core.loop import notices
-from core.loop.jobs import Job, RunTurn, Wait
+from core.loop.jobs import Job, Judge, RunTurn, Wait
 from core.loop.machine import decide
 from core.loop.modes import MODES
+from core.loop.results import ReviewResult
 from core.loop.state import Limits, Loop
+from core.loop.verdict import Check, Verdict
 from storage.sqlite.codec import decode, encode
 from tests.support.driver import ROUTINE, new_loop, plan, work
 
+CHECK = Check("make test")
 PAUSES = st.none() | st.integers(0, 3)
 REQUESTS = st.one_of(
     st.builds(e.Told, st.just("hint"), pause=PAUSES),
     st.builds(e.Resumed, PAUSES),
     st.builds(e.Skipped, st.integers(0, 3)),
+    st.builds(e.Undone, st.integers(0, 3)),
+    st.builds(e.Approved),
+    st.builds(e.CheckChanged, st.just(CHECK), st.sampled_from(["", "true"])),
     st.builds(e.PauseAsked, st.booleans()),
     st.builds(e.Cancelled, st.integers(2, 3)),
     st.builds(e.Spent, st.just(10), st.sampled_from([None, 0.5])),
@@ -28,19 +34,23 @@ MISHAPS = [e.Crashed("boom"), e.Unavailable("429"), e.Blocked("401"), work("ask"
 TURNS = {
     "plan": [plan("a"), plan("a", "b"), plan(*"abcd")],
     "work": [*[work("done")] * 6, work("done", substeps=["x"]), work("continue"), work("failed"), work("obsolete")],
+    "review": [ReviewResult(approved=True)] * 3 + [ReviewResult(approved=False, findings=["no"])] * 3,
+    "cleanup": [work("done")] * 3,
 }
 
 
 def outcomes(job):
     if isinstance(job, RunTurn):
         return TURNS[job.kind] + MISHAPS
-    return [e.Elapsed()] if isinstance(job, Wait) else [*[ROUTINE[type(job)]] * 9, e.Blocked("disk full")]
+    if isinstance(job, Judge):
+        return [*[Verdict()] * 4, Verdict(problems="red"), Verdict(problems="gone", vanished=("test_a",))]
+    return [e.Completed()] if isinstance(job, Wait) else [*[ROUTINE[type(job)]] * 9, e.Blocked("disk full")]
 
 
 class AnyOrder(RuleBasedStateMachine):
     @initialize(mode=st.sampled_from(list(MODES.values())), iterations=st.sampled_from([0, 3, 50]))
     def begin(self, mode, iterations):
-        self.loop = new_loop(mode, limits=Limits(iterations))
+        self.loop = new_loop(mode, limits=Limits(iterations), checks=(CHECK,))
         self.apply(e.Began())
 
     def apply(self, event):
@@ -54,6 +64,11 @@ class AnyOrder(RuleBasedStateMachine):
         )
         assert (notices.Paused() in effects) == (after.pause_number != before.pause_number)
         assert any(isinstance(effect, notices.Ended) for effect in effects) == (after.ended and not before.ended)
+        assert isinstance(event, e.CheckChanged) or set(before.checks) <= set(after.checks)
+        if sum(step.passed for step in after.steps) > sum(step.passed for step in before.steps):
+            assert event.outcome == Verdict(), "only the gate ticks a step"
+        if isinstance(event, e.Undone):
+            return
         assert all(new.passed for old, new in zip(before.steps[:-1], after.steps, strict=False) if old.passed)
         if before.state in ("done", "cancelled"):
             assert (after.state, effects) == (before.state, [])
@@ -67,8 +82,8 @@ class AnyOrder(RuleBasedStateMachine):
     def jobs_end(self, data, jobs):
         for _ in range(jobs):
             if job := self.loop.job:
-                outcome, head = data.draw(st.sampled_from(outcomes(job))), data.draw(st.sampled_from("ab"))
-                self.apply(e.JobEnded(self.loop.job_number, outcome, 1, head, len(self.loop.guidance)))
+                outcome, since = data.draw(st.sampled_from(outcomes(job))), data.draw(st.sampled_from(["", "a"]))
+                self.apply(e.JobEnded(self.loop.job_number, outcome, 1, "b", len(self.loop.guidance), since))
 
     @rule()
     def a_result_comes_late(self):
@@ -87,7 +102,10 @@ class AnyOrder(RuleBasedStateMachine):
 
     @invariant()
     def done_means_done(self):
-        assert self.loop.state != "done" or not (self.loop.step or self.loop.unread)
+        if (loop := self.loop).state == "done":
+            assert not (loop.step or loop.unread or loop.review.findings)
+            assert loop.proven and not loop.verdict.problems
+            assert loop.mode.critic == "none" or loop.review.outcome != "due"
 
     @invariant()
     def no_turn_starts_past_a_limit(self):

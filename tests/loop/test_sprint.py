@@ -1,7 +1,7 @@
 import pytest
 
 from core.loop import events as e
-from core.loop.jobs import RunTurn, Wait
+from core.loop.jobs import Close, RunTurn, Wait
 from core.loop.machine import decide
 from core.loop.plan import Step, in_phases, phases
 from core.loop.state import Limits
@@ -28,7 +28,7 @@ TRANSITIONS = {
     "and for no later one": ([ASK, e.Resumed(pause=1), ASK, e.Resumed(pause=1)], ("paused", 1, 2, 0)),
     "skip moves on": ([FAILED, FAILED, e.Skipped()], ("running", 2, 2, 0)),
     "an outage is no attempt": ([FAILED, OUTAGE], ("waiting", 1, 1, 1)),
-    "a wait ends by itself": ([OUTAGE, e.Elapsed()], ("running", 1, 0, 0)),
+    "a wait ends by itself": ([OUTAGE, e.Completed()], ("running", 1, 0, 0)),
     "a refused key pauses at once": ([e.Blocked("401")], ("paused", 1, 0, 0)),
     "pause lets the turn end": ([e.PauseAsked()], ("running", 1, 0, 0)),
     "and then holds": ([e.PauseAsked(), DONE], ("paused", 2, 1, 0)),
@@ -56,7 +56,7 @@ def test_a_phase_is_announced_only_when_another_follows():
     steps = [{"title": title, "phase": phase} for phase, title in ("A1", "A2", "B3", "B4")]
     driver = Driver(new_loop()).play(plan(*steps), *[DONE] * 4)
     assert driver.said == ["Started", "PhaseEnded", "Ended"]
-    assert (driver.notices[1].phase.name, driver.notices[1].following.name) == ("A", "B")
+    assert (driver.notices[1].phase.name, driver.notices[1].following) == ("A", "B")
 
 
 @pytest.mark.parametrize("size", range(2, 20))
@@ -80,18 +80,16 @@ def test_three_turns_that_change_nothing_pause():
 
 
 def test_guidance_that_arrives_while_closing_still_gets_a_turn():
-    driver = Driver(new_loop()).play(PLAN, DONE, DONE)
-    driver.end_job(DONE, routine=False)
-    driver.send(e.Told("make it purple"))
+    driver = Driver(new_loop(), by_hand=[Close]).play(PLAN, DONE, DONE, DONE, e.Told("make it purple"), e.Closed())
     assert (driver.loop.job, driver.loop.step_number) == (RunTurn("work"), 3)
-    assert driver.play(DONE).said == ["Started", "Ended"]
+    assert driver.play(DONE, e.Closed()).said == ["Started", "Ended"]
 
 
 def test_waits_grow_and_are_announced_once():
     driver, waits = Driver(new_loop()).play(PLAN), []
     for _ in range(3):
         waits.append(driver.play(OUTAGE).loop.job.until - driver.now)
-        driver.play(e.Elapsed())
+        driver.play(e.Completed())
     assert (waits, driver.said) == ([5, 10, 20], ["Started", "Waiting"])
     assert driver.play(e.Unavailable("429", until=9999)).loop.job == Wait(9999)
 

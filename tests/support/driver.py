@@ -3,13 +3,21 @@
 from dataclasses import replace
 
 from core.loop import events as e
-from core.loop.jobs import Close, Job, Park, Prepare
+from core.loop.jobs import Close, Job, Judge, Park, Prepare, Revert, TakeBaseline
 from core.loop.machine import decide
 from core.loop.modes import SPRINT
 from core.loop.results import PlanResult, WorkResult
 from core.loop.state import Limits, Loop
+from core.loop.verdict import Verdict
 
-ROUTINE = {Prepare: e.Prepared("/somewhere"), Park: e.Parked(), Close: e.Closed()}
+ROUTINE = {
+    Prepare: e.Prepared("/somewhere"),
+    TakeBaseline: Verdict(),
+    Judge: Verdict(),
+    Revert: e.Completed(),
+    Park: e.Completed(),
+    Close: e.Closed(),
+}
 
 
 def new_loop(mode=SPRINT, **fields):
@@ -26,20 +34,23 @@ def work(status, summary="", **more):
 
 
 class Driver:
-    def __init__(self, loop):
-        self.loop, self.notices, self.now = loop, [], 1000.0
+    """Jobs that are not turns end by themselves, unless their kind is `by_hand`."""
+
+    def __init__(self, loop, by_hand=()):
+        self.loop, self.by_hand, self.jobs, self.notices, self.now = loop, by_hand, [], [], 1000.0
         self.send(e.Began())
 
-    def send(self, event, *, routine=True):
+    def send(self, event):
         self.loop, effects = decide(self.loop, event, self.now)
-        self.notices += [effect for effect in effects if not isinstance(effect, Job)]
-        if routine and type(self.loop.job) in ROUTINE:
-            self.end_job(ROUTINE[type(self.loop.job)])
+        for effect in effects:
+            (self.jobs if isinstance(effect, Job) else self.notices).append(effect)
+        if (kind := type(self.loop.job)) in ROUTINE and kind not in self.by_hand:
+            self.end_job(ROUTINE[kind], changed=kind in (Prepare, Revert))
 
-    def end_job(self, outcome, *, changed=True, **more):
+    def end_job(self, outcome, *, changed=True):
         loop = self.loop
-        head = f"commit{loop.job_number}" if changed else loop.head
-        self.send(e.JobEnded(loop.job_number, outcome, 1, head, len(loop.guidance)), **more)
+        head, since = (f"commit{loop.job_number}", loop.head) if changed else (loop.head, "")
+        self.send(e.JobEnded(loop.job_number, outcome, 1, head, len(loop.guidance), since))
 
     def play(self, *happenings):
         for happening in happenings:

@@ -1,0 +1,69 @@
+"""A loop while an event is being applied to it, with the moves that many transitions share."""
+
+from dataclasses import dataclass, field, fields, replace
+
+from core.loop import notices
+from core.loop.jobs import Job, Park
+from core.loop.plan import Step, StepStatus, phases
+from core.loop.state import Attempt, Loop, Pause
+from core.text import both_ends, head
+
+Effect = Job | notices.Notice
+
+KEPT_ATTEMPTS = 5
+ERROR_LENGTH, SUMMARY_LENGTH = 6000, 3000
+
+
+@dataclass
+class Draft(Loop):
+    now: float = 0
+    effects: list[Effect] = field(default_factory=list)
+
+    def finished(self) -> Loop:
+        return Loop(**{one.name: getattr(self, one.name) for one in fields(Loop)})
+
+    def tell(self, notice: notices.Notice) -> None:
+        self.effects.append(notice)
+
+    def start(self, job: Job) -> None:
+        self.job, self.job_number = job, self.job_number + 1
+        self.effects.append(job)
+
+    def hold(self, pause: Pause) -> None:
+        self.state, self.pause, self.pause_wanted = "paused", pause, None
+        self.pause_number += 1
+        self.tell(notices.Paused())
+        self.start(Park())
+
+    def go_on(self) -> None:
+        """A person's word wipes the run of failures, never the iterations or the money spent."""
+        self.state, self.job, self.pause, self.stop_reason = "running", None, None, ""
+        self.failures = self.idle = 0
+        self.review = replace(self.review, refusals=0)
+
+    def fail_attempt(self, error: str, strategy: str = "") -> None:
+        self.failures += 1
+        attempt = Attempt(both_ends(error, ERROR_LENGTH), head(strategy, SUMMARY_LENGTH))
+        self.attempts = (*self.attempts, attempt)[-KEPT_ATTEMPTS:]
+
+    def start_afresh(self) -> None:
+        self.failures, self.idle, self.attempts, self.claim = 0, 0, (), None
+
+    def void_proof(self) -> None:
+        self.verdict, self.proven = None, False
+
+    def put(self, number: int, step: Step) -> None:
+        self.steps = (*self.steps[: number - 1], step, *self.steps[number:])
+
+    def reopen_step(self) -> None:
+        """The current step needs more work; with none open, the last one does."""
+        number = self.step_number or len(self.steps)
+        self.put(number, replace(self.steps[number - 1], status="open", own_work_done=False))
+
+    def end_step(self, status: StepStatus) -> None:
+        number = self.step_number
+        step = self.steps[number - 1]
+        self.put(number, replace(step, status=status, ended_at=self.now))
+        self.start_afresh()
+        if self.step and self.step.phase != step.phase:
+            self.tell(notices.PhaseEnded(phases(self.steps[:number])[-1], self.step.phase))

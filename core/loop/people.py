@@ -1,0 +1,94 @@
+"""What a person's requests do to a loop."""
+
+from dataclasses import replace
+
+from core.loop import events as e
+from core.loop.draft import Draft
+from core.loop.jobs import Close
+from core.loop.state import Guidance, Loop, Pause, Review
+
+
+def fits(loop: Loop, request: e.Request) -> bool:
+    if (meant_for := getattr(request, "pause", None)) is not None:
+        return loop.state == "paused" and meant_for == loop.pause_number
+    if loop.ended:
+        return isinstance(request, e.Undone) or (loop.state == "stopped" and isinstance(request, e.Resumed))
+    return not (isinstance(loop.job, Close) and loop.job.ending == "cancelled")
+
+
+def told(loop: Draft, words: e.Told) -> None:
+    question = loop.pause.detail if loop.pause and loop.pause.reason == "question" else ""
+    loop.guidance += (Guidance(words.text, words.files, question),)
+    if loop.pause:
+        loop.go_on()
+
+
+def resumed(loop: Draft) -> None:
+    loop.pause_wanted = None
+    if loop.state == "stopped":
+        loop.allowance_from = loop.iterations
+    if loop.state in ("paused", "waiting", "stopped"):
+        loop.go_on()
+
+
+def skipped(loop: Draft) -> None:
+    if loop.step and loop.has_baseline:
+        loop.go_on()
+        loop.void_proof()
+        loop.end_step("skipped")
+
+
+def undone(loop: Draft) -> None:
+    """Takes back the last step that changed a file or earned a tick, then waits for a word on what to do instead."""
+    begun = [number for number, step in enumerate(loop.steps, 1) if step.base or step.ended_at]
+    if not begun:
+        return
+    step = loop.steps[begun[-1] - 1]
+    loop.go_on()
+    loop.start_afresh()
+    loop.void_proof()
+    loop.put(begun[-1], step.undone())
+    loop.review, loop.cleanup, loop.last_summary = Review(), "due", ""
+    loop.revert_to = step.base or loop.revert_to or loop.head
+    loop.pause_wanted = Pause("undone", step.title)
+
+
+def approved(loop: Draft) -> None:
+    if not loop.pause:
+        return
+    if loop.pause.reason == "review":
+        loop.go_on()
+        loop.review = Review("overruled")
+    elif loop.verdict and loop.verdict.vanished:
+        loop.excused += loop.verdict.vanished
+        _judge_again(loop)
+
+
+def check_changed(loop: Draft, change: e.CheckChanged) -> None:
+    old = change.check
+    if not loop.pause or old not in loop.checks:
+        return
+    new = replace(old, command=change.replacement, replaces=old.replaces or old.command)
+    loop.checks = tuple(check for check in (new if one == old else one for one in loop.checks) if check.command)
+    loop.dropped += (old.command,)
+    if loop.verdict and loop.verdict.problems:
+        _judge_again(loop)
+
+
+def pause_asked(loop: Draft, at_once: bool) -> None:
+    if loop.state == "waiting" or (loop.state == "running" and at_once):
+        loop.hold(Pause("asked"))
+    elif loop.state == "running":
+        loop.pause_wanted = loop.pause_wanted or Pause("asked")
+
+
+def cancelled(loop: Draft) -> None:
+    loop.go_on()
+    loop.start(Close("cancelled"))
+
+
+def _judge_again(loop: Draft) -> None:
+    """The gate refused the agent's claim, and the user has changed the gate: no new turn is needed."""
+    loop.go_on()
+    loop.void_proof()
+    loop.claim = "done"

@@ -1,0 +1,100 @@
+"""What plan and work turns do to a loop. An agent's "done" is only a claim here; `proof` decides on it."""
+
+from dataclasses import replace
+
+from core.loop import events as e
+from core.loop import notices
+from core.loop.draft import SUMMARY_LENGTH, Draft
+from core.loop.jobs import RunTurn, Wait
+from core.loop.plan import TITLE_LENGTH, Step, StepStatus, in_phases
+from core.loop.proof import add_goal_checks
+from core.loop.results import PlanResult, WorkResult
+from core.loop.state import Pause
+from core.text import both_ends, head, one_line
+
+FIRST_WAIT, LONGEST_WAIT = 5, 15 * 60
+KEPT_NOTES, KEPT_FILES, NAME_LENGTH = 20, 200, 80
+
+
+def prepared(loop: Draft, place: e.Prepared) -> None:
+    loop.directory, loop.base, loop.notes = place.directory, loop.head, place.notes
+    if loop.steps:
+        _plan_is_ready(loop)
+
+
+def count_turn(loop: Draft, turn: RunTurn, ended: e.JobEnded) -> None:
+    loop.waits = 0
+    if turn.kind in ("plan", "work"):
+        loop.guidance_read = ended.guidance_read
+    if turn.kind == "work":
+        loop.iterations += 1
+        loop.idle = 0 if ended.changed_since else loop.idle + 1
+        loop.void_proof()
+        loop.review = replace(loop.review, outcome="due")
+        if loop.step and not loop.step.base:
+            loop.put(loop.step_number, replace(loop.step, base=ended.changed_since))
+
+
+def planned(loop: Draft, plan: PlanResult) -> None:
+    loop.title = one_line(plan.title, NAME_LENGTH) or loop.title
+    loop.steps = tuple(
+        Step(
+            one_line(step.title, TITLE_LENGTH),
+            one_line(step.phase, NAME_LENGTH),
+            tuple(step.criteria),
+            story=f"US-{number:03}" if loop.mode.stories else "",
+        )
+        for number, step in enumerate(plan.steps, 1)
+    )
+    add_goal_checks(loop, plan.checks)
+    loop.start_afresh()
+    _plan_is_ready(loop)
+
+
+def reported(loop: Draft, result: WorkResult) -> None:
+    loop.last_summary = both_ends(result.summary, SUMMARY_LENGTH)
+    loop.last_strategy = head(result.strategy, SUMMARY_LENGTH)
+    loop.files = tuple(dict.fromkeys((*loop.files, *result.files)))[-KEPT_FILES:]
+    add_goal_checks(loop, result.checks)
+    if result.notes:
+        loop.notes = (*loop.notes, head(result.notes, SUMMARY_LENGTH))[-KEPT_NOTES:]
+    if result.status == "ask":
+        loop.hold(Pause("question", loop.last_summary, tuple(result.choices)))
+    elif result.status == "failed":
+        loop.fail_attempt(result.summary or "The agent gave no reason.", result.strategy)
+    else:
+        loop.claim = _progress(loop, result)
+        if not loop.claim:
+            loop.failures = 0
+
+
+def wait_out(loop: Draft, outage: e.Unavailable) -> None:
+    stated = outage.until if outage.until and outage.until > loop.now else None
+    until = stated or loop.now + min(FIRST_WAIT * 2**loop.waits, LONGEST_WAIT)
+    if not loop.waits:
+        loop.tell(notices.Waiting(outage.reason, until))
+    loop.state, loop.waits = "waiting", loop.waits + 1
+    loop.start(Wait(until))
+
+
+def _plan_is_ready(loop: Draft) -> None:
+    loop.steps = in_phases(loop.steps)
+    if not loop.plan_only:
+        loop.tell(notices.Started())
+
+
+def _progress(loop: Draft, result: WorkResult) -> StepStatus | None:
+    """Records the turn on its step, and returns what it claims of the whole step."""
+    if (step := loop.step) is None:
+        return None if result.status == "continue" else "done"
+    whole_step_obsolete = result.status == "obsolete" and not step.substep
+    if result.status != "continue":
+        loop.idle = 0 if step.substep else loop.idle
+        step = step.with_current_part_done(loop.last_summary)
+    evidence = tuple(one_line(f"{one.criterion}: {one.proof}".strip(": "), 500) for one in result.evidence[:50])
+    step = replace(step, evidence=evidence or step.evidence, notes=head(result.notes, SUMMARY_LENGTH) or step.notes)
+    step = step.with_substeps(result.substeps)
+    loop.put(loop.step_number, step)
+    if whole_step_obsolete:
+        return "obsolete"
+    return "done" if step.own_work_done and not step.substep else None
