@@ -20,18 +20,27 @@ from core.engine.performer import Performer
 from core.engine.site import Sites
 from core.errors import UserError
 from core.workspace.sandbox import Sandbox
-from storage.files.views import UNCOMMITTED, views
+from storage.files.views import FileViews
 from storage.sqlite.store import Store
 
 
 @asynccontextmanager
 async def open_app(settings: Settings) -> AsyncIterator[Services]:
-    token = settings.telegram_bot_token
-    configure_logs([token.get_secret_value()] if token else [])
+    configure_logs(token.get_secret_value() for token in (settings.telegram_bot_token, settings.github_token) if token)
     agent = _agent(settings)
     async with Store.open(settings.home) as store:
         settings.workspace.mkdir(parents=True, exist_ok=True)
-        sites = Sites(settings.workspace, settings.home / "spool", await open_sandbox(settings), views, UNCOMMITTED)
+        git_token = settings.github_token.get_secret_value() if settings.github_token else None
+        sandbox = await open_sandbox(settings)
+        sites = Sites(
+            settings.home,
+            settings.workspace,
+            sandbox,
+            FileViews(),
+            settings.check_timeout,
+            git_token,
+            settings.github().host,
+        )
         performer = Performer(sites, agent, Alarms())
         engine = Engine(store.database, store.loops, store.outbox, narrate, performer, settings.max_parallel)
         try:
@@ -73,7 +82,8 @@ def _agent(settings: Settings) -> Agent:
     if settings.agent == "command" or (settings.agent == "auto" and settings.agent_command):
         if not settings.agent_command:
             raise UserError("RALPH_AGENT=command needs RALPH_AGENT_COMMAND: set it to the line that runs your agent.")
-        return CommandAgent(settings.agent_command)
+        variables = {name: settings.variables[name] for name in settings.agent_env if name in settings.variables}
+        return CommandAgent(settings.agent_command, variables)
     if settings.agent == "auto" and not settings.model:
         raise UserError("No agent is set up: run `ralphbot setup`, or set RALPH_MODEL. `ralphbot demo` needs none.")
     config = settings.builtin()

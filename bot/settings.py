@@ -110,6 +110,7 @@ class Settings(BaseModel):
         default="auto", alias="RALPH_AGENT", description="auto, builtin or command"
     )
     agent_command: str | None = Field(default=None, alias="RALPH_AGENT_COMMAND", repr=False)
+    agent_env: Annotated[tuple[str, ...], BeforeValidator(_listed)] = Field(default=(), alias="RALPH_AGENT_ENV")
     model: str | None = Field(default=None, alias="RALPH_MODEL")
     model_url: Address | None = Field(
         default=None, alias="RALPH_MODEL_URL", description="an address such as http://localhost:11434/v1"

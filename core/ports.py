@@ -1,6 +1,6 @@
 """What the engine needs from the layers above it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
@@ -45,5 +45,17 @@ class Watcher(Protocol):
 
 Narrator = Callable[[Loop, Notice], Message]
 
-Views = Callable[[Loop], Mapping[str, str]]
-"""The files that show a loop's state in its directory, by relative path."""
+
+class Views(Protocol):
+    """The files that show a loop's state in its directory. Paths are relative to it."""
+
+    passing: Sequence[str]
+    """Kept out of commits, and deleted at the end."""
+    log: str
+    """A file that earlier work may have begun, and that a loop with stories adds to."""
+
+    def render(self, loop: Loop, earlier_log: str) -> Mapping[str, str]: ...
+
+    def decoded(self, earlier_log: bytes) -> str: ...
+
+    def learnings(self, earlier_log: str) -> str: ...

@@ -3,28 +3,19 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from bot.chat import starting, steering
+from bot.chat import checks, looking, projects, pull_requests, starting, steering
 from bot.chat.exchange import Exchange
-from bot.chat.texts import progress
 from bot.chat.texts.spans import code, lines
 
 
 @dataclass(frozen=True)
 class Command:
-    """One with no `summary` is the typed form of a button, and stays out of the menu."""
+    """One with no `summary` is named by the messages that need it, and stays out of the menu."""
 
     name: str
     run: Callable[[Exchange, str], Awaitable[None]]
     summary: str = ""
     aliases: tuple[str, ...] = ()
-
-
-async def _status(exchange: Exchange, _: str) -> None:
-    await exchange.send(progress.status(await exchange.loop(), (await exchange.open_loops())[1:]))
-
-
-async def _plan(exchange: Exchange, _: str) -> None:
-    await exchange.send(progress.plan(await exchange.loop()))
 
 
 async def _help(exchange: Exchange, _: str) -> None:
@@ -42,13 +33,22 @@ async def _help(exchange: Exchange, _: str) -> None:
 
 
 COMMANDS = (
-    Command("status", _status, "where the loop stands"),
-    Command("plan", _plan, "the whole plan"),
+    Command("status", looking.status, "where the loop stands"),
+    Command("plan", looking.plan, "the whole plan"),
+    Command("diff", looking.diff, "what the loop has changed"),
+    Command("checks", checks.show, "the commands that judge the work"),
     Command("pause", steering.pause, "pause after this turn"),
     Command("resume", steering.resume, "go on after a pause or a stop", ("retry",)),
     Command("skip", steering.skip, "leave out the current step"),
+    Command("undo", steering.undo, "take back the last step"),
+    Command("approve", steering.approve, "say yes to what the loop asks"),
     Command("cancel", steering.cancel, "end the loop at once", ("cancel_ralph", "stop")),
+    Command("continue", starting.carry_on, "a new task on top of the last loop's work"),
+    Command("project", projects.project, "choose or add a repository"),
+    Command("pr", pull_requests.pull_request, "push the branch and open a pull request"),
     Command("help", _help, "this list", ("start",)),
+    Command("drop", checks.drop),
+    Command("replace", checks.replace),
     Command("choose", steering.choose),
     Command("run", starting.accept_offer),
 )

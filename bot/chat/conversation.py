@@ -1,13 +1,19 @@
 """What a message means. Every transport ends here."""
 
+from dataclasses import replace
+from itertools import chain, count
+from pathlib import PurePath
+
 from bot.chat import starting, steering
 from bot.chat.commands import BY_NAME
 from bot.chat.exchange import Exchange, Services, exchanging
 from bot.chat.incoming import Incoming
+from bot.chat.new_loop import task_among
 from bot.chat.texts.spans import code, joined, quoted
-from bot.chat.triggers import is_trigger, parse_command, parse_trigger
+from bot.chat.triggers import is_trigger, parse_command, parse_task, parse_trigger
 from core.engine.site import take_in
 from core.errors import UserError
+from core.messages import File
 
 
 class Conversation:
@@ -21,11 +27,26 @@ class Conversation:
         return is_trigger(text)
 
     async def handle(self, incoming: Incoming) -> None:
+        if incoming.files:
+            incoming = replace(incoming, files=await self._named_apart(incoming))
         async with exchanging(self._services, incoming) as exchange:
             try:
                 await _route(exchange)
             except UserError as refusal:
                 await exchange.reply(quoted(str(refusal)))
+
+    async def _named_apart(self, incoming: Incoming) -> tuple[File, ...]:
+        """A file may replace one that a checkpoint holds, but not one that is still on its way in."""
+        store = self._services.store
+        unread = [guidance for loop in await store.loops.open_in(incoming.chat) for guidance in loop.unread]
+        waiting = [*(await store.chats.get(incoming.chat)).files, *(file for one in unread for file in one.files)]
+        taken, files = {file.name for file in waiting}, []
+        for file in incoming.files:
+            path = PurePath(file.name)
+            names = chain([file.name], (f"{path.stem}-{number}{path.suffix}" for number in count(2)))
+            files.append(replace(file, name=next(name for name in names if name not in taken)))
+            taken.add(files[-1].name)
+        return tuple(files)
 
 
 async def _route(exchange: Exchange) -> None:
@@ -38,11 +59,13 @@ async def _route(exchange: Exchange) -> None:
         await steering.tell(exchange, in_hand)
     elif trigger := parse_trigger(incoming.text):
         await starting.start(exchange, trigger)
-    elif name:
+    elif name and not (in_hand and in_hand.pause and in_hand.pause.reason == "question" and incoming.private):
         if incoming.private:
             await exchange.reply("I do not know ", code(f"/{name}"), ". /help lists the commands.")
     elif incoming.text and incoming.user in exchange.record.unfinished:
         await starting.complete_trigger(exchange)
+    elif not (in_hand and in_hand.pause) and task_among(incoming.files)[0]:
+        await starting.start(exchange, parse_task(incoming.text))
     else:
         exchange.record.previous[incoming.user] = incoming.text
         await (steering.tell(exchange, in_hand) if in_hand else _while_idle(exchange))
@@ -51,7 +74,7 @@ async def _route(exchange: Exchange) -> None:
 async def _while_idle(exchange: Exchange) -> None:
     incoming = exchange.incoming
     if incoming.files:
-        take_in(exchange.services.sites.directory_of(incoming.chat), incoming.files)
+        take_in(exchange.services.sites.directory_of(incoming.chat), incoming.files, keep=True)
         exchange.record.files += incoming.files
         await exchange.reply("Kept ", joined(", ", [code(file.name) for file in incoming.files]), " for the next loop.")
     if incoming.text and incoming.private:

@@ -1,39 +1,60 @@
 """From a trigger to a queued loop."""
 
 import secrets
-import time
 from dataclasses import replace
 
 from bot.chat.exchange import STALE, Exchange
 from bot.chat.flags import Flags
+from bot.chat.new_loop import Origin, new_loop, task_among, task_in_project
+from bot.chat.projects import chosen_project
 from bot.chat.texts.spans import Part, message, quoted
 from bot.chat.triggers import Trigger, parse_task, parse_trigger, suggested_mode
 from core.errors import UserError
 from core.loop.modes import MODES
-from core.loop.state import Limits, Loop
+from core.loop.state import Loop
+from core.loop.task import Project
 from core.messages import Button
-from core.text import one_line, printable
 
-TITLE_LENGTH = 60
 KEPT_OFFERS = 5
 
 
-async def start(exchange: Exchange, trigger: Trigger) -> None:
+async def start(exchange: Exchange, trigger: Trigger, origin: Origin | None = None) -> None:
     incoming, record = exchange.incoming, exchange.record
     record.unfinished.pop(incoming.user, None)
     if trigger.refers_back:
         earlier = incoming.quote.text if incoming.quote else record.previous.get(incoming.user, "")
         trigger = _with_task(trigger, earlier)
-    if not trigger.goal:
+    if not await enqueue(exchange, trigger, origin or Origin(await chosen_project(exchange))):
         record.unfinished[incoming.user] = incoming.text
         record.files += incoming.files
         await exchange.reply("What is the task? Send it as your next message.")
-        return
-    await enqueue(exchange, trigger)
 
 
-async def enqueue(exchange: Exchange, trigger: Trigger) -> Loop:
-    loop = _new_loop(exchange, trigger)
+async def carry_on(exchange: Exchange, task: str) -> None:
+    if not task:
+        raise UserError("Write it as: /continue and then the new task.")
+    await start(exchange, parse_task(task), await after_last_loop(exchange, await chosen_project(exchange)))
+
+
+async def after_last_loop(exchange: Exchange, project: Project | None) -> Origin:
+    if project is None:
+        return Origin()
+    loops = await exchange.store.loops.recent_in(exchange.incoming.chat, 50)
+    earlier = [loop for loop in loops if loop.directory and loop.project and loop.project.path == project.path]
+    if not earlier:
+        raise UserError(f"No loop has run on {project.name} here, so there is no branch to continue from.")
+    return Origin(project, earlier[0].branch)
+
+
+async def enqueue(exchange: Exchange, trigger: Trigger, origin: Origin) -> Loop | None:
+    """None if there is no task: no goal, and no file that is one."""
+    task, files = task_among(exchange.incoming.files)
+    if not task and (mode := MODES.get(trigger.mode)) and mode.stories:
+        task = await task_in_project(origin)
+    if not task and not trigger.goal:
+        return None
+    files = (*exchange.record.files, *files)
+    loop = new_loop(exchange.services.settings, exchange.incoming, trigger, task, files, origin)
     await exchange.begin()
     ahead = await exchange.open_loops()
     await exchange.services.engine.enqueue(loop)
@@ -79,24 +100,3 @@ def _with_task(trigger: Trigger, text: str) -> Trigger:
     task = parse_task(text)
     given = {name: value for name, value in vars(task.flags).items() if value != getattr(Flags(), name)}
     return replace(trigger, goal=task.goal, flags=replace(trigger.flags, **given), refers_back=False)
-
-
-def _new_loop(exchange: Exchange, trigger: Trigger) -> Loop:
-    incoming, settings, flags = exchange.incoming, exchange.services.settings, trigger.flags
-    if (mode := MODES.get(trigger.mode)) is None:
-        raise UserError(f"There is no {trigger.mode} mode. The modes are: {', '.join(MODES)}.")
-    return Loop(
-        id=secrets.token_hex(5),
-        chat=incoming.chat,
-        user=incoming.user,
-        mode=mode,
-        limits=Limits(
-            iterations=mode.max_iterations if flags.max_iterations is None else flags.max_iterations,
-            turn_seconds=settings.turn_timeout,
-        ),
-        goal=trigger.goal,
-        title=one_line(printable(trigger.goal), TITLE_LENGTH),
-        created_at=time.time(),
-        attachments=(*exchange.record.files, *incoming.files),
-        plan_only=flags.dry_run,
-    )

@@ -2,7 +2,7 @@
 
 from bot.chat.exchange import STALE, Exchange
 from core.errors import UserError
-from core.loop.events import Cancelled, PauseAsked, Resumed, Skipped, Told
+from core.loop.events import Approved, Cancelled, PauseAsked, Resumed, Skipped, Told, Undone
 from core.loop.state import Loop
 
 NOTHING_RUNS = "No loop is running here."
@@ -36,6 +36,14 @@ async def resume(exchange: Exchange, _: str) -> None:
 
 async def skip(exchange: Exchange, _: str) -> None:
     await exchange.request(await exchange.loop(), Skipped(exchange.pause), otherwise="There is no step to skip.")
+
+
+async def undo(exchange: Exchange, _: str) -> None:
+    await exchange.request(await exchange.loop(), Undone(exchange.pause), otherwise="There is no step to undo.")
+
+
+async def approve(exchange: Exchange, _: str) -> None:
+    await exchange.request(await exchange.loop(), Approved(exchange.pause), otherwise="Nothing waits for approval.")
 
 
 async def choose(exchange: Exchange, number: str) -> None:

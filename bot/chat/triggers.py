@@ -38,6 +38,7 @@ _COLON = r"\s*+:(?!:)"
 # What follows "ralph loop" when it is the subject of a sentence, or of a question to the bot.
 _TALK = (
     r" (?:(?:is|was|has|had|seems|keeps|looks|sounds|works|(?:is|was|has|does|did|wo|ca)n['’]?t)(?!\S)"
+    r"|(?:can|could|will|would|should|does|did) (?!(?:you|u|we|i)\b)"
     r"|(?:started|stopped|paused|cancell?ed|failed|crashed|finished)(?![\w-])"
     r"|(?:status|help|stop|cancel)?[?.!]*+\Z(?<!\s))"
 )

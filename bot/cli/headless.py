@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from uuid import uuid4
 
@@ -12,9 +12,11 @@ from bot.chat import starting
 from bot.chat.conversation import Conversation
 from bot.chat.exchange import Services, exchanging
 from bot.chat.incoming import Incoming, Quote
+from bot.chat.new_loop import Origin
+from bot.chat.projects import project_named
 from bot.chat.triggers import Trigger
 from bot.settings import Settings
-from bot.terminal.chats import TERMINAL
+from bot.terminal.chats import TERMINAL, chat_for
 from bot.terminal.display import show
 from bot.terminal.session import Session
 from core.engine.site import folder_name
@@ -22,6 +24,7 @@ from core.errors import UserError
 from core.loop.events import PauseAsked
 from core.loop.state import Loop
 from core.messages import File
+from core.projects.checkout import enclosing_repository
 from storage.claims import Claim
 from storage.sqlite.codec import encode
 from storage.sqlite.store import Store
@@ -32,21 +35,27 @@ OPEN = ("paused", "running", "waiting")
 LOOK_AGAIN = 0.2
 
 
-async def run(settings: Settings, trigger: Trigger, paths: Sequence[Path]) -> int:
-    if not trigger.goal:
-        raise UserError("There is no task: name one, as in `ralphbot run 'write a README'`.")
-
-    async def begin(services: Services) -> str:
-        incoming = Incoming(TERMINAL, TERMINAL, files=tuple(_spooled(path, services.sites.spool) for path in paths))
+async def run(settings: Settings, trigger: Trigger, paths: Sequence[Path], project: str | None, carry_on: bool) -> int:
+    chosen = project or await enclosing_repository(Path.cwd())
+    async with open_app(settings) as services:
+        on = await project_named(services, str(chosen)) if chosen else None
+        chat = chat_for(on.path if on else None)
+        claim = await _wait_for_claim(settings, chat)
+        incoming = Incoming(chat, TERMINAL, files=tuple(_spooled(path, services.sites.spool) for path in paths))
         async with exchanging(services, incoming) as exchange:
-            return (await starting.enqueue(exchange, trigger)).id
+            origin = await starting.after_last_loop(exchange, on) if carry_on else Origin(on)
+            if (loop := await starting.enqueue(exchange, trigger, origin)) is None:
+                raise UserError("There is no task: name one, as in `ralphbot run 'write a README'`.")
+        return await _drive(services, claim, loop)
 
-    claim = Claim(settings.home, folder_name(TERMINAL))
+
+async def _wait_for_claim(settings: Settings, chat: str) -> Claim:
+    claim = Claim(settings.home, folder_name(chat))
     if not claim.take():
-        print("🕓 Queued: another ralphbot has this terminal chat. This loop starts when that one exits.", flush=True)
+        print("🕓 Queued: another ralphbot is at work here. This loop starts when that one exits.", flush=True)
         while not claim.take():
             await asyncio.sleep(LOOK_AGAIN)
-    return await _drive(settings, TERMINAL, claim, begin)
+    return claim
 
 
 async def reply(settings: Settings, text: str) -> int:
@@ -65,20 +74,24 @@ async def cancel(settings: Settings) -> int:
 
 async def _send(settings: Settings, text: str, states: Sequence[str], otherwise: str) -> int:
     async with Store.open(settings.home) as store:
-        loop = await store.loops.current_in(TERMINAL)
+        loop = await _loop_meant(store)
         if loop is None or loop.state not in states:
             raise UserError(f"{otherwise} `ralphbot status` lists them all.")
         answer = Incoming(loop.chat, TERMINAL, text, quote=Quote("", "pause", loop.id))
         claim = Claim(settings.home, folder_name(loop.chat))
         if not claim.take():
             return await _hand_over(store, claim, loop, answer)
-
-    async def begin(services: Services) -> str:
+    async with open_app(settings) as services:
         if text != "/resume" or loop.state != "running":
             await Conversation(services).handle(answer)
-        return loop.id
+        return await _drive(services, claim, loop, only=text == "/cancel")
 
-    return await _drive(settings, loop.chat, claim, begin, only=text == "/cancel")
+
+async def _loop_meant(store: Store) -> Loop | None:
+    """The open one of the repository that the command is run in, else of any terminal chat, else the last."""
+    repository = await enclosing_repository(Path.cwd())
+    here = await store.loops.open_in(chat_for(str(repository))) if repository else []
+    return here[0] if here else await store.loops.current_in(await store.loops.latest_chat(TERMINAL))
 
 
 async def _hand_over(store: Store, claim: Claim, loop: Loop, answer: Incoming) -> int:
@@ -93,23 +106,19 @@ async def _hand_over(store: Store, claim: Claim, loop: Loop, answer: Incoming) -
     return _exit_code(await _reloaded(store, loop.id))
 
 
-async def _drive(
-    settings: Settings, chat: str, claim: Claim, begin: Callable[[Services], Awaitable[str]], *, only: bool = False
-) -> int:
-    async with open_app(settings) as services:
-        session = Session(services, chat, claim)
-        await services.engine.recover(chat.__eq__)
-        loop_id = await begin(services)
-        if sys.stdin.isatty() and not only:
-            session.read_input()
-        try:
-            await session.run(only=loop_id if only else "")
-        except asyncio.CancelledError:
-            await _keep_for_resume(services, chat)
-            raise
-        loop = await _reloaded(services.store, loop_id)
-        _hint(loop, await services.store.loops.open_in(chat))
-        return _exit_code(loop)
+async def _drive(services: Services, claim: Claim, loop: Loop, *, only: bool = False) -> int:
+    session = Session(services, loop.chat, claim)
+    await services.engine.recover(loop.chat.__eq__)
+    if sys.stdin.isatty() and not only:
+        session.read_input()
+    try:
+        await session.run(only=loop.id if only else "")
+    except asyncio.CancelledError:
+        await _keep_for_resume(services, loop.chat)
+        raise
+    loop = await _reloaded(services.store, loop.id)
+    _hint(loop, await services.store.loops.open_in(loop.chat))
+    return _exit_code(loop)
 
 
 async def _keep_for_resume(services: Services, chat: str) -> None:
@@ -127,7 +136,7 @@ def _hint(loop: Loop, still_open: Sequence[Loop]) -> None:
         print("Answer with `ralphbot reply TEXT`, or use `ralphbot resume` or `ralphbot cancel`.")
     elif still_open:
         print("Another loop was queued behind this one. `ralphbot resume` runs it.")
-    elif loop.directory:
+    elif loop.directory and not loop.project:
         print(f"The work is in {loop.directory}")
 
 

@@ -55,6 +55,12 @@ def run(
     context: typer.Context,
     message: Annotated[str, typer.Argument(help="A trigger, or a bare task.")],
     file: Annotated[list[Path] | None, _flag("PATH", "A file for the loop.")] = None,
+    project: Annotated[str | None, _flag("PATH", "A repository; by default the one you are in.")] = None,
+    carry_on: Annotated[bool, typer.Option("--continue", help="Start from the last loop's branch.")] = False,
+    mode: Annotated[str | None, _flag("NAME", "Overrides the trigger.")] = None,
+    critic: Annotated[str | None, _flag("NAME", "The reviewer: architect, critic or none.")] = None,
+    quality: Annotated[str | None, _flag("CLASS", "prototype, production or library.")] = None,
+    no_deslop: Annotated[bool, typer.Option("--no-deslop", help="No cleanup turn.")] = False,
     max_iterations: Annotated[str | None, _flag("N", "Stop after N work turns; 0 for no limit.")] = None,
     check: Annotated[list[str] | None, _flag("CMD", "A command that must exit 0 at the end.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Plan only.")] = False,
@@ -65,13 +71,13 @@ def run(
     from bot.cli import headless
 
     trigger = parse_task(_typed(message), [*_chat_flags(context), *context.args])
-    finish(headless.run(_settings(context, env_file), trigger, file or []))
+    finish(headless.run(_settings(context, env_file), trigger, file or [], project, carry_on))
 
 
 def _chat_flags(context: typer.Context) -> list[str]:
     arguments = []
     for name, given in context.params.items():
-        if name in ("message", "file", "env_file") or given in (None, False):
+        if name in ("message", "file", "project", "carry_on", "env_file") or given in (None, False):
             continue
         flag = "--" + name.replace("_", "-")
         values = given if isinstance(given, list | tuple) else [given]
@@ -117,6 +123,19 @@ def status(
     from bot.cli import status
 
     finish(status.status(_settings(context, env_file), as_json=as_json))
+
+
+@app.command()
+def verify(
+    context: typer.Context,
+    write_baseline: Annotated[bool, typer.Option("--write-baseline", help="Record today's failures as old.")] = False,
+    project: Annotated[Path, _flag("PATH", "A repository; by default the one you are in.")] = Path(),
+    env_file: EnvFile = None,
+) -> None:
+    """Run the gate on the working tree. Exits 0 for nothing new, 1 for new failures, 2 if it could not judge."""
+    from bot.cli import verify
+
+    finish(verify.verify(_settings(context, env_file), project, write_baseline=write_baseline))
 
 
 @app.command()

@@ -32,7 +32,7 @@ def _described(loop: Loop) -> dict[str, object]:
         "goal": loop.goal,
         "iteration": loop.iteration,
         "directory": loop.directory or None,
-        "branch": None,
+        "branch": loop.branch or None,
         "cost_usd": loop.cost_usd,
         "steps": [{"title": step.title, "done": step.passed} for step in loop.steps],
     }

@@ -90,7 +90,8 @@ STEPS = (
 
 def take_turn(prompt: str) -> Result:
     if os.environ["RALPH_TURN"] == "plan":
-        return {"title": "Trip cost report", "steps": [{"title": title, "phase": phase} for phase, title, _ in STEPS]}
+        steps = [{"title": title, "phase": phase} for phase, title, _ in STEPS]
+        return {"title": "Trip cost report", "steps": steps, "checks": ["grep -q 'total: 373.00' report.md"]}
     _, _, work = STEPS[int(os.environ["RALPH_STEP"]) - 1]
     return work(prompt)
 

@@ -17,7 +17,7 @@ PAUSED = 3
 
 def run_demo() -> int:
     """The exit code of the loop."""
-    _say("This is a demo, and only the model is scripted. The engine, the sandbox, git and the files are real.")
+    _say("This is a demo, and only the model is scripted. The engine, the sandbox, git and the checks are real.")
     with tempfile.TemporaryDirectory(prefix="ralphbot-demo-") as folder:
         root = Path(folder).resolve()
         _say(f"You: {TASK}")

@@ -7,26 +7,69 @@ from pathlib import Path
 from core.loop.jobs import TurnKind
 from core.loop.plan import Step
 from core.loop.state import Guidance, Loop
+from core.loop.verdict import Verdict
 from core.text import both_ends, head, one_line
 
 STEPS_BEHIND, STEPS_AHEAD = 8, 8
-NOTES_BUDGET, GUIDANCE_BUDGET = 1200, 4000
+NOTES_BUDGET, GUIDANCE_BUDGET, STORIES_BUDGET = 1200, 4000, 40_000
 SUMMARY_LINE = 200
 
 
-def build_prompt(loop: Loop, kind: TurnKind, *, answers_in_text: bool) -> str:
+def build_prompt(loop: Loop, kind: TurnKind, diff: str = "", *, answers_in_text: bool) -> str:
     sections = {
         "Goal": loop.goal,
         "Files from the user, in the current directory": _bullets(_file_names(loop)),
-        "Plan": _outline(loop),
         "Notes from earlier turns": _bullets(_newest(loop.notes, NOTES_BUDGET)),
         "What the user said earlier": _bullets(_newest(_said(loop.guidance[: loop.guidance_read]), GUIDANCE_BUDGET)),
         "New from the user: follow it": _bullets(_said(loop.unread)),
-        "Current step": _current_step(loop),
+        "Commands that the engine runs to judge the work": _checks(loop),
+        **(_finished_work(loop, diff) if kind in ("review", "cleanup") else _work_in_hand(loop)),
         "Failed attempts: do not repeat them, try another way": _attempts(loop),
-        "Your answer": _text(f"{kind}-result") if answers_in_text else "",
+        "Your answer": _text(f"{'work' if kind == 'cleanup' else kind}-result") if answers_in_text else "",
     }
-    return "\n\n".join([_text(kind), *(f"# {title}\n{body}" for title, body in sections.items() if body)]) + "\n"
+    parts = [*map(_text, _instructions(loop, kind)), *(f"# {name}\n{body}" for name, body in sections.items() if body)]
+    return "\n\n".join(parts) + "\n"
+
+
+def _instructions(loop: Loop, kind: TurnKind) -> list[str]:
+    names: list[str] = [kind]
+    if kind == "review":
+        names.append("review-critic" if loop.mode.critic == "critic" else "review-architect")
+    if loop.mode.stories and kind in ("plan", "work"):
+        names.append(f"{kind}-stories")
+    return [*names, f"quality-{loop.mode.quality}"] if loop.mode.stories else names
+
+
+def _work_in_hand(loop: Loop) -> dict[str, str]:
+    return {
+        "Plan": _outline(loop),
+        "Current step": _current_step(loop),
+        "Current work: mend what the reviewer found": _bullets(loop.review.findings),
+    }
+
+
+def _finished_work(loop: Loop, diff: str) -> dict[str, str]:
+    verdict = loop.verdict or Verdict()
+    stories = "\n\n".join(map(_story, [step for step in loop.steps if step.ended_at] or loop.steps))
+    return {
+        "Stories, with the evidence that their author gave": both_ends(stories, STORIES_BUDGET),
+        "Existing tests and runner settings that were edited": _bullets(verdict.edited[:100]),
+        "Warnings from the checks": _bullets(verdict.warnings),
+        f"The changes (`git diff {loop.base[:12]}` shows them whole)": diff or "No file was changed.",
+    }
+
+
+def _story(step: Step) -> str:
+    heading = f"{step.story} {step.title}" + ("" if step.status == "done" else f" ({step.status}: {step.summary})")
+    evidence = _bullets(step.evidence) or "None was given: check each criterion yourself."
+    return "\n".join(filter(None, [heading, step.description, _bullets(step.criteria), "Evidence:", evidence]))
+
+
+def _checks(loop: Loop) -> str:
+    return _bullets(
+        f"`{head(check.command, 500)}` {'must exit 0 by the end' if check.goal else 'must show no new failure'}"
+        for check in loop.checks
+    )
 
 
 @cache
@@ -56,7 +99,9 @@ def _outline_line(number: int, step: Step) -> str:
 def _current_step(loop: Loop) -> str:
     if (step := loop.step) is None:
         return ""
-    lines = [f"Step {loop.step_number}: {step.title}"]
+    lines = [f"Step {loop.step_number}: {step.title}" + (f" (story {step.story})" if step.story else "")]
+    if step.description:
+        lines.append(step.description)
     if step.criteria:
         lines += ["It is done when:", _bullets(step.criteria)]
     if step.substep:
@@ -72,7 +117,8 @@ def _attempts(loop: Loop) -> str:
         error = attempt.error if number == len(loop.attempts) else both_ends(attempt.error, SUMMARY_LINE)
         tried = f" tried: {one_line(attempt.strategy, SUMMARY_LINE)}\nIt" if attempt.strategy else ""
         lines.append(f"Attempt {number}{tried} failed with:\n{error}")
-    return "\n\n".join(lines)
+    # A result that the prompt holds would be taken for an echo when the next attempt gives it in earnest.
+    return "\n\n".join(lines).replace("<result>", "<result of that attempt>")
 
 
 def _said(guidance: Iterable[Guidance]) -> list[str]:

@@ -1,7 +1,8 @@
 """What every kind of agent looks like from the engine: one turn in, one answer out, errors split by remedy."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from core.loop.jobs import TurnKind
@@ -42,6 +43,9 @@ Observer = Callable[[Activity | Usage], Awaitable[None]]
 class Agent(Protocol):
     answers_in_text: bool
     """Whether the prompt has to spell out the form of the result."""
+
+    readable: Sequence[Path]
+    """What its turns must be able to read, besides the loop's directory and the programs on PATH."""
 
     async def run(self, turn: Turn, observe: Observer) -> str | Result:
         """The final answer, as text or already typed. Cancelling the call ends every process of the turn."""

@@ -12,7 +12,7 @@ import structlog
 from core.agents.protocol import Activity, Usage
 from core.engine.performer import Performer
 from core.loop.events import Began, Event, JobEnded, Spent
-from core.loop.jobs import Job, RunTurn
+from core.loop.jobs import Job, Judge, RunTurn, TakeBaseline
 from core.loop.machine import decide
 from core.loop.state import Loop
 from core.ports import LoopStore, Mailbox, Narrator, Transactions, Watcher
@@ -43,7 +43,7 @@ class Engine:
     async def recover(self, owns: Callable[[str], bool]) -> None:
         """Take up what was under way in the chats that this process has claimed."""
         for loop in await self._loops.unsettled():
-            if not owns(loop.chat):
+            if not owns(loop.chat) or loop.id in self._latest_task:
                 continue
             if loop.job:
                 self._launch(loop)
@@ -103,7 +103,7 @@ class Engine:
     async def _carry_out(self, loop: Loop, replaced: asyncio.Task[None] | None) -> None:
         if replaced:
             await _end(replaced)
-        async with self._slots if isinstance(loop.job, RunTurn) else nullcontext():
+        async with self._slots if isinstance(loop.job, RunTurn | TakeBaseline | Judge) else nullcontext():
             # Guidance may have come while the job waited for its slot.
             latest = await self._loops.get(loop.id)
             if latest is None or latest.job_number != loop.job_number:

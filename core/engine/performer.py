@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import dataclass
 from typing import assert_never
 
 import structlog
@@ -12,10 +13,14 @@ from core.engine.site import Site, Sites, take_in
 from core.engine.turns import commit_message, take_turn
 from core.errors import UserError
 from core.loop import events as e
-from core.loop.jobs import Close, Park, Prepare, RunTurn, Wait
+from core.loop.jobs import Close, Job, Judge, Park, Prepare, Revert, RunTurn, TakeBaseline, Wait
 from core.loop.state import Loop
+from core.loop.verdict import Verdict
+from core.text import printable
 
 log = structlog.get_logger()
+
+UNFINISHED = "Keep unfinished work"
 
 
 class Performer:
@@ -24,49 +29,109 @@ class Performer:
         self._open: dict[str, Site] = {}
 
     async def perform(self, loop: Loop, observe: Observer) -> e.JobEnded:
-        assert loop.job
-        if isinstance(loop.job, Wait):
-            await self._alarms.sleep_until(loop.job.until)
-            return e.JobEnded(loop.job_number, e.Elapsed())
+        job = loop.job
+        assert job
+        if isinstance(job, Wait):
+            await self._alarms.sleep_until(job.until)
+            return e.JobEnded(loop.job_number, e.Completed())
         started = time.monotonic()
+        site = self._open.pop(loop.id, None)
+        run = _Run(loop, site or Site(self._sites, loop), self._agent, observe, loop.head)
         try:
-            outcome, head = await self._perform(loop, loop.job, observe)
+            outcome = await run.perform(job, is_open=bool(site))
         except Exception as error:
             expected = isinstance(error, UserError | OSError)
-            log.error("job failed", loop=loop.id, job=loop.job.job, error=str(error), exc_info=not expected)
-            self._open.pop(loop.id, None)
-            outcome, head = e.Blocked(str(error) if expected else f"A fault in ralphbot itself: {error!r}"), ""
-        return e.JobEnded(loop.job_number, outcome, time.monotonic() - started, head, len(loop.guidance))
+            log.error("job failed", loop=loop.id, job=job.job, error=str(error), exc_info=not expected)
+            outcome = e.Blocked(str(error) if expected else f"A fault in ralphbot itself: {error!r}")
+        if not isinstance(job, Park | Close) and not isinstance(outcome, e.Blocked):
+            self._open[loop.id] = run.site
+        seconds = time.monotonic() - started
+        return e.JobEnded(
+            loop.job_number, outcome, seconds, run.head, len(loop.guidance), run.changed_since, run.site.branch
+        )
 
-    async def _perform(
-        self, loop: Loop, job: Prepare | RunTurn | Park | Close, observe: Observer
-    ) -> tuple[e.Outcome, str]:
-        if isinstance(job, Close) and not loop.directory:
-            return e.Closed(), ""
-        site = self._open[loop.id] = self._open.get(loop.id) or await self._sites.open(loop)
+
+@dataclass
+class _Run:
+    """One job at its site, and what it did to the history."""
+
+    loop: Loop
+    site: Site
+    agent: Agent
+    observe: Observer
+    head: str
+    changed_since: str = ""
+
+    async def perform(self, job: Job, *, is_open: bool) -> e.Outcome:
+        assert not isinstance(job, Wait)
+        if isinstance(job, Park | Close) and not self.loop.directory:
+            return e.Closed()
+        if not is_open:
+            await self.site.open()
         match job:
             case Prepare():
-                take_in(site.directory, loop.attachments)
-                return e.Prepared(str(site.directory)), await site.repository.checkpoint(f"Start: {loop.title}")
-            case RunTurn(kind):
-                take_in(site.directory, [file for guidance in loop.unread for file in guidance.files])
-                site.show(loop)
-                outcome = await take_turn(self._agent, site, loop, kind, observe)
-                return outcome, await site.repository.checkpoint(commit_message(loop, outcome))
+                return await self.prepare()
+            case RunTurn():
+                return await self.turn(job)
+            case TakeBaseline() | Judge():
+                return await self.gate(job)
+            case Revert():
+                return await self.revert(job)
             case Park():
-                del self._open[loop.id]
-                site.show(loop)
-                return e.Parked(), await site.repository.checkpoint("Keep unfinished work")
+                await self.put_away()
+                return e.Completed()
             case Close():
-                del self._open[loop.id]
-                return await _close(site, loop, job)
+                return await self.close(job)
             case _:
                 assert_never(job)
 
+    async def prepare(self) -> e.Prepared:
+        take_in(self.site.directory, self.loop.attachments)
+        self.head = await self.site.repository.checkpoint(f"Start: {self.loop.title}")
+        return e.Prepared(str(self.site.directory), tuple(filter(None, [self.site.learnings])))
 
-async def _close(site: Site, loop: Loop, job: Close) -> tuple[e.Closed, str]:
-    site.clear_views()
-    head = await site.repository.checkpoint("Keep unfinished work")
-    changed = await site.repository.changed_files(loop.base)
-    files = () if job.ending == "cancelled" else await asyncio.to_thread(site.send_out, loop.files)
-    return e.Closed(tuple(changed), files), head
+    async def turn(self, job: RunTurn) -> e.Outcome:
+        loop, site = self.loop, self.site
+        take_in(site.directory, [file for guidance in loop.unread for file in guidance.files])
+        site.show(loop)
+        if loop.mode.stories:
+            # Their views are committed, and must not pass for the agent's work.
+            self.head = await site.repository.checkpoint("Update the stories")
+        outcome = await take_turn(self.agent, site, loop, job.kind, self.observe)
+        before, self.head = self.head, await site.commit(loop, commit_message(loop, job.kind, outcome))
+        self.changed_since = before if self.head != before else ""
+        return outcome
+
+    async def gate(self, job: TakeBaseline | Judge) -> Verdict:
+        loop, gate = self.loop, await self.site.gate()
+        if loop.checks:
+            # The sweep below must not take what a person edited during a pause.
+            self.head = await self.site.repository.checkpoint(UNFINISHED)
+        if isinstance(job, TakeBaseline):
+            verdict = await gate.take_baseline([check.command for check in loop.checks if not check.goal])
+        else:
+            strict = job.final or loop.mode.stories
+            verdict = await gate.judge(loop.checks, goals=job.final, strict=strict, excused=loop.excused)
+        for ran in verdict.ran:
+            log.info(f"check {ran.outcome}", loop=loop.id, command=ran.check.command)
+        if verdict.ran:
+            await self.site.repository.restore("HEAD")
+        return verdict
+
+    async def revert(self, job: Revert) -> e.Completed:
+        await self.site.commit(self.loop, UNFINISHED)
+        await self.site.repository.restore(job.to)
+        self.head = await self.site.commit(self.loop, f"Go back to {job.to[:10]}")
+        return e.Completed()
+
+    async def put_away(self) -> None:
+        self.head = await self.site.commit(self.loop, "Update the stories" if self.loop.proven else UNFINISHED)
+        await self.site.publish()
+
+    async def close(self, job: Close) -> e.Closed:
+        loop, site = self.loop, self.site
+        await self.put_away()
+        changed = await site.repository.changed_files(loop.base)
+        files = () if job.ending == "cancelled" else await asyncio.to_thread(site.send_out, loop.files)
+        await asyncio.to_thread(site.clear)
+        return e.Closed(tuple(map(printable, changed)), files)

@@ -3,71 +3,140 @@
 import hashlib
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
+from core.checks.gate import Gate
 from core.loop.state import Loop
 from core.messages import File
 from core.ports import Views
-from core.workspace.files import copy_out, remove_inside, write_inside
-from core.workspace.git import Repository
+from core.projects.checkout import Checkout
+from core.projects.dependencies import Dependencies
+from core.projects.remote import refresh
+from core.workspace.files import copy_out, remove_inside, remove_tree, write_inside
+from core.workspace.git import GitError, Repository
 from core.workspace.sandbox import Sandbox
 from core.workspace.shell import Shell
 
+LITTER = ("__pycache__/", ".pytest_cache/", "node_modules/", ".venv/")
+DIFF_LENGTH = 60_000
 
-@dataclass
+
+@dataclass(frozen=True)
 class Sites:
-    """Lays loops out under the workspace. `spool` holds files on their way in or out, where no agent can reach."""
+    """What all sites share. Nothing under `home` is within an agent's reach."""
 
+    home: Path
     workspace: Path
-    spool: Path
     sandbox: Sandbox
     views: Views
-    uncommitted: Sequence[str]
+    check_seconds: float
+    git_token: str | None = field(default=None, repr=False)
+    git_host: str = ""
+
+    @property
+    def spool(self) -> Path:
+        """Holds files on their way in or out."""
+        return self.home / "spool"
 
     def directory_of(self, chat: str) -> Path:
         return self.workspace / "chats" / folder_name(chat)
 
-    async def open(self, loop: Loop) -> "Site":
-        site = Site(self, self.directory_of(loop.chat))
-        await site.repository.open([f"/{path}" for path in self.uncommitted])
-        return site
-
 
 class Site:
-    def __init__(self, sites: Sites, directory: Path) -> None:
-        self._sites, self.directory = sites, directory
-        self._git_dir = sites.workspace / "history" / directory.name
-        self._scratch = sites.workspace / "scratch" / directory.name
-        self.repository = Repository(directory, self._git_dir)
+    def __init__(self, sites: Sites, loop: Loop) -> None:
+        self._sites, self._loop = sites, loop
+        project = loop.project
+        self.directory = sites.workspace / "checkouts" / loop.id if project else sites.directory_of(loop.chat)
+        self.branch = loop.branch
+        self.repository = Repository(self.directory, sites.workspace / "history" / self.directory.name)
+        self._scratch = sites.workspace / "scratch" / self.directory.name
+        self._checkout = Checkout(project, self.repository) if project else None
+        self._dependencies = Dependencies(project, self.directory, self._scratch) if project else None
+        self._earlier_log = ""
 
-    def shell(self, *, writable: bool) -> Shell:
-        self._scratch.mkdir(parents=True, exist_ok=True)
-        return self._sites.sandbox.shell(self.directory, self._scratch, writable=writable, readable=[self._git_dir])
+    async def open(self) -> None:
+        loop, sites = self._loop, self._sites
+        if loop.project and self._checkout:
+            if not loop.directory:
+                await refresh(loop.project, sites.git_token, sites.git_host)
+            self.branch = await self._checkout.open(loop.branch, start_from=loop.start_from)
+        unwanted = self._dependencies.exclude if self._dependencies else LITTER
+        await self.repository.open([*(f"/{path}" for path in sites.views.passing), *unwanted])
+        if loop.mode.stories:
+            with suppress(GitError):
+                self._earlier_log = sites.views.decoded(
+                    await self.repository.read(loop.base or "HEAD", sites.views.log)
+                )
+
+    async def shell(self, *, writable: bool, readable: Sequence[Path] = ()) -> Shell:
+        """With the project's dependencies in place."""
+        if self._dependencies:
+            await self._dependencies.provide(self._shell(True, ()))
+        return self._shell(writable, readable)
+
+    def _shell(self, writable: bool, readable: Sequence[Path]) -> Shell:
+        shell = partial(self._sites.sandbox.shell, self.directory, self._scratch, writable=writable)
+        readable = [self.repository.git_dir, *readable]
+        if not (self._checkout and self._dependencies):
+            return shell(readable=readable)
+        readable += [*self._checkout.readable, *self._dependencies.readable]
+        return shell(readable=readable, hidden=self._checkout.hidden, env=self._dependencies.env)
+
+    async def gate(self) -> Gate:
+        folder = self._sites.home / "loops" / self._loop.id
+        shell = await self.shell(writable=True)
+        return Gate(shell, folder, timeout=self._sites.check_seconds, quality=self._loop.mode.quality)
+
+    @property
+    def learnings(self) -> str:
+        return self._sites.views.learnings(self._earlier_log)
 
     def show(self, loop: Loop) -> None:
-        for path, text in self._sites.views(loop).items():
+        for path, text in self._sites.views.render(loop, self._earlier_log).items():
             write_inside(self.directory, path, text.encode())
 
-    def clear_views(self) -> None:
-        for path in self._sites.uncommitted:
-            remove_inside(self.directory, path)
+    async def commit(self, loop: Loop, message: str) -> str:
+        """The views are put right first, so that an agent's edit of one never enters the history."""
+        self.show(loop)
+        return await self.repository.checkpoint(message)
+
+    async def diff(self, loop: Loop, limit: int = DIFF_LENGTH) -> str:
+        return await self.repository.diff(loop.base, loop.head, exclude=self.own_files(loop), limit=limit)
+
+    def own_files(self, loop: Loop) -> list[str]:
+        return list(self._sites.views.render(loop, ""))
+
+    async def publish(self) -> None:
+        if self._checkout:
+            self.branch = await self._checkout.publish()
+
+    def clear(self) -> None:
+        """A chat's directory stays, less the passing views. A project's checkout goes."""
+        if self._checkout:
+            self._checkout.clear()
+            remove_tree(self._scratch)
+        elif self.directory.exists():
+            for path in self._sites.views.passing:
+                remove_inside(self.directory, path)
 
     def send_out(self, paths: Iterable[str]) -> tuple[File, ...]:
         """Copies of those that are real files inside the directory, safe from whatever runs there next."""
-        self._sites.spool.mkdir(parents=True, exist_ok=True)
         files = [(path, File(Path(path).name, str(self._sites.spool / uuid4().hex))) for path in paths]
         return tuple(file for path, file in files if copy_out(self.directory, path, Path(file.path)))
 
 
-def take_in(directory: Path, files: Iterable[File]) -> None:
+def take_in(directory: Path, files: Iterable[File], *, keep: bool = False) -> None:
     """Each file moves in once, so that a job that runs again does not undo what the agent made of it."""
     for file in files:
         if (source := Path(file.path)).exists():
             directory.mkdir(parents=True, exist_ok=True)
             write_inside(directory, file.name, source.read_bytes())
-            source.unlink()
+            if not keep:
+                source.unlink()
 
 
 def folder_name(key: str) -> str:

@@ -18,8 +18,10 @@ log = structlog.get_logger()
 
 
 async def take_turn(agent: Agent, site: Site, loop: Loop, kind: TurnKind, observe: Observer) -> e.Outcome:
-    prompt = build_prompt(loop, kind, answers_in_text=agent.answers_in_text)
-    turn = Turn(kind, prompt, loop.step_number, max(loop.iteration, 1), site.shell(writable=kind == "work"))
+    diff = await site.diff(loop) if kind in ("review", "cleanup") else ""
+    prompt = build_prompt(loop, kind, diff, answers_in_text=agent.answers_in_text)
+    shell = await site.shell(writable=kind in ("work", "cleanup"), readable=agent.readable)
+    turn = Turn(kind, prompt, loop.step_number, max(loop.iteration, 1), shell)
     log.info(f"{kind} turn started", loop=loop.id, step=turn.step, title=loop.step.title if loop.step else loop.title)
     outcome = await _outcome(agent, turn, loop.limits.turn_seconds, observe)
     log.info(f"{kind} turn ended", loop=loop.id, outcome=getattr(outcome, "status", type(outcome).__name__))
@@ -41,7 +43,10 @@ async def _outcome(agent: Agent, turn: Turn, seconds: float, observe: Observer) 
         return e.Blocked(printable(str(error)))
 
 
-def commit_message(loop: Loop, outcome: e.Outcome) -> str:
-    subject = f"Step {loop.step_number}: {loop.step.title}" if loop.step else loop.title
+def commit_message(loop: Loop, kind: TurnKind, outcome: e.Outcome) -> str:
+    if step := loop.step:
+        subject = f"{step.story or f'Step {loop.step_number}'}: {step.title}"
+    else:
+        subject = "Clean up" if kind == "cleanup" else "Answer the review" if loop.review.findings else loop.title
     body = outcome.summary if isinstance(outcome, WorkResult) else "The turn broke off."
     return f"{one_line(printable(subject), 72)}\n\n{one_line(body, 1000)}"

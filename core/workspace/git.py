@@ -4,6 +4,7 @@ import asyncio
 import os
 import stat
 import sys
+import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -85,6 +86,10 @@ class Repository:
         async with self._lock:
             return _split(await self._run("diff-tree", *options, since, "HEAD", "--"))
 
+    async def read(self, commit: str, path: str) -> bytes:
+        async with self._lock:
+            return await self._run("cat-file", "blob", f"{commit}:{path}")
+
     async def git(self, *args: str) -> str:
         """Any git command's output. Give `status` and `diff` --ignore-submodules=all: .gitmodules is the agent's."""
         async with self._lock:
@@ -158,6 +163,9 @@ class Repository:
 
     async def _run(self, *args: str, stdin: bytes = b"") -> bytes:
         self.directory.mkdir(parents=True, exist_ok=True)
+        if stat.S_ISDIR(file_mode(self.directory / ".git")):
+            # The agent began a repository of its own. Its settings are not to be followed, nor its commits lost.
+            (self.directory / ".git").rename(self.git_dir / f"set-aside-{time.time_ns()}.git")
         _put(self.directory, ".git", os.fsencode(f"gitdir: {self.git_dir}\n"))
         try:
             ran = await run_git(self.directory, self.git_dir, args, stdin, sys.maxsize)

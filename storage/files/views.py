@@ -1,10 +1,25 @@
 """The files that show a loop in its own directory. The database is the truth; these are never read back."""
 
+from collections.abc import Sequence
+
 from core.loop.state import Loop
-from storage.files import memory
+from storage.files import memory, prd, progress
+from storage.files.decoding import decode
 
-UNCOMMITTED = (memory.PATH,)
 
+class FileViews:
+    passing: Sequence[str] = (memory.PATH,)
+    log = progress.PATH
 
-def views(loop: Loop) -> dict[str, str]:
-    return {memory.PATH: memory.render(loop)}
+    def render(self, loop: Loop, earlier_log: str) -> dict[str, str]:
+        views = {memory.PATH: memory.render(loop)}
+        if loop.mode.stories and loop.steps and not loop.plan_only:
+            views[prd.PATH] = prd.render(loop)
+            views[progress.PATH] = "\n".join(filter(None, [earlier_log, progress.render(loop)]))
+        return views
+
+    def decoded(self, earlier_log: bytes) -> str:
+        return decode(earlier_log) or ""
+
+    def learnings(self, earlier_log: str) -> str:
+        return progress.digest(earlier_log)

@@ -54,9 +54,14 @@ class Loops:
         """The loop in hand, else the last one."""
         return next(iter(await self.open_in(chat) or await self.recent_in(chat, 1)), None)
 
-    async def newest_under(self, chat_prefix: str, state: str) -> Loop | None:
-        found = await self._where("chat GLOB ? AND state = ? ORDER BY seq DESC LIMIT 1", f"{chat_prefix}*", state)
-        return next(iter(found), None)
+    async def latest_chat(self, prefix: str) -> str:
+        """Of those whose key begins so, the one with the newest open loop, else with the newest loop."""
+        row = await self._db.row(
+            "SELECT chat FROM loops WHERE chat GLOB ? "
+            "ORDER BY state IN ('done', 'stopped', 'cancelled'), seq DESC LIMIT 1",
+            f"{prefix}*",
+        )
+        return str(row[0]) if row else prefix
 
     async def unsettled(self) -> list[Loop]:
         return await self._where("busy OR state = 'queued' ORDER BY seq")

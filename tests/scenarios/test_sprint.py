@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from tests.support.harness import FRIEND, OWNER, eventually, git
-from tests.support.scripted import answers, fails, finishes, works
+from tests.support.scripted import answers, fails, finishes, plans, works
 
 MEMORY = "memory/ralph-loop.md"
 
@@ -117,3 +117,36 @@ async def test_a_dry_run_only_plans(bot, agent):
 async def test_an_overlong_goal_starts_nothing(bot):
     assert "100,000" in (await bot.say("ralph loop " + "x" * 100_001)).text
     assert not await bot.loops()
+
+
+async def test_odd_names_and_a_repository_of_the_agents_own_break_and_lose_nothing(bot, agent):
+    agent.plan = plans("Write")
+    agent.work = works("touch \"$(printf 'caf\\351.txt')\"; rm .git; git init -q")
+    assert "caf\ufffd.txt" in (await bot.say("ralph loop write")).text
+    assert list((bot.root / "workspace/history").glob("*/set-aside-*.git/HEAD"))
+
+
+async def test_a_result_that_a_crash_printed_counts_when_it_is_given_again(bot, agent):
+    agent.work = lambda turn: finishes(turn) + ("\nexit 1" if turn.iteration == 1 else "")
+    assert "Task complete" in (await bot.say("ralph loop write")).text
+    assert agent.steps == [1, 1, 2, 3]
+
+
+async def test_two_files_of_one_name_are_both_kept(bot, agent):
+    for text in ("one", "two"):
+        await bot.say(files={"n.txt": text})
+    await bot.say("ralph loop read")
+    first = agent.turns[0]
+    assert (first.read("n.txt"), first.read("n-2.txt")) == ("one", "two") and "n-2.txt" in first.prompt
+
+
+async def test_an_answer_may_look_like_a_command(bot, agent):
+    agent.work = lambda turn: finishes(turn) if "/data" in turn.prompt else answers(status="ask", summary="Where?")
+    await bot.say("ralph loop copy")
+    assert "Task complete" in (await bot.say("/data")).text
+
+
+def test_the_operators_script_runs_from_the_hidden_home_with_the_variables_it_was_given(cli):
+    (cli.root / "agent.sh").write_text('echo "key $ITS_KEY, other ${OTHER_KEY:-unset}" >&2; exit 1')
+    settings = {"RALPH_AGENT_COMMAND": "sh ~/agent.sh", "RALPH_AGENT_ENV": "ITS_KEY", "ITS_KEY": "a", "OTHER_KEY": "b"}
+    assert "key a, other unset" in cli("run", "write", exits=3, **settings).stdout

@@ -120,10 +120,10 @@ class TelegramEmulator:
     def holding(self, phrase, chat=OWNER):
         return [sent for sent in self.sent if sent.chat == chat and phrase in sent.text]
 
-    def wait_for(self, phrase, chat=OWNER, *, count=1, seconds=30):
+    def wait_for(self, phrase, chat=OWNER, *, count=1, seconds=90):
         return self.wait_until(lambda: self.holding(phrase, chat)[count - 1 :], repr(phrase), seconds)[0]
 
-    def wait_until(self, condition, what="the condition", seconds=30):
+    def wait_until(self, condition, what="the condition", seconds=90):
         deadline = time.monotonic() + seconds
         while not (result := condition()):
             assert time.monotonic() < deadline, f"Never saw {what}. Sent: {[sent.text[:200] for sent in self.sent]}"

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from bot.chat.texts import progress
+from bot.chat.texts import progress, receipt
 from bot.chat.texts.pauses import exact
-from bot.chat.texts.spans import Part, bold, code, joined, lines, message, quoted, sentence
+from bot.chat.texts.spans import Part, bold, code, fold, joined, lines, message, quoted, sentence
 from core.loop.events import Closed
 from core.loop.plan import Step
 from core.loop.state import Loop
-from core.messages import Message
+from core.messages import Button, Message
 from core.text import head
 
 NAMED = 8
@@ -17,7 +17,9 @@ SUMMARY_LENGTH = 1500
 
 def ended(loop: Loop, closed: Closed) -> Message:
     body = {"done": _done, "stopped": _stopped, "cancelled": _cancelled}[loop.state](loop, closed)
-    return message(lines(*body), role="ending", files=closed.files, loop=loop.id)
+    buttons = [Button("Diff", "/diff", loop.id), Button("Open a pull request", "/pr", loop.id)]
+    buttons = buttons if loop.project and closed.changed else []
+    return message(lines(*body), role="ending", buttons=buttons, files=closed.files, loop=loop.id)
 
 
 def _done(loop: Loop, closed: Closed) -> list[Part]:
@@ -27,9 +29,10 @@ def _done(loop: Loop, closed: Closed) -> list[Part]:
         ["🎉 ", bold("Task complete"), ": ", quoted(loop.title)],
         sentence(head(loop.last_summary, SUMMARY_LENGTH)) if loop.last_summary else "",
         _titles("Skipped: ", [step for step in loop.steps if step.status == "skipped"]),
-        "No check ran, so this is unverified.",
+        quoted(receipt.evidence(loop)),
         ["Files: ", _names(closed.changed) or "none changed"],
-        progress.figures(loop),
+        [_branch(loop), progress.figures(loop)],
+        fold(details) if (details := receipt.details(loop)) else "",
     ]
 
 
@@ -39,7 +42,7 @@ def _stopped(loop: Loop, closed: Closed) -> list[Part]:
         lines("Last error:", exact(loop.attempts[-1].error)) if loop.attempts else "",
         _titles("Done: ", [step for step in loop.steps if step.passed]),
         _titles("Not done: ", [step for step in loop.steps if not step.passed]),
-        f"{progress.figures(loop)}. /resume goes on with a new allowance.",
+        [_branch(loop), f"{progress.figures(loop)}. /resume goes on with a new allowance."],
     ]
 
 
@@ -49,7 +52,12 @@ def _cancelled(loop: Loop, closed: Closed) -> list[Part]:
     return [
         ["⏹ ", bold("Ralph Loop cancelled"), ": ", quoted(loop.title)],
         [steps, ["Kept: ", _names(closed.changed)] if closed.changed else "No file had been changed."],
+        [_branch(loop), progress.figures(loop)] if closed.changed else "",
     ]
+
+
+def _branch(loop: Loop) -> Part:
+    return [code(loop.branch), " · "] if loop.project and loop.directory else ""
 
 
 def _names(paths: Sequence[str]) -> list[Part]:

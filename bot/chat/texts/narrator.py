@@ -34,7 +34,7 @@ def _phase_ended(loop: Loop, notice: notices.PhaseEnded) -> Message:
     ]
     done = " ".join(sentence(one_line(text, STEP_SUMMARY)).text for text in said)
     return message(
-        lines(["✅ ", bold(notice.phase.name), ": ", quoted(done)], ["Next: ", quoted(notice.following.name)]),
+        lines(["✅ ", bold(notice.phase.name), ": ", quoted(done)], ["Next: ", quoted(notice.following)]),
         role="progress",
         loop=loop.id,
     )

@@ -1,6 +1,6 @@
 """What a loop says when it needs a person."""
 
-from bot.chat.texts.spans import Part, block, bold, fold, lines, message, quoted
+from bot.chat.texts.spans import Part, block, bold, fold, lines, message, quoted, sentence
 from core.loop.state import Loop, Pause
 from core.messages import Button, Message
 from core.text import count, one_line
@@ -35,7 +35,7 @@ def _explanation(loop: Loop, pause: Pause) -> tuple[Part, str]:
     match pause.reason:
         case "failures":
             failed = f"It failed {count(loop.failures, 'time')} in a row:"
-            return lines(failed, exact(pause.detail)), "Please advise: reply with a hint, or /retry."
+            return lines(failed, exact(pause.detail)), f"Please advise: reply with a hint, or {_way_out(loop)}"
         case "question":
             choices = [f"{number}. {choice}" for number, choice in enumerate(pause.choices[:MOST_CHOICES], 1)]
             return quoted("\n".join([pause.detail, *choices])), "Please advise: reply with your answer."
@@ -44,18 +44,35 @@ def _explanation(loop: Loop, pause: Pause) -> tuple[Part, str]:
             return lines(idle, exact(pause.detail)), "Please advise: reply with a hint, or /retry."
         case "blocked":
             return exact(pause.detail), "Please advise: /retry once that is mended."
+        case "review":
+            refused = lines(f"The reviewer refused {count(loop.review.refusals, 'time')}:", exact(pause.detail))
+            return refused, "Please advise: reply with a hint, or /approve to accept the work as it is."
+        case "undone":
+            return ["Undid ", sentence(pause.detail)], "Please advise: say what to do instead, or /resume to redo it."
         case "asked":
             return "", "/resume goes on from here."
+
+
+def _way_out(loop: Loop) -> str:
+    if loop.verdict and loop.verdict.vanished:
+        return "/approve if those tests really should go."
+    return "see /checks if a check is wrong." if loop.verdict and loop.verdict.problems else "/retry."
 
 
 def _buttons(loop: Loop, pause: Pause) -> list[Button]:
     target = f"{loop.id}.{loop.pause_number}"
     choices = enumerate(pause.choices[:MOST_CHOICES], 1)
     buttons = [Button(one_line(choice, 40), f"/choose {number}", target) for number, choice in choices]
-    if pause.reason == "asked":
+    if pause.reason == "review":
+        buttons.append(Button("Accept as it is", "/approve", target))
+    elif loop.verdict and loop.verdict.vanished:
+        buttons.append(Button("Let those tests go", "/approve", target))
+    if pause.reason in ("asked", "undone"):
         buttons.append(Button("Resume", "/resume", target))
     elif pause.reason != "question":
         buttons.append(Button("Retry", "/retry", target))
     if loop.step:
         buttons.append(Button("Skip step", "/skip", target))
+    if any(step.base or step.ended_at for step in loop.steps):
+        buttons.append(Button("Undo step", "/undo", target))
     return [*buttons, Button("Cancel", "/cancel", target)]

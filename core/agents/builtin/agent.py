@@ -1,7 +1,8 @@
 """One turn of the built-in agent: a fresh conversation that ends with a typed result."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import pydantic_ai
 from httpx2 import AsyncClient, Timeout
@@ -18,7 +19,7 @@ from core.agents.builtin.tools import Tools
 from core.agents.protocol import Observer, Turn
 from core.agents.results import UnusableAnswer, read_result
 from core.loop.jobs import TurnKind
-from core.loop.results import PlanResult, Result, WorkResult
+from core.loop.results import PlanResult, Result, ReviewResult, WorkResult
 
 MOST_REQUESTS = 200
 MOST_RETRIES = 3
@@ -50,12 +51,21 @@ _FINISH: ToolOutput[Result] = ToolOutput(
         "`summary` says what happened, and `files` names what the user should get."
     ),
 )
-ENDINGS: Mapping[TurnKind, list[ToolOutput[Result]]] = {"plan": [_SUBMIT_PLAN, _ASK], "work": [_FINISH]}
+_JUDGE: ToolOutput[Result] = ToolOutput(
+    ReviewResult, name="submit_review", description="Hand in the verdict. Each finding says what must change."
+)
+ENDINGS: Mapping[TurnKind, list[ToolOutput[Result]]] = {
+    "plan": [_SUBMIT_PLAN, _ASK],
+    "work": [_FINISH],
+    "review": [_JUDGE],
+    "cleanup": [_FINISH],
+}
 """The tools that end each kind of turn, the usual one first."""
 
 
 class BuiltinAgent:
     answers_in_text = False
+    readable: Sequence[Path] = ()
 
     def __init__(self, config: BuiltinConfig) -> None:
         config.check()

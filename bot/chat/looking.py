@@ -1,0 +1,38 @@
+"""The commands that only look."""
+
+from uuid import uuid4
+
+from bot.chat.exchange import Exchange
+from bot.chat.texts import progress
+from bot.chat.texts.spans import block, message
+from bot.terminal.chats import is_terminal
+from core.engine.site import Site
+from core.messages import File
+from core.text import head
+
+SHOWN_LENGTH, ATTACHED_LENGTH = 3500, 10_000_000
+
+
+async def status(exchange: Exchange, _: str) -> None:
+    await exchange.send(progress.status(await exchange.loop(), (await exchange.open_loops())[1:]))
+
+
+async def plan(exchange: Exchange, _: str) -> None:
+    await exchange.send(progress.plan(await exchange.loop()))
+
+
+async def diff(exchange: Exchange, _: str) -> None:
+    loop = await exchange.loop()
+    text = await Site(exchange.services.sites, loop).diff(loop, ATTACHED_LENGTH) if loop.base else ""
+    await _show_or_attach(exchange, text or "Nothing has changed yet.", "changes.diff")
+
+
+async def _show_or_attach(exchange: Exchange, text: str, name: str) -> None:
+    if len(text) <= SHOWN_LENGTH or is_terminal(exchange.incoming.chat):
+        await exchange.reply(block(text))
+        return
+    path = exchange.services.sites.spool / uuid4().hex
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text, "utf-8")
+    opening = block(head(text, SHOWN_LENGTH // 4))
+    await exchange.send(message(opening, "\nThe whole of it is attached.", files=[File(name, str(path))]))

@@ -1,0 +1,105 @@
+"""What a new loop is made of: its trigger, its files, its project and the settings."""
+
+import re
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import cast
+
+from bot.chat.incoming import Incoming
+from bot.chat.triggers import Trigger
+from bot.settings import Settings
+from core.errors import UserError
+from core.loop.modes import MODES, Mode
+from core.loop.state import Limits, Loop
+from core.loop.task import Project, TaskFile
+from core.loop.verdict import Check, Quality
+from core.messages import File
+from core.projects.checkout import read_project_file
+from core.text import one_line, printable
+from storage.files import prd
+from storage.files.tasks import read_task_file
+
+TITLE_LENGTH, BRANCH_WORDS = 60, 5
+# Well past the limit on task files, so that one that is too big is refused and not cut.
+MOST_READ = 25_000_000
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a loop starts: in its chat's directory, or on a project, perhaps from an earlier loop's branch."""
+
+    project: Project | None = None
+    branch: str = ""
+
+
+def task_among(files: Sequence[File]) -> tuple[TaskFile | None, tuple[File, ...]]:
+    """The first file that is a task in itself, and the others."""
+    for file in files:
+        with Path(file.path).open("rb") as opened:
+            if task := read_task_file(file.name, opened.read(MOST_READ)):
+                return task, tuple(other for other in files if other is not file)
+    return None, tuple(files)
+
+
+async def task_in_project(origin: Origin) -> TaskFile | None:
+    """Its own prd.json, unless that is finished."""
+    if not origin.project:
+        return None
+    data = await read_project_file(origin.project, prd.PATH, ref=origin.branch, limit=MOST_READ)
+    task = read_task_file(prd.PATH, data) if data else None
+    return task if task and not all(step.passed for step in task.steps) else None
+
+
+def new_loop(
+    settings: Settings,
+    incoming: Incoming,
+    trigger: Trigger,
+    task: TaskFile | None,
+    files: Sequence[File],
+    origin: Origin,
+) -> Loop:
+    flags = trigger.flags
+    task = task or TaskFile(trigger.mode, "", "")
+    mode = _mode(trigger, task)
+    goal = trigger.goal or task.goal or task.title
+    title = one_line(printable(task.title or goal), TITLE_LENGTH)
+    return Loop(
+        id=secrets.token_hex(5),
+        chat=incoming.chat,
+        user=incoming.user,
+        mode=mode,
+        limits=Limits(
+            iterations=mode.max_iterations if flags.max_iterations is None else flags.max_iterations,
+            turn_seconds=settings.turn_timeout,
+        ),
+        goal=goal,
+        title=title,
+        created_at=time.time(),
+        attachments=tuple(files),
+        plan_only=flags.dry_run,
+        project=origin.project,
+        start_from=origin.branch,
+        branch=(task.branch or _branch_name(title)) if origin.project else "",
+        source=task.source,
+        steps=task.steps,
+        checks=(*map(Check, task.feedback), *(Check(command, goal=True) for command in flags.checks)),
+    )
+
+
+def _mode(trigger: Trigger, task: TaskFile) -> Mode:
+    flags = trigger.flags
+    if (mode := MODES.get(flags.mode or task.mode)) is None:
+        raise UserError(f"There is no {flags.mode or task.mode} mode. The modes are: {', '.join(MODES)}.")
+    return replace(
+        mode,
+        critic=flags.critic or mode.critic,
+        cleans_up=mode.cleans_up and not flags.no_deslop,
+        quality=cast(Quality, flags.quality) or task.quality or mode.quality,
+    )
+
+
+def _branch_name(title: str) -> str:
+    return "ralph/" + ("-".join(re.findall(r"[a-z0-9]+", title.lower())[:BRANCH_WORDS])[:40] or "loop")

@@ -1,0 +1,70 @@
+"""The evidence that a loop is done."""
+
+from bot.chat.texts.progress import figures
+from core.loop.state import Loop
+from core.loop.verdict import Ran, Tally, Verdict
+from core.text import count, head, one_line
+
+LISTED = 20
+REVIEWS = {"approved": "The reviewer approved.", "overruled": "You accepted it over the reviewer's findings."}
+
+
+def evidence(loop: Loop) -> str:
+    """In a line or two."""
+    verdict = loop.verdict or Verdict()
+    if not verdict.ran:
+        checks = "No check ran, so this is unverified."
+    else:
+        counted = [ran for ran in verdict.ran if ran.tally and ran.tally.passed]
+        tally = f": {_against_baseline(counted)}" if counted else ""
+        old = "" if counted or not verdict.warnings else ", with warnings"
+        checks = f"{count(len(verdict.ran), 'check')} passed{tally}{old}."
+    cautions = [
+        f"{label}: {_some(names, 3)}."
+        for label, names in (("Flaky", loop.flaky), ("Tests let go", loop.excused), ("Edited tests", verdict.edited))
+        if names
+    ]
+    return " ".join(filter(None, [checks, REVIEWS.get(loop.review.outcome), *cautions]))
+
+
+def details(loop: Loop) -> str:
+    verdict = loop.verdict or Verdict()
+    lines = [_line(ran) for ran in verdict.ran]
+    lines += [f"Warning: {warning}" for warning in verdict.warnings]
+    lines += [f"Dropped by you: {one_line(command, 200)}" for command in loop.dropped]
+    lines += [f"Edited tests and runner settings: {_some(verdict.edited, LISTED)}"] if verdict.edited[3:] else []
+    lines += ["The cleanup broke a check or broke off, and was undone."] if loop.cleanup == "undone" else []
+    lines += [f"{step.story or step.title}: {proof}" for step in loop.steps for proof in step.evidence][:LISTED]
+    return "\n".join(lines)
+
+
+def account(loop: Loop) -> str:
+    """All of it, for a pull request."""
+    steps = [f"[{'x' if step.passed else ' '}] {step.title}" for step in loop.steps[:100]]
+    proof = evidence(loop) if loop.state == "done" else f"The loop is {loop.state}: this work is unverified."
+    parts = [head(loop.goal, 4000), "\n".join(steps), proof, details(loop), figures(loop)]
+    return "\n\n".join(filter(None, parts))
+
+
+def _line(ran: Ran) -> str:
+    mark = "✓" if ran.outcome == "passed" else "✗"
+    return f"{mark} {one_line(ran.check.command, 200)}" + (f": {_against_baseline([ran])}" if ran.tally else "")
+
+
+def _against_baseline(runs: list[Ran]) -> str:
+    now, before = _total([ran.tally for ran in runs]), _total([ran.baseline for ran in runs])
+    return f"{_counts(now)} (before: {_counts(before)})" if any(ran.baseline for ran in runs) else _counts(now)
+
+
+def _counts(tally: Tally) -> str:
+    numbers = ((tally.passed, "passing"), (tally.failed, "failing"))
+    return ", ".join(f"{number:,} {label}" for number, label in numbers if number) or "none failing"
+
+
+def _total(tallies: list[Tally | None]) -> Tally:
+    return Tally(sum(tally.passed for tally in tallies if tally), sum(tally.failed for tally in tallies if tally))
+
+
+def _some(names: tuple[str, ...], most: int) -> str:
+    shown = ", ".join(head(name, 100) for name in names[:most])
+    return f"{shown} and {len(names) - most:,} more" if names[most:] else shown
