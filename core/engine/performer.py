@@ -104,14 +104,13 @@ class _Run:
 
     async def gate(self, job: TakeBaseline | Judge) -> Verdict:
         loop, gate = self.loop, await self.site.gate()
-        if loop.checks:
-            # The sweep below must not take what a person edited during a pause.
-            self.head = await self.site.repository.checkpoint(UNFINISHED)
+        # The sweep below must not take what a person edited during a pause.
+        self.head = await self.site.repository.checkpoint(UNFINISHED)
         if isinstance(job, TakeBaseline):
             verdict = await gate.take_baseline([check.command for check in loop.checks if not check.goal])
         else:
-            strict = job.final or loop.mode.stories
-            verdict = await gate.judge(loop.checks, goals=job.final, strict=strict, excused=loop.excused)
+            strict, excused, dropped = job.final or loop.mode.stories, loop.excused, loop.dropped
+            verdict = await gate.judge(loop.checks, goals=job.final, strict=strict, excused=excused, dropped=dropped)
         for ran in verdict.ran:
             log.info(f"check {ran.outcome}", loop=loop.id, command=ran.check.command)
         if verdict.ran:
