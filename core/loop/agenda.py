@@ -1,6 +1,6 @@
 """What a running loop does next. It follows from the loop's state alone, never from how the loop got there."""
 
-from core.loop.jobs import Close, Job, Judge, Prepare, Revert, RunTurn, TakeBaseline
+from core.loop.jobs import Close, Job, Judge, Look, Prepare, Revert, RunTurn, TakeBaseline
 from core.loop.state import Loop, Pause
 from core.text import count
 
@@ -10,26 +10,34 @@ MOST_REFUSALS = 3
 def next_move(loop: Loop) -> Job | Pause:
     if loop.revert_to:
         return Revert(loop.revert_to)
-    job = _groundwork(loop) or _work(loop) or _proof(loop) or Close("done")
-    if loop.pause_wanted and not loop.claim and not isinstance(job, Close):
+    move = _groundwork(loop) or _work(loop) or _proof(loop) or Close("done")
+    if loop.pause_wanted and not loop.claim and not isinstance(move, Close):
         return loop.pause_wanted
-    return (_limit_reached(loop, job) or job) if isinstance(job, RunTurn) else job
+    return (_limit_reached(loop, move) or move) if isinstance(move, RunTurn) else move
 
 
-def _groundwork(loop: Loop) -> Job | None:
+def _groundwork(loop: Loop) -> Job | Pause | None:
+    supervised = loop.mode.supervised
+    if supervised and "start" not in loop.approvals:
+        return Pause("start")
     if not loop.directory:
         return Prepare()
     if not loop.has_baseline and not loop.plan_only:
         return TakeBaseline()
-    if not loop.steps:
+    plan_is_a_proposal = supervised and loop.mode.plans and "plan" not in loop.approvals
+    if (loop.mode.plans and not loop.steps) or (plan_is_a_proposal and loop.unread):
         return RunTurn("plan")
-    return Close("done") if loop.plan_only else None
+    if loop.plan_only:
+        return Close("done")
+    return Pause("plan") if plan_is_a_proposal else None
 
 
 def _work(loop: Loop) -> Job | None:
+    if loop.claim and loop.page:
+        return Look(loop.page)
     if loop.claim:
         return Judge(final=sum(step.status == "open" for step in loop.steps) <= 1)
-    return RunTurn("work") if loop.step or loop.review.findings else None
+    return RunTurn("work") if loop.has_work else None
 
 
 def _proof(loop: Loop) -> Job | None:
@@ -40,14 +48,18 @@ def _proof(loop: Loop) -> Job | None:
     return RunTurn("cleanup") if loop.mode.cleans_up and loop.cleanup == "due" else None
 
 
-def _limit_reached(loop: Loop, turn: RunTurn) -> Pause | Close | None:
-    limits = loop.limits
-    if turn.kind == "work" and 0 < limits.iterations <= loop.iterations - loop.allowance_from:
-        return Close("stopped", f"it reached its limit of {count(limits.iterations, 'iteration')}")
-    if loop.failures >= loop.mode.max_failures:
-        return Pause("failures", loop.attempts[-1].error)
-    if loop.review.refusals >= MOST_REFUSALS:
-        return Pause("review", "\n".join(loop.review.findings))
-    if 0 < limits.idle_iterations <= loop.idle:
-        return Pause("idle", loop.last_summary)
-    return None
+def _limit_reached(loop: Loop, turn: RunTurn) -> Job | Pause | None:
+    if turn.kind == "work" and loop.left.iterations <= 0:
+        if loop.checks and not loop.verdict and not loop.mode.plans:
+            return Judge(final=True)
+        return Close("stopped", f"it reached its limit of {count(loop.limits.iterations, 'iteration')}")
+    if loop.failures >= loop.mode.max_failures and loop.mode.supervised:
+        return Close("stopped", f"it failed {count(loop.failures, 'time')} in a row")
+    reached = [
+        (loop.left.usd <= 0, Pause("budget")),
+        (loop.left.seconds <= 0, Pause("time")),
+        (loop.failures >= loop.mode.max_failures, Pause("failures", loop.attempts[-1].error if loop.attempts else "")),
+        (loop.review.refusals >= MOST_REFUSALS, Pause("review", "\n".join(loop.review.findings))),
+        (0 < loop.limits.idle_iterations <= loop.idle, Pause("idle", loop.last_summary)),
+    ]
+    return next((pause for is_reached, pause in reached if is_reached), None)

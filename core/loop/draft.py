@@ -6,12 +6,12 @@ from core.loop import notices
 from core.loop.jobs import Job, Park
 from core.loop.plan import Step, StepStatus, phases
 from core.loop.state import Attempt, Loop, Pause
-from core.text import both_ends, head
+from core.text import both_ends, head, one_line
 
-Effect = Job | notices.Notice
+Effect = Job | notices.Notice | notices.Remember
 
 KEPT_ATTEMPTS = 5
-ERROR_LENGTH, SUMMARY_LENGTH = 6000, 3000
+ERROR_LENGTH, SUMMARY_LENGTH, LESSON_LENGTH = 6000, 3000, 300
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Draft(Loop):
     def finished(self) -> Loop:
         return Loop(**{one.name: getattr(self, one.name) for one in fields(Loop)})
 
-    def tell(self, notice: notices.Notice) -> None:
+    def tell(self, notice: notices.Notice | notices.Remember) -> None:
         self.effects.append(notice)
 
     def start(self, job: Job) -> None:
@@ -43,11 +43,17 @@ class Draft(Loop):
 
     def fail_attempt(self, error: str, strategy: str = "") -> None:
         self.failures += 1
+        self.record_attempt(error, strategy)
+
+    def record_attempt(self, error: str, strategy: str) -> None:
         attempt = Attempt(both_ends(error, ERROR_LENGTH), head(strategy, SUMMARY_LENGTH))
         self.attempts = (*self.attempts, attempt)[-KEPT_ATTEMPTS:]
+        tried = f" (tried: {one_line(strategy, LESSON_LENGTH)})" if strategy else ""
+        what = self.step.title if self.step else self.title
+        self.tell(notices.Remember("failure", f"“{what}” failed{tried}: {one_line(error, LESSON_LENGTH)}"))
 
     def start_afresh(self) -> None:
-        self.failures, self.idle, self.attempts, self.claim = 0, 0, (), None
+        self.failures, self.idle, self.attempts, self.claim, self.page = 0, 0, (), None, None
 
     def void_proof(self) -> None:
         self.verdict, self.proven = None, False
@@ -57,8 +63,9 @@ class Draft(Loop):
 
     def reopen_step(self) -> None:
         """The current step needs more work; with none open, the last one does."""
-        number = self.step_number or len(self.steps)
-        self.put(number, replace(self.steps[number - 1], status="open", own_work_done=False))
+        self.promise_kept = False
+        if number := self.step_number or len(self.steps):
+            self.put(number, replace(self.steps[number - 1], status="open", own_work_done=False))
 
     def end_step(self, status: StepStatus) -> None:
         number = self.step_number

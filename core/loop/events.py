@@ -39,6 +39,19 @@ class Approved:
 
 
 @dataclass(frozen=True)
+class Rejected:
+    pause: int | None = None
+
+
+@dataclass(frozen=True)
+class LimitSet:
+    """A new total for the whole loop."""
+
+    budget_usd: float | None = None
+    work_seconds: float | None = None
+
+
+@dataclass(frozen=True)
 class CheckChanged:
     """An empty `replacement` drops it."""
 
@@ -77,6 +90,25 @@ class Crashed:
 
 
 @dataclass(frozen=True)
+class CutShort:
+    """The loop's money or time ran out during the turn."""
+
+
+@dataclass(frozen=True)
+class DailyLimitReached:
+    spent_usd: float
+
+
+@dataclass(frozen=True)
+class Seen:
+    """`doubt` says why the page could not be confirmed, though nothing was found wrong with it."""
+
+    picture: File | None = None
+    problems: str = ""
+    doubt: str = ""
+
+
+@dataclass(frozen=True)
 class Unavailable:
     """The model's service is limiting us, or is down. That is nobody's failure."""
 
@@ -102,7 +134,8 @@ class Closed:
     files: tuple[File, ...] = ()
 
 
-Outcome = Prepared | Result | Verdict | Crashed | Unavailable | Blocked | Completed | Closed
+Obstacle = Unavailable | Blocked | DailyLimitReached
+Outcome = Prepared | Result | Verdict | Seen | Crashed | CutShort | Obstacle | Completed | Closed
 
 # What the engine reports.
 
@@ -111,6 +144,8 @@ Outcome = Prepared | Result | Verdict | Crashed | Unavailable | Blocked | Comple
 class Began:
     """The loop's turn in its chat's queue has come."""
 
+    recalled: tuple[str, ...] = ()
+
 
 @dataclass(frozen=True)
 class Spent:
@@ -118,6 +153,7 @@ class Spent:
 
     tokens: int
     cost_usd: float | None
+    estimate: bool = False
 
 
 @dataclass(frozen=True)
@@ -132,7 +168,7 @@ class JobEnded:
     branch: str = ""
 
 
-Request = Told | Resumed | Skipped | Undone | Approved | CheckChanged | PauseAsked | Cancelled
+Request = Told | Resumed | Skipped | Undone | Approved | Rejected | LimitSet | CheckChanged | PauseAsked | Cancelled
 Event = Request | Began | Spent | JobEnded
 
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from core.loop.verdict import Page
+
 TurnKind = Literal["plan", "work", "review", "cleanup"]
 Ending = Literal["done", "stopped", "cancelled"]
 
@@ -31,6 +33,14 @@ class Judge:
 
     final: bool
     job: Literal["judge"] = "judge"
+
+
+@dataclass(frozen=True)
+class Look:
+    """Open the page in a browser, and have a reviewer judge the picture."""
+
+    page: Page
+    job: Literal["look"] = "look"
 
 
 @dataclass(frozen=True)
@@ -63,4 +73,4 @@ class Close:
     job: Literal["close"] = "close"
 
 
-Job = Prepare | TakeBaseline | RunTurn | Judge | Revert | Wait | Park | Close
+Job = Prepare | TakeBaseline | RunTurn | Judge | Look | Revert | Wait | Park | Close

@@ -24,6 +24,7 @@ from core.loop.jobs import Close, Job, Judge, Park, Revert, RunTurn, TakeBaselin
 from core.loop.results import PlanResult, ReviewResult, WorkResult
 from core.loop.state import Loop, Pause
 from core.loop.verdict import Verdict
+from core.text import dollars
 
 
 def decide(loop: Loop, event: e.Event, now: float) -> tuple[Loop, list[Effect]]:
@@ -38,11 +39,12 @@ def _record(loop: Draft, event: e.Event) -> None:
     match event:
         case e.Began():
             if loop.state == "queued":
-                loop.state = "running"
+                loop.state, loop.recalled = "running", event.recalled
         case e.Spent():
             loop.tokens += event.tokens
             if event.cost_usd is not None:
                 loop.cost_usd = (loop.cost_usd or 0) + event.cost_usd
+                loop.estimated_usd += event.cost_usd if event.estimate else 0
         case e.JobEnded():
             if loop.job and event.number == loop.job_number:
                 _job_ended(loop, loop.job, event)
@@ -51,7 +53,7 @@ def _record(loop: Draft, event: e.Event) -> None:
                 _requested(loop, event)
 
 
-def _requested(loop: Draft, request: e.Request) -> None:
+def _requested(loop: Draft, request: e.Request) -> None:  # noqa: C901 (a table)
     match request:
         case e.Told():
             people.told(loop, request)
@@ -63,6 +65,10 @@ def _requested(loop: Draft, request: e.Request) -> None:
             people.undone(loop)
         case e.Approved():
             people.approved(loop)
+        case e.Rejected():
+            people.rejected(loop)
+        case e.LimitSet():
+            people.limit_set(loop, request)
         case e.CheckChanged():
             people.check_changed(loop, request)
         case e.PauseAsked():
@@ -76,7 +82,7 @@ def _requested(loop: Draft, request: e.Request) -> None:
 def _job_ended(loop: Draft, job: Job, ended: e.JobEnded) -> None:  # noqa: C901 (a table)
     loop.job, loop.head, loop.branch = None, ended.head or loop.head, ended.branch or loop.branch
     loop.worked_seconds += ended.seconds
-    if isinstance(job, RunTurn) and not isinstance(ended.outcome, e.Unavailable | e.Blocked):
+    if isinstance(job, RunTurn) and not isinstance(ended.outcome, e.Obstacle):
         work.count_turn(loop, job, ended)
     match job, ended.outcome:
         case Park(), _:
@@ -85,6 +91,8 @@ def _job_ended(loop: Draft, job: Job, ended: e.JobEnded) -> None:  # noqa: C901 
             _closed(loop, close, e.Closed())
         case _, e.Blocked(reason):
             loop.hold(Pause("blocked", reason))
+        case _, e.DailyLimitReached(spent):
+            loop.hold(Pause("daily", dollars(spent)))
         case _, e.Unavailable() as outage:
             work.wait_out(loop, outage)
         case Wait(), _:
@@ -93,6 +101,8 @@ def _job_ended(loop: Draft, job: Job, ended: e.JobEnded) -> None:  # noqa: C901 
             loop.revert_to = ""
         case RunTurn("cleanup"), _:
             proof.cleaned_up(loop, ended)
+        case _, e.CutShort():
+            pass
         case _, e.Crashed(error):
             loop.fail_attempt(error)
         case _, e.Prepared() as place:
@@ -103,6 +113,8 @@ def _job_ended(loop: Draft, job: Job, ended: e.JobEnded) -> None:  # noqa: C901 
             work.reported(loop, result)
         case _, ReviewResult() as review:
             proof.reviewed(loop, review)
+        case _, e.Seen() as seen:
+            proof.looked(loop, seen)
         case TakeBaseline(), Verdict() as verdict:
             proof.baseline_taken(loop, verdict)
         case Judge() as judge, Verdict() as verdict:
@@ -118,11 +130,14 @@ def _closed(loop: Draft, close: Close, closed: e.Closed) -> None:
 
 
 def _move_on(loop: Draft) -> None:
-    has_no_work = loop.steps and not (loop.step or loop.review.findings or loop.cleanup == "on trial")
-    if has_no_work and loop.unread:
+    if loop.unread and not loop.has_work and loop.cleanup != "on trial":
         loop.reopen_step()
-    move = next_move(loop)
-    if isinstance(move, Pause):
-        loop.hold(move)
-    else:
-        loop.start(move)
+    match next_move(loop):
+        case Pause("start" | "plan" as approval) if loop.preapproved:
+            loop.tell(notices.Preapproved(approval))
+            people.give_approval(loop, approval)
+            _move_on(loop)
+        case Pause() as pause:
+            loop.hold(pause)
+        case job:
+            loop.start(job)

@@ -10,6 +10,10 @@ class Mode:
     name: str
     max_failures: int
     max_iterations: int
+    plans: bool = True
+    """Without a plan, every turn gets the same prompt, and only the promise asks for the gate."""
+    supervised: bool = False
+    """The start and the plan wait for approval, nothing destructive runs, and a run of failures stops the loop."""
     stories: bool = False
     """Steps have criteria, are shown in prd.json, and may leave no red test behind."""
     critic: str = "none"
@@ -18,6 +22,8 @@ class Mode:
 
 
 SPRINT = Mode("sprint", max_failures=2, max_iterations=50)
+REPEAT = Mode("repeat", max_failures=3, max_iterations=0, plans=False)
 PRD = Mode("prd", max_failures=3, max_iterations=100, stories=True, critic="architect", cleans_up=True)
+GUARDED = Mode("guarded", max_failures=3, max_iterations=10, supervised=True)
 
-MODES = {mode.name: mode for mode in (SPRINT, PRD)}
+MODES = {mode.name: mode for mode in (SPRINT, REPEAT, PRD, GUARDED)}

@@ -1,9 +1,11 @@
 """The effects that tell the user something. The loop's new state holds the rest of what there is to say."""
 
 from dataclasses import dataclass
+from typing import Literal
 
-from core.loop.events import Closed
+from core.loop.events import Closed, Seen
 from core.loop.plan import Phase
+from core.loop.state import Approval
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,17 @@ class Paused:
 
 
 @dataclass(frozen=True)
+class Preapproved:
+    approval: Approval
+
+
+@dataclass(frozen=True)
+class PageSeen:
+    step: int
+    seen: Seen
+
+
+@dataclass(frozen=True)
 class Waiting:
     reason: str
     until: float
@@ -33,4 +46,12 @@ class Ended:
     closed: Closed
 
 
-Notice = Started | PhaseEnded | Paused | Waiting | Ended
+Notice = Started | PhaseEnded | Paused | Preapproved | PageSeen | Waiting | Ended
+
+
+@dataclass(frozen=True)
+class Remember:
+    """Told to nobody now: it is kept for the user's later loops."""
+
+    kind: Literal["note", "failure", "progress"]
+    text: str

@@ -5,7 +5,8 @@ from dataclasses import replace
 from core.loop import events as e
 from core.loop.draft import Draft
 from core.loop.jobs import Close
-from core.loop.state import Guidance, Loop, Pause, Review
+from core.loop.state import Approval, Guidance, Loop, Pause, Review
+from core.loop.work import begin_work
 
 
 def fits(loop: Loop, request: e.Request) -> bool:
@@ -26,7 +27,9 @@ def told(loop: Draft, words: e.Told) -> None:
 def resumed(loop: Draft) -> None:
     loop.pause_wanted = None
     if loop.state == "stopped":
-        loop.allowance_from = loop.iterations
+        loop.allowance_from = replace(loop.allowance_from, iterations=loop.iterations)
+    elif loop.pause:
+        _grant_more(loop, loop.pause)
     if loop.state in ("paused", "waiting", "stopped"):
         loop.go_on()
 
@@ -48,20 +51,51 @@ def undone(loop: Draft) -> None:
     loop.start_afresh()
     loop.void_proof()
     loop.put(begun[-1], step.undone())
+    loop.checks = tuple(check for check in loop.checks if check not in step.added_checks)
     loop.review, loop.cleanup, loop.last_summary = Review(), "due", ""
     loop.revert_to = step.base or loop.revert_to or loop.head
     loop.pause_wanted = Pause("undone", step.title)
 
 
 def approved(loop: Draft) -> None:
-    if not loop.pause:
-        return
-    if loop.pause.reason == "review":
+    match loop.pause:
+        case Pause("start" | "plan" as approval):
+            loop.go_on()
+            give_approval(loop, approval)
+        case Pause("budget" | "time") as pause:
+            loop.go_on()
+            _grant_more(loop, pause)
+        case Pause("daily"):
+            loop.go_on()
+            loop.limits = replace(loop.limits, daily_usd=0)
+        case Pause("review"):
+            loop.go_on()
+            loop.review = Review("overruled")
+        case Pause() if loop.verdict and loop.verdict.vanished:
+            loop.excused += loop.verdict.vanished
+            _judge_again(loop)
+
+
+def give_approval(loop: Draft, approval: Approval) -> None:
+    loop.approvals += (approval,)
+    if approval == "plan":
+        begin_work(loop)
+
+
+def rejected(loop: Draft) -> None:
+    if loop.pause and loop.pause.reason in ("start", "plan", "budget", "time", "daily"):
+        cancelled(loop)
+
+
+def limit_set(loop: Draft, new: e.LimitSet) -> None:
+    if new.budget_usd is not None:
+        loop.limits = replace(loop.limits, budget_usd=new.budget_usd, budget_is_explicit=True)
+        loop.allowance_from = replace(loop.allowance_from, usd=0)
+    if new.work_seconds is not None:
+        loop.limits = replace(loop.limits, work_seconds=new.work_seconds)
+        loop.allowance_from = replace(loop.allowance_from, seconds=0)
+    if loop.pause and loop.pause.reason in ("budget", "time"):
         loop.go_on()
-        loop.review = Review("overruled")
-    elif loop.verdict and loop.verdict.vanished:
-        loop.excused += loop.verdict.vanished
-        _judge_again(loop)
 
 
 def check_changed(loop: Draft, change: e.CheckChanged) -> None:
@@ -85,6 +119,14 @@ def pause_asked(loop: Draft, at_once: bool) -> None:
 def cancelled(loop: Draft) -> None:
     loop.go_on()
     loop.start(Close("cancelled"))
+
+
+def _grant_more(loop: Draft, pause: Pause) -> None:
+    """As much again of what ran out."""
+    if pause.reason == "budget":
+        loop.allowance_from = replace(loop.allowance_from, usd=loop.used.usd)
+    elif pause.reason == "time":
+        loop.allowance_from = replace(loop.allowance_from, seconds=loop.used.seconds)
 
 
 def _judge_again(loop: Draft) -> None:

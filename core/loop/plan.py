@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal
 
+from core.loop.verdict import Check
 from core.text import one_line
 
 TITLE_LENGTH = 200
@@ -34,8 +35,12 @@ class Step:
     summary: str = ""
     notes: str = ""
     evidence: tuple[str, ...] = ()
+    sight: str = ""
+    """For a step with a page: "confirmed", or why it was not."""
     base: str = ""
     """The commit from before its first change; empty while it has made none."""
+    added_checks: tuple[Check, ...] = ()
+    """Those that came with its changes, and go if the user takes them back."""
     ended_at: float = 0
 
     @property

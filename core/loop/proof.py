@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from core.loop import events as e
+from core.loop import notices
 from core.loop.draft import SUMMARY_LENGTH, Draft
 from core.loop.jobs import Judge
 from core.loop.results import ReviewResult, WorkResult
@@ -26,7 +27,8 @@ def baseline_taken(loop: Draft, verdict: Verdict) -> None:
 def judged(loop: Draft, job: Judge, verdict: Verdict) -> None:
     claim, loop.claim, loop.verdict = loop.claim, None, verdict
     loop.flaky = tuple(dict.fromkeys((*loop.flaky, *verdict.flaky)))[:KEPT_FLAKY]
-    _add_checks(loop, (ran.check for ran in verdict.ran))
+    if not (verdict.problems and loop.cleanup == "on trial"):
+        _add_checks(loop, (ran.check for ran in verdict.ran))
     if verdict.problems:
         _refused(loop, verdict.problems)
         return
@@ -36,8 +38,21 @@ def judged(loop: Draft, job: Judge, verdict: Verdict) -> None:
     if claim and loop.step:
         loop.end_step(claim)
     elif claim:
-        loop.review = replace(loop.review, findings=())
+        loop.review, loop.promise_kept = replace(loop.review, findings=()), not loop.mode.plans
         loop.start_afresh()
+
+
+def looked(loop: Draft, seen: e.Seen) -> None:
+    """A page that was found wrong is looked at again after the next claim, whether or not that names it."""
+    if seen.problems:
+        loop.claim = None
+        _refused(loop, seen.problems)
+        return
+    loop.page = None
+    if loop.step:
+        loop.put(loop.step_number, replace(loop.step, sight=seen.doubt or "confirmed"))
+    if seen.picture:
+        loop.tell(notices.PageSeen(loop.step_number, seen))
 
 
 def reviewed(loop: Draft, result: ReviewResult) -> None:
@@ -62,7 +77,10 @@ def _refused(loop: Draft, problems: str) -> None:
         return
     if loop.step or not loop.review.findings:
         loop.reopen_step()
-    loop.fail_attempt(problems, loop.last_strategy)
+    if loop.mode.plans:
+        loop.fail_attempt(problems, loop.last_strategy)
+    else:
+        loop.record_attempt(problems, loop.last_strategy)
 
 
 def _undo_cleanup(loop: Draft) -> None:
@@ -74,3 +92,5 @@ def _add_checks(loop: Draft, checks: Iterable[Check]) -> None:
     """Nothing but the user removes a check, and nothing brings back one that the user removed."""
     new = [check for check in dict.fromkeys(checks) if check not in loop.checks and check.command not in loop.dropped]
     loop.checks += tuple(new[: max(MOST_CHECKS - len(loop.checks), 0)])
+    if new and (step := loop.step) and step.base:
+        loop.put(loop.step_number, replace(step, added_checks=(*step.added_checks, *new)))

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
+from core.loop.verdict import Page
 from core.text import printable
 
 
@@ -65,6 +66,7 @@ class WorkResult(_Lenient):
     strategy: Text = ""
     evidence: list[Annotated[Evidence, BeforeValidator(lambda e: {"proof": e} if isinstance(e, str) else e)]] = []
     checks: Texts = []
+    page: Page | None = None
 
 
 class ReviewResult(_Lenient):

@@ -9,11 +9,15 @@ from core.loop.jobs import Ending, Job, RunTurn
 from core.loop.modes import Mode
 from core.loop.plan import Step, StepStatus
 from core.loop.task import Project
-from core.loop.verdict import Check, Verdict
+from core.loop.verdict import Check, Page, Verdict
 from core.messages import File
 
+VAST = 10**12
+
 State = Literal["queued", "running", "paused", "waiting", Ending]
-PauseReason = Literal["failures", "question", "idle", "blocked", "asked", "review", "undone"]
+Approval = Literal["start", "plan"]
+Allowance = Literal["budget", "time", "daily"]
+PauseReason = Literal["failures", "question", "idle", "blocked", "asked", "review", "undone", Approval, Allowance]
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,19 @@ class Limits:
     iterations: int = 0
     idle_iterations: int = 3
     turn_seconds: float = 30 * 60
+    work_seconds: float = 0
+    budget_usd: float = 0
+    budget_is_explicit: bool = False
+    """Only then does the estimated cost of a subscription count against it."""
+    daily_usd: float = 0
+    """For all of the user's loops together."""
+
+
+@dataclass(frozen=True)
+class Used:
+    iterations: int = 0
+    seconds: float = 0
+    usd: float = 0
 
 
 @dataclass
@@ -78,6 +95,8 @@ class Loop:
     """The branch of an earlier loop, to carry on from."""
     source: str = ""
     """The text of the prd.json that it came with."""
+    promise: str = ""
+    preapproved: bool = False
 
     # Where it stands. The counters let a late result or an old button be told from a current one.
     state: State = "queued"
@@ -87,6 +106,7 @@ class Loop:
     pause_number: int = 0
     pause_wanted: Pause | None = None
     stop_reason: str = ""
+    approvals: tuple[Approval, ...] = ()
 
     # Its directory, and the commits at its start and now.
     directory: str = ""
@@ -103,14 +123,21 @@ class Loop:
     last_summary: str = ""
     last_strategy: str = ""
     notes: tuple[str, ...] = ()
+    recalled: tuple[str, ...] = ()
+    """What earlier loops learned on this subject."""
     files: tuple[str, ...] = ()
 
     # The proof. A `claim` is an agent's word that awaits the gate; any change to the files voids a verdict.
     checks: tuple[Check, ...] = ()
+    proposed_checks: tuple[str, ...] = ()
+    """Those of a plan that the user may yet revise."""
     dropped: tuple[str, ...] = ()
     has_baseline: bool = False
     excused: tuple[str, ...] = ()
     claim: StepStatus | None = None
+    page: Page | None = None
+    """One that the claim has yet to be seen on."""
+    promise_kept: bool = False
     verdict: Verdict | None = None
     proven: bool = False
     flaky: tuple[str, ...] = ()
@@ -120,12 +147,14 @@ class Loop:
 
     # What counts against the limits.
     iterations: int = 0
-    allowance_from: int = 0
+    allowance_from: Used = field(default_factory=Used)
     failures: int = 0
     idle: int = 0
     waits: int = 0
     worked_seconds: float = 0
     cost_usd: float | None = None
+    estimated_usd: float = 0
+    """The part of the cost that a subscription covers."""
     tokens: int = 0
 
     @property
@@ -145,6 +174,25 @@ class Loop:
     def iteration(self) -> int:
         """Includes the one under way, which `iterations` counts only when it has ended."""
         return self.iterations + (self.job == RunTurn("work"))
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.step or self.review.findings) or not (self.mode.plans or self.promise_kept)
+
+    @property
+    def used(self) -> Used:
+        covered = 0 if self.limits.budget_is_explicit else self.estimated_usd
+        return Used(self.iterations, self.worked_seconds, (self.cost_usd or 0) - covered)
+
+    @property
+    def left(self) -> Used:
+        """Of the current allowance. Where there is no limit, it is vast."""
+        limits, used, since = self.limits, self.used, self.allowance_from
+        return Used(
+            (limits.iterations or VAST) + since.iterations - used.iterations,
+            (limits.work_seconds or VAST) + since.seconds - used.seconds,
+            round((limits.budget_usd or VAST) + since.usd - used.usd, 6),
+        )
 
     @property
     def unread(self) -> tuple[Guidance, ...]:

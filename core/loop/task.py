@@ -28,3 +28,6 @@ class TaskFile:
     branch: str = ""
     feedback: tuple[str, ...] = ()
     quality: Quality | None = None
+    promise: str = ""
+    iterations_done: int = 0
+    max_iterations: int | None = None

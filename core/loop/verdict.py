@@ -50,3 +50,11 @@ class Verdict:
     """A few short lines: old failures, added tests that are still red, findings that the quality class lets by."""
     edited: tuple[str, ...] = ()
     """The test files and runner settings that were there at the start and have been changed."""
+
+
+@dataclass(frozen=True)
+class Page:
+    """`start` is the command that serves `url`."""
+
+    url: str
+    start: str = ""

@@ -13,12 +13,13 @@ from core.loop.state import Pause
 from core.text import both_ends, head, one_line
 
 FIRST_WAIT, LONGEST_WAIT = 5, 15 * 60
+REMEMBER_EVERY = 3
 KEPT_NOTES, KEPT_FILES, NAME_LENGTH = 20, 200, 80
 
 
 def prepared(loop: Draft, place: e.Prepared) -> None:
     loop.directory, loop.base, loop.notes = place.directory, loop.head, place.notes
-    if loop.steps:
+    if loop.steps or not loop.mode.plans:
         _plan_is_ready(loop)
 
 
@@ -46,9 +47,15 @@ def planned(loop: Draft, plan: PlanResult) -> None:
         )
         for number, step in enumerate(plan.steps, 1)
     )
-    add_goal_checks(loop, plan.checks)
+    loop.proposed_checks = tuple(plan.checks)
     loop.start_afresh()
     _plan_is_ready(loop)
+
+
+def begin_work(loop: Draft) -> None:
+    add_goal_checks(loop, loop.proposed_checks)
+    loop.proposed_checks = ()
+    loop.tell(notices.Started())
 
 
 def reported(loop: Draft, result: WorkResult) -> None:
@@ -58,13 +65,18 @@ def reported(loop: Draft, result: WorkResult) -> None:
     add_goal_checks(loop, result.checks)
     if result.notes:
         loop.notes = (*loop.notes, head(result.notes, SUMMARY_LENGTH))[-KEPT_NOTES:]
+        loop.tell(notices.Remember("note", loop.notes[-1]))
+    if loop.iterations and loop.iterations % REMEMBER_EVERY == 0 and result.summary:
+        loop.tell(notices.Remember("progress", f"Iteration {loop.iterations}: {one_line(result.summary, 300)}"))
     if result.status == "ask":
         loop.hold(Pause("question", loop.last_summary, tuple(result.choices)))
     elif result.status == "failed":
         loop.fail_attempt(result.summary or "The agent gave no reason.", result.strategy)
     else:
         loop.claim = _progress(loop, result)
-        if not loop.claim:
+        if result.page and result.page.url and loop.step:
+            loop.page = result.page
+        if not loop.claim or not loop.mode.plans:
             loop.failures = 0
 
 
@@ -79,8 +91,8 @@ def wait_out(loop: Draft, outage: e.Unavailable) -> None:
 
 def _plan_is_ready(loop: Draft) -> None:
     loop.steps = in_phases(loop.steps)
-    if not loop.plan_only:
-        loop.tell(notices.Started())
+    if not loop.plan_only and not (loop.mode.supervised and loop.steps):
+        begin_work(loop)
 
 
 def _progress(loop: Draft, result: WorkResult) -> StepStatus | None:

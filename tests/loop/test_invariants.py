@@ -26,11 +26,14 @@ REQUESTS = st.one_of(
     st.builds(e.Undone, st.integers(0, 3)),
     st.builds(e.Approved),
     st.builds(e.CheckChanged, st.just(CHECK), st.sampled_from(["", "true"])),
+    st.builds(e.Approved),
+    st.builds(e.Rejected, st.integers(2, 3)),
+    st.builds(e.LimitSet, st.sampled_from([None, 1.0]), st.sampled_from([None, 20.0])),
     st.builds(e.PauseAsked, st.booleans()),
     st.builds(e.Cancelled, st.integers(2, 3)),
     st.builds(e.Spent, st.just(10), st.sampled_from([None, 0.5])),
 )
-MISHAPS = [e.Crashed("boom"), e.Unavailable("429"), e.Blocked("401"), work("ask", "Which?")]
+MISHAPS = [e.Crashed("boom"), e.Unavailable("429"), e.Blocked("401"), e.DailyLimitReached(9), work("ask", "Which?")]
 TURNS = {
     "plan": [plan("a"), plan("a", "b"), plan(*"abcd")],
     "work": [*[work("done")] * 6, work("done", substeps=["x"]), work("continue"), work("failed"), work("obsolete")],
@@ -64,7 +67,7 @@ class AnyOrder(RuleBasedStateMachine):
         )
         assert (notices.Paused() in effects) == (after.pause_number != before.pause_number)
         assert any(isinstance(effect, notices.Ended) for effect in effects) == (after.ended and not before.ended)
-        assert isinstance(event, e.CheckChanged) or set(before.checks) <= set(after.checks)
+        assert isinstance(event, e.CheckChanged | e.Undone) or set(before.checks) <= set(after.checks)
         if sum(step.passed for step in after.steps) > sum(step.passed for step in before.steps):
             assert event.outcome == Verdict(), "only the gate ticks a step"
         if isinstance(event, e.Undone):
@@ -104,6 +107,7 @@ class AnyOrder(RuleBasedStateMachine):
     def done_means_done(self):
         if (loop := self.loop).state == "done":
             assert not (loop.step or loop.unread or loop.review.findings)
+            assert loop.mode.plans or loop.promise_kept
             assert loop.proven and not loop.verdict.problems
             assert loop.mode.critic == "none" or loop.review.outcome != "due"
 
@@ -112,8 +116,9 @@ class AnyOrder(RuleBasedStateMachine):
         loop = self.loop
         if isinstance(loop.job, RunTurn):
             assert loop.failures < loop.mode.max_failures
+            assert not loop.mode.supervised or ("start" if loop.job.kind == "plan" else "plan") in loop.approvals
         if loop.job == RunTurn("work") and loop.limits.iterations:
-            assert loop.iteration <= loop.allowance_from + loop.limits.iterations
+            assert loop.iteration <= loop.allowance_from.iterations + loop.limits.iterations
 
 
 TestAnyOrder = AnyOrder.TestCase

@@ -63,3 +63,8 @@ def test_an_agent_adds_checks_but_cannot_bring_back_a_dropped_one():
     driver = started(SPRINT).play(work("ask", checks=["test -s a", "test -s b"]))
     driver.play(e.CheckChanged(Check("test -s a", goal=True)), e.Resumed(), work("continue", checks=["test -s a"]))
     assert driver.loop.checks == (CHECK, Check("test -s b", goal=True))
+
+
+def test_a_check_goes_with_the_work_that_brought_it():
+    run = Driver(new_loop()).play(plan("a", "b", checks=["planned"]), work("done", checks=["added"]), e.Undone())
+    assert [check.command for check in run.loop.checks] == ["planned"]

@@ -6,6 +6,7 @@ from core.loop import events as e
 from core.loop.jobs import Close, Job, Judge, Park, Prepare, Revert, TakeBaseline
 from core.loop.machine import decide
 from core.loop.modes import SPRINT
+from core.loop.notices import Notice
 from core.loop.results import PlanResult, WorkResult
 from core.loop.state import Limits, Loop
 from core.loop.verdict import Verdict
@@ -38,12 +39,14 @@ class Driver:
 
     def __init__(self, loop, by_hand=()):
         self.loop, self.by_hand, self.jobs, self.notices, self.now = loop, by_hand, [], [], 1000.0
+        self.memory = []
         self.send(e.Began())
 
     def send(self, event):
         self.loop, effects = decide(self.loop, event, self.now)
         for effect in effects:
-            (self.jobs if isinstance(effect, Job) else self.notices).append(effect)
+            kept = self.jobs if isinstance(effect, Job) else self.notices if isinstance(effect, Notice) else self.memory
+            kept.append(effect)
         if (kind := type(self.loop.job)) in ROUTINE and kind not in self.by_hand:
             self.end_job(ROUTINE[kind], changed=kind in (Prepare, Revert))
 
