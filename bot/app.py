@@ -42,7 +42,7 @@ async def open_app(settings: Settings) -> AsyncIterator[Services]:
             settings.github().host,
         )
         performer = Performer(sites, agent, Alarms())
-        engine = Engine(store.database, store.loops, store.outbox, narrate, performer, settings.max_parallel)
+        engine = Engine(store, narrate, performer, settings.max_parallel)
         try:
             yield Services(settings, store, engine, sites)
         finally:
@@ -83,11 +83,11 @@ def _agent(settings: Settings) -> Agent:
         if not settings.agent_command:
             raise UserError("RALPH_AGENT=command needs RALPH_AGENT_COMMAND: set it to the line that runs your agent.")
         variables = {name: settings.variables[name] for name in settings.agent_env if name in settings.variables}
-        return CommandAgent(settings.agent_command, variables)
+        return CommandAgent(settings.agent_command, variables, sees_pictures=bool(settings.sees_pictures))
     if settings.agent == "auto" and not settings.model:
         raise UserError("No agent is set up: run `ralphbot setup`, or set RALPH_MODEL. `ralphbot demo` needs none.")
     config = settings.builtin()
     config.check()
     from core.agents.builtin.agent import BuiltinAgent
 
-    return BuiltinAgent(config)
+    return BuiltinAgent(config, sees_pictures=settings.sees_pictures)

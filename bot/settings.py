@@ -20,6 +20,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    NonNegativeInt,
     PositiveInt,
     SecretStr,
     ValidationError,
@@ -82,6 +83,7 @@ def _named_paths(value: object) -> object:
 Folder = Annotated[Path, AfterValidator(_folder)]
 Address = Annotated[str, AfterValidator(_address)]
 Seconds = Annotated[float, BeforeValidator(_seconds)]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(lambda value: str(value).strip("$"))]
 UserIds = Annotated[tuple[PositiveInt, ...], BeforeValidator(_listed)]
 AnyCase = BeforeValidator(lambda value: str(value).lower())
 
@@ -144,6 +146,15 @@ class Settings(BaseModel):
     github_api_url: Address = Field(
         default=API_URL, alias="GITHUB_API_URL", description="an address such as https://git.example.com/api/v3"
     )
+    work_timeout: Seconds = Field(
+        default=8 * 3600.0, alias="RALPH_WORK_TIMEOUT", description="a duration above zero, such as 90m or 8h"
+    )
+    max_idle: NonNegativeInt = Field(default=3, alias="RALPH_MAX_IDLE", description="a whole number; 0 for no limit")
+    budget: Dollars = Field(default=10, alias="RALPH_BUDGET", description="US dollars, such as 10; 0 for no limit")
+    daily_budget: Dollars = Field(
+        default=50, alias="RALPH_DAILY_BUDGET", description="US dollars, such as 50; 0 for no limit"
+    )
+    sees_pictures: bool | None = Field(default=None, alias="RALPH_SEES_PICTURES", description="yes or no")
 
     env_file: Path | None = None
     variables: Mapping[str, str] = Field(default_factory=dict, repr=False)

@@ -31,8 +31,36 @@ class LoopStore(Protocol):
         """The loops that have a job under way or are queued."""
 
 
+class Memory(Protocol):
+    async def add(self, loop: Loop, kind: str, text: str) -> None: ...
+
+    async def recall(self, loop: Loop) -> list[str]:
+        """What the same user's earlier loops, in its chat or on its project, learned on its subject. Best first."""
+
+
+class Ledger(Protocol):
+    async def add(self, user: str, usd: float, at: float) -> None: ...
+
+    async def spent(self, user: str, since: float) -> float: ...
+
+
 class Mailbox(Protocol):
     async def add(self, chat: str, message: Message) -> None: ...
+
+
+class Records(Protocol):
+    """All that lasts. Whatever is written inside one of `database`'s transactions is committed together."""
+
+    @property
+    def database(self) -> Transactions: ...
+    @property
+    def loops(self) -> LoopStore: ...
+    @property
+    def outbox(self) -> Mailbox: ...
+    @property
+    def notes(self) -> Memory: ...
+    @property
+    def ledger(self) -> Ledger: ...
 
 
 class Watcher(Protocol):

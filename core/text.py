@@ -35,6 +35,10 @@ def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.01 or not amount else f"${amount:.2g}"
+
+
 def duration(seconds: float) -> str:
     minutes, hours = int(seconds // 60), int(seconds // 3600)
     if hours:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from bot.chat import checks, looking, projects, pull_requests, starting, steering
+from bot.chat import approving, checks, looking, projects, pull_requests, starting, steering
 from bot.chat.exchange import Exchange
 from bot.chat.texts.spans import code, lines
 
@@ -41,12 +41,15 @@ COMMANDS = (
     Command("resume", steering.resume, "go on after a pause or a stop", ("retry",)),
     Command("skip", steering.skip, "leave out the current step"),
     Command("undo", steering.undo, "take back the last step"),
-    Command("approve", steering.approve, "say yes to what the loop asks"),
+    Command("approve", approving.approve, "say yes to what the loop asks"),
+    Command("reject", approving.reject, "say no to it"),
     Command("cancel", steering.cancel, "end the loop at once", ("cancel_ralph", "stop")),
     Command("continue", starting.carry_on, "a new task on top of the last loop's work"),
     Command("project", projects.project, "choose or add a repository"),
     Command("pr", pull_requests.pull_request, "push the branch and open a pull request"),
     Command("help", _help, "this list", ("start",)),
+    Command("budget", approving.budget),
+    Command("timeout", approving.timeout),
     Command("drop", checks.drop),
     Command("replace", checks.replace),
     Command("choose", steering.choose),

@@ -1,13 +1,10 @@
 """The commands that only look."""
 
-from uuid import uuid4
-
 from bot.chat.exchange import Exchange
 from bot.chat.texts import progress
 from bot.chat.texts.spans import block, message
 from bot.terminal.chats import is_terminal
 from core.engine.site import Site
-from core.messages import File
 from core.text import head
 
 SHOWN_LENGTH, ATTACHED_LENGTH = 3500, 10_000_000
@@ -31,8 +28,6 @@ async def _show_or_attach(exchange: Exchange, text: str, name: str) -> None:
     if len(text) <= SHOWN_LENGTH or is_terminal(exchange.incoming.chat):
         await exchange.reply(block(text))
         return
-    path = exchange.services.sites.spool / uuid4().hex
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(text, "utf-8")
+    whole = exchange.services.sites.spooled(name, text.encode())
     opening = block(head(text, SHOWN_LENGTH // 4))
-    await exchange.send(message(opening, "\nThe whole of it is attached.", files=[File(name, str(path))]))
+    await exchange.send(message(opening, "\nThe whole of it is attached.", files=[whole]))

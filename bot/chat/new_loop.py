@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
+from bot.chat.flags import Flags
 from bot.chat.incoming import Incoming
 from bot.chat.triggers import Trigger
 from bot.settings import Settings
@@ -64,17 +65,18 @@ def new_loop(
     flags = trigger.flags
     task = task or TaskFile(trigger.mode, "", "")
     mode = _mode(trigger, task)
-    goal = trigger.goal or task.goal or task.title
+    goal = (
+        (trigger.goal or task.goal or task.title)
+        if mode.plans
+        else "\n\n".join(filter(None, [task.goal, trigger.goal]))
+    )
     title = one_line(printable(task.title or goal), TITLE_LENGTH)
     return Loop(
         id=secrets.token_hex(5),
         chat=incoming.chat,
         user=incoming.user,
         mode=mode,
-        limits=Limits(
-            iterations=mode.max_iterations if flags.max_iterations is None else flags.max_iterations,
-            turn_seconds=settings.turn_timeout,
-        ),
+        limits=_limits(settings, flags, task, mode),
         goal=goal,
         title=title,
         created_at=time.time(),
@@ -84,6 +86,9 @@ def new_loop(
         start_from=origin.branch,
         branch=(task.branch or _branch_name(title)) if origin.project else "",
         source=task.source,
+        promise=flags.completion_promise or task.promise,
+        preapproved=trigger.preapproved,
+        iterations=task.iterations_done,
         steps=task.steps,
         checks=(*map(Check, task.feedback), *(Check(command, goal=True) for command in flags.checks)),
     )
@@ -93,11 +98,28 @@ def _mode(trigger: Trigger, task: TaskFile) -> Mode:
     flags = trigger.flags
     if (mode := MODES.get(flags.mode or task.mode)) is None:
         raise UserError(f"There is no {flags.mode or task.mode} mode. The modes are: {', '.join(MODES)}.")
+    if flags.completion_promise and mode.plans:
+        raise UserError(f"--completion-promise belongs to repeat mode, and this is {mode.name} mode. Drop one.")
+    if task.steps and not mode.plans:
+        raise UserError("That file is a plan, and repeat mode has none. Drop --mode, or send a prompt.")
     return replace(
         mode,
         critic=flags.critic or mode.critic,
         cleans_up=mode.cleans_up and not flags.no_deslop,
         quality=cast(Quality, flags.quality) or task.quality or mode.quality,
+    )
+
+
+def _limits(settings: Settings, flags: Flags, task: TaskFile, mode: Mode) -> Limits:
+    iterations = (flags.max_iterations, task.max_iterations, mode.max_iterations)
+    return Limits(
+        iterations=next(number for number in iterations if number is not None),
+        idle_iterations=settings.max_idle,
+        turn_seconds=settings.turn_timeout,
+        work_seconds=flags.timeout or settings.work_timeout,
+        budget_usd=flags.budget or settings.budget,
+        budget_is_explicit=bool(flags.budget),
+        daily_usd=settings.daily_budget,
     )
 
 

@@ -1,8 +1,9 @@
 """The commands that change a loop's course."""
 
+from bot.chat import approving
 from bot.chat.exchange import STALE, Exchange
 from core.errors import UserError
-from core.loop.events import Approved, Cancelled, PauseAsked, Resumed, Skipped, Told, Undone
+from core.loop.events import Cancelled, PauseAsked, Resumed, Skipped, Told, Undone
 from core.loop.state import Loop
 
 NOTHING_RUNS = "No loop is running here."
@@ -10,6 +11,8 @@ NOTHING_RUNS = "No loop is running here."
 
 async def tell(exchange: Exchange, loop: Loop) -> None:
     """An answer if the loop is paused, else guidance."""
+    if await approving.answered(exchange, loop):
+        return
     await exchange.request(loop, Told(exchange.incoming.text, exchange.incoming.files), otherwise=NOTHING_RUNS)
     if loop.state != "paused":
         await exchange.reply("Noted for the next turn.")
@@ -40,10 +43,6 @@ async def skip(exchange: Exchange, _: str) -> None:
 
 async def undo(exchange: Exchange, _: str) -> None:
     await exchange.request(await exchange.loop(), Undone(exchange.pause), otherwise="There is no step to undo.")
-
-
-async def approve(exchange: Exchange, _: str) -> None:
-    await exchange.request(await exchange.loop(), Approved(exchange.pause), otherwise="Nothing waits for approval.")
 
 
 async def choose(exchange: Exchange, number: str) -> None:

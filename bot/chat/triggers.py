@@ -16,6 +16,7 @@ class Trigger:
     flags: Flags
     refers_back: bool = False
     """The task is an earlier message."""
+    preapproved: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """`run`, `reply`, `resume` and `cancel`: one loop in the terminal, with its outcome as the exit code."""
 
 import asyncio
-import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,7 +18,7 @@ from bot.settings import Settings
 from bot.terminal.chats import TERMINAL, chat_for
 from bot.terminal.display import show
 from bot.terminal.session import Session
-from core.engine.site import folder_name
+from core.engine.site import Sites, folder_name
 from core.errors import UserError
 from core.loop.events import PauseAsked
 from core.loop.state import Loop
@@ -41,7 +40,7 @@ async def run(settings: Settings, trigger: Trigger, paths: Sequence[Path], proje
         on = await project_named(services, str(chosen)) if chosen else None
         chat = chat_for(on.path if on else None)
         claim = await _wait_for_claim(settings, chat)
-        incoming = Incoming(chat, TERMINAL, files=tuple(_spooled(path, services.sites.spool) for path in paths))
+        incoming = Incoming(chat, TERMINAL, files=tuple(_spooled(path, services.sites) for path in paths))
         async with exchanging(services, incoming) as exchange:
             origin = await starting.after_last_loop(exchange, on) if carry_on else Origin(on)
             if (loop := await starting.enqueue(exchange, trigger, origin)) is None:
@@ -141,7 +140,8 @@ def _hint(loop: Loop, still_open: Sequence[Loop]) -> None:
 
 
 def _exit_code(loop: Loop) -> int:
-    return DONE if loop.state == "done" else ENDED_EARLY if loop.ended else PAUSED
+    had_no_end_to_reach = loop.state == "stopped" and not loop.mode.plans and not loop.promise
+    return DONE if loop.state == "done" or had_no_end_to_reach else ENDED_EARLY if loop.ended else PAUSED
 
 
 async def _reloaded(store: Store, loop_id: str) -> Loop:
@@ -150,9 +150,8 @@ async def _reloaded(store: Store, loop_id: str) -> Loop:
     return loop
 
 
-def _spooled(path: Path, spool: Path) -> File:
-    spool.mkdir(parents=True, exist_ok=True)
+def _spooled(path: Path, sites: Sites) -> File:
     try:
-        return File(path.name, str(shutil.copyfile(path, spool / uuid4().hex)))
+        return sites.spooled(path.name, path.read_bytes())
     except OSError as error:
         raise UserError(f"Cannot read --file {path}: {error.strerror or error}.") from None

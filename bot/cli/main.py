@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -50,7 +51,7 @@ def serve(context: typer.Context, env_file: EnvFile = None) -> None:
     finish(serve.serve(_settings(context, env_file)), when_stopped=0)
 
 
-@app.command(context_settings={"allow_extra_args": True})
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def run(
     context: typer.Context,
     message: Annotated[str, typer.Argument(help="A trigger, or a bare task.")],
@@ -62,6 +63,10 @@ def run(
     quality: Annotated[str | None, _flag("CLASS", "prototype, production or library.")] = None,
     no_deslop: Annotated[bool, typer.Option("--no-deslop", help="No cleanup turn.")] = False,
     max_iterations: Annotated[str | None, _flag("N", "Stop after N work turns; 0 for no limit.")] = None,
+    completion_promise: Annotated[str | None, _flag("TEXT", "Repeat until the agent can promise this.")] = None,
+    budget: Annotated[str | None, _flag("USD", "Pause when this much is spent.")] = None,
+    timeout: Annotated[str | None, _flag("DURATION", "Pause after this much work, such as 90m.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Approve guarded mode's start and plan.")] = False,
     check: Annotated[list[str] | None, _flag("CMD", "A command that must exit 0 at the end.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Plan only.")] = False,
     env_file: EnvFile = None,
@@ -71,13 +76,13 @@ def run(
     from bot.cli import headless
 
     trigger = parse_task(_typed(message), [*_chat_flags(context), *context.args])
-    finish(headless.run(_settings(context, env_file), trigger, file or [], project, carry_on))
+    finish(headless.run(_settings(context, env_file), replace(trigger, preapproved=yes), file or [], project, carry_on))
 
 
 def _chat_flags(context: typer.Context) -> list[str]:
     arguments = []
     for name, given in context.params.items():
-        if name in ("message", "file", "project", "carry_on", "env_file") or given in (None, False):
+        if name in ("message", "file", "project", "carry_on", "yes", "env_file") or given in (None, False):
             continue
         flag = "--" + name.replace("_", "-")
         values = given if isinstance(given, list | tuple) else [given]

@@ -14,10 +14,10 @@ QUOTED_ERROR = 2000
 class CommandAgent:
     answers_in_text = True
 
-    def __init__(self, command: str, variables: Mapping[str, str]) -> None:
+    def __init__(self, command: str, variables: Mapping[str, str], *, sees_pictures: bool = False) -> None:
         self._command = with_home(command)
         self.readable: Sequence[Path] = files_named_in(self._command)
-        self._variables = variables
+        self._variables, self.sees_pictures = variables, sees_pictures
 
     async def run(self, turn: Turn, observe: Observer) -> str:
         variables = {"RALPH_TURN": turn.kind, "RALPH_STEP": str(turn.step), "RALPH_ITERATION": str(turn.iteration)}

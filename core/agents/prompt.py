@@ -11,7 +11,7 @@ from core.loop.verdict import Verdict
 from core.text import both_ends, head, one_line
 
 STEPS_BEHIND, STEPS_AHEAD = 8, 8
-NOTES_BUDGET, GUIDANCE_BUDGET, STORIES_BUDGET = 1200, 4000, 40_000
+NOTES_BUDGET, GUIDANCE_BUDGET, STORIES_BUDGET = 600, 4000, 40_000
 SUMMARY_LINE = 200
 
 
@@ -19,25 +19,47 @@ def build_prompt(loop: Loop, kind: TurnKind, diff: str = "", *, answers_in_text:
     sections = {
         "Goal": loop.goal,
         "Files from the user, in the current directory": _bullets(_file_names(loop)),
+        "From earlier loops on this subject": _bullets(loop.recalled if kind == "plan" or not loop.mode.plans else ()),
         "Notes from earlier turns": _bullets(_newest(loop.notes, NOTES_BUDGET)),
         "What the user said earlier": _bullets(_newest(_said(loop.guidance[: loop.guidance_read]), GUIDANCE_BUDGET)),
         "New from the user: follow it": _bullets(_said(loop.unread)),
         "Commands that the engine runs to judge the work": _checks(loop),
         **(_finished_work(loop, diff) if kind in ("review", "cleanup") else _work_in_hand(loop)),
         "Failed attempts: do not repeat them, try another way": _attempts(loop),
-        "Your answer": _text(f"{'work' if kind == 'cleanup' else kind}-result") if answers_in_text else "",
+        "Your answer": _answer(loop, kind, answers_in_text),
     }
-    parts = [*map(_text, _instructions(loop, kind)), *(f"# {name}\n{body}" for name, body in sections.items() if body)]
+    return _assembled(_instructions(loop, kind), sections)
+
+
+def build_look_prompt(loop: Loop, picture: Path, *, answers_in_text: bool) -> str:
+    sections = {
+        "Goal": loop.goal,
+        "Current step": _current_step(loop),
+        "Screenshot": str(picture),
+        "Your answer": _answer(loop, "review", answers_in_text),
+    }
+    return _assembled(["look"], sections)
+
+
+def _assembled(instructions: list[str], sections: dict[str, str]) -> str:
+    parts = [*map(_text, instructions), *(f"# {name}\n{body}" for name, body in sections.items() if body)]
     return "\n\n".join(parts) + "\n"
 
 
 def _instructions(loop: Loop, kind: TurnKind) -> list[str]:
-    names: list[str] = [kind]
+    mode = loop.mode
+    names = ["work-repeat" if kind == "work" and not mode.plans else kind]
     if kind == "review":
-        names.append("review-critic" if loop.mode.critic == "critic" else "review-architect")
-    if loop.mode.stories and kind in ("plan", "work"):
-        names.append(f"{kind}-stories")
-    return [*names, f"quality-{loop.mode.quality}"] if loop.mode.stories else names
+        names.append("review-critic" if mode.critic == "critic" else "review-architect")
+    if kind in ("plan", "work"):
+        names += [f"{kind}-stories"] * mode.stories + [f"{kind}-supervised"] * mode.supervised
+    return [*names, f"quality-{mode.quality}"] if mode.stories else names
+
+
+def _answer(loop: Loop, kind: TurnKind, answers_in_text: bool) -> str:
+    if kind == "work" and not loop.mode.plans:
+        return _text("promise").format(promise=loop.promise) if loop.promise else ""
+    return _text(f"{'work' if kind == 'cleanup' else kind}-result") if answers_in_text else ""
 
 
 def _work_in_hand(loop: Loop) -> dict[str, str]:
@@ -113,8 +135,9 @@ def _current_step(loop: Loop) -> str:
 
 def _attempts(loop: Loop) -> str:
     lines = []
-    for number, attempt in enumerate(loop.attempts, 1):
-        error = attempt.error if number == len(loop.attempts) else both_ends(attempt.error, SUMMARY_LINE)
+    attempts = loop.attempts if loop.mode.plans else loop.attempts[-1:]
+    for number, attempt in enumerate(attempts, 1):
+        error = attempt.error if number == len(attempts) else both_ends(attempt.error, SUMMARY_LINE)
         tried = f" tried: {one_line(attempt.strategy, SUMMARY_LINE)}\nIt" if attempt.strategy else ""
         lines.append(f"Attempt {number}{tried} failed with:\n{error}")
     # A result that the prompt holds would be taken for an echo when the next attempt gives it in earnest.
@@ -130,13 +153,13 @@ def _said(guidance: Iterable[Guidance]) -> list[str]:
 
 
 def _newest(texts: Sequence[str], budget: int) -> list[str]:
-    """As many of the last texts as fit, in their order."""
-    kept: list[str] = []
-    for text in reversed(texts):
-        if kept and len(text) > budget:
+    """The last text, and as many before it as fit the budget, in their order."""
+    kept = list(texts[-1:])
+    for text in reversed(texts[:-1]):
+        if (budget := budget - len(text) - len("- \n")) < 0:
             break
-        kept.append(head(text, budget))
-        budget -= len(text)
+        if text not in kept:
+            kept.append(text)
     return kept[::-1]
 
 

@@ -11,6 +11,14 @@ from core.workspace.shell import Shell
 
 
 @dataclass(frozen=True)
+class Picture:
+    """To be shown to the model. `path` is a copy in the shell's scratch folder."""
+
+    png: bytes
+    path: Path
+
+
+@dataclass(frozen=True)
 class Turn:
     """One run with a fresh context. `shell` is the only way to the loop's directory."""
 
@@ -19,6 +27,9 @@ class Turn:
     step: int
     iteration: int
     shell: Shell
+    needs_result: bool = True
+    """If not, any text is an answer."""
+    pictures: tuple[Picture, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -30,11 +41,15 @@ class Activity:
 
 @dataclass(frozen=True)
 class Usage:
-    """What was used since the last report. `cost_usd` is None where the price is not known."""
+    """What was used since the last report. `cost_usd` is None where the price is not known.
+
+    It is an `estimate` where a subscription pays.
+    """
 
     input_tokens: int = 0
     output_tokens: int = 0
     cost_usd: float | None = None
+    estimate: bool = False
 
 
 Observer = Callable[[Activity | Usage], Awaitable[None]]
@@ -43,6 +58,7 @@ Observer = Callable[[Activity | Usage], Awaitable[None]]
 class Agent(Protocol):
     answers_in_text: bool
     """Whether the prompt has to spell out the form of the result."""
+    sees_pictures: bool
 
     readable: Sequence[Path]
     """What its turns must be able to read, besides the loop's directory and the programs on PATH."""

@@ -11,28 +11,22 @@ import structlog
 
 from core.agents.protocol import Activity, Usage
 from core.engine.performer import Performer
-from core.loop.events import Began, Event, JobEnded, Spent
-from core.loop.jobs import Job, Judge, RunTurn, TakeBaseline
+from core.loop.events import Began, DailyLimitReached, Event, JobEnded, Spent
+from core.loop.jobs import Job, Judge, Look, RunTurn, TakeBaseline
 from core.loop.machine import decide
+from core.loop.notices import Remember
 from core.loop.state import Loop
-from core.ports import LoopStore, Mailbox, Narrator, Transactions, Watcher
+from core.ports import Narrator, Records, Watcher
 
 log = structlog.get_logger()
 
 LONGEST_RETRY = 30
+DAY = 24 * 3600
 
 
 class Engine:
-    def __init__(
-        self,
-        transactions: Transactions,
-        loops: LoopStore,
-        outbox: Mailbox,
-        narrate: Narrator,
-        performer: Performer,
-        max_parallel: int,
-    ) -> None:
-        self._transactions, self._loops, self._outbox = transactions, loops, outbox
+    def __init__(self, records: Records, narrate: Narrator, performer: Performer, max_parallel: int) -> None:
+        self._records, self._transactions, self._loops = records, records.database, records.loops
         self._narrate, self._performer = narrate, performer
         self._slots = asyncio.Semaphore(max_parallel)
         self._latest_task: dict[str, asyncio.Task[None]] = {}
@@ -63,11 +57,15 @@ class Engine:
             now = time.time()
             loop, effects = decide(before, event, now)
             await self._loops.save(loop, event, now)
+            if isinstance(event, Spent) and event.cost_usd and not event.estimate:
+                await self._records.ledger.add(loop.user, event.cost_usd, now)
             for effect in effects:
                 if isinstance(effect, Job):
                     self._transactions.after_commit(partial(self._launch, loop))
+                elif isinstance(effect, Remember):
+                    await self._records.notes.add(loop, effect.kind, effect.text)
                 else:
-                    await self._outbox.add(loop.chat, self._narrate(loop, effect))
+                    await self._records.outbox.add(loop.chat, self._narrate(loop, effect))
             for watcher in self.watchers:
                 self._transactions.after_commit(partial(watcher.changed, loop))
             if loop.ended:
@@ -85,7 +83,7 @@ class Engine:
         async with self._transactions.transaction():
             waiting = await self._loops.open_in(chat)
             if waiting and waiting[0].state == "queued":
-                await self.submit(waiting[0].id, Began())
+                await self.submit(waiting[0].id, Began(tuple(await self._records.notes.recall(waiting[0]))))
 
     def _launch(self, loop: Loop) -> None:
         if self._stopping:
@@ -103,17 +101,24 @@ class Engine:
     async def _carry_out(self, loop: Loop, replaced: asyncio.Task[None] | None) -> None:
         if replaced:
             await _end(replaced)
-        async with self._slots if isinstance(loop.job, RunTurn | TakeBaseline | Judge) else nullcontext():
+        async with self._slots if isinstance(loop.job, RunTurn | TakeBaseline | Judge | Look) else nullcontext():
             # Guidance may have come while the job waited for its slot.
             latest = await self._loops.get(loop.id)
             if latest is None or latest.job_number != loop.job_number:
                 return
-            ended = await self._performer.perform(latest, partial(self._observe, latest))
+            observe = partial(self._observe, latest)
+            ended = await self._over_daily_limit(latest) or await self._performer.perform(latest, observe)
         await self._record(loop.id, ended)
+
+    async def _over_daily_limit(self, loop: Loop) -> JobEnded | None:
+        if not (isinstance(loop.job, RunTurn) and loop.limits.daily_usd):
+            return None
+        spent = await self._records.ledger.spent(loop.user, time.time() - DAY)
+        return JobEnded(loop.job_number, DailyLimitReached(spent)) if spent >= loop.limits.daily_usd else None
 
     async def _observe(self, loop: Loop, seen: Activity | Usage) -> None:
         if isinstance(seen, Usage):
-            await self._record(loop.id, Spent(seen.input_tokens + seen.output_tokens, seen.cost_usd))
+            await self._record(loop.id, Spent(seen.input_tokens + seen.output_tokens, seen.cost_usd, seen.estimate))
             return
         log.info(seen.text, loop=loop.id)
         for watcher in self.watchers:

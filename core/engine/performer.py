@@ -9,11 +9,12 @@ import structlog
 
 from core.agents.protocol import Agent, Observer
 from core.engine.alarms import Alarms
+from core.engine.sight import look
 from core.engine.site import Site, Sites, take_in
 from core.engine.turns import commit_message, take_turn
 from core.errors import UserError
 from core.loop import events as e
-from core.loop.jobs import Close, Job, Judge, Park, Prepare, Revert, RunTurn, TakeBaseline, Wait
+from core.loop.jobs import Close, Job, Judge, Look, Park, Prepare, Revert, RunTurn, TakeBaseline, Wait
 from core.loop.state import Loop
 from core.loop.verdict import Verdict
 from core.text import printable
@@ -75,6 +76,8 @@ class _Run:
                 return await self.turn(job)
             case TakeBaseline() | Judge():
                 return await self.gate(job)
+            case Look():
+                return await self.look(job)
             case Revert():
                 return await self.revert(job)
             case Park():
@@ -116,6 +119,12 @@ class _Run:
         if verdict.ran:
             await self.site.repository.restore("HEAD")
         return verdict
+
+    async def look(self, job: Look) -> e.Outcome:
+        self.head = await self.site.repository.checkpoint(UNFINISHED)
+        outcome = await look(self.agent, self.site, self.loop, job.page, self.observe)
+        await self.site.repository.restore("HEAD")
+        return outcome
 
     async def revert(self, job: Revert) -> e.Completed:
         await self.site.commit(self.loop, UNFINISHED)

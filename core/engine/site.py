@@ -42,13 +42,18 @@ class Sites:
         """Holds files on their way in or out."""
         return self.home / "spool"
 
+    def spooled(self, name: str, data: bytes) -> File:
+        self.spool.mkdir(parents=True, exist_ok=True)
+        (path := self.spool / uuid4().hex).write_bytes(data)
+        return File(name, str(path))
+
     def directory_of(self, chat: str) -> Path:
         return self.workspace / "chats" / folder_name(chat)
 
 
 class Site:
     def __init__(self, sites: Sites, loop: Loop) -> None:
-        self._sites, self._loop = sites, loop
+        self._sites, self._loop, self.spooled = sites, loop, sites.spooled
         project = loop.project
         self.directory = sites.workspace / "checkouts" / loop.id if project else sites.directory_of(loop.chat)
         self.branch = loop.branch

@@ -9,7 +9,7 @@ from core.loop.events import Closed
 from core.loop.plan import Step
 from core.loop.state import Loop
 from core.messages import Button, Message
-from core.text import head
+from core.text import head, one_line
 
 NAMED = 8
 SUMMARY_LENGTH = 1500
@@ -40,10 +40,29 @@ def _stopped(loop: Loop, closed: Closed) -> list[Part]:
     return [
         ["🛑 ", bold("Ralph Loop stopped"), f": {loop.stop_reason}."],
         lines("Last error:", exact(loop.attempts[-1].error)) if loop.attempts else "",
+        _tried(loop) if loop.mode.plans else _unfinished(loop, closed),
         _titles("Done: ", [step for step in loop.steps if step.passed]),
         _titles("Not done: ", [step for step in loop.steps if not step.passed]),
         [_branch(loop), f"{progress.figures(loop)}. /resume goes on with a new allowance."],
     ]
+
+
+def _tried(loop: Loop) -> Part:
+    if not loop.attempts[1:] and not any(attempt.strategy for attempt in loop.attempts):
+        return ""
+    tried = [
+        f"{number}. {one_line(attempt.strategy, 200) or 'No approach named'}: {one_line(attempt.error, 200)}"
+        for number, attempt in enumerate(loop.attempts, 1)
+    ]
+    return lines("Tried:", fold("\n".join(tried)))
+
+
+def _unfinished(loop: Loop, closed: Closed) -> Part:
+    proof = receipt.evidence(loop) if loop.proven else "The work is unverified."
+    return lines(
+        ["The promise ", code(loop.promise), " was not kept."] if loop.promise else quoted(proof),
+        ["Files: ", _names(closed.changed) or "none changed"],
+    )
 
 
 def _cancelled(loop: Loop, closed: Closed) -> list[Part]:

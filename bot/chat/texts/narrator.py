@@ -3,6 +3,7 @@
 import time
 
 from bot.chat.texts import endings, pauses, progress
+from bot.chat.texts.approvals import to_approve
 from bot.chat.texts.spans import bold, lines, message, quoted, sentence
 from core.loop import notices
 from core.loop.state import Loop
@@ -20,6 +21,12 @@ def narrate(loop: Loop, notice: notices.Notice) -> Message:
             return _phase_ended(loop, notice)
         case notices.Paused():
             return pauses.paused(loop)
+        case notices.Preapproved(approval):
+            return message(lines(to_approve(loop, approval), "Approved by --yes."), role="progress", loop=loop.id)
+        case notices.PageSeen(step, seen):
+            verdict = f"not visually verified: {seen.doubt}" if seen.doubt else "the reviewer confirmed this page"
+            pictures = [seen.picture] if seen.picture else []
+            return message(f"🖼 Step {step}: {verdict}.", role="progress", files=pictures, loop=loop.id)
         case notices.Waiting(reason, until):
             waiting = f"⏳ The model is not available. I try again in {duration(until - time.time())}, by myself."
             return message(lines(waiting, quoted(one_line(reason, 300))), role="progress", loop=loop.id)

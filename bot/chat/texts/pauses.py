@@ -1,23 +1,28 @@
 """What a loop says when it needs a person."""
 
+from bot.chat.texts.approvals import to_approve
 from bot.chat.texts.spans import Part, block, bold, fold, lines, message, quoted, sentence
 from core.loop.state import Loop, Pause
 from core.messages import Button, Message
-from core.text import count, one_line
+from core.text import count, dollars, duration, one_line
 
 FOLDED_FROM = 700
 MOST_CHOICES = 6
+APPROVALS = {"start": "Approve", "plan": "Approve", "budget": "Allow more", "time": "Allow more"}
 
 
 def paused(loop: Loop) -> Message:
     assert loop.pause
-    why, advice = _explanation(loop, loop.pause)
-    return message(
-        lines(["⏸️ ", bold("Ralph Loop paused"), " at ", _place(loop)], why, advice),
-        role="pause",
-        buttons=_buttons(loop, loop.pause),
-        loop=loop.id,
-    )
+    return message(_words(loop, loop.pause), role="pause", buttons=_buttons(loop, loop.pause), loop=loop.id)
+
+
+def _words(loop: Loop, pause: Pause) -> Part:
+    match pause.reason:
+        case "start":
+            return lines(to_approve(loop, "start"), "/approve to begin.")
+        case "plan":
+            return lines(to_approve(loop, "plan"), "/approve to run it, or reply with what to change.")
+    return lines(["⏸️ ", bold("Ralph Loop paused"), " at ", _place(loop)], *_explanation(loop, pause))
 
 
 def exact(text: str) -> Part:
@@ -25,6 +30,8 @@ def exact(text: str) -> Part:
 
 
 def _place(loop: Loop) -> Part:
+    if not loop.mode.plans:
+        return f"Step 0, iteration {loop.iterations}."
     if not loop.steps:
         return "Step 0, the plan."
     number = loop.step_number or len(loop.steps)
@@ -49,7 +56,19 @@ def _explanation(loop: Loop, pause: Pause) -> tuple[Part, str]:
             return refused, "Please advise: reply with a hint, or /approve to accept the work as it is."
         case "undone":
             return ["Undid ", sentence(pause.detail)], "Please advise: say what to do instead, or /resume to redo it."
-        case "asked":
+        case "budget":
+            limit = dollars(loop.limits.budget_usd + loop.allowance_from.usd)
+            spent = f"It has spent {dollars(loop.used.usd)} of its {limit} budget."
+            return spent, f"Please advise: /approve {dollars(loop.limits.budget_usd)} more, or reply with a new total."
+        case "time":
+            limit = duration(loop.limits.work_seconds + loop.allowance_from.seconds)
+            worked = f"It has worked for {duration(loop.worked_seconds)}, and its time limit is {limit}."
+            more = duration(loop.limits.work_seconds)
+            return worked, f"Please advise: /approve {more} more, or reply with a new total such as 12h."
+        case "daily":
+            spent = f"Your loops spent {pause.detail} in 24 hours; the limit is {dollars(loop.limits.daily_usd)}."
+            return spent, "Please advise: /retry later, or the owner can /approve going past it."
+        case _:
             return "", "/resume goes on from here."
 
 
@@ -61,6 +80,8 @@ def _way_out(loop: Loop) -> str:
 
 def _buttons(loop: Loop, pause: Pause) -> list[Button]:
     target = f"{loop.id}.{loop.pause_number}"
+    if label := APPROVALS.get(pause.reason):
+        return [Button(label, "/approve", target), Button("Cancel", "/cancel", target)]
     choices = enumerate(pause.choices[:MOST_CHOICES], 1)
     buttons = [Button(one_line(choice, 40), f"/choose {number}", target) for number, choice in choices]
     if pause.reason == "review":

@@ -1,11 +1,11 @@
 """Where a loop stands: the live card, and the answers to /status and /plan."""
 
-from bot.chat.texts.spans import Part, bold, joined, lines, message, quoted
+from bot.chat.texts.spans import Part, bold, code, joined, lines, message, quoted
 from core.loop.jobs import Close, Prepare
 from core.loop.plan import Step
 from core.loop.state import Loop
 from core.messages import Button, Message
-from core.text import count, duration, one_line
+from core.text import count, dollars, duration, one_line
 
 MARKS = {"done": "✓", "obsolete": "✓", "skipped": "↷", "open": "○"}
 BAR_LENGTH = 10
@@ -35,17 +35,35 @@ def plan(loop: Loop) -> Message:
         return [quoted(line) for line in (*substeps, *(f"    · {criterion}" for criterion in step.criteria))]
 
     rows: list[Part] = [lines(_step_line(loop, number), *detail(step)) for number, step in enumerate(loop.steps, 1)]
-    return message(lines(bold(loop.title), *rows or ["There is no plan yet."]), loop=loop.id)
+    return message(
+        lines(
+            bold(loop.title),
+            *rows or ["There is no plan yet." if loop.mode.plans else "The same prompt, every iteration."],
+        ),
+        loop=loop.id,
+    )
 
 
 def figures(loop: Loop) -> str:
-    cost = "cost unknown" if loop.cost_usd is None else f"${loop.cost_usd:,.2f}"
+    cost = "cost unknown" if loop.cost_usd is None else dollars(loop.cost_usd)
+    cost += " (estimate)" if loop.estimated_usd else ""
     return f"{count(loop.iteration, 'iteration')} · {duration(loop.worked_seconds)} · {cost}"
 
 
 def _progress(loop: Loop, activity: str = "") -> list[Part]:
     now: Part = ["Now: ", quoted(one_line(activity, 120))] if activity and loop.state == "running" else ""
-    return [*_steps(loop), now, f"{_bar(loop)}{figures(loop)}"]
+    return [*(_steps(loop) if loop.mode.plans else _repeating(loop)), now, f"{_bar(loop)}{figures(loop)}"]
+
+
+def _repeating(loop: Loop) -> list[Part]:
+    most = loop.limits.iterations and loop.limits.iterations + loop.allowance_from.iterations
+    iteration = loop.iteration if loop.iteration > loop.iterations or not loop.job else loop.iterations + 1
+    promise = ["Promise: ", code(loop.promise) if loop.promise else "none", "."]
+    place = f"Iteration {min(iteration, most or iteration)} of {most or 'unlimited'}. "
+    return [
+        [place, promise, "" if loop.ended else " /cancel_ralph stops it."],
+        quoted(one_line(loop.last_summary, 200)) if loop.last_summary else "",
+    ]
 
 
 def _doing(loop: Loop) -> Part:
@@ -53,6 +71,8 @@ def _doing(loop: Loop) -> Part:
         return loop.state
     if step := loop.step:
         return [f"{loop.state}, step {loop.step_number} of {len(loop.steps)}: ", quoted(step.title)]
+    if loop.has_work and not loop.mode.plans:
+        return loop.state
     stage = "finishing" if loop.steps or isinstance(loop.job, Close) else "planning"
     return f"{loop.state}, {'getting ready' if isinstance(loop.job, Prepare) else stage}"
 

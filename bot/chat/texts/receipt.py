@@ -24,6 +24,11 @@ def evidence(loop: Loop) -> str:
         for label, names in (("Flaky", loop.flaky), ("Tests let go", loop.excused), ("Edited tests", verdict.edited))
         if names
     ]
+    cautions += [
+        f"Step {number} is not visually verified: {step.sight}."
+        for number, step in enumerate(loop.steps, 1)
+        if step.sight not in ("", "confirmed")
+    ][:3]
     return " ".join(filter(None, [checks, REVIEWS.get(loop.review.outcome), *cautions]))
 
 

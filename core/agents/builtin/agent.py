@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pydantic_ai
 from httpx2 import AsyncClient, Timeout
-from pydantic_ai import ModelRetry, TextOutput, Tool, ToolOutput, UsageLimits
+from pydantic_ai import BinaryContent, ModelRetry, TextOutput, Tool, ToolOutput, UsageLimits
 from pydantic_ai.exceptions import AgentRunError
 from pydantic_ai.models import Model
 
@@ -67,10 +67,11 @@ class BuiltinAgent:
     answers_in_text = False
     readable: Sequence[Path] = ()
 
-    def __init__(self, config: BuiltinConfig) -> None:
+    def __init__(self, config: BuiltinConfig, *, sees_pictures: bool | None = None) -> None:
         config.check()
         self._config = config
         self._endpoint = config.endpoint()
+        self.sees_pictures = self._endpoint.wire != "chat" if sees_pictures is None else sees_pictures
         is_known_to_call_tools = config.tool_calls == "auto" and self._endpoint.wire != "chat"
         self._abilities = Abilities("native" if is_known_to_call_tools else config.tool_calls)
         # The library's banner would land in the terminal chat, and it checks for updates over the network.
@@ -90,6 +91,8 @@ class BuiltinAgent:
         endings = ENDINGS[turn.kind]
 
         def from_text(answer: str) -> Result:
+            if not turn.needs_result:
+                return WorkResult(status="continue", summary=answer)
             try:
                 return read_result(turn.kind, answer, turn.prompt)
             except UnusableAnswer:
@@ -102,7 +105,9 @@ class BuiltinAgent:
             output_type=[*endings, TextOutput(from_text)],
             retries=MOST_RETRIES,
         )
-        finished = await agent.run(turn.prompt, usage_limits=UsageLimits(request_limit=MOST_REQUESTS))
+        pictures = [BinaryContent(picture.png, media_type="image/png") for picture in turn.pictures]
+        prompt = [turn.prompt, *pictures] if pictures else turn.prompt
+        finished = await agent.run(prompt, usage_limits=UsageLimits(request_limit=MOST_REQUESTS))
         # Results build their serializer on first use, and the library validates them without such a use.
         type(finished.output).model_rebuild()
         return finished.output
