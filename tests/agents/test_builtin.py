@@ -13,7 +13,7 @@ import pytest
 from aiohttp import web
 
 from core.agents.protocol import Activity, AgentCrashed, AgentMisconfigured, AgentUnavailable, Usage
-from core.loop.results import PlanResult, WorkResult
+from core.loop.results import PlanResult, ReviewResult, WorkResult
 from tests.support.builtin_bench import DONE, KEY, MODELS, bench
 from tests.support.model_server import Call, Refusal
 
@@ -48,6 +48,12 @@ async def test_a_plan_turn_gives_a_plan_or_a_question_and_a_bad_plan_is_sent_bac
     assert plan == PlanResult(steps=["A"])
     assert "at least one step" in bench.server.requests[1].text
     assert question == WorkResult(status="ask", summary="Which?")
+
+
+async def test_a_review_turn_ends_only_with_a_verdict(bench):
+    verdict = await bench.turn(DONE, Call("submit_review", approved=False, findings=["No test."]), kind="review")
+
+    assert verdict == ReviewResult(approved=False, findings=["No test."])
 
 
 async def test_a_local_model_has_no_price_and_gets_no_key_from_the_environment(bench, monkeypatch):
