@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from core.errors import UserError
 from core.loop.task import TaskFile
 from core.text import one_line, printable
-from storage.files import prd_reader
+from storage.files import checklist, prd_reader, repeat
 from storage.files.decoding import decode
 
 MOST_BYTES = 5_000_000
@@ -21,7 +21,12 @@ class Kind:
     read: Callable[[str, str], TaskFile | None]
 
 
-KINDS = (Kind(prd_reader.is_evident, prd_reader.read),)
+# The checklist comes last, because a repeat loop's prompt may be one.
+KINDS = (
+    Kind(prd_reader.is_evident, prd_reader.read),
+    Kind(repeat.is_evident, repeat.read),
+    Kind(checklist.is_evident, checklist.read),
+)
 
 
 def read_task_file(name: str, data: bytes) -> TaskFile | None:

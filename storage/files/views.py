@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 
 from core.loop.state import Loop
-from storage.files import memory, prd, progress
+from storage.files import memory, prd, progress, repeat
 from storage.files.decoding import decode
 
 
 class FileViews:
-    passing: Sequence[str] = (memory.PATH,)
+    passing: Sequence[str] = (memory.PATH, repeat.PATH)
     log = progress.PATH
 
     def render(self, loop: Loop, earlier_log: str) -> dict[str, str]:
+        if not loop.mode.plans:
+            return {repeat.PATH: repeat.render(loop)}
         views = {memory.PATH: memory.render(loop)}
         if loop.mode.stories and loop.steps and not loop.plan_only:
             views[prd.PATH] = prd.render(loop)
