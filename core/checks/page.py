@@ -1,0 +1,113 @@
+"""Photographs a page with a real browser. The page is the agent's, so the browser runs in the sandbox with it."""
+
+import base64
+import ipaddress
+import json
+import os
+import shutil
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from urllib.parse import quote, unquote, urlsplit
+
+from core.errors import UserError
+from core.loop.verdict import Page
+from core.text import both_ends, one_line, printable, tail
+from core.workspace.shell import Finished, Shell
+
+PROBLEMS_LENGTH = 3000
+
+_CAMERA = Path(__file__).with_name("camera.py")
+_RUN_CAMERA = "import runpy, sys; sys.path += sys.argv[2:]; runpy.run_path(sys.argv[1], run_name='__main__')"
+_CAMERA_NEEDS = ("playwright", "greenlet", "psutil", "typing_extensions")
+_BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+_STATIC_SITE = "http://directory.localhost"
+_PNG = b"\x89PNG\r\n\x1a\n"
+_MOST_SECONDS, _MOST_BYTES = 240, 20_000_000
+
+
+@dataclass(frozen=True)
+class Shot:
+    """`problems` are the page's, for the agent to mend. `no_browser` is the machine's, with the cure."""
+
+    png: bytes = b""
+    problems: str = ""
+    no_browser: str = ""
+
+
+def camera_files() -> list[Path]:
+    """What the shell given to `photograph` must be able to read, for ralphbot's environment need not be on PATH."""
+    return [_CAMERA, _python(), Path(sys.base_prefix, "lib"), Path(sys.base_prefix, sys.platlibdir), *_libraries()]
+
+
+async def photograph(shell: Shell, page: Page) -> Shot:
+    if not find_spec("playwright"):
+        return Shot(no_browser="playwright is missing; install ralphbot[browser]")
+    if not (browser := next(filter(None, map(shutil.which, _BROWSERS)), None)):
+        return Shot(no_browser="no chromium is on PATH; install it")
+    start = page.start.strip()
+    try:
+        url = _served(page.url.strip()) if start else _static(page.url.strip(), shell.directory)
+    except (UserError, ValueError) as error:
+        return Shot(problems=_bounded(f"{one_line(page.url, 200)} cannot be opened. {error}"))
+    order = json.dumps({"browser": str(Path(browser).absolute()), "start": start, "url": url})
+    # One command for server and browser: with the network off, each command has a loopback of its own.
+    command = [_python(), "-ISc", _RUN_CAMERA, _CAMERA, *_libraries()]
+    ran = await shell.run(list(map(str, command)), stdin=order.encode(), timeout=_MOST_SECONDS, limit=_MOST_BYTES)
+    return _developed(ran)
+
+
+def _served(url: str) -> str:
+    # A browser reads a backslash as a slash, and so would find another host than we do.
+    parts = urlsplit((url if "://" in url else f"http://{url}").replace("\\", "/"))
+    if parts.scheme not in ("http", "https") or not _is_loopback(parts.hostname or "") or parts.port == 0:
+        raise UserError("With a start command, give a URL such as http://localhost:8000/. For a file, give no command.")
+    return parts.geturl()
+
+
+def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
+
+
+def _static(url: str, directory: Path) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("", "file"):
+        raise UserError("Give the command that serves it on localhost, or the path of a file in the directory.")
+    path = Path(os.path.normpath(directory / unquote(parts.netloc.removeprefix("localhost") + parts.path)))
+    for root in (directory, directory.resolve()):
+        if path.is_relative_to(root):
+            inside = urlsplit(f"{_STATIC_SITE}/{quote(path.relative_to(root).as_posix())}")
+            return inside._replace(query=parts.query, fragment=parts.fragment).geturl()
+    raise UserError("Give a path inside the directory, such as index.html.")
+
+
+def _developed(ran: Finished) -> Shot:
+    if ran.timed_out:
+        return Shot(problems=f"The page kept the browser busy for {_MOST_SECONDS} s.")
+    with suppress(ValueError, RecursionError):
+        match json.loads(ran.stdout):
+            case {"no_browser": str(reason)} if reason:
+                return Shot(no_browser=one_line(printable(reason), 300))
+            case {"png": str(encoded), "problems": str(problems)}:
+                png = base64.b64decode(encoded)
+                if problems or png.startswith(_PNG):
+                    return Shot(png, _bounded(problems.replace(f"{_STATIC_SITE}/", "")))
+    last_words = one_line(tail(printable(ran.stderr), 200), 200) or f"exit code {ran.exit_code}"
+    return Shot(no_browser=f"playwright did not run in the sandbox ({last_words}); reinstall ralphbot[browser]")
+
+
+def _bounded(problems: str) -> str:
+    return both_ends(printable(problems), PROBLEMS_LENGTH)
+
+
+def _python() -> Path:
+    return Path(sys.executable).resolve()
+
+
+def _libraries() -> list[Path]:
+    specs = [spec for name in _CAMERA_NEEDS if (spec := find_spec(name))]
+    return sorted({Path(spec.origin).parents[bool(spec.submodule_search_locations)] for spec in specs if spec.origin})
