@@ -6,8 +6,11 @@ from pathlib import Path
 
 from storage.sqlite.chats import Chats
 from storage.sqlite.database import Database
+from storage.sqlite.forgetting import Forgetting
 from storage.sqlite.inbox import Inbox
+from storage.sqlite.ledger import Ledger
 from storage.sqlite.loops import Loops
+from storage.sqlite.notes import Notes
 from storage.sqlite.outbox import Outbox
 from storage.sqlite.projects import Projects
 
@@ -19,7 +22,10 @@ class Store:
         self.database = database
         self.loops = Loops(database)
         self.chats = Chats(database)
+        self.forgetting = Forgetting(database)
         self.inbox = Inbox(database)
+        self.ledger = Ledger(database)
+        self.notes = Notes(database)
         self.outbox = Outbox(database)
         self.projects = Projects(database)
 

@@ -1,0 +1,90 @@
+"""A chat's past loops: listing them, and erasing one."""
+
+import asyncio
+import sqlite3
+import time
+from pathlib import Path
+
+import structlog
+
+from bot.chat.exchange import Exchange
+from bot.chat.texts.progress import figures
+from bot.chat.texts.spans import Part, code, lines, quoted
+from core.engine.site import Sites
+from core.errors import UserError
+from core.loop.state import Loop
+from core.text import count, duration
+from core.workspace.files import remove_tree
+from storage.sqlite.forgetting import Forgetting, said_to
+
+log = structlog.get_logger()
+
+SHOWN, SEARCHED, HANDLE_LENGTH = 10, 100, 6
+DAY = 24 * 3600
+
+
+async def history(exchange: Exchange, _: str) -> None:
+    loops = await exchange.store.loops.recent_in(exchange.incoming.chat, SHOWN)
+    if not loops:
+        raise UserError("No loop is on record here. Write “Start Ralph Loop on” and your task.")
+    await exchange.reply(lines(*map(_entry, loops), "\n/forget and a handle erases that loop."))
+
+
+async def forget(exchange: Exchange, handle: str) -> None:
+    erased: list[Loop] = []
+    # Pushed before the transaction opens, so that it runs after the commit.
+    exchange.scope.push_async_callback(_scrub, exchange.store.forgetting, erased)
+    await exchange.begin()
+    loop = await _chosen(exchange, handle.strip().lower())
+    if loop.user != exchange.incoming.user and not exchange.from_owner:
+        raise UserError("Only the person who started that loop, or the bot's owner, can have it forgotten.")
+    if not loop.ended:
+        raise UserError("That loop is still open. /cancel it first.")
+    if loop.job:
+        raise UserError("That loop is still closing. Try again in a moment.")
+    paths = await exchange.store.forgetting.erase(loop)
+    erased.append(loop)
+    await asyncio.to_thread(_remove_files, exchange.services.sites, loop, paths)
+    for texts in (exchange.record.previous, exchange.record.unfinished, exchange.record.offers):
+        for key in [key for key, text in texts.items() if said_to(loop, text)]:
+            del texts[key]
+    await exchange.reply(
+        ["Forgot loop ", code(loop.id[:HANDLE_LENGTH]), ": its task, log and notes are erased. "],
+        "Its files and commits, what it cost, and the messages already in this chat are kept.",
+    )
+
+
+def _entry(loop: Loop) -> Part:
+    seconds = max(time.time() - loop.created_at, 0)
+    age = count(int(seconds // DAY), "day") if seconds >= DAY else duration(seconds)
+    return [code(loop.id[:HANDLE_LENGTH]), " ", quoted(loop.title), f" — {loop.state} · {figures(loop)} · {age} ago"]
+
+
+async def _chosen(exchange: Exchange, handle: str) -> Loop:
+    chat, loops = exchange.incoming.chat, exchange.store.loops
+    if not handle:
+        recent = await loops.recent_in(chat, SEARCHED)
+        if not recent:
+            raise UserError("No loop is on record here, so there is nothing to forget.")
+        return next((loop for loop in recent if loop.ended), recent[0])
+    found = await exchange.store.forgetting.ids_beginning(chat, handle) if len(handle) >= HANDLE_LENGTH else []
+    if found[1:]:
+        raise UserError(f"Several loops here have that handle. Name one in full: {', '.join(found)}.")
+    if not (found and (loop := await loops.get(found[0]))):
+        raise UserError("No loop here has that handle. /history lists them.")
+    return loop
+
+
+def _remove_files(sites: Sites, loop: Loop, paths: list[str]) -> None:
+    remove_tree(sites.home / "loops" / loop.id)
+    for path in map(Path, paths):
+        if path.parent == sites.spool:
+            path.unlink(missing_ok=True)
+
+
+async def _scrub(forgetting: Forgetting, erased: list[Loop]) -> None:
+    try:
+        if erased and not await forgetting.scrub():
+            log.warning("erased text stays in the write-ahead log until another process's read ends")
+    except sqlite3.OperationalError as error:
+        log.warning("erased text may stay in the database's free space until the next /forget", error=str(error))
