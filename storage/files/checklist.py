@@ -10,7 +10,7 @@ from core.loop.task import TaskFile
 from core.text import both_ends, one_line, printable
 from storage.files.prd_stories import MOST_STORIES
 
-PROSE_LENGTH, SAMPLED = 8000, 50_000
+PROSE_LENGTH, SAMPLED, MOST_LINES = 8000, 50_000, 20_000
 # How many times longer than its items the rest of a checklist may be.
 PROSE_IN_A_PLAN, PROSE_IN_ANY_FILE, PROSE_IN_A_BARE_LIST = 10, 1, 0.5
 
@@ -24,8 +24,8 @@ _RULE = re.compile(r"={3,}|-{3,}|\*{3,}|_{3,}")
 _COMMENT = re.compile(r"^[ \t]*+<!--.*?(?:-->|\Z)", re.DOTALL | re.MULTILINE)
 _FRONT_MATTER = re.compile(r"\A---\n(?:[\w-]++:.*+\n(?: .*+\n)*+)++---\n")
 _OPTIONAL = re.compile(
-    r"(?:^[\W\d]*+|[(\[:/–—]\s?|\s-\s)(?:optional|future|nice.to.haves?|stretch|someday|later|out.of.scope)"
-    r"(?: (?:work|tasks|items|steps|goals|ideas|features|extras|enhancements|improvements))?\s?(?:[(:/].*|\W*)$",
+    r"(?:^[\W\d]*+|[(\[:/–—]\s?|\s-\s)(?:optional|future|nice.to.have.*|stretch|someday|later|out.of.scope.*)"
+    r"(?: (?:work|tasks|items|steps|goals|ideas|features|extras|enhancements|improvements)\b.*)?\s?(?:[(:/].*|\W*)$",
     re.IGNORECASE,
 )
 _CALLED_A_PLAN = re.compile(r"(?<![a-z])(plan|to.?dos?|tasks|check.?list)(?![a-z])", re.IGNORECASE)
@@ -67,7 +67,11 @@ def is_evident(name: str, text: str) -> bool:
 
 
 def read(name: str, text: str) -> TaskFile | None:
-    if "[" not in text or not (outline := _outline(text)).listed:
+    if max(map(text.count, "\r\n")) > MOST_LINES:
+        if is_evident(name, text):
+            raise UserError(f"it has more than {MOST_LINES:,} lines. Split it.")
+        return None
+    if not (outline := _outline(text)).listed:
         return None
     is_open = any(not box.ticked for item in outline.items for box in (item, *item.parts))
     if outline.unlisted > _prose_allowed(name, text, outline, is_open) * outline.listed:
@@ -161,7 +165,7 @@ def _title(lines: list[_Line]) -> _Line | None:
 
 
 def _lines(text: str) -> Iterator[_Line]:
-    text = _COMMENT.sub("", _FRONT_MATTER.sub("", printable(re.sub(r"\r+\n?", "\n", text))))
+    text = _COMMENT.sub("", _FRONT_MATTER.sub("", printable(re.sub(r"\r\n?", "\n", text))))
     rows = [row.rstrip() for row in text.split("\n")]
     numbered = iter(enumerate(rows))
     for number, row in numbered:

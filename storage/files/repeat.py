@@ -65,7 +65,7 @@ def read(name: str, text: str) -> TaskFile | None:
 
 def _parts(text: str) -> tuple[str, str | None]:
     """The front matter, and the prompt if the front matter is closed."""
-    text = re.sub(r"\r+\n?", "\n", text).lstrip()
+    text = re.sub(r"\r\n?", "\n", text).lstrip()
     if not (opening := _RULE.match(text)):
         return "", None
     if not (closing := _RULE.search(text, opening.end())):

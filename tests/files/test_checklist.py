@@ -65,7 +65,9 @@ def test_boxes_as_people_type_them(box):
     assert open_titles(f"{box}Dig\n{box}Sow") == ["Dig", "Sow"]
 
 
-@pytest.mark.parametrize("heading", ["## 3. Nice-to-haves ✨", "## Pond (optional)", "**Later**", "Optional\n---"])
+@pytest.mark.parametrize(
+    "heading", ["## 3. Nice-to-haves for spring", "## Pond (optional)", "**Later**", "Optional\n---"]
+)
 def test_optional_headings(heading):
     assert open_titles(f"## Now\n- [ ] Dig\n\n{heading}\n- [ ] Add fish\n## Optional arguments\n- [ ] Sow") == [
         "Dig",
@@ -91,9 +93,10 @@ def test_long_text_is_bounded_or_kept_out_of_the_title():
         ("- [x] Dig\n## Optional\n- [ ] Sow", "nothing in it is open"),
         ("- [ ] Dig\n" * 1001, "1,001 items"),
         ("- [ ] Dig\n" + "  - [ ] A bed\n" * 21, "21 sub-items"),
+        ("- [ ] Dig\n" + "  deeper\n" * 20_000, "20,000 lines"),
         ("- [ ] Dig\n" * 500_001, "larger than 5 MB"),
     ],
-    ids=["finished", "long", "deep", "huge"],
+    ids=["finished", "long", "deep", "wordy", "huge"],
 )
 def test_faults_are_named(text, cause):
     with pytest.raises(UserError, match=cause):

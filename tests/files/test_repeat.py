@@ -58,6 +58,7 @@ def test_a_file_saved_on_windows():
     text = "\r\n--- \r\niteration: 7\r\nmax_iterations: '7'\r\n---\r\nBoil\r\n---\r\nPour\r\n"
     task = read_task_file("state.txt", text.encode("utf-16"))
     assert (task.mode, task.goal, task.iterations_done, task.max_iterations) == ("repeat", "Boil\n---\nPour", 6, 7)
+    assert read("iteration: 1\rmax_iterations: 2", "Boil\r\rPour").goal == "Boil\n\nPour"
 
 
 @pytest.mark.parametrize(
