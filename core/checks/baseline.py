@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
@@ -25,6 +25,12 @@ class Baseline:
     """Whether the commands were found in the project, rather than given."""
     files: Mapping[str, str]
     """The hash of each test file and runner setting."""
+    named: Mapping[str, str] = field(default_factory=dict)
+    """The hash of each file that a check's command names, from when the gate first met that command."""
+    commands: Sequence[str] = ()
+    """Those that it has met."""
+    added: Sequence[str] = ()
+    """The tests that came later, and passed in work that the gate accepted."""
 
     def report_of(self, check: Check) -> Report | None:
         return self.reports.get(check.replaces) or self.reports.get(check.command)
@@ -42,7 +48,7 @@ class Baseline:
 
     def save(self, folder: Path) -> None:
         reports = {command: {key: getattr(report, key) for key in _KEPT} for command, report in self.reports.items()}
-        stored = {"version": VERSION, "detected": self.detected, "files": self.files, "reports": reports}
+        stored = {**vars(self), "version": VERSION, "reports": reports}
         folder.mkdir(parents=True, exist_ok=True)
         with NamedTemporaryFile("w", dir=folder, suffix=".draft", delete=False) as draft:
             try:
@@ -61,7 +67,8 @@ class Baseline:
             if stored["version"] > VERSION:
                 raise UserError(f"The baseline {path} was written by a newer ralphbot. Upgrade this one.")
             reports = {command: Report(**fields) for command, fields in stored["reports"].items()}
-            return cls(reports, stored["detected"], stored["files"])
+            later = {key: stored[key] for key in ("named", "commands", "added") if key in stored}
+            return cls(reports, stored["detected"], stored["files"], **later)
         except FileNotFoundError:
             raise UserError(f"There is no baseline to judge against. {_CURE}") from None
         except (ValueError, KeyError, TypeError, AttributeError) as error:

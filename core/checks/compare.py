@@ -25,6 +25,8 @@ class Rules:
     """Tests that the user let go."""
     flaky: Set[str] = frozenset()
     """Tests that passed in another run of the same code."""
+    final: bool = True
+    """Until then, a red test is old if its file or suite did not load at the baseline: it may await a later story."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ def compare(before: Report, now: Report, rules: Rules) -> Comparison:
     red = [name for name in named(now, "failed") if name not in rules.flaky]
     broken = [name for name in red if were.get(name) == "passed"]
     added = [name for name in red if were.get(name, "skipped") == "skipped"]
+    if not rules.final:
+        added = [name for name in added if not _failed_whole(before, name)]
     known, findings = _findings(before), _findings(now)
     found = [finding for finding, times in findings.items() if times > known.get(finding, 0)]
     lenient = rules.quality == "prototype" and now.kind == "lint"
@@ -119,6 +123,12 @@ def _vanished(were: Mapping[str, Status], tests: Mapping[str, Status]) -> list[s
     # A file or group that failed as a whole has not gone if its tests now run.
     groups = {group for name, status in tests.items() if status != "skipped" for group in _groups_of(name)}
     return [name for name in gone if were[name] == "passed" or name not in groups]
+
+
+def _failed_whole(before: Report, test: str) -> bool:
+    if not before.tests:
+        return bool(before.exit_code) and not before.trouble and not _found_no_test(before)
+    return any(before.tests.get(group) == "failed" for group in _groups_of(test))
 
 
 def _groups_of(name: str) -> Iterator[str]:

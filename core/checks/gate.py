@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from core.checks.baseline import Baseline
-from core.checks.compare import Comparison, Rules, compare, reach, second_opinion, tally, withholds_report
+from core.checks.compare import Comparison, Rules, compare, named, reach, second_opinion, tally, withholds_report
 from core.checks.detect import detect
-from core.checks.judged_files import judged_files
+from core.checks.judged_files import hashes_of, judged_files, named_files
 from core.checks.problems import Refusal, describe
 from core.checks.report import Report
 from core.checks.run import run_check
@@ -16,7 +16,7 @@ from core.loop.verdict import Check, Quality, Ran, Verdict
 from core.text import one_line
 from core.workspace.shell import Shell
 
-MOST_WARNINGS = 10
+MOST_WARNINGS, MOST_WITHDRAWN = 10, 50
 # Adding one of these changes how the tests that were there are run.
 _OVERRIDES = ("conftest.py", "sitecustomize.py", "pytest.ini", ".npmrc")
 
@@ -46,36 +46,56 @@ class Gate:
         """Records how the given commands, else the project's own, fare today. It refuses nothing."""
         files = await asyncio.to_thread(judged_files, self._shell.directory)
         runs = _Runs(self._shell, self._timeout)
-        reports = {command: await runs.report(command, 1) for command in commands or await detect(self._shell)}
-        await asyncio.to_thread(Baseline(reports, not commands, files).save, self._folder)
+        feedback = commands or await detect(self._shell)
+        baseline = await asyncio.to_thread(self._meet, Baseline({}, not commands, files), feedback)
+        reports = {command: await runs.report(command, 1) for command in feedback}
+        await asyncio.to_thread(replace(baseline, reports=reports).save, self._folder)
         rules = Rules(self._quality)
         judged = [
             _Judged(Check(command), report, report, _with_itself(report, rules)) for command, report in reports.items()
         ]
         return Verdict(tuple(each.ran for each in judged), warnings=_warnings(judged))
 
+    async def watch(self, commands: Sequence[str]) -> None:
+        """Notes the files that these name, so that an edit of one is listed."""
+        stored = await asyncio.to_thread(Baseline.load, self._folder)
+        if (baseline := await asyncio.to_thread(self._meet, stored, commands)) is not stored:
+            await asyncio.to_thread(baseline.save, self._folder)
+
     async def judge(
         self, checks: Sequence[Check], *, goals: bool, strict: bool, excused: Sequence[str], dropped: Sequence[str] = ()
     ) -> Verdict:
         """Runs the feedback checks, those that have newly appeared and were not `dropped`, and the goals if asked."""
-        baseline = await asyncio.to_thread(Baseline.load, self._folder)
+        stored = await asyncio.to_thread(Baseline.load, self._folder)
+        baseline = await asyncio.to_thread(self._meet, stored, [check.command for check in checks])
+        scripts = await asyncio.to_thread(hashes_of, self._shell.directory, baseline.named)
         files = await asyncio.to_thread(judged_files, self._shell.directory)
         due = [check for check in checks if not check.goal]
         if baseline.detected:
             known = {*dropped, *(command for check in due for command in (check.command, check.replaces) if command)}
             due += [Check(command) for command in await detect(self._shell, known) if command not in known]
         due += [check for check in checks if check.goal and goals]
-        rules, runs = Rules(self._quality, strict, frozenset(excused)), _Runs(self._shell, self._timeout)
+        rules, runs = Rules(self._quality, strict, frozenset(excused), final=goals), _Runs(self._shell, self._timeout)
         judged = [await _judge(check, baseline, rules, runs) for check in due]
         refused = [each for each in judged if not each.comparison.passed]
+        feedback = [each.report for each in judged if not each.check.goal]
+        if not refused and (baseline := _with_added_tests(baseline, feedback)) != stored:
+            await asyncio.to_thread(baseline.save, self._folder)
+        edited = {*_edited(baseline.files, files), *_edited(baseline.named, scripts)}
         return Verdict(
             ran=tuple(each.ran for each in judged),
             problems=describe([Refusal(each.check.command, each.report, each.comparison) for each in refused]),
             vanished=tuple(dict.fromkeys(name for each in judged for name in each.comparison.vanished)),
             flaky=tuple(dict.fromkeys(name for each in judged for name in each.flaky)),
             warnings=_warnings(judged),
-            edited=_edited(baseline.files, files),
+            edited=(*_withdrawn(baseline.added, feedback), *sorted(edited)),
         )
+
+    def _meet(self, baseline: Baseline, commands: Sequence[str]) -> Baseline:
+        if not (new := [command for command in commands if command not in baseline.commands]):
+            return baseline
+        found = named_files(self._shell.directory, new)
+        return replace(baseline, named={**found, **baseline.named}, commands=[*baseline.commands, *new])
 
 
 class _Runs:
@@ -126,6 +146,18 @@ def _edited(before: Mapping[str, str], now: Mapping[str, str]) -> tuple[str, ...
     changed = [path for path, digest in before.items() if now.get(path) != digest]
     added = [path for path in now if before and path not in before and Path(path).name in _OVERRIDES]
     return tuple(sorted([*changed, *added]))
+
+
+def _with_added_tests(baseline: Baseline, reports: Sequence[Report]) -> Baseline:
+    known = {*baseline.added, *(name for report in baseline.reports.values() for name in report.tests or ())}
+    new = {name for report in reports for name in named(report, "passed")} - known
+    return replace(baseline, added=[*baseline.added, *sorted(new)]) if new else baseline
+
+
+def _withdrawn(added: Sequence[str], reports: Sequence[Report]) -> list[str]:
+    """They are listed and not refused: a loop may rename its own tests, and the user may undo their step."""
+    running = {name for report in reports for name, status in (report.tests or {}).items() if status != "skipped"}
+    return [f"{name} (added, then skipped or removed)" for name in added if name not in running][:MOST_WITHDRAWN]
 
 
 def _with_itself(report: Report, rules: Rules) -> Comparison:

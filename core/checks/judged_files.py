@@ -2,13 +2,15 @@
 
 import hashlib
 import json
+import os
 import re
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from core.checks.detect import MAKEFILES, package_json
-from core.checks.tree import walk
+from core.checks.tree import text_of, walk
 from core.workspace.files import read_inside
 
 _LARGEST_FILE = 16_000_000
@@ -26,6 +28,7 @@ _TOML_KEYS = {
         *("workspace.default-members", "workspace.exclude", "workspace.lints"),
     ),
 }
+_WORD, _QUOTED = re.compile(r"[\w./+-]+"), re.compile(r"'([^']+)'|\"([^\"]+)\"")
 _CHECKING_SCRIPT = re.compile(r"test|lint|check|build")
 _SETUP_SECTION = re.compile(r"^\[(?:tool:pytest|mypy|flake8|coverage).*(?:\n(?!\[).*)*", re.MULTILINE)
 
@@ -43,6 +46,23 @@ def judged_files(directory: Path) -> dict[str, str]:
                 if whole or judged or not name.endswith(".rs"):
                     hashes[folder + name] = hashlib.sha256(judged).hexdigest()
     return hashes
+
+
+def named_files(directory: Path, commands: Iterable[str]) -> dict[str, str]:
+    """A hash for each file that a command names, and for each shell script behind `make` or a package's scripts."""
+    text = "\n".join(commands)
+    words = {"".join(parts) for pattern in (_WORD, _QUOTED) for parts in pattern.findall(text)}
+    for runner, names in ((r"\bmake\b", MAKEFILES), (r"\b(?:p?npm|yarn|bun)\b", ("package.json",))):
+        if re.search(runner, text):
+            recipes = "\n".join(text_of(directory, name) for name in names)
+            words.update(word for word in _WORD.findall(recipes) if word.endswith(".sh"))
+    folders = ["", *re.findall(r"\bcd +([\w./-]+)", text)]
+    return hashes_of(directory, {os.path.normpath(Path(folder, word)) for folder in folders for word in words})
+
+
+def hashes_of(directory: Path, paths: Iterable[str]) -> dict[str, str]:
+    contents = ((path, read_inside(directory, path, _LARGEST_FILE)) for path in paths)
+    return {path: hashlib.sha256(content).hexdigest() for path, content in contents if content is not None}
 
 
 def _part(name: str, text: str) -> str:

@@ -2,12 +2,13 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import assert_never
 
 import structlog
 
 from core.agents.protocol import Agent, Observer
+from core.checks.gate import Gate
 from core.engine.alarms import Alarms
 from core.engine.sight import look
 from core.engine.site import Site, Sites, take_in
@@ -69,6 +70,7 @@ class _Run:
             return e.Closed()
         if not is_open:
             await self.site.open()
+        await self.commit_attachments()
         match job:
             case Prepare():
                 return await self.prepare()
@@ -90,25 +92,45 @@ class _Run:
 
     async def prepare(self) -> e.Prepared:
         take_in(self.site.directory, self.loop.attachments)
-        self.head = await self.site.repository.checkpoint(f"Start: {self.loop.title}")
+        if self.loop.project:
+            # A push would carry the attachments, so they come after the base, where every diff shows them.
+            self.head = (await self.site.repository.git("rev-parse", "HEAD")).strip()
+        else:
+            self.head = await self.site.repository.checkpoint(f"Start: {self.loop.title}")
         return e.Prepared(str(self.site.directory), tuple(filter(None, [self.site.learnings])))
+
+    async def commit_attachments(self) -> None:
+        if self.loop.project and self.loop.attachments and self.loop.base and self.head == self.loop.base:
+            self.head = await self.site.repository.checkpoint("Add the attached files")
 
     async def turn(self, job: RunTurn) -> e.Outcome:
         loop, site = self.loop, self.site
         take_in(site.directory, [file for guidance in loop.unread for file in guidance.files])
-        site.show(loop)
+        if job.kind == "work" and (goals := [check.command for check in loop.checks if check.goal]):
+            await (await site.gate()).watch(goals)
+        staying = site.show(loop)
         if loop.mode.stories:
             # Their views are committed, and must not pass for the agent's work.
-            self.head = await site.repository.checkpoint("Update the stories")
+            self.head = await site.repository.checkpoint("Update the stories", force=staying)
         outcome = await take_turn(self.agent, site, loop, job.kind, self.observe)
         before, self.head = self.head, await site.commit(loop, commit_message(loop, job.kind, outcome))
         self.changed_since = before if self.head != before else ""
         return outcome
 
     async def gate(self, job: TakeBaseline | Judge) -> Verdict:
-        loop, gate = self.loop, await self.site.gate()
+        gate = await self.site.gate()
         # The sweep below must not take what a person edited during a pause.
         self.head = await self.site.repository.checkpoint(UNFINISHED)
+        if not (leftovers := self.site.leftovers):
+            return await self.run_checks(gate, job)
+        async with leftovers.making_by_products() as ignored:
+            verdict = await self.run_checks(gate, job)
+        if ignored and verdict.ran:
+            return replace(verdict, warnings=(leftovers.caution(ignored), *verdict.warnings))
+        return verdict
+
+    async def run_checks(self, gate: Gate, job: TakeBaseline | Judge) -> Verdict:
+        loop = self.loop
         if isinstance(job, TakeBaseline):
             verdict = await gate.take_baseline([check.command for check in loop.checks if not check.goal])
         else:
@@ -141,5 +163,7 @@ class _Run:
         await self.put_away()
         changed = await site.repository.changed_files(loop.base)
         files = () if job.ending == "cancelled" else await asyncio.to_thread(site.send_out, loop.files)
+        if site.leftovers:
+            changed[:0] = [f"{name} (not on the branch)" for name in await site.leftovers.keep(loop.files)]
         await asyncio.to_thread(site.clear)
         return e.Closed(tuple(map(printable, changed)), files)

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -61,6 +61,7 @@ class Site:
         self._scratch = sites.workspace / "scratch" / self.directory.name
         self._checkout = Checkout(project, self.repository) if project else None
         self._dependencies = Dependencies(project, self.directory, self._scratch) if project else None
+        self.leftovers = self._checkout.leftovers if self._checkout else None
         self._earlier_log = ""
 
     async def open(self) -> None:
@@ -80,7 +81,9 @@ class Site:
     async def shell(self, *, writable: bool, readable: Sequence[Path] = ()) -> Shell:
         """With the project's dependencies in place."""
         if self._dependencies:
-            await self._dependencies.provide(self._shell(True, ()))
+            sets_up = self._dependencies.set_up_is_due
+            async with self.leftovers.making_by_products() if self.leftovers and sets_up else nullcontext():
+                await self._dependencies.provide(self._shell(True, ()))
         return self._shell(writable, readable)
 
     def _shell(self, writable: bool, readable: Sequence[Path]) -> Shell:
@@ -100,14 +103,16 @@ class Site:
     def learnings(self) -> str:
         return self._sites.views.learnings(self._earlier_log)
 
-    def show(self, loop: Loop) -> None:
-        for path, text in self._sites.views.render(loop, self._earlier_log).items():
+    def show(self, loop: Loop) -> list[str]:
+        """Writes the views, and returns those that stay."""
+        views = self._sites.views.render(loop, self._earlier_log)
+        for path, text in views.items():
             write_inside(self.directory, path, text.encode())
+        return [path for path in views if path not in self._sites.views.passing]
 
     async def commit(self, loop: Loop, message: str) -> str:
         """The views are put right first, so that an agent's edit of one never enters the history."""
-        self.show(loop)
-        return await self.repository.checkpoint(message)
+        return await self.repository.checkpoint(message, force=self.show(loop))
 
     async def diff(self, loop: Loop, limit: int = DIFF_LENGTH) -> str:
         return await self.repository.diff(loop.base, loop.head, exclude=self.own_files(loop), limit=limit)

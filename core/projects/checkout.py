@@ -8,6 +8,7 @@ from pathlib import Path
 from core.errors import UserError
 from core.loop.task import Project
 from core.projects.branch import Branch
+from core.projects.leftovers import Leftovers
 from core.projects.source import NoRepositoryError, Source
 from core.workspace.files import read_inside, remove_tree, write_inside
 from core.workspace.git import Repository
@@ -50,6 +51,7 @@ class Checkout:
         self._branch = Branch(self._source, repository.git_dir.name)
         self._complete = repository.git_dir / "checked-out"
         self._wanted = ""
+        self.leftovers = Leftovers(repository, repository.directory.with_name(f"{repository.directory.name}.kept"))
 
     @property
     def readable(self) -> list[Path]:
@@ -69,6 +71,7 @@ class Checkout:
         if not is_complete:
             self._complete.unlink(missing_ok=True)
             await asyncio.to_thread(remove_tree, repository.directory)
+            await asyncio.to_thread(self.leftovers.bring_back)
         if not claim and not (repository.git_dir / "HEAD").exists():
             claim = await self._branch.reserve(branch, await _start(self._source, start_from))
         await self._borrow_history()
@@ -78,6 +81,7 @@ class Checkout:
             await self._fill_submodules("HEAD", Path())
             await repository.git("read-tree", "--reset", "HEAD")
             self._complete.touch()
+            await asyncio.to_thread(self.leftovers.forget)
         return claim.name if claim else await self.publish()
 
     async def publish(self) -> str:

@@ -53,9 +53,14 @@ class Dependencies:
         # uv sees only the top layer, and would install everything again.
         return {"PATH": path, "VIRTUAL_ENV": str(venvs[0])} | ({"UV_NO_SYNC": "1"} if borrowed else {})
 
+    @property
+    def set_up_is_due(self) -> bool:
+        record = os.fsencode(self._project.setup)
+        return bool(record) and read_inside(self._scratch, _SET_UP, len(record) + 1) != record
+
     async def provide(self, shell: Shell) -> None:
         """Does only what has not been done."""
-        if self._project.setup:
+        if self.set_up_is_due:
             await self._set_up(shell)
         for found in self._installed:
             if _is_missing(found):
@@ -75,15 +80,12 @@ class Dependencies:
 
     async def _set_up(self, shell: Shell) -> None:
         command = self._project.setup
-        record = os.fsencode(command)
-        if read_inside(self._scratch, _SET_UP, len(record) + 1) == record:
-            return
         ran = await shell.run(command, timeout=SETUP_MINUTES * 60)
         if ran.exit_code or ran.timed_out:
             how = f"took over {SETUP_MINUTES} minutes" if ran.timed_out else f"failed with exit code {ran.exit_code}"
             output = "\n".join(tail(printable(text).strip(), 1000) for text in (ran.stdout, ran.stderr) if text.strip())
             raise UserError(f"The set-up command `{command}` {how}. Mend it or what it needs.\n{output}".strip())
-        write_inside(self._scratch, _SET_UP, record)
+        write_inside(self._scratch, _SET_UP, os.fsencode(command))
 
 
 def _bring(found: Installed) -> None:

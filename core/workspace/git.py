@@ -48,11 +48,11 @@ class Repository:
                 await (self._run("update-ref", "HEAD", start) if start else self._commit("Start"))
             return await self._head()
 
-    async def checkpoint(self, message: str) -> str:
-        """Commits if anything changed, and returns HEAD."""
+    async def checkpoint(self, message: str, *, force: Sequence[str] = ()) -> str:
+        """Commits if anything changed, and returns HEAD. No .gitignore keeps out the top-level files in `force`."""
         async with self._lock:
             was_committed, self._index_is_committed = self._index_is_committed, False
-            staged = await self._stage()
+            staged = await self._stage(force)
             if staged or (not was_committed and await self._run("diff-index", "--cached", "--name-only", "HEAD")):
                 await self._commit(message)
             self._index_is_committed = True
@@ -81,10 +81,17 @@ class Repository:
         return text if len(text) <= limit else (text[: max(limit - len(_CUT), 0)] + _CUT)[:limit]
 
     async def changed_files(self, since: str) -> list[str]:
-        """The files that were added or changed between that commit and HEAD, and are still there."""
-        options = ("-r", "-z", "--name-only", "--diff-filter=d", "--end-of-options")
+        """The files that differ between that commit and HEAD, for a person to read: one that went is marked."""
+        options = ("-r", "-z", "--name-status", "--end-of-options")
         async with self._lock:
-            return _split(await self._run("diff-tree", *options, since, "HEAD", "--"))
+            fields = _split(await self._run("diff-tree", *options, since, "HEAD", "--"))
+        changes = zip(fields[::2], fields[1::2], strict=True)
+        return [f"{name} (deleted)" if status == "D" else name for status, name in changes]
+
+    async def untracked(self) -> list[str]:
+        """Also those that a .gitignore names, but none that `open` excluded."""
+        async with self._lock:
+            return _split(await self._run("ls-files", "-z", "--others", *self._exclusions()))
 
     async def read(self, commit: str, path: str) -> bytes:
         async with self._lock:
@@ -96,12 +103,11 @@ class Repository:
             self._index_is_committed = False
             return (await self._run(*args)).decode(errors="replace")
 
-    async def _stage(self) -> bool:
+    async def _stage(self, force: Sequence[str] = ()) -> bool:
         """As `git add -A`, which would run git inside nested repositories, with the agent's settings."""
-        patterns = os.fsdecode(read_inside(self.git_dir, "info/exclude", 1_000_000) or b"").splitlines()
         # Patterns on the command line outrank every .gitignore.
         listing = ["ls-files", "-z", "--others", "--modified", "--exclude-standard"]
-        listing += [f"--exclude={pattern}" for pattern in patterns]
+        listing += [*self._exclusions(), *(f"--exclude=!/{name}" for name in force)]
         staged, seen = False, set[str]()
         while True:
             names = _split(await self._run(*listing))
@@ -110,6 +116,10 @@ class Repository:
                 return await self._update([name for name in names if name not in folders]) or staged
             staged |= await self._open_up(folders - seen)
             seen |= folders
+
+    def _exclusions(self) -> list[str]:
+        patterns = os.fsdecode(read_inside(self.git_dir, "info/exclude", 1_000_000) or b"").splitlines()
+        return [f"--exclude={pattern}" for pattern in patterns]
 
     async def _open_up(self, folders: set[str]) -> bool:
         """Makes git list the files in folders that it listed whole. True if that is a change in itself."""

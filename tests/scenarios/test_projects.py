@@ -86,6 +86,28 @@ async def test_undo_and_continue_work_on_the_branch_of_an_ended_loop(bot, agent,
     assert changed(path, first) == ["part1.txt", "part2.txt"]
 
 
+async def test_ignored_work_is_kept_and_named_and_the_views_are_committed(bot, agent, project):
+    files = {".gitignore": "prd.json\n*.txt\nlib/\n*.log\n", "Makefile": "test:\n\tsh app.sh | tee run.log\n"}
+    await choose(bot, path := project({**files, "app.sh": "true"}))
+    agent.work = works("mkdir -p lib node_modules; touch node_modules/x; echo true > lib/h.sh; echo . lib/h.sh >app.sh")
+    end = await bot.say("--critic none --no-deslop", files={"stories.json": json.dumps(STORIES)})
+    loop = await bot.loop()
+    kept = Path(f"{loop.directory}.kept")
+    assert {"app.sh", "prd.json", "progress.txt"} <= {*changed(path, loop)} and "lib/h.sh" not in changed(path, loop)
+    assert [file.name for file in kept.rglob("*.*")] == ["h.sh"] and str(kept) in end.text
+    assert "Not proven for the branch" in end.text and "lib/h.sh (not on the branch)" in end.text
+    await bot.say("/undo")
+    assert Path(loop.directory, "lib/h.sh").read_text() == "true\n" and not kept.exists()
+
+
+async def test_deletions_attachments_and_a_rewritten_check_are_all_shown(bot, agent, project):
+    await choose(bot, project({"old": "", "check.sh": "false"}))
+    agent.plan, agent.work = plans("Remove", checks=["sh check.sh"]), works("rm old; echo true > check.sh")
+    end = await bot.say("ralph loop remove it", files={"notes.md": "private"})
+    assert "old (deleted)" in end.text and "Edited tests: check.sh" in end.text
+    assert "notes.md" in (await bot.press(end, "Diff")).text
+
+
 async def test_projects_are_the_owners(bot, project):
     await choose(bot, project(SHOP))
     await bot.say("/project shop", user=FRIEND)

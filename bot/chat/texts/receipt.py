@@ -1,8 +1,11 @@
 """The evidence that a loop is done."""
 
+from dataclasses import astuple
+
 from bot.chat.texts.progress import figures
 from core.loop.state import Loop
 from core.loop.verdict import Ran, Tally, Verdict
+from core.projects.leftovers import CAUTION
 from core.text import count, head, one_line
 
 LISTED = 20
@@ -24,6 +27,7 @@ def evidence(loop: Loop) -> str:
         for label, names in (("Flaky", loop.flaky), ("Tests let go", loop.excused), ("Edited tests", verdict.edited))
         if names
     ]
+    cautions += [warning for warning in verdict.warnings if warning.startswith(CAUTION)]
     cautions += [
         f"Step {number} is not visually verified: {step.sight}."
         for number, step in enumerate(loop.steps, 1)
@@ -35,7 +39,7 @@ def evidence(loop: Loop) -> str:
 def details(loop: Loop) -> str:
     verdict = loop.verdict or Verdict()
     lines = [_line(ran) for ran in verdict.ran]
-    lines += [f"Warning: {warning}" for warning in verdict.warnings]
+    lines += [f"Warning: {warning}" for warning in verdict.warnings if not warning.startswith(CAUTION)]
     lines += [f"Dropped by you: {one_line(command, 200)}" for command in loop.dropped]
     lines += [f"Edited tests and runner settings: {_some(verdict.edited, LISTED)}"] if verdict.edited[3:] else []
     lines += ["The cleanup broke a check or broke off, and was undone."] if loop.cleanup == "undone" else []
@@ -62,12 +66,12 @@ def _against_baseline(runs: list[Ran]) -> str:
 
 
 def _counts(tally: Tally) -> str:
-    numbers = ((tally.passed, "passing"), (tally.failed, "failing"))
+    numbers = ((tally.passed, "passing"), (tally.failed, "failing"), (tally.skipped, "skipped"))
     return ", ".join(f"{number:,} {label}" for number, label in numbers if number) or "none failing"
 
 
 def _total(tallies: list[Tally | None]) -> Tally:
-    return Tally(sum(tally.passed for tally in tallies if tally), sum(tally.failed for tally in tallies if tally))
+    return Tally(*map(sum, zip(*(astuple(tally) for tally in tallies if tally), strict=True)))
 
 
 def _some(names: tuple[str, ...], most: int) -> str:
