@@ -20,7 +20,7 @@ from core.workspace.shell import Finished, Shell
 PROBLEMS_LENGTH = 3000
 
 _CAMERA = Path(__file__).with_name("camera.py")
-_RUN_CAMERA = "import runpy, sys; sys.path += sys.argv[2:]; runpy.run_path(sys.argv[1], run_name='__main__')"
+_RUN_CAMERA = "import sys; sys.path += sys.argv[2:]; exec(sys.argv[1])"
 _CAMERA_NEEDS = ("playwright", "greenlet", "psutil", "typing_extensions")
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 _STATIC_SITE = "http://directory.localhost"
@@ -39,7 +39,7 @@ class Shot:
 
 def camera_files() -> list[Path]:
     """What the shell given to `photograph` must be able to read, for ralphbot's environment need not be on PATH."""
-    return [_CAMERA, _python(), Path(sys.base_prefix, "lib"), Path(sys.base_prefix, sys.platlibdir), *_libraries()]
+    return [_python(), Path(sys.base_prefix, "lib"), Path(sys.base_prefix, sys.platlibdir), *_libraries()]
 
 
 async def photograph(shell: Shell, page: Page) -> Shot:
@@ -54,7 +54,7 @@ async def photograph(shell: Shell, page: Page) -> Shot:
         return Shot(problems=_bounded(f"{one_line(page.url, 200)} cannot be opened. {error}"))
     order = json.dumps({"browser": str(Path(browser).absolute()), "start": start, "url": url})
     # One command for server and browser: with the network off, each command has a loopback of its own.
-    command = [_python(), "-ISc", _RUN_CAMERA, _CAMERA, *_libraries()]
+    command = [_python(), "-ISc", _RUN_CAMERA, _CAMERA.read_text(), *_libraries()]
     ran = await shell.run(list(map(str, command)), stdin=order.encode(), timeout=_MOST_SECONDS, limit=_MOST_BYTES)
     return _developed(ran)
 
