@@ -65,11 +65,8 @@ def new_loop(
     flags = trigger.flags
     task = task or TaskFile(trigger.mode, "", "")
     mode = _mode(trigger, task)
-    goal = (
-        (trigger.goal or task.goal or task.title)
-        if mode.plans
-        else "\n\n".join(filter(None, [task.goal, trigger.goal]))
-    )
+    # A prd.json stays in the directory. Of any other task file, its goal is all that the agent will see.
+    goal = "\n\n".join(filter(None, ["" if task.source and trigger.goal else task.goal, trigger.goal])) or task.title
     title = one_line(printable(task.title or goal), TITLE_LENGTH)
     return Loop(
         id=secrets.token_hex(5),

@@ -2,6 +2,8 @@
 
 import secrets
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 from bot.chat.exchange import STALE, Exchange
 from bot.chat.flags import Flags
@@ -59,6 +61,8 @@ async def enqueue(exchange: Exchange, trigger: Trigger, origin: Origin) -> Loop 
     ahead = await exchange.open_loops()
     await exchange.services.engine.enqueue(loop)
     exchange.record.files = []
+    for task_file in set(exchange.incoming.files) - set(files):
+        exchange.store.database.after_commit(partial(Path(task_file.path).unlink, missing_ok=True))
     if ahead:
         held = ", which is paused" if ahead[0].state == "paused" else ""
         behind: Part = [quoted(ahead[0].title), held, f" and {len(ahead) - 1} more" if ahead[1:] else ""]

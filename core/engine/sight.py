@@ -2,7 +2,7 @@
 
 from core.agents.prompt import build_look_prompt
 from core.agents.protocol import Agent, Observer, Picture, Turn
-from core.checks.page import photograph
+from core.checks.page import camera_files, photograph
 from core.engine.site import Site
 from core.engine.turns import run_turn
 from core.loop import events as e
@@ -15,7 +15,7 @@ PICTURE = "screenshot.png"
 
 
 async def look(agent: Agent, site: Site, loop: Loop, page: Page, observe: Observer) -> e.Outcome:
-    shot = await photograph(await site.shell(writable=True), page)
+    shot = await photograph(await site.shell(writable=True, readable=camera_files()), page)
     if shot.problems or not shot.png:
         return e.Seen(problems=shot.problems, doubt=shot.no_browser)
     if not agent.sees_pictures:

@@ -63,7 +63,8 @@ class Step:
         return replace(self, substeps=tuple(replace(s, done=True) if s is current else s for s in self.substeps))
 
     def undone(self) -> "Step":
-        return Step(self.title, self.phase, self.criteria, self.description, self.story)
+        substeps = tuple(Substep(substep.title) for substep in self.substeps)
+        return Step(self.title, self.phase, self.criteria, self.description, self.story, substeps=substeps)
 
 
 @dataclass(frozen=True)
