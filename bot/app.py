@@ -4,6 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+import structlog
+
+from bot.agents import roster
 from bot.chat.commands import MENU
 from bot.chat.conversation import Conversation
 from bot.chat.exchange import Services
@@ -12,22 +15,24 @@ from bot.chat.texts.narrator import narrate
 from bot.logs import configure_logs
 from bot.settings import Settings
 from bot.terminal.chats import is_terminal
-from core.agents.command import CommandAgent
-from core.agents.protocol import Agent
 from core.engine.alarms import Alarms
 from core.engine.engine import Engine
 from core.engine.performer import Performer
 from core.engine.site import Sites
-from core.errors import UserError
 from core.workspace.sandbox import Sandbox
 from storage.files.views import FileViews
 from storage.sqlite.store import Store
 
+log = structlog.get_logger()
+
 
 @asynccontextmanager
-async def open_app(settings: Settings) -> AsyncIterator[Services]:
+async def open_app(settings: Settings, *, check_agent: bool = True) -> AsyncIterator[Services]:
     configure_logs(token.get_secret_value() for token in (settings.telegram_bot_token, settings.github_token) if token)
-    agent = _agent(settings)
+    agents = roster(settings)
+    if check_agent:
+        agents.get("")
+        log.info("ready", agent=agents.name_of(""))
     async with Store.open(settings.home) as store:
         settings.workspace.mkdir(parents=True, exist_ok=True)
         git_token = settings.github_token.get_secret_value() if settings.github_token else None
@@ -37,14 +42,15 @@ async def open_app(settings: Settings) -> AsyncIterator[Services]:
             settings.workspace,
             sandbox,
             FileViews(),
+            Secrets(),
             settings.check_timeout,
             git_token,
             settings.github().host,
         )
-        performer = Performer(sites, agent, Alarms())
+        performer = Performer(sites, agents, Alarms())
         engine = Engine(store, narrate, performer, settings.max_parallel)
         try:
-            yield Services(settings, store, engine, sites)
+            yield Services(settings, store, engine, sites, agents)
         finally:
             await engine.stop()
 
@@ -76,18 +82,3 @@ async def serve_telegram(services: Services, token: str) -> None:
     cards.on_change = telegram.refresh_card
     await telegram.connect()
     await telegram.run()
-
-
-def _agent(settings: Settings) -> Agent:
-    if settings.agent == "command" or (settings.agent == "auto" and settings.agent_command):
-        if not settings.agent_command:
-            raise UserError("RALPH_AGENT=command needs RALPH_AGENT_COMMAND: set it to the line that runs your agent.")
-        variables = {name: settings.variables[name] for name in settings.agent_env if name in settings.variables}
-        return CommandAgent(settings.agent_command, variables, sees_pictures=bool(settings.sees_pictures))
-    if settings.agent == "auto" and not settings.model:
-        raise UserError("No agent is set up: run `ralphbot setup`, or set RALPH_MODEL. `ralphbot demo` needs none.")
-    config = settings.builtin()
-    config.check()
-    from core.agents.builtin.agent import BuiltinAgent
-
-    return BuiltinAgent(config, sees_pictures=settings.sees_pictures)

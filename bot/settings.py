@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 from urllib.parse import urlsplit
 
 from dotenv.parser import parse_stream
@@ -80,6 +80,7 @@ def _named_paths(value: object) -> object:
     return {name: Path(os.path.expanduser(path)).absolute() for name, path in paths.items()}  # noqa: PTH111
 
 
+AgentName = Literal["builtin", "claude", "codex", "gemini", "opencode", "acp", "command"]
 Folder = Annotated[Path, AfterValidator(_folder)]
 Address = Annotated[str, AfterValidator(_address)]
 Seconds = Annotated[float, BeforeValidator(_seconds)]
@@ -108,9 +109,13 @@ class Settings(BaseModel):
         alias="RALPH_WORKSPACE",
         description="a folder you can write in",
     )
-    agent: Annotated[Literal["auto", "builtin", "command"], AnyCase] = Field(
-        default="auto", alias="RALPH_AGENT", description="auto, builtin or command"
+    agent: Annotated[Literal["auto", AgentName], AnyCase] = Field(
+        default="auto", alias="RALPH_AGENT", description=f"auto, {', '.join(get_args(AgentName))}"
     )
+    fallback_agent: AgentName | None = Field(
+        default=None, alias="RALPH_FALLBACK_AGENT", description=f"one of {', '.join(get_args(AgentName))}"
+    )
+    acp_command: str | None = Field(default=None, alias="RALPH_ACP_COMMAND", repr=False)
     agent_command: str | None = Field(default=None, alias="RALPH_AGENT_COMMAND", repr=False)
     agent_env: Annotated[tuple[str, ...], BeforeValidator(_listed)] = Field(default=(), alias="RALPH_AGENT_ENV")
     model: str | None = Field(default=None, alias="RALPH_MODEL")

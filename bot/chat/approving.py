@@ -11,7 +11,7 @@ from core.loop.state import Loop, PauseReason
 from core.text import dollars, duration
 
 NOTHING_WAITS = "Nothing waits for approval."
-YES_OR_NO: tuple[PauseReason, ...] = ("start", "plan", "budget", "time", "daily")
+YES_OR_NO: tuple[PauseReason, ...] = ("start", "plan", "command", "budget", "time", "daily")
 FOR_THE_OWNER: tuple[PauseReason, ...] = ("daily",)
 
 _YES = re.compile(

@@ -9,6 +9,7 @@ from bot.chat.incoming import Incoming
 from bot.chat.texts.spans import Part, message
 from bot.settings import Settings
 from bot.terminal.chats import TERMINAL
+from core.agents.roster import Roster
 from core.engine.engine import Engine
 from core.engine.site import Sites
 from core.errors import UserError
@@ -27,6 +28,7 @@ class Services:
     store: Store
     engine: Engine
     sites: Sites
+    agents: Roster
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
+from bot.chat.exchange import Services
 from bot.chat.flags import Flags
 from bot.chat.incoming import Incoming
 from bot.chat.triggers import Trigger
@@ -55,7 +56,7 @@ async def task_in_project(origin: Origin) -> TaskFile | None:
 
 
 def new_loop(
-    settings: Settings,
+    services: Services,
     incoming: Incoming,
     trigger: Trigger,
     task: TaskFile | None,
@@ -73,7 +74,7 @@ def new_loop(
         chat=incoming.chat,
         user=incoming.user,
         mode=mode,
-        limits=_limits(settings, flags, task, mode),
+        limits=_limits(services.settings, flags, task, mode),
         goal=goal,
         title=title,
         created_at=time.time(),
@@ -84,6 +85,8 @@ def new_loop(
         branch=(task.branch or _branch_name(title)) if origin.project else "",
         source=task.source,
         promise=flags.completion_promise or task.promise,
+        agent=flags.agent or "",
+        agent_asks_permission=services.agents.get(flags.agent or "").asks_permission,
         preapproved=trigger.preapproved,
         iterations=task.iterations_done,
         steps=task.steps,

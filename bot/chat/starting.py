@@ -56,7 +56,7 @@ async def enqueue(exchange: Exchange, trigger: Trigger, origin: Origin) -> Loop 
     if not task and not trigger.goal:
         return None
     files = (*exchange.record.files, *files)
-    loop = new_loop(exchange.services.settings, exchange.incoming, trigger, task, files, origin)
+    loop = new_loop(exchange.services, exchange.incoming, trigger, task, files, origin)
     await exchange.begin()
     ahead = await exchange.open_loops()
     await exchange.services.engine.enqueue(loop)

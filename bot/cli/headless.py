@@ -36,7 +36,7 @@ LOOK_AGAIN = 0.2
 
 async def run(settings: Settings, trigger: Trigger, paths: Sequence[Path], project: str | None, carry_on: bool) -> int:
     chosen = project or await enclosing_repository(Path.cwd())
-    async with open_app(settings) as services:
+    async with open_app(settings, check_agent=not trigger.flags.agent) as services:
         on = await project_named(services, str(chosen)) if chosen else None
         chat = chat_for(on.path if on else None)
         claim = await _wait_for_claim(settings, chat)
@@ -80,7 +80,7 @@ async def _send(settings: Settings, text: str, states: Sequence[str], otherwise:
         claim = Claim(settings.home, folder_name(loop.chat))
         if not claim.take():
             return await _hand_over(store, claim, loop, answer)
-    async with open_app(settings) as services:
+    async with open_app(settings, check_agent=text != "/cancel" and not loop.agent) as services:
         if text != "/resume" or loop.state != "running":
             await Conversation(services).handle(answer)
         return await _drive(services, claim, loop, only=text == "/cancel")

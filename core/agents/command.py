@@ -13,6 +13,7 @@ QUOTED_ERROR = 2000
 
 class CommandAgent:
     answers_in_text = True
+    asks_permission = False
 
     def __init__(self, command: str, variables: Mapping[str, str], *, sees_pictures: bool = False) -> None:
         self._command = with_home(command)

@@ -15,7 +15,9 @@ NOTES_BUDGET, GUIDANCE_BUDGET, STORIES_BUDGET = 600, 4000, 40_000
 SUMMARY_LINE = 200
 
 
-def build_prompt(loop: Loop, kind: TurnKind, diff: str = "", *, answers_in_text: bool) -> str:
+def build_prompt(
+    loop: Loop, kind: TurnKind, diff: str = "", *, answers_in_text: bool, secrets: Iterable[str] = ()
+) -> str:
     sections = {
         "Goal": loop.goal,
         "Files from the user, in the current directory": _bullets(_file_names(loop)),
@@ -23,6 +25,9 @@ def build_prompt(loop: Loop, kind: TurnKind, diff: str = "", *, answers_in_text:
         "Notes from earlier turns": _bullets(_newest(loop.notes, NOTES_BUDGET)),
         "What the user said earlier": _bullets(_newest(_said(loop.guidance[: loop.guidance_read]), GUIDANCE_BUDGET)),
         "New from the user: follow it": _bullets(_said(loop.unread)),
+        "Secrets in environment variables: use them, and never print or save them": _bullets(secrets),
+        "Commands that the user has approved: run them exactly as written": _bullets(loop.allowed_commands),
+        "Commands that the user has refused: do without them": _bullets(loop.refused_commands[-5:]),
         "Commands that the engine runs to judge the work": _checks(loop),
         **(_finished_work(loop, diff) if kind in ("review", "cleanup") else _work_in_hand(loop)),
         "Failed attempts: do not repeat them, try another way": _attempts(loop),

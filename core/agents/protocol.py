@@ -9,6 +9,13 @@ from core.loop.jobs import TurnKind
 from core.loop.results import Result
 from core.workspace.shell import Shell
 
+Permit = Callable[[str], Awaitable[str]]
+"""Asked before a shell command runs. It returns why the command is refused, or nothing."""
+
+
+async def _anything_goes(_command: str) -> str:
+    return ""
+
 
 @dataclass(frozen=True)
 class Picture:
@@ -30,6 +37,9 @@ class Turn:
     needs_result: bool = True
     """If not, any text is an answer."""
     pictures: tuple[Picture, ...] = ()
+    permit: Permit = _anything_goes
+    supervised: bool = False
+    """A program that has a way to ask `permit` must take it, even if that is not its usual one."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +69,8 @@ class Agent(Protocol):
     answers_in_text: bool
     """Whether the prompt has to spell out the form of the result."""
     sees_pictures: bool
+    asks_permission: bool
+    """Whether a supervised turn puts each of its commands to `permit`."""
 
     readable: Sequence[Path]
     """What its turns must be able to read, besides the loop's directory and the programs on PATH."""

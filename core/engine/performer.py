@@ -7,12 +7,13 @@ from typing import assert_never
 
 import structlog
 
-from core.agents.protocol import Agent, Observer
+from core.agents.protocol import Observer
+from core.agents.roster import Hold, Roster
 from core.checks.gate import Gate
 from core.engine.alarms import Alarms
 from core.engine.sight import look
 from core.engine.site import Site, Sites, take_in
-from core.engine.turns import commit_message, take_turn
+from core.engine.turns import Turns, commit_message
 from core.errors import UserError
 from core.loop import events as e
 from core.loop.jobs import Close, Job, Judge, Look, Park, Prepare, Revert, RunTurn, TakeBaseline, Wait
@@ -26,19 +27,19 @@ UNFINISHED = "Keep unfinished work"
 
 
 class Performer:
-    def __init__(self, sites: Sites, agent: Agent, alarms: Alarms) -> None:
-        self._sites, self._agent, self._alarms = sites, agent, alarms
+    def __init__(self, sites: Sites, roster: Roster, alarms: Alarms) -> None:
+        self._sites, self._roster, self._alarms = sites, roster, alarms
         self._open: dict[str, Site] = {}
 
     async def perform(self, loop: Loop, observe: Observer) -> e.JobEnded:
         job = loop.job
         assert job
         if isinstance(job, Wait):
-            await self._alarms.sleep_until(job.until)
+            await self._wait(job)
             return e.JobEnded(loop.job_number, e.Completed())
         started = time.monotonic()
         site = self._open.pop(loop.id, None)
-        run = _Run(loop, site or Site(self._sites, loop), self._agent, observe, loop.head)
+        run = _Run(loop, site or Site(self._sites, loop), self._roster, observe, loop.head)
         try:
             outcome = await run.perform(job, is_open=bool(site))
         except Exception as error:
@@ -47,10 +48,18 @@ class Performer:
             outcome = e.Blocked(str(error) if expected else f"A fault in ralphbot itself: {error!r}")
         if not isinstance(job, Park | Close) and not isinstance(outcome, e.Blocked):
             self._open[loop.id] = run.site
-        seconds = time.monotonic() - started
+        seconds, outcome = time.monotonic() - started, run.site.masked(outcome)
         return e.JobEnded(
             loop.job_number, outcome, seconds, run.head, len(loop.guidance), run.changed_since, run.site.branch
         )
+
+    async def _wait(self, job: Wait) -> None:
+        hold = Hold(job.until, f"Another loop found {job.agent} unavailable.")
+        self._roster.hold(job.agent, hold)
+        try:
+            await self._alarms.sleep_until(job.until)
+        finally:
+            self._roster.release(job.agent, hold)
 
 
 @dataclass
@@ -59,10 +68,14 @@ class _Run:
 
     loop: Loop
     site: Site
-    agent: Agent
+    roster: Roster
     observe: Observer
     head: str
     changed_since: str = ""
+
+    @property
+    def turns(self) -> Turns:
+        return Turns(self.roster, self.site, self.loop, lambda seen: self.observe(self.site.masked(seen)))
 
     async def perform(self, job: Job, *, is_open: bool) -> e.Outcome:
         assert not isinstance(job, Wait)
@@ -112,7 +125,7 @@ class _Run:
         if loop.mode.stories:
             # Their views are committed, and must not pass for the agent's work.
             self.head = await site.repository.checkpoint("Update the stories", force=staying)
-        outcome = await take_turn(self.agent, site, loop, job.kind, self.observe)
+        outcome = await self.turns.take(job.kind)
         before, self.head = self.head, await site.commit(loop, commit_message(loop, job.kind, outcome))
         self.changed_since = before if self.head != before else ""
         return outcome
@@ -144,7 +157,7 @@ class _Run:
 
     async def look(self, job: Look) -> e.Outcome:
         self.head = await self.site.repository.checkpoint(UNFINISHED)
-        outcome = await look(self.agent, self.site, self.loop, job.page, self.observe)
+        outcome = await look(self.turns, job.page)
         await self.site.repository.restore("HEAD")
         return outcome
 

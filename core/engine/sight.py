@@ -1,20 +1,23 @@
 """A page is opened in a browser, and its picture judged by a reviewer who can see it."""
 
 from core.agents.prompt import build_look_prompt
-from core.agents.protocol import Agent, Observer, Picture, Turn
+from core.agents.protocol import Picture, Turn
+from core.agents.roster import Hold
 from core.checks.page import camera_files, photograph
-from core.engine.site import Site
-from core.engine.turns import run_turn
+from core.engine.turns import Turns
 from core.loop import events as e
 from core.loop.results import ReviewResult
-from core.loop.state import Loop
 from core.loop.verdict import Page
 from core.workspace.files import write_inside
 
 PICTURE = "screenshot.png"
 
 
-async def look(agent: Agent, site: Site, loop: Loop, page: Page, observe: Observer) -> e.Outcome:
+async def look(turns: Turns, page: Page) -> e.Outcome:
+    site, loop = turns.site, turns.loop
+    if isinstance(name := turns.roster.on_duty(loop.agent), Hold):
+        return e.Unavailable(name.reason, name.until)
+    agent = turns.roster.get(name)
     shot = await photograph(await site.shell(writable=True, readable=camera_files()), page)
     if shot.problems or not shot.png:
         return e.Seen(problems=shot.problems, doubt=shot.no_browser)
@@ -25,7 +28,7 @@ async def look(agent: Agent, site: Site, loop: Loop, page: Page, observe: Observ
     picture = shell.scratch / PICTURE
     prompt = build_look_prompt(loop, picture, answers_in_text=agent.answers_in_text)
     turn = Turn("review", prompt, loop.step_number, loop.iteration, shell, pictures=(Picture(shot.png, picture),))
-    match await run_turn(agent, turn, loop, observe):
+    match await turns.run(name, turn):
         case ReviewResult(approved=True):
             return e.Seen(site.spooled(PICTURE, shot.png))
         case ReviewResult(findings=findings):

@@ -2,11 +2,12 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 from uuid import uuid4
 
 from core.checks.gate import Gate
@@ -16,10 +17,13 @@ from core.ports import Views
 from core.projects.checkout import Checkout
 from core.projects.dependencies import Dependencies
 from core.projects.remote import refresh
+from core.secrets import Secrets
 from core.workspace.files import copy_out, remove_inside, remove_tree, write_inside
 from core.workspace.git import GitError, Repository
 from core.workspace.sandbox import Sandbox
 from core.workspace.shell import Shell
+
+T = TypeVar("T")
 
 LITTER = ("__pycache__/", ".pytest_cache/", "node_modules/", ".venv/")
 DIFF_LENGTH = 60_000
@@ -33,6 +37,7 @@ class Sites:
     workspace: Path
     sandbox: Sandbox
     views: Views
+    secrets: Secrets
     check_seconds: float
     git_token: str | None = field(default=None, repr=False)
     git_host: str = ""
@@ -90,9 +95,16 @@ class Site:
         shell = partial(self._sites.sandbox.shell, self.directory, self._scratch, writable=writable)
         readable = [self.repository.git_dir, *readable]
         if not (self._checkout and self._dependencies):
-            return shell(readable=readable)
+            return shell(readable=readable, env=self.secrets)
         readable += [*self._checkout.readable, *self._dependencies.readable]
-        return shell(readable=readable, hidden=self._checkout.hidden, env=self._dependencies.env)
+        return shell(readable=readable, hidden=self._checkout.hidden, env={**self.secrets, **self._dependencies.env})
+
+    @property
+    def secrets(self) -> Mapping[str, str]:
+        return self._sites.secrets.of(self._loop.chat)
+
+    def masked(self, value: T) -> T:
+        return self._sites.secrets.masked(self._loop.chat, value)
 
     async def gate(self) -> Gate:
         folder = self._sites.home / "loops" / self._loop.id
@@ -107,7 +119,7 @@ class Site:
         """Writes the views, and returns those that stay."""
         views = self._sites.views.render(loop, self._earlier_log)
         for path, text in views.items():
-            write_inside(self.directory, path, text.encode())
+            write_inside(self.directory, path, self.masked(text).encode())
         return [path for path in views if path not in self._sites.views.passing]
 
     async def commit(self, loop: Loop, message: str) -> str:
@@ -115,7 +127,7 @@ class Site:
         return await self.repository.checkpoint(message, force=self.show(loop))
 
     async def diff(self, loop: Loop, limit: int = DIFF_LENGTH) -> str:
-        return await self.repository.diff(loop.base, loop.head, exclude=self.own_files(loop), limit=limit)
+        return self.masked(await self.repository.diff(loop.base, loop.head, exclude=self.own_files(loop), limit=limit))
 
     def own_files(self, loop: Loop) -> list[str]:
         return list(self._sites.views.render(loop, ""))

@@ -114,6 +114,17 @@ class Unavailable:
 
     reason: str
     until: float | None = None
+    agent: str = ""
+    stand_in: str = ""
+    """The fallback that can take over at once."""
+
+
+@dataclass(frozen=True)
+class CommandHeld:
+    """The turn was ended at a command that needs a person's approval."""
+
+    command: str
+    danger: str
 
 
 @dataclass(frozen=True)
@@ -134,7 +145,7 @@ class Closed:
     files: tuple[File, ...] = ()
 
 
-Obstacle = Unavailable | Blocked | DailyLimitReached
+Obstacle = Unavailable | CommandHeld | Blocked | DailyLimitReached
 Outcome = Prepared | Result | Verdict | Seen | Crashed | CutShort | Obstacle | Completed | Closed
 
 # What the engine reports.

@@ -53,7 +53,10 @@ class Revert:
 
 @dataclass(frozen=True)
 class Wait:
+    """`agent` is the one that was found unavailable. Other loops keep off it for as long as this one waits."""
+
     until: float
+    agent: str = ""
     job: Literal["wait"] = "wait"
 
 

@@ -93,6 +93,8 @@ def _job_ended(loop: Draft, job: Job, ended: e.JobEnded) -> None:  # noqa: C901 
             loop.hold(Pause("blocked", reason))
         case _, e.DailyLimitReached(spent):
             loop.hold(Pause("daily", dollars(spent)))
+        case _, e.CommandHeld(command, danger):
+            loop.hold(Pause("command", danger, subject=command))
         case _, e.Unavailable() as outage:
             work.wait_out(loop, outage)
         case Wait(), _:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from core.loop.events import Closed, Seen
+from core.loop.events import Closed, Seen, Unavailable
 from core.loop.plan import Phase
 from core.loop.state import Approval
 
@@ -42,11 +42,16 @@ class Waiting:
 
 
 @dataclass(frozen=True)
+class StoodIn:
+    outage: Unavailable
+
+
+@dataclass(frozen=True)
 class Ended:
     closed: Closed
 
 
-Notice = Started | PhaseEnded | Paused | Preapproved | PageSeen | Waiting | Ended
+Notice = Started | PhaseEnded | Paused | Preapproved | PageSeen | Waiting | StoodIn | Ended
 
 
 @dataclass(frozen=True)

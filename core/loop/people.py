@@ -68,6 +68,9 @@ def approved(loop: Draft) -> None:
         case Pause("daily"):
             loop.go_on()
             loop.limits = replace(loop.limits, daily_usd=0)
+        case Pause("command", subject=command):
+            loop.go_on()
+            loop.allowed_commands += (command,)
         case Pause("review"):
             loop.go_on()
             loop.review = Review("overruled")
@@ -83,8 +86,12 @@ def give_approval(loop: Draft, approval: Approval) -> None:
 
 
 def rejected(loop: Draft) -> None:
-    if loop.pause and loop.pause.reason in ("start", "plan", "budget", "time", "daily"):
-        cancelled(loop)
+    match loop.pause:
+        case Pause("command", subject=command):
+            loop.go_on()
+            loop.refused_commands += (command,)
+        case Pause("start" | "plan" | "budget" | "time" | "daily"):
+            cancelled(loop)
 
 
 def limit_set(loop: Draft, new: e.LimitSet) -> None:

@@ -66,6 +66,7 @@ class WorkResult(_Lenient):
     strategy: Text = ""
     evidence: list[Annotated[Evidence, BeforeValidator(lambda e: {"proof": e} if isinstance(e, str) else e)]] = []
     checks: Texts = []
+    secret: Text = ""
     page: Page | None = None
 
 

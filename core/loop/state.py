@@ -17,7 +17,9 @@ VAST = 10**12
 State = Literal["queued", "running", "paused", "waiting", Ending]
 Approval = Literal["start", "plan"]
 Allowance = Literal["budget", "time", "daily"]
-PauseReason = Literal["failures", "question", "idle", "blocked", "asked", "review", "undone", Approval, Allowance]
+PauseReason = Literal[
+    "failures", "question", "secret", "command", "idle", "blocked", "asked", "review", "undone", Approval, Allowance
+]
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Pause:
     reason: PauseReason
     detail: str = ""
     choices: tuple[str, ...] = ()
+    subject: str = ""
+    """The secret's name, or the command that waits for approval."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,9 @@ class Loop:
     """The text of the prd.json that it came with."""
     promise: str = ""
     preapproved: bool = False
+    agent: str = ""
+    """Empty for the default."""
+    agent_asks_permission: bool = True
 
     # Where it stands. The counters let a late result or an old button be told from a current one.
     state: State = "queued"
@@ -107,6 +114,11 @@ class Loop:
     pause_wanted: Pause | None = None
     stop_reason: str = ""
     approvals: tuple[Approval, ...] = ()
+    allowed_commands: tuple[str, ...] = ()
+    """Good for the next turn only."""
+    refused_commands: tuple[str, ...] = ()
+    stand_in: str = ""
+    """The fallback agent that the user has been told of."""
 
     # Its directory, and the commits at its start and now.
     directory: str = ""

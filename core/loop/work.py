@@ -24,7 +24,7 @@ def prepared(loop: Draft, place: e.Prepared) -> None:
 
 
 def count_turn(loop: Draft, turn: RunTurn, ended: e.JobEnded) -> None:
-    loop.waits = 0
+    loop.waits, loop.allowed_commands = 0, ()
     if turn.kind in ("plan", "work"):
         loop.guidance_read = ended.guidance_read
     if turn.kind == "work":
@@ -68,7 +68,9 @@ def reported(loop: Draft, result: WorkResult) -> None:
         loop.tell(notices.Remember("note", loop.notes[-1]))
     if loop.iterations and loop.iterations % REMEMBER_EVERY == 0 and result.summary:
         loop.tell(notices.Remember("progress", f"Iteration {loop.iterations}: {one_line(result.summary, 300)}"))
-    if result.status == "ask":
+    if result.secret and result.status != "done":
+        loop.hold(Pause("secret", loop.last_summary, subject=one_line(result.secret, NAME_LENGTH)))
+    elif result.status == "ask":
         loop.hold(Pause("question", loop.last_summary, tuple(result.choices)))
     elif result.status == "failed":
         loop.fail_attempt(result.summary or "The agent gave no reason.", result.strategy)
@@ -81,12 +83,17 @@ def reported(loop: Draft, result: WorkResult) -> None:
 
 
 def wait_out(loop: Draft, outage: e.Unavailable) -> None:
+    if outage.stand_in:
+        if loop.stand_in != outage.stand_in:
+            loop.tell(notices.StoodIn(outage))
+        loop.stand_in = outage.stand_in
+        return
     stated = outage.until if outage.until and outage.until > loop.now else None
     until = stated or loop.now + min(FIRST_WAIT * 2**loop.waits, LONGEST_WAIT)
     if not loop.waits:
         loop.tell(notices.Waiting(outage.reason, until))
     loop.state, loop.waits = "waiting", loop.waits + 1
-    loop.start(Wait(until))
+    loop.start(Wait(until, outage.agent))
 
 
 def _plan_is_ready(loop: Draft) -> None:

@@ -15,6 +15,7 @@ def _limits(loop: Loop) -> Part:
         ["🛡 ", bold("Guarded run"), ": ", quoted(loop.title)],
         f"{most}, and I stop after {count(loop.mode.max_failures, 'failure')} in a row. "
         "Nothing destructive, no deploys. /cancel works at any time.",
+        "" if loop.agent_asks_permission else "I cannot intercept this agent's commands: only the sandbox holds it.",
     )
 
 

@@ -30,6 +30,9 @@ def narrate(loop: Loop, notice: notices.Notice) -> Message:
         case notices.Waiting(reason, until):
             waiting = f"⏳ The model is not available. I try again in {duration(until - time.time())}, by myself."
             return message(lines(waiting, quoted(one_line(reason, 300))), role="progress", loop=loop.id)
+        case notices.StoodIn(outage):
+            switch = f"🔁 {outage.agent} is not available, so {outage.stand_in} goes on for now."
+            return message(lines(switch, quoted(one_line(outage.reason, 300))), role="progress", loop=loop.id)
         case notices.Ended(closed):
             return endings.ended(loop, closed)
 

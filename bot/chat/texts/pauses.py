@@ -1,7 +1,7 @@
 """What a loop says when it needs a person."""
 
 from bot.chat.texts.approvals import to_approve
-from bot.chat.texts.spans import Part, block, bold, fold, lines, message, quoted, sentence
+from bot.chat.texts.spans import Part, block, bold, code, fold, lines, message, quoted, sentence
 from core.loop.state import Loop, Pause
 from core.messages import Button, Message
 from core.text import count, dollars, duration, one_line
@@ -38,7 +38,7 @@ def _place(loop: Loop) -> Part:
     return [f"Step {number}: ", quoted(loop.steps[number - 1].title)]
 
 
-def _explanation(loop: Loop, pause: Pause) -> tuple[Part, str]:
+def _explanation(loop: Loop, pause: Pause) -> tuple[Part, str]:  # noqa: C901 (a table)
     match pause.reason:
         case "failures":
             failed = f"It failed {count(loop.failures, 'time')} in a row:"
@@ -46,6 +46,12 @@ def _explanation(loop: Loop, pause: Pause) -> tuple[Part, str]:
         case "question":
             choices = [f"{number}. {choice}" for number, choice in enumerate(pause.choices[:MOST_CHOICES], 1)]
             return quoted("\n".join([pause.detail, *choices])), "Please advise: reply with your answer."
+        case "secret":
+            how = "Please advise: reply with it in a private chat. I delete your message and keep the value encrypted."
+            return lines(quoted(pause.detail), ["It needs the secret ", code(pause.subject), "."]), how
+        case "command":
+            wish = lines(["The agent wants to run this, which ", quoted(pause.detail), ":"], block(pause.subject))
+            return wish, "Please advise: /approve exactly this, or /reject it."
         case "idle":
             idle = f"The last {count(loop.idle, 'iteration')} changed nothing."
             return lines(idle, exact(pause.detail)), "Please advise: reply with a hint, or /retry."
@@ -82,6 +88,8 @@ def _buttons(loop: Loop, pause: Pause) -> list[Button]:
     target = f"{loop.id}.{loop.pause_number}"
     if label := APPROVALS.get(pause.reason):
         return [Button(label, "/approve", target), Button("Cancel", "/cancel", target)]
+    if pause.reason == "command":
+        return [Button(label, f"/{label.lower()}", target) for label in ("Approve", "Reject", "Cancel")]
     choices = enumerate(pause.choices[:MOST_CHOICES], 1)
     buttons = [Button(one_line(choice, 40), f"/choose {number}", target) for number, choice in choices]
     if pause.reason == "review":
@@ -90,7 +98,7 @@ def _buttons(loop: Loop, pause: Pause) -> list[Button]:
         buttons.append(Button("Let those tests go", "/approve", target))
     if pause.reason in ("asked", "undone"):
         buttons.append(Button("Resume", "/resume", target))
-    elif pause.reason != "question":
+    elif pause.reason not in ("question", "secret"):
         buttons.append(Button("Retry", "/retry", target))
     if loop.step:
         buttons.append(Button("Skip step", "/skip", target))

@@ -65,6 +65,7 @@ ENDINGS: Mapping[TurnKind, list[ToolOutput[Result]]] = {
 
 class BuiltinAgent:
     answers_in_text = False
+    asks_permission = True
     readable: Sequence[Path] = ()
 
     def __init__(self, config: BuiltinConfig, *, sees_pictures: bool | None = None) -> None:
