@@ -19,6 +19,7 @@ from core.engine.alarms import Alarms
 from core.engine.engine import Engine
 from core.engine.performer import Performer
 from core.engine.site import Sites
+from core.secrets import Secrets
 from core.workspace.sandbox import Sandbox
 from storage.files.views import FileViews
 from storage.sqlite.store import Store
