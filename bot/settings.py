@@ -128,8 +128,8 @@ class Settings(BaseModel):
     searxng_url: Address | None = Field(
         default=None, alias="RALPH_SEARXNG_URL", description="an address such as http://localhost:8080"
     )
-    sandbox: Annotated[Literal["auto", "bubblewrap", "landlock", "none"], AnyCase] = Field(
-        default="auto", alias="RALPH_SANDBOX", description="auto, bubblewrap, landlock or none"
+    sandbox: Annotated[Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"], AnyCase] = Field(
+        default="auto", alias="RALPH_SANDBOX", description="auto, bubblewrap, landlock, seatbelt or none"
     )
     network: bool = Field(default=True, alias="RALPH_NETWORK", description="on or off")
     max_parallel: PositiveInt = Field(default=4, alias="RALPH_MAX_PARALLEL", description="a whole number, 1 or more")
