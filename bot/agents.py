@@ -4,11 +4,10 @@ import shutil
 
 from bot.settings import Settings
 from core.agents.command import CommandAgent
+from core.agents.programs import PROGRAMS, make_program
 from core.agents.protocol import Agent
 from core.agents.roster import Roster
 from core.errors import UserError
-
-PROGRAMS = ("claude", "codex", "gemini", "opencode")
 
 
 def roster(settings: Settings) -> Roster:
@@ -40,4 +39,16 @@ def make_agent(settings: Settings, name: str) -> Agent:
         from core.agents.builtin.agent import BuiltinAgent
 
         return BuiltinAgent(config, sees_pictures=settings.sees_pictures)
-    raise UserError(f"There is no agent {name}.")
+    if name == "acp":
+        if not settings.acp_command:
+            raise UserError("RALPH_AGENT=acp needs RALPH_ACP_COMMAND: set it to the line that starts your ACP agent.")
+        from core.agents.programs.acp import AcpAgent
+
+        return AcpAgent(settings.acp_command, settings.variables, passed_on)
+    if name not in PROGRAMS:
+        raise UserError(f"There is no agent {name}.")
+    if not settings.network:
+        raise UserError(
+            f"With RALPH_NETWORK=off, {name} cannot reach its model: turn it on, or use the built-in agent."
+        )
+    return make_program(name, settings.variables, passed_on)

@@ -1,0 +1,130 @@
+"""A new folder for a program's configuration in each turn, with a copy of its login and nothing else of the user's."""
+
+import asyncio
+import json
+import os
+import re
+import tempfile
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from core.workspace.files import make_inside, read_inside, remove_inside, write_inside
+
+FOLDER = "agent"
+LARGEST_LOGIN = 256 * 1024
+SECONDS_BETWEEN_LOOKS = 2
+_RENEWED_FIELD = re.compile(r"(access|refresh|id)(_?token)?|(refresh_?token_?)?expir\w*|last_refresh", re.IGNORECASE)
+_TOKEN = re.compile(r"[\w.~+/=:-]{1,16384}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Login:
+    """The file `folder/name` in the user's home, or `name` in the folder that the variable `moved_by` names."""
+
+    folder: str
+    name: str
+    moved_by: str = ""
+
+    def original(self, variables: Mapping[str, str]) -> Path:
+        return Path.home() / os.path.expanduser(variables.get(self.moved_by) or self.folder) / self.name  # noqa: PTH111
+
+
+class Home:
+    """Laid out like the user's home. Adapters point their program at `path`, so the commands' HOME stays as it is."""
+
+    def __init__(self, scratch: Path) -> None:
+        self.path, self._scratch = scratch / FOLDER, scratch
+        self.logins: dict[str, bytes] = {}
+        """The copied files, by their path in here."""
+        self._originals: dict[str, Path] = {}
+
+    def write(self, relative: str, text: str) -> Path:
+        write_inside(self._scratch, f"{FOLDER}/{relative}", text.encode(errors="replace"))
+        return self.path / relative
+
+    def read(self, relative: str, limit: int) -> bytes | None:
+        return read_inside(self._scratch, f"{FOLDER}/{relative}", limit)
+
+    def folder(self, relative: str) -> Path:
+        make_inside(self._scratch, f"{FOLDER}/{relative}")
+        return self.path / relative
+
+    def tokens(self) -> list[str]:
+        return [text for login in self.logins.values() for text in _texts(_parsed(login)) if len(text) >= 20]
+
+    def borrow(self, relative: str, original: Path) -> None:
+        try:
+            content = original.read_bytes()
+        except OSError:
+            return
+        write_inside(self._scratch, f"{FOLDER}/{relative}", content)
+        self.logins[relative], self._originals[relative] = content, original.resolve()
+
+    def return_renewed(self) -> None:
+        """Renewing a token spends the old one, so the user would be logged out without this."""
+        for relative, lent in self.logins.items():
+            old, new = _parsed(lent), _parsed(self.read(relative, LARGEST_LOGIN) or b"")
+            if old == new or not isinstance(old, dict) or not _only_renewed(old, new):
+                continue
+            original, content = self._originals[relative], json.dumps(new).encode()
+            with suppress(OSError):
+                if original.read_bytes() == lent:
+                    _replace(original, content)
+                    self.logins[relative] = content
+
+
+@asynccontextmanager
+async def fresh_home(scratch: Path, logins: Sequence[Login], variables: Mapping[str, str]) -> AsyncIterator[Home]:
+    scratch.mkdir(parents=True, exist_ok=True)
+    remove_inside(scratch, FOLDER)
+    make_inside(scratch, FOLDER)
+    home = Home(scratch)
+    home.path.chmod(0o700)
+    for login in logins:
+        home.borrow(f"{login.folder}/{login.name}", login.original(variables))
+    watching = asyncio.create_task(_keep_returning(home))
+    try:
+        yield home
+    finally:
+        watching.cancel()
+        home.return_renewed()
+        remove_inside(scratch, FOLDER)
+
+
+async def _keep_returning(home: Home) -> None:
+    """Other turns, and the user, need the new token before this turn ends."""
+    while home.logins:
+        await asyncio.sleep(SECONDS_BETWEEN_LOOKS)
+        home.return_renewed()
+
+
+def _only_renewed(old: object, new: object, field: str = "") -> bool:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old.keys() == new.keys() and all(_only_renewed(old[name], new[name], name) for name in old)
+    if old == new:
+        return True
+    alike = {type(old), type(new)} in ({str}, {int}, {float}, {int, float})
+    return alike and bool(_RENEWED_FIELD.fullmatch(field) and _TOKEN.fullmatch(str(new)))
+
+
+def _parsed(content: bytes) -> object:
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        for inner in value.values():
+            yield from _texts(inner)
+
+
+def _replace(path: Path, content: bytes) -> None:
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
+        draft.write(content)
+    Path(draft.name).replace(path)

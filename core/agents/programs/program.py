@@ -1,0 +1,79 @@
+"""What all agent programs have in common: being found, their variables, and being started for one turn."""
+
+import os
+import shutil
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from core.agents.programs.failures import Failures
+from core.agents.programs.home import Home, Login, fresh_home
+from core.agents.programs.stream import Stream, streaming
+from core.agents.protocol import AgentMisconfigured, Turn
+
+
+@dataclass(frozen=True)
+class Program:
+    title: str
+    executable: str
+    package: str
+    """Its name on npm."""
+    prefixes: tuple[str, ...]
+    """The bot's variables that start with one of these are the program's own."""
+    keys: tuple[str, ...]
+    """The variables that make it pay by the token, and not by a subscription."""
+    logins: tuple[Login, ...]
+    log_in: str
+    """The cure for a refused key, as a sentence."""
+
+    def find(self) -> str | None:
+        """On the bot's PATH, since the sandbox's may start with a folder that the agent can write."""
+        folders = [folder for folder in os.get_exec_path() if Path(folder).is_absolute()]
+        return shutil.which(self.executable, path=os.pathsep.join(folders))
+
+
+class ProgramAgent:
+    """A subclass names its `program` and adds `run`."""
+
+    program: ClassVar[Program]
+    answers_in_text = True
+    sees_pictures = False
+    asks_permission = False
+    readable: Sequence[Path] = ()
+
+    def __init__(self, variables: Mapping[str, str], passed_on: Mapping[str, str]) -> None:
+        own = {name: value for name, value in variables.items() if name.startswith(self.program.prefixes)}
+        self.settings, self.variables = variables, {**passed_on, **own}
+        self.has_key = any(name in self.variables for name in self.program.keys)
+
+    def home(self, turn: Turn) -> AbstractAsyncContextManager[Home]:
+        return fresh_home(turn.shell.scratch, self.program.logins, self.settings)
+
+    def failures(self, home: Home) -> Failures:
+        return Failures(self.program.title, self.program.log_in, self.variables, home.tokens)
+
+    @asynccontextmanager
+    async def start(self, turn: Turn, arguments: Sequence[str], env: Mapping[str, str]) -> AsyncIterator[Stream]:
+        """`env` comes on top of the program's own variables."""
+        program = self.program
+        if not (executable := program.find()):
+            raise AgentMisconfigured(
+                f"{program.title} is not installed: there is no `{program.executable}` on the bot's PATH. "
+                f"Run `npm install -g {program.package}`, or choose another agent."
+            )
+        command = [*_interpreter(executable), executable, *arguments]
+        async with streaming(turn.shell, command, {**self.variables, **env}) as stream:
+            yield stream
+
+
+def _interpreter(script: str) -> list[str]:
+    """`#!/usr/bin/env node` would look on the sandbox's PATH."""
+    try:
+        with Path(script).open("rb") as file:
+            first_line = file.readline(200)
+    except OSError:
+        return []
+    node = shutil.which("node") if first_line.split() == [b"#!/usr/bin/env", b"node"] else None
+    return [node] if node else []

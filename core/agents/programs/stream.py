@@ -1,0 +1,131 @@
+"""A running program's output as events, one JSON object to a line. None of it is trusted to have the right shape."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from core.agents.protocol import AgentCrashed
+from core.text import printable, tail
+from core.workspace.shell import BadCommandError, Process, Shell
+
+Event = Mapping[str, Any]
+
+GRACE_SECONDS = 2.0
+KEPT_ERROR = 4000
+
+
+class Stream:
+    """`async for` gives each event until the program exits, however long it is quiet.
+
+    A line of standard error comes as `{"type": "stderr", "text": line}`.
+    """
+
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        self._events: asyncio.Queue[Event | None] = asyncio.Queue(16)
+        self.stderr = ""
+        """Its end."""
+
+    def __aiter__(self) -> "Stream":
+        return self
+
+    async def __anext__(self) -> Event:
+        if (event := await self._events.get()) is None:
+            self._events.put_nowait(None)
+            raise StopAsyncIteration
+        return event
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._process.returncode
+
+    def send(self, message: Event) -> None:
+        self._process.stdin.write(json.dumps(message).encode() + b"\n")
+
+    def end_input(self, text: str = "") -> None:
+        self._process.stdin.write(text.encode(errors="replace"))
+        self._process.stdin.close()
+
+    async def finish(self) -> None:
+        """After the final result: a moment for the program to exit by itself, which some never do."""
+        self._process.stdin.close()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(GRACE_SECONDS):
+                async for _ in self:
+                    pass
+
+    async def pump(self) -> None:
+        async with asyncio.TaskGroup() as readers:
+            readers.create_task(self._read_events())
+            readers.create_task(self._read_errors())
+        await self._process.wait()
+        await self._events.put(None)
+
+    async def _read_events(self) -> None:
+        async for line in _lines(self._process.stdout):
+            with suppress(ValueError, RecursionError):
+                if isinstance(event := json.loads(line), dict):
+                    await self._events.put(event)
+
+    async def _read_errors(self) -> None:
+        async for line in _lines(self._process.stderr):
+            text = printable(tail(line, KEPT_ERROR))
+            self.stderr = tail(self.stderr + text, KEPT_ERROR)
+            await self._events.put({"type": "stderr", "text": text.rstrip()})
+
+
+@asynccontextmanager
+async def streaming(shell: Shell, command: str | Sequence[str], env: Mapping[str, str]) -> AsyncIterator[Stream]:
+    """Leaving the context ends the program and all that it started."""
+    try:
+        async with shell.start(command, env=env) as process:
+            stream = Stream(process)
+            pump = asyncio.create_task(stream.pump())
+            try:
+                yield stream
+            finally:
+                pump.cancel()
+    except BadCommandError as error:
+        raise AgentCrashed(str(error)) from error
+
+
+async def _lines(reader: asyncio.StreamReader) -> AsyncIterator[str]:
+    while True:
+        try:
+            line = await reader.readline()
+        except ValueError:  # Longer than the reader's limit, and dropped by it.
+            continue
+        if not line:
+            return
+        yield line.decode(errors="replace")
+        await asyncio.sleep(0)  # A flood must not starve the other loops.
+
+
+def at(event: object, *path: str) -> object:
+    for name in path:
+        event = event.get(name) if isinstance(event, Mapping) else None
+    return event
+
+
+def text_at(event: object, *path: str) -> str:
+    return value if isinstance(value := at(event, *path), str) else ""
+
+
+def number_at(event: object, *path: str) -> float:
+    """0 unless it is a number that a count, a price or a time can be."""
+    value = at(event, *path)
+    return value if isinstance(value, int | float) and 0 < value < 1e15 else 0
+
+
+def count_at(event: object, *path: str) -> int:
+    return int(number_at(event, *path))
+
+
+def list_at(event: object, *path: str) -> list[object]:
+    return value if isinstance(value := at(event, *path), list) else []
+
+
+def object_at(event: object, *path: str) -> Event:
+    return value if isinstance(value := at(event, *path), dict) else {}
