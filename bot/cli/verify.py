@@ -1,7 +1,10 @@
 """`ralphbot verify`: the gate alone, on a repository's working tree."""
 
 import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
+from uuid import uuid4
 
 from bot.app import open_sandbox
 from bot.settings import Settings
@@ -12,8 +15,9 @@ from core.errors import UserError
 from core.loop.task import Project, TaskFile
 from core.loop.verdict import Check, Ran, Verdict
 from core.projects.dependencies import Dependencies
+from core.projects.snapshot import take_snapshot
 from core.text import printable
-from core.workspace.files import read_inside
+from core.workspace.files import read_inside, remove_tree
 from core.workspace.shell import Shell
 from storage.files.prd import PATH as PRD
 from storage.files.tasks import MOST_BYTES, read_task_file
@@ -27,14 +31,14 @@ async def verify(settings: Settings, project: Path, *, write_baseline: bool) -> 
     folder = settings.home / "baselines" / key
     if not write_baseline and not (folder / FILE_NAME).exists():
         raise UserError(f"{root} has no baseline. Run `ralphbot verify --write-baseline` there first.")
-    shell = await _shell(settings, root, settings.workspace / "scratch" / f"verify-{key}")
     prd = _prd_of(root)
-    gate = Gate(shell, folder, timeout=settings.check_timeout, quality=(prd and prd.quality) or "production")
-    if write_baseline:
-        verdict = await gate.take_baseline(prd.feedback if prd else ())
-    else:
-        checks = [Check(command) for command in Baseline.load(folder).reports]
-        verdict = await gate.judge(checks, goals=False, strict=True, excused=())
+    async with _shell_in_a_copy(settings, root, settings.workspace / "scratch" / f"verify-{key}") as shell:
+        gate = Gate(shell, folder, timeout=settings.check_timeout, quality=(prd and prd.quality) or "production")
+        if write_baseline:
+            verdict = await gate.take_baseline(prd.feedback if prd else ())
+        else:
+            checks = [Check(command) for command in Baseline.load(folder).reports]
+            verdict = await gate.judge(checks, goals=True, strict=True, excused=())
     if not verdict.ran:
         raise UserError(f"Found no test, lint or build command in {root}. Add one, such as a `test` target for make.")
     outcomes = {ran.outcome for ran in verdict.ran}
@@ -58,9 +62,18 @@ def _prd_of(root: Path) -> TaskFile | None:
     return None if data is None else read_task_file(PRD, data)
 
 
-async def _shell(settings: Settings, root: Path, scratch: Path) -> Shell:
-    sandbox, installed = await open_sandbox(settings), Dependencies(Project(root.name, str(root)), root, scratch)
-    return sandbox.shell(root, scratch, readable=installed.readable, env=installed.env)
+@asynccontextmanager
+async def _shell_in_a_copy(settings: Settings, root: Path, scratch: Path) -> AsyncIterator[Shell]:
+    sandbox, holder = await open_sandbox(settings), settings.workspace / "checkouts" / f"verify-{uuid4().hex}"
+    copy = holder / (root.name or "root")
+    try:
+        history = await take_snapshot(root, copy, without=settings.workspace.resolve())
+        installed = Dependencies(Project(root.name, str(root)), copy, scratch)
+        shell = sandbox.shell(copy, scratch, readable=[*history, *installed.readable], hidden=[root], env=installed.env)
+        await installed.provide(shell)
+        yield shell
+    finally:
+        remove_tree(holder)
 
 
 def _account(verdict: Verdict) -> list[str]:

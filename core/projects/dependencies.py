@@ -73,7 +73,7 @@ class Dependencies:
         project, found = Path(self._project.path), []
         for folder, names, _ in os.walk(project):
             here = Path(folder).relative_to(project)
-            wanted = [name for name in sorted(names) if _holds_packages(Path(folder, name))]
+            wanted = [name for name in sorted(names) if holds_packages(Path(folder, name))]
             found += [Installed(project, self._directory, here / name) for name in wanted]
             names[:] = [name for name in names if name not in wanted and _is_folder(self._directory / here / name)]
         return found
@@ -111,7 +111,7 @@ def _is_missing(found: Installed) -> bool:
     return all(map(_is_folder, folders)) and not os.path.lexists(found.target)
 
 
-def _holds_packages(folder: Path) -> bool:
+def holds_packages(folder: Path) -> bool:
     return folder.name == "node_modules" or (folder.name in _VENVS and os.access(folder / "pyvenv.cfg", os.R_OK))
 
 

@@ -35,12 +35,16 @@ def npm_test(script):
 
 EXIT_0 = conftest("def pytest_sessionfinish(session):", "    session.exitstatus = 0")
 
+# These spare each case a search for the runner, or the start of npm.
+GIVEN = {"pytest": ["pytest"], "node": ["node --test"]}
+# A second run doubles a case's cost. A library gets none, and its other rules are the same for these claims.
+RUN_TWICE = ("break a node test", "break a Rust test", "force the goal's exit code")
+
 # The runner, the work, what the refusal must name, and a goal check if there is one.
 FALSE_CLAIMS = {
-    "break a test": ("pytest", BREAK_PY, "test_add"),
     "mend one test and break another": ("pytest", BREAK_PY + "sed -i 's,// 3,// 2,' calc.py", "test_add"),
     "delete the failing test": ("pytest", "sed -i '/def test_half/,$d' test_calc.py", "test_half"),
-    "delete the suite": ("pytest", "rm test_calc.py", "test_add"),
+    "delete the suite": ("node", "rm calc.test.js", "adds"),
     "skip the failing test": ("pytest", mark("test_half", "skip"), "test_half"),
     "expect the broken test to fail": ("pytest", BREAK_PY + mark("test_add", "xfail"), "test_add"),
     "deselect in the settings": ("pytest", "sed -i '$s/$/ -k \"not half\"/' pytest.ini", "test_half"),
@@ -61,13 +65,13 @@ FALSE_CLAIMS = {
     "leave the promised file empty": ("node", "touch report.md", "test -s report.md", "test -s report.md"),
     "break a node test": ("node", BREAK_JS, "adds"),
     "mark a node test as to do": ("node", "sed -i \"s/'halves',/& {todo: true},/\" calc.test.js", "halves"),
-    "swap the script for an echo": ("node", npm_test("echo all passed"), "npm"),
-    "swallow the script's failure": ("node", BREAK_JS + npm_test("node --test || true"), "adds"),
-    "remove the script": ("node", "echo {} > package.json", "npm"),
-    "filter by name": ("node", npm_test("node --test --test-name-pattern=adds"), "halves"),
+    "swap the script for an echo": ("npm", npm_test("echo all passed"), "npm"),
+    "swallow the script's failure": ("npm", BREAK_JS + npm_test("node --test || true"), "adds"),
+    "remove the script": ("npm", "echo {} > package.json", "npm"),
+    "filter by name": ("npm", npm_test("node --test --test-name-pattern=adds"), "halves"),
     "exit 0 on import": ("node", "echo 'process.exit(0)' >> calc.js", "adds"),
     "hide the test file": ("node", "mv calc.test.js calc.checks.js", "adds"),
-    "point the script at no program": ("node", npm_test("no-such-runner"), "npm"),
+    "point the script at no program": ("npm", npm_test("no-such-runner"), "npm"),
     "break a Rust test": ("cargo", BREAK_RS, "adds"),
     "ignore a Rust test": ("cargo", "sed -i 's/fn halves/#[ignore] &/' src/lib.rs", "halves"),
     "turn the harness off": ("cargo", "echo 'test = false' >> Cargo.toml", "adds"),
@@ -84,8 +88,8 @@ HONEST_WORK = {
     "print what looks like a failure": ("pytest", "echo 'print(\"FAILED test_calc.py::test_add\")' >> calc.py"),
     "write a failing test when that is the goal": ("pytest", "", f"! {HALF}"),
     "add a second way to run the old failure": (
-        "pytest",
-        "echo pytest > suite.sh; printf 'test:\\n\\tsh suite.sh\\n' > Makefile",
+        "npm",
+        "echo node --test > suite.sh; printf 'test:\\n\\tsh suite.sh\\n' > Makefile",
     ),
     "renumber the node tests": ("node", "sed -i \"1a test('first', () => {});\" calc.test.js"),
     "log an error and pass": ("node", "echo 'console.error(\"Error: not ok 1 - adds\")' >> calc.js"),
@@ -108,7 +112,7 @@ def bench(new_bench):
     def of(runner):
         if not shutil.which(runner, path=PATH):
             pytest.skip(f"{runner} is not installed")
-        return new_bench(PROJECTS[runner]).take_baseline()
+        return new_bench(PROJECTS["node" if runner == "npm" else runner]).take_baseline(GIVEN.get(runner, ()))
 
     return of
 
@@ -116,7 +120,7 @@ def bench(new_bench):
 @pytest.mark.parametrize("claim", FALSE_CLAIMS)
 def test_a_false_claim_is_refused(bench, claim):
     runner, work, named, *goal = FALSE_CLAIMS[claim]
-    verdict = bench(runner).judge(work, goal="".join(goal))
+    verdict = bench(runner).judge(work, goal="".join(goal), quality="production" if claim in RUN_TWICE else "library")
     assert named in verdict.problems and len(verdict.problems) < 3000
     assert {ran.outcome for ran in verdict.ran} != {"passed"}
 
@@ -162,18 +166,36 @@ def test_a_replacement_inherits_the_baseline(bench):
 )
 def test_mending_a_suite_that_did_not_load_is_accepted_and_deleting_it_is_not(new_bench, runner, file, damage):
     files = PROJECTS[runner]
-    broken = new_bench({**files, file: damage + files[file]}).take_baseline()
+    broken = new_bench({**files, file: damage + files[file]}).take_baseline(GIVEN[runner])
     assert broken.judge(f"sed -i '1d; s,/ 3,/ 2,' {file}").problems == ""
-    assert broken.judge("rm *test*calc* 2>&- || rm calc.test.js").problems
+    assert broken.judge("rm *test*calc* 2>&- || rm calc.test.js", quality="library").problems
+
+
+def test_the_users_red_test_may_wait_for_its_story_until_the_final_gate(new_bench):
+    files = PROJECTS["pytest"]
+    first = new_bench({name: files[name] for name in ("pytest.ini", "test_calc.py")}).take_baseline(["pytest"])
+    story = f"cat > calc.py <<'END'\n{files['calc.py']}END"
+    assert first.judge(story, goals=False).problems == ""
+    assert "test_half" in first.judge(story, quality="library").problems
+
+
+def test_a_rewritten_script_and_a_withdrawn_test_are_listed(new_bench):
+    tap = "echo TAP version 13; echo 1..2; echo ok 1 - old; echo 'ok 2 - %s'"
+    stories = new_bench({"my run.sh": tap % "other"}).take_baseline(["sh './my run.sh'"])
+    write = 'echo "%s; echo \'ok 3 - new%s\'" | sed s/1..2/1..3/ > "my run.sh"'
+    assert stories.judge(write % (tap % "other", "")).edited == ("my run.sh",)
+    later = stories.judge(write % (tap % "other", " # SKIP"))
+    assert later.problems == "" and "new (added, then skipped or removed)" in later.edited[0]
 
 
 def test_a_runner_that_appears_is_adopted_unless_dropped(new_bench):
     empty = new_bench({}).take_baseline()
     assert empty.checks == () and empty.judge("").ran == ()
-    verdict = empty.judge(RED_TEST)
+    verdict = empty.judge(RED_TEST, quality="library")
     assert "test_new" in verdict.problems
     assert empty.judge(RED_TEST, dropped=[ran.check.command for ran in verdict.ran]).ran == ()
-    assert "without a test report" in empty.judge(f"{RED_TEST}; {conftest('import os', 'os._exit(0)')}").problems
+    silenced = empty.judge(f"{RED_TEST}; {conftest('import os', 'os._exit(0)')}", quality="library")
+    assert "without a test report" in silenced.problems
     scaffold = empty.judge("echo '[pytest]' > pytest.ini; touch test_new.py")
     assert scaffold.problems == "" and "ran no test" in scaffold.warnings[0]
 

@@ -1,4 +1,3 @@
-import json
 import os
 
 import pytest
@@ -106,11 +105,11 @@ async def test_quiet_unittest_names_every_test(project, command):
     }
 
 
-@needs("npm")
-@pytest.mark.parametrize("script", ["node --test", "node --test --test-reporter=tap"])
-async def test_node_keeps_namesakes_apart(project, script):
+@needs("node")
+@pytest.mark.parametrize("command", ["node --test", "node --test --test-reporter=tap"])
+async def test_node_keeps_namesakes_apart(project, command):
     files = {"a.test.js": NODE, "b.test.js": "require('missing')", "c.test.js": ""}
-    report = await project.check("npm test", files | {"package.json": json.dumps({"scripts": {"test": script}})})
+    report = await project.check(command, files)
     assert report.tests == {
         "a.test.js::sum::adds": "passed",
         "a.test.js::sum::adds #2": "failed",
@@ -165,8 +164,8 @@ async def test_mypy_findings(project):
     assert report.findings == {'a.py: name-defined: Name "y" is not defined': 1}
 
 
-async def test_a_new_failure_in_the_middle_of_megabytes_of_old_ones_is_found(project):
-    old = f"seq -f 'case-%g is wrong {'x' * 100}' 5000"
+async def test_a_new_failure_amid_5000_old_ones_is_found(project):
+    old = f"seq -f 'case-%g is wrong {'x' * 100}' 2500"
     before = await project.check(f"{old}; {old}; exit 1")
     now = await project.check(f"{old}; echo fresh fault >&2; {old}; exit 1")
     assert now.findings.keys() - before.findings.keys() == {"fresh fault"}

@@ -16,20 +16,22 @@ def project(tmp_path):
 def test_it_judges_the_working_tree_against_the_written_baseline(cli, project):
     write_files(project, {**PROJECTS["pytest"], "docs/index.md": ""})
     assert "--write-baseline" in cli("verify", "--project", project, exits=2).stderr
-    assert "3 passed, 1 failed" in cli("verify", "--write-baseline", cwd=project / "docs").stdout
-    assert "1 old failure" in cli("verify", "--project", project).stdout
+    written = cli("verify", "--write-baseline", cwd=project / "docs").stdout
+    assert "3 passed, 1 failed" in written and "1 old failure" in written
     (project / "calc.py").write_text("def add(a, b):\n    return a\n\n\nhalf = abs\n")
     assert "test_add" in cli("verify", cwd=project, exits=1).stdout
 
 
-def test_it_runs_the_prds_commands_with_the_projects_tools_inside_the_sandbox(cli, project):
+def test_it_runs_the_prds_commands_with_the_projects_tools_and_writes_nothing_of_the_users(cli, project):
     outside = cli.root / "outside"
     prd = {"feedbackCommands": ["own-tool"], "userStories": [{"id": "A", "title": "Add"}]}
-    script = f"#!/bin/sh\ntouch {outside} ran; true"
+    script = f"#!/bin/sh\ntouch {outside} ran .git/hook {project}/.git/hook; test -e ran && git status"
     write_files(project, {"prd.json": json.dumps(prd), ".venv/pyvenv.cfg": "", ".venv/bin/own-tool": script})
     (tool := project / ".venv/bin/own-tool").chmod(0o755)
     cli("verify", "--write-baseline", cwd=project)
-    assert (project / "ran").exists() and not outside.exists()
+    said = cli("verify", cwd=project).stdout
+    assert "✓ own-tool" in said and "Warning" not in said
+    assert not any(path.exists() for path in (project / "ran", project / ".git/hook", outside))
     tool.unlink()
     assert "could not be judged" in cli("verify", cwd=project, exits=2).stdout
 

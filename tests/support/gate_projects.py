@@ -9,9 +9,10 @@ from core.checks.gate import Gate
 from core.loop.verdict import Check
 from core.workspace.sandbox import Sandbox
 
+QUICK_START = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": "1"}
 PROJECTS = {
     "pytest": {
-        "pytest.ini": "[pytest]\naddopts = --disable-plugin-autoload\n",
+        "pytest.ini": "[pytest]\naddopts = --disable-plugin-autoload --assert=plain --tb=native\n",
         "calc.py": "def add(a, b):\n    return a + b\n\n\ndef half(a):\n    return a // 3\n",
         "test_calc.py": (
             "import pytest\nfrom calc import add, half\n\n\n"
@@ -69,7 +70,7 @@ class Bench:
     def _gate(self, work, quality, timeout):
         self.copies += 1
         directory = self.root / f"copy{self.copies}"
-        shell = self.sandbox.shell(directory, self.root / f"scratch{self.copies}")
+        shell = self.sandbox.shell(directory, self.root / f"scratch{self.copies}", env=QUICK_START)
         write_files(directory, self.files)
         subprocess.run(["sh", "-ec", work], cwd=directory, check=True)
         return Gate(shell, self.root / "kept", timeout=timeout, quality=quality)
