@@ -110,7 +110,8 @@ def with_arguments(flags: Flags, arguments: Sequence[str]) -> Flags:
         text = attached if equals else None
         if text is None and name in VALUES and words and not re.match(rf"{DASHES}\w", words[-1]):
             text = words.pop()
-        flags = with_flag(flags, name, text)
+        # A shell takes off straight quotes only.
+        flags = with_flag(flags, name, text and re.sub(r"^[“‘](.*)[”’]$", r"\1", text))
     return flags
 
 

@@ -96,12 +96,11 @@ def new_loop(
 
 def _mode(trigger: Trigger, task: TaskFile) -> Mode:
     flags = trigger.flags
-    if (mode := MODES.get(flags.mode or task.mode)) is None:
-        raise UserError(f"There is no {flags.mode or task.mode} mode. The modes are: {', '.join(MODES)}.")
+    mode = MODES[flags.mode or ("repeat" if flags.completion_promise else task.mode)]
     if flags.completion_promise and mode.plans:
         raise UserError(f"--completion-promise belongs to repeat mode, and this is {mode.name} mode. Drop one.")
     if task.steps and not mode.plans:
-        raise UserError("That file is a plan, and repeat mode has none. Drop --mode, or send a prompt.")
+        raise UserError("That file is a plan, and repeat mode has none. Drop the flag, or send a prompt.")
     return replace(
         mode,
         critic=flags.critic or mode.critic,

@@ -22,7 +22,7 @@ def read_iteration(answer: str | Result, prompt: str, promise: str) -> WorkResul
     said = tail(_TAGGED.sub("", own_words[-10 * SUMMARY_LENGTH :]).strip(), SUMMARY_LENGTH)
     result = answer.model_copy(update={"summary": said}) if isinstance(answer, WorkResult) else None
     with suppress(UnusableAnswer):
-        if isinstance(found := result or read_result("work", text, prompt), WorkResult):
+        if isinstance(found := result or read_result("work", text, prompt, {"status": "continue"}), WorkResult):
             result = found
     result = result or WorkResult(status="continue", summary=said)
     if result.status in ("ask", "failed"):

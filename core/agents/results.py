@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import ValidationError
@@ -17,7 +18,7 @@ class UnusableAnswer(Exception):
     pass
 
 
-def read_result(kind: TurnKind, answer: str, prompt: str) -> Result:
+def read_result(kind: TurnKind, answer: str, prompt: str, defaults: Mapping[str, str] = {}) -> Result:
     """The last result in an answer, not counting any that merely repeats the prompt."""
     own_words = answer.replace(prompt.strip(), "")
     problem = "it has no <result>JSON</result>"
@@ -25,7 +26,7 @@ def read_result(kind: TurnKind, answer: str, prompt: str) -> Result:
         if source in prompt:
             continue
         try:
-            return _validated(kind, data)
+            return _validated(kind, {**defaults, **data})
         except ValidationError as error:
             first = error.errors()[0]
             problem = f"{'.'.join(map(str, first['loc'])) or 'result'}: {first['msg']}"

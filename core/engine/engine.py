@@ -111,7 +111,7 @@ class Engine:
         await self._record(loop.id, ended)
 
     async def _over_daily_limit(self, loop: Loop) -> JobEnded | None:
-        if not (isinstance(loop.job, RunTurn) and loop.limits.daily_usd):
+        if not (isinstance(loop.job, RunTurn | Look) and loop.limits.daily_usd):
             return None
         spent = await self._records.ledger.spent(loop.user, time.time() - DAY)
         return JobEnded(loop.job_number, DailyLimitReached(spent)) if spent >= loop.limits.daily_usd else None

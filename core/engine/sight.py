@@ -33,7 +33,7 @@ async def look(turns: Turns, page: Page) -> e.Outcome:
             return e.Seen(site.spooled(PICTURE, shot.png))
         case ReviewResult(findings=findings):
             return e.Seen(problems="\n".join([f"The reviewer looked at {page.url} and refused it.", *findings]))
-        case e.Unavailable() | e.Blocked() as obstacle:
+        case e.Unavailable() | e.Blocked() | e.CutShort() as obstacle:
             return obstacle
         case _:
             return e.Seen(site.spooled(PICTURE, shot.png), doubt="the reviewer gave no verdict")

@@ -13,6 +13,8 @@ def next_move(loop: Loop) -> Job | Pause:
     move = _groundwork(loop) or _work(loop) or _proof(loop) or Close("done")
     if loop.pause_wanted and not loop.claim and not isinstance(move, Close):
         return loop.pause_wanted
+    if isinstance(move, Look):
+        return _allowance_spent(loop) or move
     return (_limit_reached(loop, move) or move) if isinstance(move, RunTurn) else move
 
 
@@ -33,7 +35,7 @@ def _groundwork(loop: Loop) -> Job | Pause | None:
 
 
 def _work(loop: Loop) -> Job | None:
-    if loop.claim and loop.page:
+    if loop.claim and loop.page and not loop.page_seen:
         return Look(loop.page)
     if loop.claim:
         return Judge(final=sum(step.status == "open" for step in loop.steps) <= 1)
@@ -56,10 +58,12 @@ def _limit_reached(loop: Loop, turn: RunTurn) -> Job | Pause | None:
     if loop.failures >= loop.mode.max_failures and loop.mode.supervised:
         return Close("stopped", f"it failed {count(loop.failures, 'time')} in a row")
     reached = [
-        (loop.left.usd <= 0, Pause("budget")),
-        (loop.left.seconds <= 0, Pause("time")),
         (loop.failures >= loop.mode.max_failures, Pause("failures", loop.attempts[-1].error if loop.attempts else "")),
         (loop.review.refusals >= MOST_REFUSALS, Pause("review", "\n".join(loop.review.findings))),
         (0 < loop.limits.idle_iterations <= loop.idle, Pause("idle", loop.last_summary)),
     ]
-    return next((pause for is_reached, pause in reached if is_reached), None)
+    return _allowance_spent(loop) or next((pause for is_reached, pause in reached if is_reached), None)
+
+
+def _allowance_spent(loop: Loop) -> Pause | None:
+    return Pause("budget") if loop.left.usd <= 0 else Pause("time") if loop.left.seconds <= 0 else None

@@ -133,7 +133,7 @@ def _closed(loop: Draft, close: Close, closed: e.Closed) -> None:
 
 def _move_on(loop: Draft) -> None:
     if loop.unread and not loop.has_work and loop.cleanup != "on trial":
-        loop.reopen_step()
+        people.reopen_for_guidance(loop)
     match next_move(loop):
         case Pause("start" | "plan" as approval) if loop.preapproved:
             loop.tell(notices.Preapproved(approval))

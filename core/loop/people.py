@@ -24,6 +24,13 @@ def told(loop: Draft, words: e.Told) -> None:
         loop.go_on()
 
 
+def reopen_for_guidance(loop: Draft) -> None:
+    """Work that succeeded on the last iteration is not turned into a stop by a message: that gets one more."""
+    loop.reopen_step()
+    if loop.left.iterations <= 0:
+        loop.allowance_from = replace(loop.allowance_from, iterations=loop.iterations + 1 - loop.limits.iterations)
+
+
 def resumed(loop: Draft) -> None:
     loop.pause_wanted = None
     if loop.state == "stopped":

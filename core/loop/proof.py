@@ -43,12 +43,11 @@ def judged(loop: Draft, job: Judge, verdict: Verdict) -> None:
 
 
 def looked(loop: Draft, seen: e.Seen) -> None:
-    """A page that was found wrong is looked at again after the next claim, whether or not that names it."""
     if seen.problems:
         loop.claim = None
         _refused(loop, seen.problems)
         return
-    loop.page = None
+    loop.page_seen = True
     if loop.step:
         loop.put(loop.step_number, replace(loop.step, sight=seen.doubt or "confirmed"))
     if seen.picture:

@@ -148,7 +148,8 @@ class Loop:
     excused: tuple[str, ...] = ()
     claim: StepStatus | None = None
     page: Page | None = None
-    """One that the claim has yet to be seen on."""
+    """The current step's. It is looked at after each claim, whether or not that names it again."""
+    page_seen: bool = False
     promise_kept: bool = False
     verdict: Verdict | None = None
     proven: bool = False

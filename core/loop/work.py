@@ -25,12 +25,14 @@ def prepared(loop: Draft, place: e.Prepared) -> None:
 
 def count_turn(loop: Draft, turn: RunTurn, ended: e.JobEnded) -> None:
     loop.waits, loop.allowed_commands = 0, ()
-    if turn.kind in ("plan", "work"):
+    went_wrong = isinstance(ended.outcome, e.Crashed | e.CutShort) or getattr(ended.outcome, "status", "") == "failed"
+    if turn.kind in ("plan", "work") and not went_wrong:
         loop.guidance_read = ended.guidance_read
     if turn.kind == "work":
         loop.iterations += 1
         loop.idle = 0 if ended.changed_since else loop.idle + 1
         loop.void_proof()
+        loop.page_seen = False
         loop.review = replace(loop.review, outcome="due")
         if loop.step and not loop.step.base:
             loop.put(loop.step_number, replace(loop.step, base=ended.changed_since))

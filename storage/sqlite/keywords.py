@@ -36,12 +36,13 @@ _UNSPACED = re.compile(r"([\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+)")
 _PARTICLES = re.compile(r"[\u3040-\u309f]+")
 
 
-def keywords(text: str, most: int) -> list[str]:
+def keywords(text: str, most: int, *, commonplace: bool = False) -> list[str]:
     """The most frequent first, then in the text's order. Each holds only letters, marks and digits."""
     text = unicodedata.normalize("NFKC", text).lower()
     text = text.translate({ord(one): " " for one in set(text) if unicodedata.category(one)[0] not in "LMN"})
     words = _UNSPACED.sub(_pairs, _PARTICLES.sub(" ", text)).split()
-    telling = (word for word in words if 1 < len(word) <= LONGEST_WORD and word not in _EMPTY and not word.isdecimal())
+    empty = _GRAMMAR.split() if commonplace else _EMPTY
+    telling = (word for word in words if 1 < len(word) <= LONGEST_WORD and word not in empty and not word.isdecimal())
     return [word for word, _ in Counter(telling).most_common(most)]
 
 

@@ -59,7 +59,8 @@ class Notes:
 
 
 def _subject(loop: Loop) -> list[str]:
-    return keywords(f"{loop.title} {loop.goal}", SUBJECT_WORDS)
+    """A goal such as "fix the failing tests" has only words that are said of any task, so those have to do."""
+    return keywords(f"{loop.title} {loop.goal}", SUBJECT_WORDS, commonplace=not keywords(loop.goal, 1))
 
 
 def _scopes(loop: Loop) -> list[str]:

@@ -7,10 +7,10 @@ import pytest
 import core.loop
 from core.agents.prompt import build_prompt
 from core.loop import events as e
-from core.loop.jobs import Judge, RunTurn
+from core.loop.jobs import Judge, Look, RunTurn
 from core.loop.modes import GUARDED, MODES, REPEAT, SPRINT
 from core.loop.state import Limits
-from core.loop.verdict import Check, Verdict
+from core.loop.verdict import Check, Page, Verdict
 from tests.support.driver import Driver, new_loop, plan, work
 
 
@@ -82,3 +82,21 @@ def test_the_prompt_does_not_grow_with_the_loop(mode, note_length):
         sizes[number] = len(build_prompt(run.loop, "work", answers_in_text=True))
         run.play(work("continue", "Went on. " * 9, notes=f"{number} " + "x" * note_length))
     assert run.loop.iterations == 500 and sizes[500] <= 2 * sizes[5]
+
+
+def test_guidance_during_the_last_iteration_does_not_turn_success_into_a_stop():
+    run = Driver(new_loop(REPEAT, promise="DONE", limits=Limits(1)))
+    run.send(e.Told("and sweep up"))
+    run.send(e.JobEnded(run.loop.job_number, work("done"), guidance_read=0))
+    assert run.loop.job == RunTurn("work") and run.play(work("done")).loop.state == "done"
+
+
+def test_a_revision_that_crashes_is_tried_again():
+    run = Driver(new_loop(GUARDED)).play(e.Approved(), plan("a"), e.Told("no, b"), e.Crashed("boom"))
+    assert run.loop.job == RunTurn("plan")
+
+
+def test_a_page_is_looked_at_again_after_each_claim():
+    page = Page("index.html")
+    run = Driver(new_loop(), by_hand=[Judge]).play(plan("a"), work("done", page=page), e.Seen())
+    assert run.play(Verdict(problems="red"), work("done")).loop.job == Look(page)

@@ -83,3 +83,10 @@ async def test_a_note_reaches_a_later_loop_until_it_is_forgotten_without_trace(b
     assert "Forgot" in (await bot.say("/forget")).text
     assert "/cancel it first" in (await bot.say("/forget")).text
     assert [loop.goal for loop in await bot.loops()] == ["beans"]
+
+
+async def test_a_goal_of_commonplace_words_is_a_subject_too(bot, agent):
+    agent.plan, agent.work = plans("Mend"), lambda turn: finishes(turn, notes="The clock fixture leaks")
+    for _ in range(2):
+        await bot.say("ralph loop fix the failing tests")
+    assert "The clock fixture leaks" in agent.of("plan")[1].prompt

@@ -41,6 +41,7 @@ def _stopped(loop: Loop, closed: Closed) -> list[Part]:
         ["🛑 ", bold("Ralph Loop stopped"), f": {loop.stop_reason}."],
         lines("Last error:", exact(loop.attempts[-1].error)) if loop.attempts else "",
         _tried(loop) if loop.mode.plans else _unfinished(loop, closed),
+        "No turn has acted on your last message." if loop.unread else "",
         _titles("Done: ", [step for step in loop.steps if step.passed]),
         _titles("Not done: ", [step for step in loop.steps if not step.passed]),
         [_branch(loop), f"{progress.figures(loop)}. /resume goes on with a new allowance."],
