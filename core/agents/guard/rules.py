@@ -1,0 +1,145 @@
+"""What counts as dangerous."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from core.agents.guard.command import Command
+
+
+@dataclass(frozen=True)
+class Danger:
+    what: str
+    """Completes "this ..."."""
+    reaches_out: bool
+    """Whether it changes something that no checkpoint brings back."""
+
+
+DELETES = Danger("deletes files recursively", reaches_out=False)
+DROPS = Danger("drops a database", reaches_out=True)
+TOO_DEEP = Danger("is nested too deeply to be checked", reaches_out=True)
+
+# A program, its subcommands in order, and options that must be there. `|` is "or"; `...` passes over any words.
+_RULES = {
+    Danger("force-pushes to a remote", reaches_out=True): [
+        "git push -f|--force|--force-with-lease|--mirror",
+        "git push ... +*",
+    ],
+    Danger("pushes to a remote", reaches_out=True): [
+        "git|hg push",
+        "git subtree|lfs push",
+        "gh pr merge",
+        "gh repo create --push",
+    ],
+    Danger("publishes a package or a release", reaches_out=True): [
+        "npm|pnpm|yarn|bun|lerna|changeset|jsr|deno|vsce|cargo|poetry|uv|hatch|flit|pdm|maturin publish|unpublish",
+        "yarn npm publish",
+        "dart|flutter pub publish",
+        "twine upload",
+        "gem|nuget|helm|docker|podman|docker-compose push",
+        "docker|podman image|compose|manifest push",
+        "docker build|buildx --push",
+        "dotnet nuget push",
+        "gradle|gradlew ... publish|publishPlugins|publish*Repository",
+        "gh release create|upload|delete",
+        "semantic-release",
+        "npm|pnpm|yarn|bun run release|publish",
+        "make|just ... publish",
+    ],
+    Danger("deploys", reaches_out=True): [
+        "fly|flyctl|netlify|firebase|wrangler|serverless|sls|cdk|sam|eb|kamal|sst|vercel deploy",
+        "wrangler pages|versions deploy",
+        "vercel --prod",
+        "vercel promote|rollback",
+        "railway|pulumi|azd up",
+        "terraform|tofu|terragrunt apply",
+        "kubectl|oc apply|create|replace|patch|scale|set",
+        "kubectl|oc rollout restart|undo",
+        "helm install|upgrade|rollback",
+        "gcloud|aws|az ... deploy",
+        "aws lambda update-function-code",
+        "docker stack deploy",
+        "mkdocs gh-deploy",
+        "ansible-playbook|gh-pages|surge|deploy|deploy.sh",
+        "sh|bash deploy.sh|*/deploy.sh",
+        "npm|pnpm|yarn|bun run deploy|deploy:*",
+        "make|just|mvn|mvnw|cap ... deploy|deploy-*",
+    ],
+    Danger("deletes something on a remote service", reaches_out=True): [
+        "terraform|tofu|terragrunt|pulumi|cdk destroy",
+        "kubectl|oc|helm delete|uninstall",
+        "gh repo delete",
+        "aws s3 rm|rb",
+    ],
+    DROPS: [
+        "dropdb",
+        "mysqladmin|mariadb-admin ... drop",
+        "redis-cli|valkey-cli ... flushall|flushdb",
+        "rails|rake ... db:drop|db:drop:*|db:reset",
+        "mix ecto.drop|ecto.reset",
+        "prisma migrate reset",
+        "manage.py|django-admin flush|reset_db",
+        "artisan db:wipe|migrate:fresh",
+        "heroku pg:reset",
+    ],
+    Danger("discards uncommitted changes", reaches_out=False): ["git reset --hard"],
+    Danger("deletes untracked files", reaches_out=False): ["git clean -f|--force"],
+}
+
+_DATABASE_CLIENTS = {"psql", "pgcli", "mysql", "mariadb", "mongo", "mongosh", "sqlcmd", "clickhouse-client", "cqlsh"}
+_TEXT_IN_SQL = re.compile(r"'[^']*'|--\s[^\n]*|/\*.*?\*/", re.DOTALL)
+_STATEMENTS = {
+    DROPS: re.compile(r"drop\s+(database|schema|keyspace)\b|\.dropDatabase\s*\(", re.IGNORECASE),
+    Danger("drops a database table", reaches_out=True): re.compile(r"drop\s+table\b", re.IGNORECASE),
+}
+
+_REHEARSALS = ("--dry-run", "--dryrun", "--help")
+_OWN_REHEARSALS = {"git": ("-n", "-h"), "make": ("-n",), "ansible-playbook": ("--check", "--syntax-check")}
+# Before a subcommand, any other option may have the next word as its value.
+_SWITCHES = {"--no-pager", "-P", "--bare", "-q", "--quiet", "-s", "--silent", "-v", "--verbose", "-y", "--yes", "-g"}
+
+
+def dangers_of(command: Command) -> Iterator[Danger]:
+    if _is_rehearsal(command):
+        return
+    for danger, patterns in _RULES.items():
+        if any(_matches(pattern, command) for pattern in patterns):
+            yield danger
+    if command.program in _DATABASE_CLIENTS:
+        statements = [_TEXT_IN_SQL.sub(" ", text) for text in (*command.arguments, command.stdin)]
+        yield from (danger for danger, pattern in _STATEMENTS.items() if any(map(pattern.search, statements)))
+
+
+def _is_rehearsal(command: Command) -> bool:
+    if command.has("--dry-run=false", "--dry-run=none"):
+        return False
+    return command.arguments == ("--version",) or command.has(*_REHEARSALS, *_OWN_REHEARSALS.get(command.program, ()))
+
+
+def _matches(pattern: str, command: Command) -> bool:
+    program, *parts = pattern.split()
+    return (
+        _fits(command.program, program)
+        and all(command.has(*part.split("|")) for part in parts if part.startswith("-"))
+        and _begins_with([part for part in parts if not part.startswith("-")], command.arguments)
+    )
+
+
+def _begins_with(parts: Sequence[str], words: Sequence[str]) -> bool:
+    if not parts:
+        return True
+    if parts[0] == "...":
+        return any(_fits(word, parts[1]) for word in words)
+    may_be_a_value = False
+    for place, word in enumerate(words):
+        if _fits(word, parts[0]) and _begins_with(parts[1:], words[place + 1 :]):
+            return True
+        if not word.startswith(("-", "+")) and not may_be_a_value:
+            break
+        may_be_a_value = word.startswith("-") and "=" not in word and word not in _SWITCHES
+    return False
+
+
+def _fits(word: str, choices: str) -> bool:
+    return any(fnmatchcase(word.lower(), choice.lower()) for choice in choices.split("|"))
