@@ -39,7 +39,7 @@ async def test_a_checkpoint_commits_only_a_change(repo):
     assert await saved(repo, "touch a") == ["a", "b"] and await repo.checkpoint("Idle") == before
     act(repo, "echo 2 >a; rm b")
     assert await repo.checkpoint("--amend\0 \ud800") == (await repo.git("rev-parse", "HEAD")).strip()
-    assert await repo.changed_files(before) == ["a"]
+    assert await repo.changed_files(before) == ["a", "b (deleted)"]
     assert (await repo.git("log", "--format=%s")).splitlines() == ["--amend \ufffd", "Work", "Start"]
 
 
