@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run demo test test-model
+.PHONY: run demo test test-agents test-model
 
 run: $(INSTALLED) .env
 	@$(BIN)/ralphbot serve --env-file .env
@@ -16,6 +16,9 @@ test: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n 2
+
+test-agents: $(INSTALLED)
+	tests/programs/with-real-programs
 
 test-model: $(INSTALLED)
 	$(BIN)/pytest -m model -s

@@ -2,7 +2,7 @@
 
 
 def price(model: str, input_tokens: int, output_tokens: int, *, cached: int = 0, stored: int = 0) -> float | None:
-    """In US dollars, or None for an unknown model. Of the input, `cached` came from the cache and `stored` went to it."""
+    """In US dollars; None for an unknown model. Of the input, `cached` came from the cache and `stored` went to it."""
     from genai_prices import Usage, calc_price
 
     usage = Usage(
