@@ -1,0 +1,39 @@
+"""Any program that speaks the Agent Client Protocol, started by the operator's own line."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from core.agents.command import files_named_in, with_home
+from core.agents.programs import PROGRAMS, make_program
+from core.agents.programs.failures import Failures
+from core.agents.programs.program import ProgramAgent
+from core.agents.programs.stream import streaming
+from core.agents.protocol import Observer, Turn
+
+LOG_IN = "The sandbox hides logins in your home: set the program's key, and name that variable in RALPH_AGENT_ENV."
+
+
+class AcpAgent:
+    answers_in_text = True
+    sees_pictures = True
+    # Its requests go to `permit`, but the protocol leaves it to the program which commands to ask about.
+    asks_permission = False
+
+    def __init__(self, command: str, variables: Mapping[str, str], passed_on: Mapping[str, str]) -> None:
+        self._command = with_home(command)
+        self._variables = {**passed_on, **_own_variables(command, variables)}
+        self.readable: Sequence[Path] = files_named_in(self._command)
+
+    async def run(self, turn: Turn, observe: Observer) -> str:
+        from core.agents.programs.acp_session import converse
+
+        async with streaming(turn.shell, self._command, self._variables) as stream:
+            return await converse(stream, turn, observe, Failures("The ACP agent", LOG_IN, self._variables))
+
+
+def _own_variables(command: str, variables: Mapping[str, str]) -> Mapping[str, str]:
+    """`gemini --acp` or `npx claude-agent-acp` gets what that program gets under its own name."""
+    named = re.search(rf"(?:^|[\s/])({'|'.join(PROGRAMS)})(?![^\s@-])[^\s/]*(?:\s|$)", command)
+    agent = named and make_program(named[1], variables, {})
+    return agent.variables if isinstance(agent, ProgramAgent) else {}

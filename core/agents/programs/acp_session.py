@@ -1,0 +1,172 @@
+"""One turn with a program that speaks the Agent Client Protocol.
+
+The program is offered neither files nor terminals: ours would be outside the sandbox.
+"""
+
+import asyncio
+import base64
+import json
+from collections.abc import Callable
+from typing import Any, cast
+
+import acp
+from acp.client import ClientSideConnection
+from acp.schema import (
+    AllowedOutcome,
+    DeniedOutcome,
+    PermissionOption,
+    RequestPermissionResponse,
+    ToolCallUpdate,
+)
+from pydantic import ValidationError
+
+from core.agents.programs.acp_transcript import Transcript
+from core.agents.programs.failures import Failure, Failures
+from core.agents.programs.stream import Event, Stream, object_at, text_at
+from core.agents.protocol import Activity, AgentCrashed, AgentMisconfigured, Observer, Turn, Usage
+
+SECONDS_TO_START = 180
+MOST_PROMPTS = 4
+_AUTH_REQUIRED = acp.RequestError.auth_required().code
+
+
+async def converse(
+    stream: Stream,
+    turn: Turn,
+    observe: Observer,
+    failures: Failures,
+    *,
+    overhear: Callable[[str], object] = lambda _line: None,
+    model: str = "",
+    estimate: bool = False,
+) -> str:
+    """Runs the turn in a new session of the program behind `stream`, and returns its final answer.
+
+    Each command that the program asks about is put to `turn.permit`; making it ask about all of them is up to the
+    caller (`gemini --acp --approval-mode default`; `opencode acp` with the permission `bash: ask`).
+    `overhear` gets each line of standard error, and may raise a failure to end a program that retries in silence.
+    `model` prices the tokens where the program names neither a cost nor a model; `estimate` is that of `Usage`.
+    """
+    session = _Session(stream, turn, observe, failures, Transcript(model, estimate))
+    talking, listening = asyncio.create_task(session.talk()), asyncio.create_task(session.listen(overhear))
+    try:
+        await asyncio.wait([talking, listening], return_when=asyncio.FIRST_COMPLETED)
+        if listening.done():
+            listening.result()
+        return await talking
+    finally:
+        talking.cancel()
+        listening.cancel()
+        await asyncio.gather(talking, listening, return_exceptions=True)
+
+
+class _Wire:
+    """The library's transport. It gets only requests and responses, and so never sees garbage."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self.incoming: asyncio.Queue[dict[str, Any] | None] = asyncio.Queue()
+
+    async def send(self, message: dict[str, Any]) -> None:
+        self._stream.send(message)
+
+    async def receive(self) -> dict[str, Any] | None:
+        return await self.incoming.get()
+
+    async def close(self) -> None:
+        """The stream's owner ends the program."""
+
+
+class _Session:
+    def __init__(self, stream: Stream, turn: Turn, observe: Observer, failures: Failures, transcript: Transcript):
+        self._stream, self._turn, self._observe, self._failures = stream, turn, observe, failures
+        self._wire, self._transcript = _Wire(stream), transcript
+        self._refusals: list[str] = []
+
+    async def listen(self, overhear: Callable[[str], object]) -> None:
+        async for event in self._stream:
+            if event.get("type") == "stderr":
+                overhear(text_at(event, "text"))
+            elif event.get("method") == "session/update":
+                await self._report(self._transcript.add(object_at(event, "params", "update")))
+            elif _is_message(event):
+                self._wire.incoming.put_nowait(dict(event))
+        self._wire.incoming.put_nowait(None)
+
+    async def talk(self) -> str:
+        # The library answers "method not found" for all that a client leaves out.
+        connection = acp.connect_to_agent(cast(acp.Client, self), self._wire)
+        try:
+            return await self._ask(connection, *await self._open(connection))
+        except acp.RequestError as error:
+            raise self._by_remedy(error) from error
+        except ConnectionError as error:
+            raise self._failures.without_result(self._stream) from error
+        except ValidationError as error:
+            raise AgentCrashed(f"{self._failures.title} sent an answer that is not in the protocol.") from error
+        finally:
+            await connection.close()
+
+    async def request_permission(
+        self, tool_call: ToolCallUpdate, options: list[PermissionOption], **_: object
+    ) -> RequestPermissionResponse:
+        command = self._transcript.command_of(tool_call.model_dump(by_alias=True, exclude_none=True))
+        if refusal := command and await self._turn.permit(command):
+            self._refusals.append(f"`{command}` did not run. {refusal}")
+        # Never "always": the program would stop asking.
+        wanted = "reject_once" if refusal else "allow_once"
+        for option in options:
+            if option.kind == wanted:
+                return RequestPermissionResponse(outcome=AllowedOutcome(outcome="selected", option_id=option.option_id))
+        return RequestPermissionResponse(outcome=DeniedOutcome(outcome="cancelled"))
+
+    async def _open(self, connection: ClientSideConnection) -> tuple[str, bool]:
+        """The session's id, and whether it takes pictures."""
+        try:
+            async with asyncio.timeout(SECONDS_TO_START):
+                greeting = await connection.initialize(acp.PROTOCOL_VERSION)
+                session = await connection.new_session(cwd=str(self._turn.shell.directory))
+        except TimeoutError:
+            raise AgentMisconfigured(
+                f"{self._failures.title} opened no session in {SECONDS_TO_START} s. "
+                "Check that its command speaks the Agent Client Protocol on standard input and output."
+            ) from None
+        modes = session.modes
+        may_not_ask = modes and modes.current_mode_id != "default"
+        if self._turn.supervised and modes and may_not_ask and any(m.id == "default" for m in modes.available_modes):
+            await connection.set_session_mode(session_id=session.session_id, mode_id="default")
+        prompts = greeting.agent_capabilities and greeting.agent_capabilities.prompt_capabilities
+        return session.session_id, bool(prompts and prompts.image)
+
+    async def _ask(self, connection: ClientSideConnection, session_id: str, takes_pictures: bool) -> str:
+        turn, transcript = self._turn, self._transcript
+        if turn.pictures and not takes_pictures:
+            raise AgentCrashed(f"{self._failures.title} takes no pictures.")
+        pictures = [acp.image_block(base64.b64encode(each.png).decode(), "image/png") for each in turn.pictures]
+        prompt: list[Any] = [acp.text_block(turn.prompt), *pictures]
+        for _ in range(MOST_PROMPTS):
+            response = await connection.prompt(session_id=session_id, prompt=prompt)
+            await self._report(transcript.usage_in(response.model_dump(by_alias=True)))
+            if not self._refusals or transcript.has_last_word:
+                break
+            # A rejection cannot carry its reason, and some programs stop at one to hear from the user.
+            prompt = [acp.text_block("\n".join([*self._refusals, "Go on with the task."]))]
+            self._refusals.clear()
+        if response.stop_reason != "end_turn" and not transcript.has_last_word:
+            raise AgentCrashed(f"{self._failures.title} stopped without an answer ({response.stop_reason}).")
+        return transcript.answer
+
+    async def _report(self, seen: Activity | Usage | None) -> None:
+        if seen:
+            await self._observe(seen)
+
+    def _by_remedy(self, error: acp.RequestError) -> Failure:
+        message = f"{error} {json.dumps(error.data)}" if error.data else str(error)
+        if error.code == _AUTH_REQUIRED:
+            return self._failures.by_remedy(message, 401)
+        return self._failures.by_remedy(message, error.code if error.code in range(400, 600) else 0)
+
+
+def _is_message(event: Event) -> bool:
+    has_content = text_at(event, "method") or "result" in event or object_at(event, "error")
+    return event.get("jsonrpc") == "2.0" and "id" in event and bool(has_content)
