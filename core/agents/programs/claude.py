@@ -21,9 +21,11 @@ _EDITING_TOOLS = ("Edit", "Write", "NotebookEdit")
 _READING_TOOLS = ("Bash", "Read", "Glob", "Grep", "WebFetch", "WebSearch")
 _ARGUMENTS = (
     *("--print", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"),
-    *("--include-partial-messages", "--no-session-persistence", "--strict-mcp-config"),
+    *("--include-partial-messages", "--no-session-persistence", "--disable-slash-commands"),
     *("--permission-prompt-tool", "stdio", "--permission-mode", "default"),
-    # A rule that asks beats any that allows. The project's hooks could answer in our place.
+    # The agent can write the project's settings, which name hooks and servers to run and commands to allow.
+    *("--setting-sources", "", "--strict-mcp-config"),
+    # Without this rule, it would not ask about the commands that it takes for harmless.
     *("--settings", json.dumps({"permissions": {"ask": ["Bash"]}, "disableAllHooks": True})),
 )
 
@@ -36,7 +38,7 @@ class ClaudeAgent(ProgramAgent):
         prefixes=("ANTHROPIC_", "CLAUDE_CODE_"),
         keys=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX"),
         logins=(Login(".claude", ".credentials.json", "CLAUDE_CONFIG_DIR"),),
-        log_in="Set ANTHROPIC_API_KEY, or CLAUDE_CODE_OAUTH_TOKEN from `claude setup-token`, or run `claude auth login`.",
+        log_in="Run `claude auth login`, or set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN (`claude setup-token`).",
     )
     sees_pictures = True
     asks_permission = True
@@ -48,8 +50,11 @@ class ClaudeAgent(ProgramAgent):
                 "CLAUDE_CONFIG_DIR": str(home.folder(".claude")),
                 "CLAUDE_CODE_TMPDIR": turn.shell.env["TMPDIR"],
                 "DISABLE_AUTOUPDATER": "1",
+                # With --add-dir, this brings back the project's CLAUDE.md, which went with its settings.
+                "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
             }
-            async with self.start(turn, [*_ARGUMENTS, "--tools", ",".join(tools)], env) as stream:
+            arguments = [*_ARGUMENTS, "--tools", ",".join(tools), "--add-dir", str(turn.shell.directory)]
+            async with self.start(turn, arguments, env) as stream:
                 meter = Meter(observe, estimate=not self.has_key)
                 return await _Session(turn, stream, observe, meter, self.failures(home)).answer()
 
@@ -77,6 +82,8 @@ class _Session:
                     self.resets_at = believable(number_at(event, "rate_limit_info", "resetsAt"), time.time())
                 case "system" if event.get("subtype") == "api_retry":
                     self._judge_retry(event)
+                case "system" if event.get("status") == "requesting":
+                    await self.observe(Activity("Thinking"))
                 case "result":
                     return await self._conclude(event)
         raise self.failures.without_result(self.stream)
