@@ -14,8 +14,10 @@ from acp.client import ClientSideConnection
 from acp.schema import (
     AllowedOutcome,
     DeniedOutcome,
+    ImageContentBlock,
     PermissionOption,
     RequestPermissionResponse,
+    TextContentBlock,
     ToolCallUpdate,
 )
 from pydantic import ValidationError
@@ -142,15 +144,18 @@ class _Session:
         turn, transcript = self._turn, self._transcript
         if turn.pictures and not takes_pictures:
             raise AgentCrashed(f"{self._failures.title} takes no pictures.")
-        pictures = [acp.image_block(base64.b64encode(each.png).decode(), "image/png") for each in turn.pictures]
-        prompt: list[Any] = [acp.text_block(turn.prompt), *pictures]
+        pictures = [
+            ImageContentBlock(type="image", data=base64.b64encode(each.png).decode(), mime_type="image/png")
+            for each in turn.pictures
+        ]
+        prompt: list[Any] = [TextContentBlock(type="text", text=turn.prompt), *pictures]
         for _ in range(MOST_PROMPTS):
             response = await connection.prompt(session_id=session_id, prompt=prompt)
             await self._report(transcript.usage_in(response.model_dump(by_alias=True)))
             if not self._refusals or transcript.has_last_word:
                 break
             # A rejection cannot carry its reason, and some programs stop at one to hear from the user.
-            prompt = [acp.text_block("\n".join([*self._refusals, "Go on with the task."]))]
+            prompt = [TextContentBlock(type="text", text="\n".join([*self._refusals, "Go on with the task."]))]
             self._refusals.clear()
         if response.stop_reason != "end_turn" and not transcript.has_last_word:
             raise AgentCrashed(f"{self._failures.title} stopped without an answer ({response.stop_reason}).")
