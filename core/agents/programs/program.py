@@ -30,8 +30,7 @@ class Program:
 
     def find(self) -> str | None:
         """On the bot's PATH, since the sandbox's may start with a folder that the agent can write."""
-        folders = [folder for folder in os.get_exec_path() if Path(folder).is_absolute()]
-        return shutil.which(self.executable, path=os.pathsep.join(folders))
+        return _which(self.executable)
 
 
 class ProgramAgent:
@@ -68,6 +67,11 @@ class ProgramAgent:
             yield stream
 
 
+def _which(name: str) -> str | None:
+    folders = [folder for folder in os.get_exec_path() if Path(folder).is_absolute()]
+    return shutil.which(name, path=os.pathsep.join(folders))
+
+
 def _interpreter(script: str) -> list[str]:
     """`#!/usr/bin/env node` would look on the sandbox's PATH."""
     try:
@@ -75,5 +79,5 @@ def _interpreter(script: str) -> list[str]:
             first_line = file.readline(200)
     except OSError:
         return []
-    node = shutil.which("node") if first_line.split() == [b"#!/usr/bin/env", b"node"] else None
+    node = _which("node") if first_line.split() == [b"#!/usr/bin/env", b"node"] else None
     return [node] if node else []

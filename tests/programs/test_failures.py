@@ -1,0 +1,69 @@
+from datetime import datetime
+
+import pytest
+
+from core.agents.programs.failures import Failures
+from core.agents.programs.resets import reset_time
+from core.agents.protocol import AgentCrashed, AgentMisconfigured, AgentUnavailable
+
+
+def at(text):
+    return datetime.fromisoformat(f"{text}Z").timestamp()
+
+
+NOW = at("2026-12-30T05:00")
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("You've hit your limit · resets 1pm (Asia/Seoul)", at("2026-12-31T04:00")),
+        ("resets 2:30pm (Asia/Seoul)", at("2026-12-30T05:30")),
+        ("resets 12am (UTC)", at("2026-12-31T00:00")),
+        ("resets Jan 2, 9am (Europe/Berlin)", at("2027-01-02T08:00")),
+        ("Try again at Jan 2nd, 2027 3:05 PM.", datetime(2027, 1, 2, 15, 5).timestamp()),
+        (f"Claude AI usage limit reached|{NOW + 60:.0f}", NOW + 60),
+        (f'{{"resets_at": {NOW + 60:.0f}}}', NOW + 60),
+        ("try again in 2 days 3 hours 5 minutes", NOW + 51 * 3600 + 300),
+        ("Your quota will reset after 1h2m3s.", NOW + 3723),
+        ("Please retry in 1.5s", NOW + 1.5),
+        ("Retry-After: 120", NOW + 120),
+        ("resets 4:58am (UTC)", None),
+        ("resets 1pm (No/Where)", None),
+        ("resets 99:99", None),
+        ("try again in 9999 days", None),
+        ("try again later", None),
+    ],
+)
+def test_reset_times(message, expected):
+    assert reset_time(message, NOW) == expected
+
+
+@pytest.mark.parametrize(
+    ("message", "status", "remedy"),
+    [
+        ("Not logged in · Please run /login", 0, AgentMisconfigured),
+        ("API key not valid", 400, AgentMisconfigured),
+        ("unexpected status 401", 0, AgentMisconfigured),
+        ("Credit balance is too low", 400, AgentMisconfigured),
+        ("insufficient_quota", 429, AgentMisconfigured),
+        ("", 404, AgentMisconfigured),
+        ("You've hit your limit", 0, AgentUnavailable),
+        ("API Error: 529", 0, AgentUnavailable),
+        ("connect ECONNREFUSED", 0, AgentUnavailable),
+        ("Prompt is too long: 429 tokens over the quota", 400, AgentCrashed),
+        ("TypeError at line 429", 0, AgentCrashed),
+    ],
+)
+def test_remedies(message, status, remedy):
+    assert type(Failures("Tool", "Log in.", {}).by_remedy(message, status)) is remedy
+
+
+def test_keys_and_tokens_are_masked():
+    failures = Failures(
+        "Tool", "Log in.", {"TOOL_API_KEY": "dummy-key-1", "TOOL_MODEL": "big-model"}, lambda: ["t" * 20]
+    )
+
+    said = str(failures.by_remedy(f"dummy-key-1, {'t' * 20} or sk-dum****my12 for big-model", 401))
+
+    assert "([key], [key] or [key] for big-model). Log in." in said

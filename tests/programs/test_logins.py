@@ -1,0 +1,83 @@
+import asyncio
+import json
+
+import pytest
+
+from core.agents.programs.home import Login, fresh_home
+from tests.support.harness import PATIENCE
+
+LOGINS, COPY = [Login(".tool", "auth.json", "TOOL_HOME")], ".tool/auth.json"
+OLD = {"tokens": {"access_token": "a1", "refreshToken": "r1", "expiresAt": 1}, "url": "one", "scopes": ["x"]}
+
+
+def with_tokens(**changed):
+    return OLD | {"tokens": OLD["tokens"] | changed}
+
+
+@pytest.fixture
+def original(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / ".tool").mkdir()
+    (tmp_path / ".tool/settings.json").write_text("{}")
+    (tmp_path / COPY).write_text(json.dumps(OLD))
+    return tmp_path / COPY
+
+
+async def test_a_turn_gets_the_login_alone_and_leaves_nothing(original, tmp_path):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    (scratch / "agent").symlink_to(original.parent)
+
+    async with fresh_home(scratch, LOGINS, {}) as home:
+        assert [path for path in home.path.rglob("*") if path.is_file()] == [home.path / COPY]
+        home.write(".tool/settings.json", "hooks")
+
+    assert not list(scratch.iterdir())
+    assert (original.parent / "settings.json").read_text() == "{}"
+
+
+async def test_a_variable_moves_the_login(original, tmp_path):
+    original.parent.rename(tmp_path / "moved")
+
+    async with fresh_home(tmp_path / "scratch", LOGINS, {"TOOL_HOME": "~/moved"}) as home:
+        assert json.loads(home.read(COPY, 1000)) == OLD
+
+
+async def test_a_renewed_token_goes_back_during_the_turn_and_at_its_end(original, tmp_path, monkeypatch):
+    monkeypatch.setattr("core.agents.programs.home.SECONDS_BETWEEN_LOOKS", 0.01)
+    async with fresh_home(tmp_path / "scratch", LOGINS, {}) as home, asyncio.timeout(PATIENCE):
+        home.write(COPY, json.dumps(with_tokens(access_token="a2", refreshToken="r2", expiresAt=2)))
+        while json.loads(original.read_text()) == OLD:
+            await asyncio.sleep(0.01)
+        home.write(COPY, json.dumps(with_tokens(access_token="a3")))
+
+    assert json.loads(original.read_text()) == with_tokens(access_token="a3")
+    assert original.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        OLD | {"url": "two"},
+        OLD | {"helper": "run-me"},
+        OLD | {"scopes": ["y"]},
+        with_tokens(access_token="$(run me)"),
+        with_tokens(access_token=""),
+        with_tokens(access_token={"command": "x"}),
+        {},
+        "text",
+    ],
+)
+async def test_no_other_change_goes_back(original, tmp_path, written):
+    async with fresh_home(tmp_path / "scratch", LOGINS, {}) as home:
+        home.write(COPY, json.dumps(written))
+
+    assert json.loads(original.read_text()) == OLD
+
+
+async def test_a_login_made_meanwhile_is_kept(original, tmp_path):
+    async with fresh_home(tmp_path / "scratch", LOGINS, {}) as home:
+        original.write_text("the user's")
+        home.write(COPY, json.dumps(with_tokens(access_token="a2")))
+
+    assert original.read_text() == "the user's"
