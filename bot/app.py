@@ -20,6 +20,7 @@ from core.engine.engine import Engine
 from core.engine.performer import Performer
 from core.engine.site import Sites
 from core.secrets import Secrets
+from core.workspace.awake import KeepAwake
 from core.workspace.sandbox import Sandbox
 from storage.files.views import FileViews
 from storage.sqlite.store import Store
@@ -50,6 +51,7 @@ async def open_app(settings: Settings, *, check_agent: bool = True) -> AsyncIter
         )
         performer = Performer(sites, agents, Alarms())
         engine = Engine(store, narrate, performer, settings.max_parallel)
+        engine.watchers.append(KeepAwake())
         try:
             yield Services(settings, store, engine, sites, agents)
         finally:

@@ -32,9 +32,14 @@ def main(lifeline: int, ruleset: int, directory: str, command: list[str]) -> int
     if child == 0:
         os.close(lifeline)
         _become(libc, ruleset, directory, command)
+    code = _KILLED
     try:
-        return _wait(child, lifeline, signals)
+        code = _wait(child, lifeline, signals)
+        return code
     finally:
+        if code == _KILLED and sys.platform != "linux":
+            for process in _family(child):
+                _kill(process)
         _kill(-child)
         _end_descendants()
 
@@ -87,6 +92,21 @@ def _end_descendants() -> None:
                 os.waitpid(-1, 0)
     except ChildProcessError:
         return
+
+
+def _family(child: int) -> list[int]:
+    """Only Linux hands orphans to this process. Elsewhere they must be found while their parents still live."""
+    import subprocess
+
+    try:
+        table = subprocess.run(["/bin/ps", "-A", "-o", "pid=", "-o", "ppid="], capture_output=True, env={}).stdout
+    except OSError:
+        return []
+    parents = {int(process): int(parent) for process, parent in map(bytes.split, table.splitlines())}
+    family = [child] if parents.get(child) == os.getpid() else []
+    for member in family:
+        family += [process for process, parent in parents.items() if parent == member]
+    return family
 
 
 def _children() -> list[int]:

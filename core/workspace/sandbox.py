@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import sys
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -14,20 +15,27 @@ from core.workspace import environment
 from core.workspace.backend import Backend, Policy, UnavailableError, Unconfined
 from core.workspace.bubblewrap import Bubblewrap
 from core.workspace.landlock import Landlock
+from core.workspace.seatbelt import Seatbelt
 from core.workspace.shell import Shell
 from core.workspace.toolchains import Toolchains
 from core.workspace.view import View
 
-_BACKENDS: Mapping[str, Callable[[], Backend]] = {"bubblewrap": Bubblewrap, "landlock": Landlock}
+_BACKENDS: Mapping[str, Callable[[], Backend]] = {"bubblewrap": Bubblewrap, "landlock": Landlock, "seatbelt": Seatbelt}
 
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store", "/snap"),
     *("/etc/resolv.conf", "/sys/devices/system/cpu", "/sys/fs/cgroup"),
 )
+# Not all of /System: the users' files lie under it too, in /System/Volumes/Data.
+_MAC_SYSTEM = (
+    *("/System/Library", "/System/Cryptexes", "/System/Volumes/Preboot/Cryptexes", "/Applications/Xcode.app"),
+    *("/Library/Apple", "/Library/Developer", "/Library/Frameworks", "/Library/Java", "/Library/Perl", "/Library/Ruby"),
+    *("/Library/Preferences/com.apple.dt.Xcode.plist", "/var/db/dyld", "/var/db/timezone", "/var/select"),
+)
 # File permissions keep these from every user but root.
 _SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private")
 
-_TRIAL = 'cat "$1" && echo read; echo x >>"$1"; echo x >inside && echo ran'
+_TRIAL = '{ cat "$1" || { ln "$1" link && cat link; }; } && echo read; echo x >>"$1"; echo x >inside && echo ran'
 
 
 @dataclass(frozen=True)
@@ -47,8 +55,9 @@ class Sandbox:
             if not network:
                 raise UserError("RALPH_SANDBOX=none cannot turn the network off. Use auto, or leave the network on.")
             return cls(Unconfined(), view, variables, network)
-        reasons = []
-        for name in _BACKENDS if kind == "auto" else [kind]:
+        on_mac, reasons = sys.platform == "darwin", []
+        native = ["seatbelt"] if on_mac else ["bubblewrap", "landlock"]
+        for name in native if kind == "auto" else [kind]:
             try:
                 sandbox = cls(_BACKENDS[name](), view, variables, network)
                 await sandbox._try_itself()
@@ -56,8 +65,9 @@ class Sandbox:
                 reasons.append(f"{name}: {one_line(str(error), 200)}")
             else:
                 return sandbox
+        cure = "Start ralphbot outside any other sandbox" if on_mac else "Install bubblewrap"
         raise UserError(
-            f"No sandbox works here ({'; '.join(reasons)}). Install bubblewrap and leave RALPH_SANDBOX=auto, "
+            f"No sandbox works here ({'; '.join(reasons)}). {cure} and leave RALPH_SANDBOX=auto, "
             "or set RALPH_SANDBOX=none to let the agent do all that you can."
         )
 
@@ -103,7 +113,7 @@ class Sandbox:
 
 def _survey(hidden: Sequence[Path]) -> tuple[View, dict[str, str]]:
     """What every command may read, and the variables that it starts with."""
-    system = [Path(name) for name in _SYSTEM]
+    system = [Path(name) for name in (*_SYSTEM, *(_MAC_SYSTEM if sys.platform == "darwin" else ()))]
     # The home of a system account may be a system folder.
     private = _real(hidden) | (_real(_homes()) - _real(system))
     variables = environment.inherited(os.environ)
