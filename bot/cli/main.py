@@ -155,6 +155,14 @@ def setup(context: typer.Context, env_file: EnvFile = None) -> None:
 
 
 @app.command()
+def doctor(context: typer.Context, env_file: EnvFile = None) -> None:
+    """Check the settings, token, agent, login, sandbox, git and disk. Exits 0 when all is well."""
+    from bot.cli import doctor
+
+    finish(doctor.doctor(env_file or context.obj))
+
+
+@app.command()
 def demo() -> None:
     """Take a tour that needs no account, key or network."""
     from bot.demo import run_demo

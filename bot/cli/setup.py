@@ -4,6 +4,7 @@ import getpass
 import io
 import os
 import re
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Mapping
@@ -14,10 +15,23 @@ from dotenv.parser import parse_stream
 from bot.demo import run_demo
 from bot.settings import Settings, read_env_text
 from core.agents.builtin.config import PROVIDERS
+from core.agents.programs import PROGRAMS
 from core.errors import UserError
 
 _MODELS = {"anthropic": "claude-sonnet-4-5", "openai": "gpt-5", "google": "gemini-2.5-pro"}
+_LOGINS = {
+    "claude": "For a subscription without a browser here, run `claude setup-token` on any machine that has one.",
+    "codex": "For a subscription, run `codex login --device-auth`, or copy ~/.codex/auth.json to this machine.",
+    "gemini": "For a Google login, run `NO_BROWSER=true gemini`, or copy ~/.gemini/oauth_creds.json to this machine.",
+    "opencode": "Run `opencode auth login`, or copy ~/.local/share/opencode/auth.json to this machine.",
+}
+_KEYS = {"claude": "ANTHROPIC_API_KEY", "codex": "OPENAI_API_KEY", "gemini": "GEMINI_API_KEY"}
+_CLAUDE_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
 _AGENTS = {
+    "claude": "Claude Code",
+    "codex": "Codex",
+    "gemini": "Gemini CLI",
+    "opencode": "opencode",
     "anthropic": "Anthropic's models, with an API key",
     "openai": "OpenAI's models, with an API key",
     "google": "Google's models, with an API key",
@@ -28,8 +42,9 @@ _AGENTS = {
 
 
 def is_configured(settings: Settings) -> bool:
-    """Whether anything was chosen. A choice that lacks a part gets an error naming that part, not the questions."""
-    return bool(settings.model or settings.model_url or settings.agent_command or settings.agent != "auto")
+    """Whether anything was chosen or is found. A choice that lacks a part gets an error, not the questions."""
+    chosen = settings.model or settings.model_url or settings.agent_command or settings.acp_command
+    return bool(chosen or settings.agent != "auto" or any(map(shutil.which, PROGRAMS)))
 
 
 def ask_first_run_questions(env_file: Path) -> bool:
@@ -54,10 +69,15 @@ def ask_first_run_questions(env_file: Path) -> bool:
 
 def _ask_agent(known: Mapping[str, str]) -> dict[str, str]:
     print("What should do the work?")
-    for number, description in enumerate(_AGENTS.values(), 1):
-        print(f"  {number}. {description}")
-    last = len(_AGENTS)
-    choice = list(_AGENTS)[int(_ask(f"A number from 1 to {last}", f"[1-{last}]", str(last))) - 1]
+    found = list(filter(shutil.which, PROGRAMS))
+    numbers = {name: str(number) for number, name in enumerate(_AGENTS, 1)}
+    for name, description in _AGENTS.items():
+        mark = " (found)" if name in found else " (not installed)" if name in PROGRAMS else ""
+        print(f"  {numbers[name]:>2}. {description}{mark}")
+    number = _ask(f"A number from 1 to {len(numbers)}", "|".join(numbers.values()), numbers[[*found, "none"][0]])
+    choice = list(_AGENTS)[int(number) - 1]
+    if choice in PROGRAMS:
+        return {"RALPH_AGENT": choice} | _ask_login(choice, known)
     if choice == "none":
         return {}
     if choice == "command":
@@ -74,6 +94,22 @@ def _ask_agent(known: Mapping[str, str]) -> dict[str, str]:
     key = _ask_secret("The API key", "[!-~]+", blank)
     answers = {"RALPH_AGENT": "builtin", "RALPH_MODEL": f"{provider}:{model}", "RALPH_MODEL_URL": url}
     return answers | ({key_name: key} if key else {})
+
+
+def _ask_login(program: str, known: Mapping[str, str]) -> dict[str, str]:
+    if not shutil.which(program):
+        print(f"Install {_AGENTS[program]} before the first loop: `ralphbot doctor` says how.")
+    print(_LOGINS[program])
+    if not (key_name := _KEYS.get(program)):
+        return {}
+    question = "That token, or an API key" if program == "claude" else "Or an API key"
+    has_one = key_name in known or (program == "claude" and _CLAUDE_TOKEN in known)
+    secret = _ask_secret(question, "[!-~]+", "keep the present one" if has_one else "use this machine's login")
+    if program != "claude" or not secret or secret.startswith("sk-ant-api"):
+        return {key_name: secret} if secret else {}
+    if key_name in known:
+        print(f"{key_name} is set too, and Claude Code would bill that key: remove it to use the subscription.")
+    return {_CLAUDE_TOKEN: secret}
 
 
 def _ask_telegram(known: Mapping[str, str]) -> dict[str, str]:

@@ -15,9 +15,10 @@ from core.errors import UserError
 @pytest.fixture
 def env_file(tmp_path, monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("RALPH_", "TELEGRAM_")) or name.endswith(("_API_KEY", "_BASE_URL")):
+        if name.startswith(("RALPH_", "TELEGRAM_")) or name.endswith(("_API_KEY", "_BASE_URL", "_OAUTH_TOKEN")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("RALPH_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("PATH", str(tmp_path))
     return tmp_path / "env"
 
 
@@ -31,7 +32,7 @@ def answer(env_file, monkeypatch):
 
 
 def test_a_model_and_a_bot_are_saved_privately_and_bad_answers_asked_again(answer, env_file):
-    assert answer("9", "1", "", "", "dummy-key", "not a token", "12:dummy", "@me", "7, 8")
+    assert answer("11", "5", "", "", "dummy-key", "not a token", "12:dummy", "@me", "7, 8")
     settings = load_settings(env_file)
     endpoint = settings.builtin().endpoint()
     assert (endpoint.provider, endpoint.key, settings.allowed_users) == ("anthropic", "dummy-key", (7, 8))
@@ -40,8 +41,31 @@ def test_a_model_and_a_bot_are_saved_privately_and_bad_answers_asked_again(answe
     assert is_configured(settings) and not is_configured(Settings())
 
 
+def test_a_program_that_is_found_is_the_default_and_takes_a_subscriptions_token(answer, env_file, tmp_path, capsys):
+    (tmp_path / "claude").touch(mode=0o755)
+    assert is_configured(Settings())
+    assert answer("", "sk-ant-oat01-dummy", "")
+    settings, shown = load_settings(env_file), capsys.readouterr().out
+    assert (settings.agent, settings.variables["CLAUDE_CODE_OAUTH_TOKEN"]) == ("claude", "sk-ant-oat01-dummy")
+    assert "Claude Code (found)" in shown and "Codex (not installed)" in shown and "claude setup-token" in shown
+
+
+@pytest.mark.parametrize(
+    ("typed", "saved"),
+    [
+        (["1", "sk-ant-api03-x"], "RALPH_AGENT='claude'\nANTHROPIC_API_KEY='sk-ant-api03-x'\n"),
+        (["2", ""], "RALPH_AGENT='codex'\n"),
+        (["3", "x"], "RALPH_AGENT='gemini'\nGEMINI_API_KEY='x'\n"),
+        (["4"], "RALPH_AGENT='opencode'\n"),
+    ],
+)
+def test_a_program_takes_a_key_or_its_own_login(answer, env_file, typed, saved):
+    assert answer(*typed, "")
+    assert env_file.read_text() == saved
+
+
 def test_a_local_server_needs_neither_key_nor_token(answer, tmp_path):
-    assert answer("4", "", "qwen3:8b", "", "", into=tmp_path / "new/.env")
+    assert answer("8", "", "qwen3:8b", "", "", into=tmp_path / "new/.env")
     settings = load_settings(tmp_path / "new/.env")
     endpoint = settings.builtin().endpoint()
     assert (endpoint.model, endpoint.address) == ("qwen3:8b", "http://localhost:11434/v1")
@@ -50,14 +74,14 @@ def test_a_local_server_needs_neither_key_nor_token(answer, tmp_path):
 
 def test_a_command_is_saved_exactly(answer, env_file):
     line = r"""agent --turn "${RALPH_TURN}" 'it'\''s' \\n # note"""
-    assert answer("5", line, "")
+    assert answer("9", line, "")
     assert load_settings(env_file).agent_command == line
 
 
 def test_what_else_is_in_the_file_stays(answer, env_file):
     kept = "# mine\nOPENAI_API_KEY=old\nTELEGRAM_BOT_TOKEN=1:old\n\n"
     env_file.write_text(f"{kept}RALPH_MODEL_URL=http://localhost:1\nRALPH_ALLOWED_USERS=7\nRALPH_MAX_PARALLEL=2")
-    assert answer("2", "gpt-x", "", "", "")
+    assert answer("6", "gpt-x", "", "", "")
     settings = load_settings(env_file)
     assert env_file.read_text().startswith(kept) and env_file.stat().st_mode & 0o777 == 0o600
     assert (settings.model, settings.model_url) == ("openai:gpt-x", None)
@@ -66,7 +90,7 @@ def test_what_else_is_in_the_file_stays(answer, env_file):
 
 def test_an_answer_that_the_environment_overrides_is_pointed_out(answer, monkeypatch, capsys):
     monkeypatch.setenv("RALPH_AGENT", "builtin")
-    answer("5", "cat", "")
+    answer("9", "cat", "")
     assert "RALPH_AGENT is also set" in capsys.readouterr().out
 
 
@@ -77,19 +101,19 @@ def test_without_a_model_the_demo_is_offered_and_nothing_is_saved(answer, env_fi
 
 def test_input_that_ends_early_saves_nothing(answer, env_file):
     with pytest.raises(UserError, match="nothing was saved"):
-        answer("1", "", "dummy-key")
+        answer("5", "", "dummy-key")
     assert not env_file.exists()
 
 
 def test_a_file_that_cannot_be_written_is_named(answer, env_file):
     env_file.touch()
     with pytest.raises(UserError, match="Cannot write"):
-        answer("5", "cat", "", into=env_file / ".env")
+        answer("9", "cat", "", into=env_file / ".env")
 
 
 def test_a_terminal_does_not_show_secrets(env_file):
     dialogue = [
-        ("1 to 6", "1"),
+        ("1 to 10", "5"),
         ("name", "shown-model"),
         ("API key", "s3cret"),
         ("token", "1:s3cret"),

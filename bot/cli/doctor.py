@@ -1,0 +1,175 @@
+"""`ralphbot doctor`: what would keep a loop from running, and the cure for each. It changes nothing."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import aiohttp
+
+from bot.agents import default_agent, make_agent
+from bot.app import open_sandbox
+from bot.settings import Settings, load_settings
+from core.agents.programs import PROGRAMS
+from core.agents.programs.program import ProgramAgent
+from core.errors import UserError
+from core.text import one_line, printable
+
+_OLDEST_GIT = (2, 29)
+_LEAST_FREE_BYTES = 200 * 10**6
+_PATIENCE_SECONDS = 10
+_NEW_TOKEN = "set it to the token that @BotFather shows for your bot."
+
+
+async def doctor(env_file: Path | None) -> int:
+    try:
+        settings = load_settings(env_file)
+    except (UserError, OSError) as error:
+        _report("FAIL", "settings", f"{error} Then run this again for the other checks.")
+        return 2
+    files = dict.fromkeys(str(path) for path in (settings.env_file, settings.home / ".env") if _exists(path))
+    _report("ok", "settings", f"read from {', '.join(['the environment', *files])}")
+    checks = {"token": _token, "agent": _agent, "login": _login, "sandbox": _sandbox, "git": _git, "disk": _disk}
+    if settings.fallback_agent:
+        checks["fallback"] = _fallback
+    return 0 if all([await _passes(name, check, settings) for name, check in checks.items()]) else 1
+
+
+async def _passes(name: str, check: Callable[[Settings], Awaitable[str]], settings: Settings) -> bool:
+    try:
+        _report("ok", name, await check(settings))
+    except UserError as error:
+        _report("FAIL", name, str(error))
+    except Exception as error:  # Its text might hold a key.
+        cause = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
+        _report("FAIL", name, f"The check itself broke ({cause}): look at this part by hand.")
+    else:
+        return True
+    return False
+
+
+def _report(verdict: str, name: str, text: str) -> None:
+    print(f"{verdict:<5}{name:<10}{one_line(printable(text), 1000)}", flush=True)
+
+
+async def _token(settings: Settings) -> str:
+    if not settings.telegram_bot_token:
+        return "none is set, so the chat runs in the terminal. For Telegram, set TELEGRAM_BOT_TOKEN."
+    token = settings.telegram_bot_token.get_secret_value()
+    if not re.fullmatch(r"\d+:[\w-]+", token, re.ASCII):
+        raise UserError(f"TELEGRAM_BOT_TOKEN is not digits, a colon and letters: {_NEW_TOKEN}")
+    try:
+        async with (
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_PATIENCE_SECONDS)) as session,
+            session.post(f"{settings.telegram_api_url}/bot{token}/getMe") as response,
+        ):
+            if response.status == 401:
+                raise UserError(f"Telegram refused TELEGRAM_BOT_TOKEN: {_NEW_TOKEN}")
+            if response.ok:
+                return f"Telegram knows it as @{(await response.json())['result']['username']}"
+            cause = f"HTTP {response.status}"
+    except (aiohttp.ClientConnectionError, TimeoutError):
+        cause = "no connection"
+    except (aiohttp.ClientError, ValueError, LookupError, TypeError):
+        cause = "not the Bot API's answer"
+    raise UserError(f"Telegram could not be asked ({cause}): check the network and TELEGRAM_API_URL.")
+
+
+async def _agent(settings: Settings) -> str:
+    name = default_agent(settings)
+    setting = {"command": "RALPH_AGENT_COMMAND", "builtin": "RALPH_MODEL", "acp": "RALPH_ACP_COMMAND"}.get(name)
+    if settings.agent != "auto":
+        why = "RALPH_AGENT names it"
+    elif setting:
+        why = f"auto picks it because {setting} is set"
+    else:
+        why = f"auto picks it as the first on PATH of {', '.join(PROGRAMS)}"
+    return f"{_found(settings, name)}: {why}"
+
+
+async def _login(settings: Settings) -> str:
+    try:
+        name = default_agent(settings)
+    except UserError:
+        raise UserError("There is no agent to log in: mend that first.") from None
+    return _credential(settings, name)
+
+
+async def _fallback(settings: Settings) -> str:
+    name = settings.fallback_agent or ""
+    return f"{_found(settings, name)}: {_credential(settings, name)}"
+
+
+def _found(settings: Settings, name: str) -> str:
+    if name == "builtin":
+        if not settings.model:
+            settings.builtin().check()
+        return name
+    agent = make_agent(settings, name)
+    if name in PROGRAMS and isinstance(agent, ProgramAgent):
+        if not (path := agent.program.find()):
+            raise UserError(f"There is no `{name}` on PATH: run `npm install -g {agent.program.package}`.")
+        return f"{name} ({path})"
+    setting = "RALPH_ACP_COMMAND" if name == "acp" else "RALPH_AGENT_COMMAND"
+    # Only a plain first word can be looked up without running the line.
+    if word := re.match(r"([\w/][\w./-]*)(?: |$)", settings.variables[setting]):
+        asked = subprocess.run(["/bin/sh", "-c", f"command -v {shlex.quote(word[1])}"], capture_output=True)
+        if asked.returncode:
+            raise UserError(f"The program that {setting} starts with is not found: install it, or give its full path.")
+    return name
+
+
+def _credential(settings: Settings, name: str) -> str:
+    """Only whether one is there: trying it could cost money."""
+    if name == "builtin":
+        config = settings.builtin()
+        config.check()
+        endpoint = config.endpoint()
+        return f"{endpoint.key_name} is set (not tried)" if endpoint.key else "no key, as suits a server of your own"
+    if name not in PROGRAMS or not isinstance(agent := make_agent(settings, name), ProgramAgent):
+        return "left to your command; RALPH_AGENT_ENV names the variables that it gets"
+    for variable in (*agent.program.keys, "CLAUDE_CODE_OAUTH_TOKEN"):
+        if variable in agent.variables:
+            return f"{variable} is set (not tried)"
+    for login in agent.program.logins:
+        if os.access(path := login.original(settings.variables), os.R_OK) and path.stat().st_size:
+            return f"{path} is there (not tried)"
+    raise UserError(f"{agent.program.title} has no key or login file. {agent.program.log_in}")
+
+
+async def _sandbox(settings: Settings) -> str:
+    name = (await open_sandbox(settings)).name
+    if name == "none":
+        return "none, as RALPH_SANDBOX says: the agent can do all that you can"
+    return f"{name} confined a trial command"
+
+
+async def _git(_: Settings) -> str:
+    cure = "install git {}.{} or later.".format(*_OLDEST_GIT)
+    if not (program := shutil.which("git")):
+        raise UserError(f"There is no git on PATH, and checkpoints need it: {cure}")
+    said = subprocess.run([program, "--version"], capture_output=True, timeout=_PATIENCE_SECONDS).stdout
+    version = re.search(r"(\d+)\.(\d+)\S*", said.decode(errors="replace"))
+    if not version or (int(version[1]), int(version[2])) < _OLDEST_GIT:
+        raise UserError(f"{program} is too old or does not run: {cure}")
+    return version[0]
+
+
+async def _disk(settings: Settings) -> str:
+    return "; ".join([_room("RALPH_HOME", settings.home), _room("RALPH_WORKSPACE", settings.workspace)])
+
+
+def _room(setting: str, folder: Path) -> str:
+    nearest = next(filter(_exists, (folder, *folder.parents)))
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise UserError(f"You cannot write in {nearest}: change its owner or mode, or set {setting} to another folder.")
+    if (free := shutil.disk_usage(nearest).free) < _LEAST_FREE_BYTES:
+        raise UserError(f"Only {free // 10**6} MB are free for {folder}: make room, or set {setting} to another disk.")
+    return f"{free / 10**9:.1f} GB free for {folder}"
+
+
+def _exists(path: Path | None) -> bool:
+    return path is not None and os.access(path, os.F_OK)
