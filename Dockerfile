@@ -1,9 +1,20 @@
+FROM node:22-slim AS node
+
 FROM python:3.13-slim
 
 # No bubblewrap: a container may not make namespaces, so the sandbox in here is Landlock.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates curl git tini \
+    && apt-get install -y --no-install-recommends ca-certificates curl git procps tini \
     && rm -rf /var/lib/apt/lists/*
+
+COPY --from=node /usr/local/bin/node /usr/local/bin/
+COPY --from=node /usr/local/lib/node_modules/npm /usr/local/lib/node_modules/npm
+RUN ln -s ../lib/node_modules/npm/bin/npm-cli.js /usr/local/bin/npm \
+    && ln -s ../lib/node_modules/npm/bin/npx-cli.js /usr/local/bin/npx
+
+# The agent programs, as npm packages with spaces between: "@anthropic-ai/claude-code @openai/codex".
+ARG AGENT_PACKAGES=""
+RUN if [ -n "$AGENT_PACKAGES" ]; then npm install --global $AGENT_PACKAGES && npm cache clean --force; fi
 
 # Only the command goes on PATH, so the agent's `python` is not the one that holds the bot's packages.
 COPY . /src

@@ -1,7 +1,11 @@
-# Copy .env.example to .env, give it the bot token, your user id and a model, then: docker compose up -d
+# Copy .env.example to .env, give it the bot token, your user id and an agent, then: docker compose up -d
 services:
   ralphbot:
-    build: .
+    build:
+      context: .
+      args:
+        # The agent programs to install; see docs/install.md.
+        AGENT_PACKAGES: ${AGENT_PACKAGES:-}
     env_file: .env
     environment:
       # These win over .env, whose folders are the host's.
@@ -10,6 +14,8 @@ services:
     volumes:
       - data:/data
       - workspace:/workspace
+      # The agent programs' login files.
+      - home:/home/ralph
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     restart: unless-stopped
@@ -17,3 +23,4 @@ services:
 volumes:
   data:
   workspace:
+  home:
