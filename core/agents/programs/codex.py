@@ -1,0 +1,151 @@
+"""Codex, on the stream of `codex exec`. That has no way to ask before a command runs."""
+
+import json
+from dataclasses import replace
+
+from core.agents.programs.failures import Failures, status_in
+from core.agents.programs.home import Home, Login
+from core.agents.programs.program import Program, ProgramAgent
+from core.agents.programs.session_logs import Entry, LogMeter, Tokens
+from core.agents.programs.stream import Event, Stream, at, count_at, list_at, object_at, text_at
+from core.agents.programs.user_settings import only, read_settings
+from core.agents.protocol import Activity, AgentMisconfigured, Observer, Turn
+from core.text import one_line
+
+_CONFIG, _LOGIN = (Login(".codex", name, "CODEX_HOME") for name in ("config.toml", "auth.json"))
+_LOGS = ".codex/sessions/*/*/*/rollout-*.jsonl"
+_CARRIED_OVER = (
+    *("model", "model_provider", "model_reasoning_effort", "model_verbosity", "service_tier"),
+    *("model_context_window", "model_auto_compact_token_limit", "openai_base_url", "chatgpt_base_url"),
+)
+_FEATURES_OFF = ("apps", "plugins", "hooks", "shell_snapshot", "unbounded_connection_retries")
+_OURS = {
+    # Its own sandbox fails silently inside ours, which is also what keeps a plan or a review from writing.
+    "sandbox_mode": "danger-full-access",
+    "approval_policy": "never",
+    # A login shell would reset PATH.
+    "allow_login_shell": False,
+    "shell_environment_policy": {"inherit": "all", "ignore_default_excludes": True},
+    "cli_auth_credentials_store": "file",
+    "check_for_update_on_startup": False,
+    "analytics": {"enabled": False},
+    "feedback": {"enabled": False},
+    "features": dict.fromkeys(_FEATURES_OFF, False),
+}
+
+
+class CodexAgent(ProgramAgent):
+    program = Program(
+        title="Codex",
+        executable="codex",
+        package="@openai/codex",
+        prefixes=("CODEX_", "OPENAI_"),
+        keys=("CODEX_API_KEY", "OPENAI_API_KEY"),
+        logins=(_LOGIN,),
+        log_in="Set CODEX_API_KEY, or run `codex login`.",
+    )
+    sees_pictures = True
+
+    async def run(self, turn: Turn, observe: Observer) -> str:
+        config = self._users_choices()
+        pictures = [f"--image={picture.path}" for picture in turn.pictures]
+        async with self.home(turn) as home:
+            env = self._configure(home, config)
+            failures = replace(self.failures(home), variables={**self.variables, **env})
+            meter = LogMeter(home, _LOGS, _log_entry, observe, estimate=self._is_subscription(config, env))
+            async with self.start(turn, ["exec", "--json", "--skip-git-repo-check", *pictures], env) as stream:
+                stream.end_input(turn.prompt)
+                return await _answer(stream, observe, meter, failures, text_at(config, "model"))
+
+    def _users_choices(self) -> Event:
+        """The model and its provider. Not the user's hooks, MCP servers or other providers."""
+        whole = read_settings(_CONFIG.original(self.settings))
+        whole = {**whole, **object_at(whole, "profiles", text_at(whole, "profile"))}
+        config = {name: whole[name] for name in _CARRIED_OVER if name in whole}
+        if provider := _provider(whole):
+            config["model_providers"] = {config["model_provider"]: provider}
+        if address := self.variables.get("OPENAI_BASE_URL"):
+            config.setdefault("openai_base_url", address)
+        return config
+
+    def _configure(self, home: Home, config: Event) -> dict[str, str]:
+        lines = [f"{name} = {_toml(value)}\n" for name, value in {**config, **_OURS}.items()]
+        folder = str(home.write(".codex/config.toml", "".join(lines)).parent)
+        provider = _provider(config)
+        env = only([provider.get("env_key"), *object_at(provider, "env_http_headers").values()], self.settings)
+        # Codex itself does not read this one, and it may be meant for something else than a Codex that is logged in.
+        if not home.logins and (key := self.variables.get("OPENAI_API_KEY")):
+            env["CODEX_API_KEY"] = self.variables.get("CODEX_API_KEY") or key
+        return {**env, "CODEX_HOME": folder, "CODEX_SQLITE_HOME": folder}
+
+    def _is_subscription(self, config: Event, env: Event) -> bool:
+        provider = _provider(config)
+        if "CODEX_API_KEY" in {**self.variables, **env} or (provider and not provider.get("requires_openai_auth")):
+            return False
+        return bool(object_at(read_settings(_LOGIN.original(self.settings)), "tokens"))
+
+
+async def _answer(stream: Stream, observe: Observer, meter: LogMeter, failures: Failures, model: str) -> str:
+    answer = ""
+    async for event in stream:
+        match event.get("type"):
+            case "item.started" | "item.completed":
+                await meter.catch_up()
+                if text_at(event, "item", "type") == "agent_message":
+                    answer = text_at(event, "item", "text")
+                elif doing := _doing(event):
+                    await observe(Activity(one_line(failures.masked(doing), 200)))
+            # Any other error may pass, as when it tries HTTPS after a WebSocket. Its retries take seconds.
+            case "error" if status_in(text_at(event, "message")) == 401:
+                raise failures.by_remedy(text_at(event, "message"))
+            case "turn.failed":
+                await meter.catch_up()
+                raise failures.by_remedy(text_at(event, "error", "message"))
+            case "turn.completed":
+                await stream.finish()
+                await meter.settle(_tokens(at(event, "usage")), model)
+                return answer
+    if "config.toml" in stream.stderr:
+        said = one_line(failures.masked(stream.stderr), 400)
+        raise AgentMisconfigured(f"Codex refuses its settings ({said}). Mend your own config.toml.")
+    raise failures.without_result(stream)
+
+
+def _doing(event: Event) -> str:
+    item, started = at(event, "item"), event["type"] == "item.started"
+    match text_at(item, "type"):
+        case "command_execution" if started:
+            return "Run " + _without_shell(text_at(item, "command"))
+        case "file_change" if not started:
+            return "Edit " + ", ".join(text_at(change, "path") for change in list_at(item, "changes"))
+        case "web_search" if not started:
+            return "Search " + text_at(item, "query")
+    return ""
+
+
+def _without_shell(command: str) -> str:
+    match command.split(" ", 2):
+        case [_, "-c" | "-lc", line]:
+            return line[1:-1] if line[:1] == line[-1:] in ("'", '"') else line
+    return command
+
+
+def _log_entry(line: Event) -> Entry:
+    payload = at(line, "payload")
+    return Entry(text_at(payload, "response_id"), text_at(payload, "model"), _tokens(at(payload, "usage")))
+
+
+def _tokens(usage: object) -> Tokens:
+    return Tokens(
+        *(count_at(usage, f"{kind}_tokens") for kind in ("input", "output", "cached_input", "cache_write_input"))
+    )
+
+
+def _provider(config: Event) -> Event:
+    return object_at(config, "model_providers", text_at(config, "model_provider"))
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_toml(name)} = {_toml(inner)}" for name, inner in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False, default=str)

@@ -1,0 +1,144 @@
+"""opencode, on the stream of `opencode run`. Its model, its retries and its end show only in its log."""
+
+import asyncio
+import json
+import re
+from dataclasses import dataclass, field, replace
+
+from core.agents.programs.failures import Failure, Failures
+from core.agents.programs.home import Home, Login
+from core.agents.programs.opencode_settings import provider_variables, users_choices
+from core.agents.programs.prices import price
+from core.agents.programs.program import Program, ProgramAgent
+from core.agents.programs.stream import Event, Stream, at, count_at, number_at, text_at
+from core.agents.programs.user_settings import read_settings
+from core.agents.protocol import Activity, AgentCrashed, Observer, Turn, Usage
+from core.text import one_line
+
+# It would retry for hours, unseen. The engine waits better, but then the turn starts over.
+RETRIES = 2
+LONGEST_DELAY = 15
+_LOGIN = Login(".local/share", "opencode/auth.json", "XDG_DATA_HOME")
+_FOLDERS = {"XDG_CONFIG_HOME": ".config", "XDG_DATA_HOME": ".local/share", "XDG_STATE_HOME": ".local/state"}
+_LOG_FIELD = re.compile(r'([\w.]+)=(?:"((?:[^"\\]|\\.)*)"?|(\S*))')
+# With a title given, it asks no model for one.
+_ARGUMENTS = ("run", "--format", "json", "--auto", "--title", "ralphbot", "--print-logs", "--log-level", "INFO")
+# What a subagent uses is not on the stream, and so would escape the budget.
+_OURS = {"autoupdate": False, "share": "disabled", "snapshot": False, "permission": {"task": "deny"}}
+_ENV = {"OPENCODE_PURE": "1", "OPENCODE_CONFIG": "", "OPENCODE_CONFIG_DIR": "", "OPENCODE_AUTO_SHARE": "0"}
+
+
+class OpencodeAgent(ProgramAgent):
+    program = Program(
+        title="opencode",
+        executable="opencode",
+        package="opencode-ai",
+        prefixes=("OPENCODE_",),
+        keys=("OPENCODE_API_KEY",),
+        logins=(_LOGIN,),
+        log_in="Set its provider's key, or run `opencode auth login`.",
+    )
+
+    async def run(self, turn: Turn, observe: Observer) -> str:
+        async with self.home(turn) as home:
+            env = self._configure(home)
+            failures = replace(self.failures(home), variables={**self.variables, **env})
+            logins = read_settings(_LOGIN.original(self.settings))
+            async with self.start(turn, _ARGUMENTS, env) as stream:
+                stream.end_input(turn.prompt)
+                return await _Session(stream, observe, failures, logins).answer()
+
+    def _configure(self, home: Home) -> dict[str, str]:
+        config = users_choices(self.settings)
+        folders = {name: str(home.folder(folder)) for name, folder in _FOLDERS.items()}
+        # Given this way, it beats an opencode.json in the loop's directory.
+        content = {"OPENCODE_CONFIG_CONTENT": json.dumps({**config, **_OURS})}
+        return {**provider_variables(config, self.settings), **folders, **content, **_ENV}
+
+
+@dataclass
+class _Session:
+    stream: Stream
+    observe: Observer
+    failures: Failures
+    logins: Event = field(repr=False)
+    request: Event = field(default_factory=dict)
+    said: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    """Of the requests that failed since the last that worked."""
+    retry_due: asyncio.Timeout = field(default_factory=lambda: asyncio.timeout(None))
+    answered: bool = False
+    left_its_loop: bool = False
+
+    async def answer(self) -> str:
+        try:
+            async with self.retry_due:
+                async for event in self.stream:
+                    await self._take(event)
+                    if self.answered and self.left_its_loop:
+                        break
+        except TimeoutError:
+            raise self._outage() from None
+        await self.stream.finish()
+        if not self.answered:
+            raise self.failures.without_result(self.stream)
+        return "\n".join(self.said)
+
+    async def _take(self, event: Event) -> None:
+        part = at(event, "part")
+        match event.get("type"):
+            case "stderr":
+                self._follow_log(text_at(event, "text"))
+            case "step_start":
+                self.said, self.answered = [], False
+            case "text":
+                self.said.append(text_at(part, "text"))
+            case "tool_use":
+                await self.observe(Activity(one_line(self.failures.masked(_doing(part)), 200)))
+            case "step_finish":
+                self.errors, self.answered = [], text_at(part, "reason") != "tool-calls"
+                await self.observe(self._usage(part))
+            # It answers an overflow by summing up and going on.
+            case "error" if text_at(event, "error", "name") != "ContextOverflowError":
+                raise self._failure(at(event, "error"))
+
+    def _follow_log(self, line: str) -> None:
+        entry = {name: quoted or bare for name, quoted, bare in _LOG_FIELD.findall(line)}
+        match entry.get("message") if line.startswith("timestamp=") and entry.get("small") != "true" else None:
+            case "stream":
+                self.request = entry
+                self.retry_due.reschedule(None)
+            case "stream error":
+                self.errors.append(entry.get("error.error", ""))
+                if len(self.errors) > RETRIES:
+                    raise self._outage()
+                self.retry_due.reschedule(asyncio.get_running_loop().time() + LONGEST_DELAY)
+            case "exiting loop":
+                self.left_its_loop = True
+            case _ if "ModelNotFound" in entry.get("error", "") and entry.get("level") == "ERROR":
+                raise self.failures.by_remedy(entry["error"], 404)
+
+    def _outage(self) -> Failure:
+        """What it retries is something that passes, whatever the words."""
+        said = "".join(self.errors[-1:])
+        failure = self.failures.by_remedy(said)
+        return self.failures.by_remedy(said, 503) if isinstance(failure, AgentCrashed) else failure
+
+    def _failure(self, error: object) -> Failure:
+        name = text_at(error, "name")
+        status = 401 if name == "ProviderAuthError" else count_at(error, "data", "statusCode")
+        return self.failures.by_remedy(text_at(error, "data", "message") or name, status)
+
+    def _usage(self, step: object) -> Usage:
+        tokens = at(step, "tokens")
+        cached, stored = count_at(tokens, "cache", "read"), count_at(tokens, "cache", "write")
+        read = count_at(tokens, "input") + cached + stored
+        written = count_at(tokens, "output") + count_at(tokens, "reasoning")
+        model, provider = text_at(self.request, "modelID"), text_at(self.request, "providerID")
+        cost = number_at(step, "cost") or price(model, read, written, cached=cached, stored=stored)
+        return Usage(read, written, cost, estimate=text_at(self.logins, provider, "type") == "oauth")
+
+
+def _doing(part: object) -> str:
+    about = (text_at(part, "state", "input", name) for name in ("command", "filePath", "pattern", "url", "query"))
+    return f"{text_at(part, 'tool').capitalize()} {next(filter(None, about), '')}"
