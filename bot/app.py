@@ -19,7 +19,6 @@ from core.engine.alarms import Alarms
 from core.engine.engine import Engine
 from core.engine.performer import Performer
 from core.engine.site import Sites
-from core.secrets import Secrets
 from core.workspace.awake import KeepAwake
 from core.workspace.sandbox import Sandbox
 from storage.files.views import FileViews
@@ -30,12 +29,16 @@ log = structlog.get_logger()
 
 @asynccontextmanager
 async def open_app(settings: Settings, *, check_agent: bool = True) -> AsyncIterator[Services]:
-    configure_logs(token.get_secret_value() for token in (settings.telegram_bot_token, settings.github_token) if token)
+    tokens = [token.get_secret_value() for token in (settings.telegram_bot_token, settings.github_token) if token]
+    configure_logs(tokens)
     agents = roster(settings)
     if check_agent:
         agents.get("")
         log.info("ready", agent=agents.name_of(""))
     async with Store.open(settings.home) as store:
+        await store.vault.load()
+        secrets = store.vault.secrets
+        configure_logs(tokens, secrets.masked_for_all)
         settings.workspace.mkdir(parents=True, exist_ok=True)
         git_token = settings.github_token.get_secret_value() if settings.github_token else None
         sandbox = await open_sandbox(settings)
@@ -44,13 +47,15 @@ async def open_app(settings: Settings, *, check_agent: bool = True) -> AsyncIter
             settings.workspace,
             sandbox,
             FileViews(),
-            Secrets(),
+            secrets,
             settings.check_timeout,
             git_token,
             settings.github().host,
         )
         performer = Performer(sites, agents, Alarms())
-        engine = Engine(store, narrate, performer, settings.max_parallel)
+        engine = Engine(
+            store, lambda loop, news: secrets.masked(loop.chat, narrate(loop, news)), performer, settings.max_parallel
+        )
         engine.watchers.append(KeepAwake())
         try:
             yield Services(settings, store, engine, sites, agents)

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Iterable, MutableMapping
+from collections.abc import Callable, Iterable, MutableMapping
 from typing import Any
 
 import structlog
@@ -10,16 +10,16 @@ import structlog
 from core.text import printable
 
 
-def configure_logs(secrets: Iterable[str]) -> None:
-    hidden = [secret for secret in secrets if secret]
+def configure_logs(tokens: Iterable[str], masked: Callable[[str], str] = str) -> None:
+    hidden = [token for token in tokens if token]
 
     def render(_logger: object, level: str, event: MutableMapping[str, Any]) -> str:
         opening = f"{event.pop('timestamp')} {'' if level == 'info' else level.upper() + ' '}{event.pop('event')}"
         trace = event.pop("exception", "")
         line = " ".join([opening, *(f"{key}={value!r}" for key, value in event.items())]) + (trace and f"\n{trace}")
-        for secret in hidden:
-            line = line.replace(secret, "[hidden]")
-        return printable(line)
+        for token in hidden:
+            line = line.replace(token, "[hidden]")
+        return printable(masked(line))
 
     structlog.configure(
         processors=[

@@ -1,40 +1,78 @@
 """What users have entrusted to their chats, and keeping it out of everything that is stored or shown."""
 
+import json
+import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass, replace
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, Literal, TypeVar, get_origin
+from urllib.parse import quote
 
 from pydantic import BaseModel
 
 T = TypeVar("T")
 
+SHORTEST_MASKED_LINE = 16
+
 
 class Secrets:
     def __init__(self) -> None:
         self._by_chat: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        # These outlast a secret's removal, since a turn under way still has it.
+        self._masks: dict[str, dict[str, str]] = {}
 
     def put(self, chat: str, name: str, value: str) -> None:
         self._by_chat[chat][name] = value
+        # A mask stands for itself, so that masking twice changes nothing.
+        masks = dict.fromkeys([f"${name}", *_spellings(value)], f"${name}")
+        self._masks = self._masks | {chat: self._masks.get(chat, {}) | masks}
+
+    def remove(self, chat: str, name: str) -> None:
+        self._by_chat[chat].pop(name, None)
+
+    def clear(self) -> None:
+        self._by_chat.clear()
 
     def of(self, chat: str) -> Mapping[str, str]:
         return self._by_chat.get(chat, {})
 
     def masked(self, chat: str, value: T) -> T:
         """Text, or any nest of tuples, lists, dataclasses and models, with each secret's name for its value."""
-        secrets = sorted(self.of(chat).items(), key=lambda secret: -len(secret[1]))
-
-        def mask(part: Any) -> Any:
-            if isinstance(part, str):
-                for name, secret in secrets:
-                    part = part.replace(secret, f"${name}")
-            elif isinstance(part, tuple | list):
-                return type(part)(map(mask, part))
-            elif isinstance(part, BaseModel):
-                return part.model_copy(update={name: mask(inner) for name, inner in part})
-            elif is_dataclass(part) and not isinstance(part, type):
-                return replace(part, **{field.name: mask(getattr(part, field.name)) for field in fields(part)})
-            return part
-
-        masked: T = mask(value) if secrets else value
+        masks = self._masks.get(chat)
+        masked: T = _throughout(_masking(masks), value) if masks else value
         return masked
+
+    def masked_for_all(self, text: str) -> str:
+        for chat in self._masks:
+            text = self.masked(chat, text)
+        return text
+
+
+def _spellings(value: str) -> set[str]:
+    """As it is, and as JSON, Python, an address or a summary on one line would show it."""
+    escaped = {json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1], repr(value)[1:-1]}
+    lines = {line for line in map(str.strip, value.splitlines()) if len(line) >= SHORTEST_MASKED_LINE}
+    return {value, *escaped, quote(value), quote(value, safe=""), " ".join(value.split()), *lines}
+
+
+def _masking(masks: Mapping[str, str]) -> Callable[[str], str]:
+    pattern = re.compile("|".join(map(re.escape, sorted(masks, key=len, reverse=True))))
+    return partial(pattern.sub, lambda found: masks[found[0]])
+
+
+def _throughout(mask: Callable[[str], str], part: Any) -> Any:
+    def changes(types: Mapping[str, object]) -> dict[str, Any]:
+        # A status stays what it is, even if someone's password is "failed".
+        names = [name for name, kind in types.items() if get_origin(kind) is not Literal]
+        return {name: _throughout(mask, getattr(part, name)) for name in names}
+
+    if isinstance(part, str):
+        return mask(part)
+    if isinstance(part, tuple | list):
+        return type(part)(_throughout(mask, inner) for inner in part)
+    if isinstance(part, BaseModel):
+        return part.model_copy(update=changes({name: one.annotation for name, one in type(part).model_fields.items()}))
+    if is_dataclass(part) and not isinstance(part, type):
+        return replace(part, **changes({field.name: field.type for field in fields(part)}))
+    return part

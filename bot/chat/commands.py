@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from bot.chat import approving, checks, history, looking, projects, pull_requests, starting, steering
+from bot.chat import approving, checks, history, looking, projects, pull_requests, secrets, starting, steering
 from bot.chat.exchange import Exchange
 from bot.chat.texts.spans import code, lines
 
@@ -47,6 +47,7 @@ COMMANDS = (
     Command("continue", starting.carry_on, "a new task on top of the last loop's work"),
     Command("project", projects.project, "choose or add a repository"),
     Command("pr", pull_requests.pull_request, "push the branch and open a pull request"),
+    Command("secret", secrets.secret, "give the agent a password or key", ("secrets",)),
     Command("history", history.history, "this chat's recent loops"),
     Command("forget", history.forget, "erase a loop's text for good"),
     Command("help", _help, "this list", ("start",)),

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import chain, count
 from pathlib import PurePath
 
-from bot.chat import starting, steering
+from bot.chat import secrets, starting, steering
 from bot.chat.commands import BY_NAME
 from bot.chat.exchange import Exchange, Services, exchanging
 from bot.chat.incoming import Incoming
@@ -31,7 +31,7 @@ class Conversation:
             incoming = replace(incoming, files=await self._named_apart(incoming))
         async with exchanging(self._services, incoming) as exchange:
             try:
-                await _route(exchange)
+                await _route_secrets_apart(exchange)
             except UserError as refusal:
                 await exchange.reply(quoted(str(refusal)))
 
@@ -47,6 +47,16 @@ class Conversation:
             files.append(replace(file, name=next(name for name in names if name not in taken)))
             taken.add(files[-1].name)
         return tuple(files)
+
+
+async def _route_secrets_apart(exchange: Exchange) -> None:
+    """Only what takes a secret sees the message as it was written."""
+    name, argument = parse_command(exchange.incoming.text) or ("", "")
+    command = BY_NAME.get(name)
+    if command is BY_NAME["secret"]:
+        await secrets.secret(exchange, argument)
+    elif command or not await secrets.answered(exchange):
+        await _route(secrets.masked(exchange))
 
 
 async def _route(exchange: Exchange) -> None:

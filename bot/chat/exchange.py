@@ -76,7 +76,8 @@ class Exchange:
 
     async def send(self, reply: Message) -> None:
         await self.begin()
-        await self.store.outbox.add(self.incoming.chat, reply)
+        chat = self.incoming.chat
+        await self.store.outbox.add(chat, self.store.vault.secrets.masked(chat, reply))
 
     async def reply(self, *parts: Part) -> None:
         await self.send(message(*parts))

@@ -1,6 +1,7 @@
 """What a person sent, with the transport stripped away."""
 
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 
 from core.messages import File
 
@@ -19,6 +20,7 @@ class Incoming:
     """A pressed button arrives as its command in `text`, with its `target`.
 
     `receipts` are the inbox rows that it came from; they are closed in the transaction that acts on it.
+    `delete` takes it out of the chat, and says whether that worked.
     """
 
     chat: str
@@ -29,3 +31,4 @@ class Incoming:
     target: str = ""
     private: bool = True
     receipts: tuple[int, ...] = ()
+    delete: Callable[[], Awaitable[bool]] | None = field(default=None, compare=False, repr=False)

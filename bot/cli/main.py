@@ -97,10 +97,17 @@ def _typed(argument: str) -> str:
 
 @app.command()
 def reply(context: typer.Context, text: list[str], env_file: EnvFile = None) -> None:
-    """Answer the paused loop and go on with it."""
+    """Answer the paused loop and go on with it. A lone - reads the answer unseen, as suits a secret."""
     from bot.cli import headless
 
-    finish(headless.reply(_settings(context, env_file), _typed(" ".join(text))))
+    finish(headless.reply(_settings(context, env_file), _typed(_read_unseen() if text == ["-"] else " ".join(text))))
+
+
+def _read_unseen() -> str:
+    answer = typer.prompt("Answer", hide_input=True) if sys.stdin.isatty() else sys.stdin.read().replace("\r\n", "\n")
+    if not answer.strip():
+        raise UserError("Standard input held no answer. Pipe one in, or give it as an argument.")
+    return answer.strip()
 
 
 @app.command()

@@ -59,7 +59,8 @@ class Intake:
 
     async def _feed(self, chat: str, pieces: list[Arrival]) -> None:
         update = pieces[0].update
-        envelope = Envelope(chat, joined_text(pieces), tuple(piece.receipt for piece in pieces))
+        message_ids = tuple(piece.update.message.message_id for piece in pieces if piece.update.message)
+        envelope = Envelope(chat, joined_text(pieces), tuple(piece.receipt for piece in pieces), message_ids)
         try:
             if any(getattr(update, kind) for kind in self.kinds):
                 await self._dispatcher.feed_update(self._api.bot, update, envelope=envelope)

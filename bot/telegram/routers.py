@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import structlog
@@ -13,6 +14,7 @@ from aiogram.methods import AnswerCallbackQuery
 from bot.chat.incoming import Incoming, Quote
 from bot.telegram import buttons, notices
 from bot.telegram.api import Api, Fault
+from bot.telegram.deleting import delete
 from bot.telegram.delivery import Delivery
 from bot.telegram.files import Spool, attachment_of
 from bot.telegram.reading import is_command, replied_to, without_mention
@@ -37,6 +39,7 @@ class Envelope:
     chat: str
     text: str
     receipts: tuple[int, ...]
+    message_ids: tuple[int, ...]
 
 
 class Handlers:
@@ -100,6 +103,7 @@ class Handlers:
                     quote=await self._quote(envelope.chat, message),
                     private=_is_private(message),
                     receipts=envelope.receipts,
+                    delete=partial(delete, self._api, message.chat.id, envelope.message_ids),
                 )
             )
 

@@ -12,6 +12,7 @@ from bot.chat.exchange import Services
 from bot.chat.incoming import Incoming
 from bot.terminal.chats import TERMINAL
 from bot.terminal.display import LiveLine, show
+from bot.terminal.echo import Echo
 from core.loop.state import Loop
 from storage.claims import Claim
 from storage.sqlite.codec import decode
@@ -27,6 +28,7 @@ class Session:
         self._typed: list[str] = []
         self._reading = False
         self._line = LiveLine(chat)
+        self._echo = Echo()
         services.engine.watchers += [self, self._line]
         services.store.outbox.listen(lambda _chat: self._stirred.set())
 
@@ -67,6 +69,7 @@ class Session:
                     await self._stirred.wait()
             finally:
                 self._line.close()
+                self._echo.hide(False)
 
     async def _step(self, stay: bool, only: str) -> bool:
         self._stirred.clear()
@@ -76,6 +79,7 @@ class Session:
         while self._typed:
             await self._conversation.handle(Incoming(self._chat, TERMINAL, self._typed.pop(0)))
         loops = [loop for loop in await store.loops.open_in(self._chat) if only in ("", loop.id)]
+        self._echo.hide(self._reading and any(loop.pause and loop.pause.reason == "secret" for loop in loops))
         await self.flush()
         return any(loop.job for loop in loops) or bool(self._typed) or (self._reading and (stay or bool(loops)))
 

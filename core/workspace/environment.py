@@ -28,6 +28,13 @@ _NAMING_FILES = _names("""
     PIP_CERT CARGO_HTTP_CAINFO NPM_CONFIG_CAFILE PIP_CONFIG_FILE PIP_CONSTRAINT PIP_FIND_LINKS UV_FIND_LINKS
     RUSTUP_HOME JAVA_HOME GOROOT DOTNET_ROOT
 """)
+# What the loader, a shell, an interpreter, git or an agent program takes as an order.
+_STEERING = re.compile(
+    r"(LD|DYLD|LC|XDG|GIT|BASH|SSL|OPENSSL|GLIBC|MALLOC|NODE|BUN|NPM_CONFIG|PYTEST|RALPH"
+    r"|ANTHROPIC|CLAUDE|OPENAI|CODEX|GEMINI|GOOGLE_(GEMINI|GENAI|VERTEX)|OPENCODE)_\w*|(PYTHON|PERL5?|RUBY)[A-Z]+"
+    r"|HOME|TMPDIR|PWD|SHELL|SHELLOPTS|BASHOPTS|ENV|IFS|CDPATH|PS4|ZDOTDIR|GCONV_PATH|LOCPATH|NLSPATH"
+    r"|JAVA_TOOL_OPTIONS|CLAUDECODE|GOOGLE_(API_KEY|CLOUD_PROJECT|CLOUD_LOCATION)"
+)
 _LOGIN = re.compile(r"(?<=://)[^/\s]*@")
 
 
@@ -39,6 +46,11 @@ def inherited(environ: Mapping[str, str]) -> dict[str, str]:
         elif name.upper() in _PLAIN or name.upper() in _NAMING_FILES or name.startswith("LC_"):
             kept[name] = value
     return kept
+
+
+def is_reserved(name: str) -> bool:
+    """Whether a chat's secret of that name could subvert the sandbox, the gate or the agent."""
+    return name in _PLAIN | _INDEXES | _NAMING_FILES or _STEERING.fullmatch(name) is not None
 
 
 def named_files(variables: Mapping[str, str]) -> Iterator[Path]:

@@ -10,6 +10,7 @@ from typing import Any
 import aiosqlite
 
 from core.errors import UserError
+from storage.sqlite.cipher import Cipher
 from storage.sqlite.schema import migrate
 
 BUSY_SECONDS = 30
@@ -18,7 +19,8 @@ BUSY_SECONDS = 30
 class Database:
     """Coroutines share the connection, so each holds the lock from its first statement to its commit."""
 
-    def __init__(self, connection: aiosqlite.Connection) -> None:
+    def __init__(self, connection: aiosqlite.Connection, cipher: Cipher) -> None:
+        self.cipher = cipher
         self._connection = connection
         self._lock = asyncio.Lock()
         self._holder: asyncio.Task[Any] | None = None
@@ -33,7 +35,7 @@ class Database:
             raise UserError(f"Cannot open the database {path}: {error}. Mend it, or set another RALPH_HOME.") from None
         async with aiosqlite.connect(path, timeout=BUSY_SECONDS, isolation_level=None) as connection:
             await connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;")
-            yield cls(connection)
+            yield cls(connection, Cipher(path.parent))
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[None]:

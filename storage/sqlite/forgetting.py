@@ -8,6 +8,7 @@ from core.messages import Message
 from core.text import printable
 from storage.sqlite.codec import decode, encode
 from storage.sqlite.database import Database
+from storage.sqlite.inbox import Inbox
 from storage.sqlite.loops import Loops
 
 _FILES_NAMED = """
@@ -17,10 +18,10 @@ _FILES_NAMED = """
         UNION ALL SELECT message FROM outbox WHERE loop = ?1
     ), json_tree(document) AS node WHERE node.key = 'path'
 """
-_SET_ASIDE_TEXTS = """
-    WITH aside AS MATERIALIZED (SELECT id, payload FROM inbox WHERE state = 'set aside' AND json_valid(payload))
-    SELECT aside.id, node.atom FROM aside, json_tree(payload) AS node WHERE node.key IN ('text', 'caption')
-    AND EXISTS (SELECT 1 FROM json_tree(payload) WHERE key IN ('id', 'user') AND CAST(atom AS TEXT) = ?)
+_TEXTS_OF_USER = """
+    WITH node AS (SELECT key, atom FROM json_tree(iif(json_valid(?1), ?1, 'null')))
+    SELECT atom FROM node WHERE key IN ('text', 'caption')
+    AND EXISTS (SELECT 1 FROM node WHERE key IN ('id', 'user') AND CAST(atom AS TEXT) = ?2)
 """
 
 
@@ -38,9 +39,7 @@ class Forgetting:
             paths = [path for (path,) in await self._db.rows(_FILES_NAMED, loop.id)]
             await self._from_outbox(loop)
             await self._from_readers(loop)
-            for receipt, text in await self._db.rows(_SET_ASIDE_TEXTS, loop.user):
-                if said_to(loop, str(text)):
-                    await self._db.write("UPDATE inbox SET state = 'handled', payload = '' WHERE id = ?", receipt)
+            await self._from_inbox(loop)
             for sql in (
                 "DELETE FROM recalls WHERE ? IN (source, reader)",
                 "DELETE FROM notes WHERE loop = ?",
@@ -58,6 +57,13 @@ class Forgetting:
         await self._db.rows("VACUUM")
         busy, *_ = await self._db.row("PRAGMA wal_checkpoint(TRUNCATE)")
         return not busy
+
+    async def _from_inbox(self, loop: Loop) -> None:
+        inbox = Inbox(self._db)
+        for aside in await inbox.all_set_aside():
+            texts = await self._db.rows(_TEXTS_OF_USER, aside.payload, loop.user)
+            if any(said_to(loop, str(text)) for (text,) in texts):
+                await inbox.close([aside.id])
 
     async def _from_outbox(self, loop: Loop) -> None:
         """Rows are emptied and stay, since a transport may be in the middle of sending one."""

@@ -1,4 +1,4 @@
-"""What came in, kept until it has been acted on."""
+"""What came in, kept until it has been acted on. Any message may hold a secret, so each is stored encrypted."""
 
 import time
 from collections.abc import Iterable
@@ -23,16 +23,19 @@ class Inbox:
         added = []
         async with self._db.transaction():
             for key, payload in items:
-                added += await self._db.write(
+                rows = await self._db.write(
                     "INSERT OR IGNORE INTO inbox (source, key, payload, received_at) VALUES (?, ?, ?, ?) "
-                    "RETURNING id, payload, received_at",
-                    *(source, key, payload, time.time()),
+                    "RETURNING id, received_at",
+                    *(source, key, self._db.cipher.seal(payload), time.time()),
                 )
-        return [Received(*row) for row in added]
+                added += [Received(receipt, payload, at) for receipt, at in rows]
+        return added
 
     async def unhandled(self, source: str) -> list[Received]:
-        sql = "SELECT id, payload, received_at FROM inbox WHERE source = ? AND state = 'new' ORDER BY id"
-        return [Received(*row) for row in await self._db.rows(sql, source)]
+        return await self._where("source = ? AND state = 'new'", source)
+
+    async def all_set_aside(self) -> list[Received]:
+        return await self._where("state = 'set aside'")
 
     async def close(self, receipts: Iterable[int]) -> None:
         async with self._db.transaction():
@@ -43,3 +46,12 @@ class Inbox:
     async def set_aside(self, receipt: int) -> None:
         """Keep what could not be handled, out of the way of what follows."""
         await self._db.write("UPDATE inbox SET state = 'set aside' WHERE id = ? AND state = 'new'", receipt)
+
+    async def _where(self, condition: str, *values: object) -> list[Received]:
+        """Rows from before encryption are plain JSON. Those under a lost key are passed over."""
+        rows = await self._db.rows(f"SELECT id, payload, received_at FROM inbox WHERE {condition} ORDER BY id", *values)
+        return [
+            Received(receipt, payload, at)
+            for receipt, stored, at in rows
+            if (payload := stored if stored.startswith("{") else self._db.cipher.unseal(stored)) is not None
+        ]

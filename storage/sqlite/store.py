@@ -13,6 +13,7 @@ from storage.sqlite.loops import Loops
 from storage.sqlite.notes import Notes
 from storage.sqlite.outbox import Outbox
 from storage.sqlite.projects import Projects
+from storage.sqlite.secrets import Vault
 
 FILE_NAME = "ralph.db"
 
@@ -28,6 +29,7 @@ class Store:
         self.notes = Notes(database)
         self.outbox = Outbox(database)
         self.projects = Projects(database)
+        self.vault = Vault(database)
 
     @classmethod
     @asynccontextmanager

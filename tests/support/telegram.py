@@ -57,7 +57,7 @@ class TelegramEmulator:
 
     def __init__(self):
         self.sent, self.calls, self.answered, self.menu = [], [], [], []
-        self.unconfirmed = []
+        self.unconfirmed, self.deleted = [], []
         self.webhook = ""
         self._faults, self._files = [], {}
         self._ids, self._update_ids = itertools.count(1), itertools.count(7000)
@@ -225,6 +225,12 @@ class TelegramEmulator:
 
     async def _api_edit_message_reply_markup(self, fields):
         return self._edit(fields, None)
+
+    async def _api_delete_message(self, fields):
+        message = int(fields["chat_id"]), int(fields["message_id"])
+        require(message not in self.deleted, "message to delete not found")
+        self.deleted.append(message)
+        return True
 
     def _post(self, fields, **content):
         thread = int(fields.get("message_thread_id", 0)) or None

@@ -8,6 +8,7 @@ from core.text import count, dollars, duration, one_line
 
 FOLDED_FROM = 700
 MOST_CHOICES = 6
+NEEDS_SECRET = "It needs the secret "
 APPROVALS = {"start": "Approve", "plan": "Approve", "budget": "Allow more", "time": "Allow more"}
 
 
@@ -47,8 +48,8 @@ def _explanation(loop: Loop, pause: Pause) -> tuple[Part, str]:  # noqa: C901 (a
             choices = [f"{number}. {choice}" for number, choice in enumerate(pause.choices[:MOST_CHOICES], 1)]
             return quoted("\n".join([pause.detail, *choices])), "Please advise: reply with your answer."
         case "secret":
-            how = "Please advise: reply with it in a private chat. I delete your message and keep the value encrypted."
-            return lines(quoted(pause.detail), ["It needs the secret ", code(pause.subject), "."]), how
+            how = "Please advise: reply with the value alone (never in a group), or /resume without it."
+            return lines(quoted(pause.detail), [NEEDS_SECRET, code(pause.subject), "."]), how
         case "command":
             wish = lines(["The agent wants to run this, which ", quoted(pause.detail), ":"], block(pause.subject))
             return wish, "Please advise: /approve exactly this, or /reject it."

@@ -1,0 +1,110 @@
+"""Taking a secret, by /secret or as the answer to a pause. No reply here repeats what may be a value."""
+
+import re
+from dataclasses import replace
+
+from bot.chat.exchange import STALE, Exchange
+from bot.chat.texts.pauses import NEEDS_SECRET
+from bot.chat.texts.spans import code, joined
+from bot.chat.triggers import is_trigger
+from core.errors import UserError
+from core.loop.events import Told
+from core.loop.state import Loop
+from core.text import printable
+from core.workspace.environment import is_reserved
+
+SHORTEST, LONGEST = 6, 16_000
+SAFE_PREFIX = "APP_"
+USAGE = "Write /secret NAME value, with the name in capitals, digits and _. /secret remove NAME takes one away."
+NOT_IN_A_GROUP = (
+    "I take no secret in a group, and did not keep that. If others may have seen it, change it. "
+    "Run the task in a private chat with me; a loop that waits here can /resume without it."
+)
+NOT_DELETED = "I could not delete your message. Delete it yourself."
+
+_NAME = r"[A-Z][A-Z0-9_]{0,79}"
+_GIVING = re.compile(rf"({_NAME})(?:=|\s+(?:=\s+)?)(.+)", re.DOTALL)
+_REMOVING = re.compile(rf"(?i:remove)\s+({_NAME})")
+
+
+async def secret(exchange: Exchange, argument: str) -> None:
+    if not argument:
+        await _list(exchange)
+    elif removing := _REMOVING.fullmatch(argument):
+        await _remove(exchange, removing[1])
+    else:
+        await _take_out_of_chat(exchange)
+        if not (giving := _GIVING.fullmatch(argument)):
+            raise UserError(f"I kept nothing. {USAGE}")
+        await _keep(exchange, giving[1], giving[2])
+
+
+async def answered(exchange: Exchange) -> bool:
+    """Whether the message, which is no command, was meant as the value that a loop asked for."""
+    incoming, loop = exchange.incoming, await _asking(exchange)
+    quoted = incoming.quote.text if incoming.quote and incoming.quote.role == "pause" else ""
+    if incoming.files or not (NEEDS_SECRET in quoted or (loop and not is_trigger(incoming.text))):
+        return False
+    await _take_out_of_chat(exchange)
+    if not loop:
+        raise UserError(f"No loop asks for a secret now, so I kept nothing. {USAGE}")
+    await _keep(exchange, _name_wanted(loop), incoming.text.strip())
+    return True
+
+
+def masked(exchange: Exchange) -> Exchange:
+    incoming = exchange.incoming
+    text, quote = exchange.store.vault.secrets.masked(incoming.chat, (incoming.text, incoming.quote))
+    return replace(exchange, incoming=replace(incoming, text=text, quote=quote))
+
+
+async def _take_out_of_chat(exchange: Exchange) -> None:
+    """Before anything is committed, so that a crash leads to a second try."""
+    incoming = exchange.incoming
+    if incoming.delete and not await incoming.delete():
+        await exchange.reply(NOT_DELETED)
+    if not incoming.private:
+        raise UserError(NOT_IN_A_GROUP)
+
+
+async def _keep(exchange: Exchange, name: str, value: str) -> None:
+    _check(name, value)
+    await exchange.begin()
+    await exchange.store.vault.put(exchange.incoming.chat, name, value)
+    await exchange.reply("Kept ", code(name), ", encrypted. This chat's turns get it as an environment variable.")
+    if (loop := await _asking(exchange)) and name == _name_wanted(loop):
+        await exchange.request(loop, Told(f"The secret is now in the environment variable {name}."), otherwise=STALE)
+
+
+def _check(name: str, value: str) -> None:
+    if is_reserved(name):
+        raise UserError(f"{name} would change how the sandbox or the agent runs. Call it {SAFE_PREFIX}{name}.")
+    if len(value) < SHORTEST:
+        raise UserError(f"I kept nothing: a secret needs {SHORTEST} characters, or masking it would garble other text.")
+    if len(value) > LONGEST or printable(value) != value:
+        raise UserError(f"I kept nothing: a secret is at most {LONGEST:,} characters, with no control characters.")
+
+
+async def _asking(exchange: Exchange) -> Loop | None:
+    return next((loop for loop in await exchange.open_loops() if loop.pause and loop.pause.reason == "secret"), None)
+
+
+def _name_wanted(loop: Loop) -> str:
+    """The agent chose it, so it may be anything."""
+    assert loop.pause
+    name = "_".join(re.findall(r"[A-Z0-9_]+", loop.pause.subject.upper()))[:64] or "SECRET"
+    return name if re.fullmatch(_NAME, name) and not is_reserved(name) else SAFE_PREFIX + name
+
+
+async def _list(exchange: Exchange) -> None:
+    names = [code(name) for name in sorted(exchange.store.vault.secrets.of(exchange.incoming.chat))]
+    await exchange.reply(
+        ["This chat's secrets: ", joined(", ", names)] if names else "No secret is kept here", f". {USAGE}"
+    )
+
+
+async def _remove(exchange: Exchange, name: str) -> None:
+    await exchange.begin()
+    if not await exchange.store.vault.remove(exchange.incoming.chat, name):
+        raise UserError("No secret here has that name. /secret lists them.")
+    await exchange.reply("Removed ", code(name), ". A turn under way has it until it ends.")
