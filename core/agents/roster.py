@@ -29,19 +29,23 @@ class Roster:
     def get(self, wanted: str) -> Agent:
         return self._make(self.name_of(wanted))
 
-    def on_duty(self, wanted: str) -> str | Hold:
+    def on_duty(self, wanted: str, *, guarded: bool = False) -> str | Hold:
         """That agent, else the fallback, else the hold that ends first."""
-        names = list(filter(None, [self.name_of(wanted), self._fallback]))
-        holds = {name: hold for name, hold in self._holds.items() if name in names and hold.until > time.time()}
-        free = [name for name in names if name not in holds]
-        return free[0] if free else min(holds.values(), key=lambda hold: hold.until)
+        name = self.name_of(wanted)
+        if not (hold := self._hold_on(name)):
+            return name
+        if not (other := self._other(name, wanted, guarded)):
+            return hold
+        return min(hold, its, key=lambda each: each.until) if (its := self._hold_on(other)) else other
 
-    def stand_in(self, name: str, until: float | None, reason: str) -> str:
-        """The fallback, if that is free to take over from an agent that has just become unavailable."""
-        if self._fallback in ("", name) or self.on_duty(self._fallback) != self._fallback:
-            return ""
+    def relief(self, name: str, wanted: str, until: float | None, reason: str, *, guarded: bool) -> str | Hold | None:
+        """For an agent that has just become unavailable: the one that takes over, or what holds that one too."""
+        if not (other := self._other(name, wanted, guarded)):
+            return None
+        if hold := self._hold_on(other):
+            return hold
         self.hold(name, Hold(max(until or time.time() + UNSTATED_HOLD, time.time() + 60), reason))
-        return self._fallback
+        return other
 
     def hold(self, name: str, hold: Hold) -> None:
         self._holds[name] = hold
@@ -49,3 +53,15 @@ class Roster:
     def release(self, name: str, hold: Hold) -> None:
         if self._holds.get(name) is hold:
             del self._holds[name]
+
+    def _hold_on(self, name: str) -> Hold | None:
+        return hold if (hold := self._holds.get(name)) and hold.until > time.time() else None
+
+    def _other(self, name: str, wanted: str, guarded: bool) -> str:
+        """The first choice and the fallback relieve each other, unless that would lose a guarded loop its guard."""
+        if name != (first := self.name_of(wanted)):
+            return first
+        if self._fallback in ("", name):
+            return ""
+        loses_guard = guarded and self.get(first).asks_permission and not self.get(self._fallback).asks_permission
+        return "" if loses_guard else self._fallback

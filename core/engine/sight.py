@@ -15,7 +15,7 @@ PICTURE = "screenshot.png"
 
 async def look(turns: Turns, page: Page) -> e.Outcome:
     site, loop = turns.site, turns.loop
-    if isinstance(name := turns.roster.on_duty(loop.agent), Hold):
+    if isinstance(name := turns.roster.on_duty(loop.agent, guarded=loop.mode.supervised), Hold):
         return e.Unavailable(name.reason, name.until)
     agent = turns.roster.get(name)
     shot = await photograph(await site.shell(writable=True, readable=camera_files()), page)

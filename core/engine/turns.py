@@ -37,8 +37,8 @@ class Turns:
 
     async def take(self, kind: TurnKind) -> e.Outcome:
         loop, site = self.loop, self.site
-        by_codex = kind == "review" and loop.mode.critic == "codex"
-        name = self.roster.on_duty("codex" if by_codex else loop.agent)
+        wanted = "codex" if kind == "review" and loop.mode.critic == "codex" else loop.agent
+        name = self.roster.on_duty(wanted, guarded=loop.mode.supervised)
         if isinstance(name, Hold):
             return e.Unavailable(name.reason, name.until)
         agent = self.roster.get(name)
@@ -46,9 +46,11 @@ class Turns:
         prompt = build_prompt(loop, kind, diff, answers_in_text=agent.answers_in_text, secrets=site.secrets)
         shell = await site.shell(writable=kind in ("work", "cleanup"), readable=agent.readable)
         needs_result = loop.mode.plans or kind != "work"
-        return await self.run(name, Turn(kind, prompt, loop.step_number, max(loop.iteration, 1), shell, needs_result))
+        turn = Turn(kind, prompt, loop.step_number, max(loop.iteration, 1), shell, needs_result)
+        return await self.run(name, turn, wanted)
 
-    async def run(self, name: str, turn: Turn) -> e.Outcome:
+    async def run(self, name: str, turn: Turn, wanted: str = "") -> e.Outcome:
+        """`name` is the agent on duty for `wanted`, which by default is the loop's own."""
         loop, watch = self.loop, Watch(self.loop, turn.shell, self.observe)
         turn = replace(turn, prompt=self.site.masked(turn.prompt), permit=watch.permit, supervised=loop.mode.supervised)
         log.info(f"{turn.kind} turn started", loop=loop.id, agent=name, step=turn.step)
@@ -61,12 +63,18 @@ class Turns:
         except (AgentCrashed, UnusableAnswer) as error:
             outcome = e.Crashed(printable(str(error)))
         except AgentUnavailable as outage:
-            reason, until = self.site.masked(printable(str(outage))), outage.retry_at
-            outcome = e.Unavailable(reason, until, name, self.roster.stand_in(name, until, reason))
+            outcome = self._unavailable(name, wanted or loop.agent, outage)
         except AgentMisconfigured as error:
             outcome = e.Blocked(printable(str(error)))
         log.info(f"{turn.kind} turn ended", loop=loop.id, outcome=getattr(outcome, "status", type(outcome).__name__))
         return self.site.masked(watch.held or outcome)
+
+    def _unavailable(self, name: str, wanted: str, outage: AgentUnavailable) -> e.Unavailable:
+        reason, until = self.site.masked(printable(str(outage))), outage.retry_at
+        relief = self.roster.relief(name, wanted, until, reason, guarded=self.loop.mode.supervised)
+        if isinstance(relief, Hold):
+            return e.Unavailable(reason, until and min(until, relief.until), name)
+        return e.Unavailable(reason, until, name, relief or "")
 
 
 def _read(answer: str | Result, turn: Turn, loop: Loop) -> Result:
