@@ -35,7 +35,7 @@ class Subject:
     """From the settings to the agent, for one that `make_program` does not know."""
     prepare: Callable | None = None
     """Given the user's home and the model's address, for a program that cannot be pointed by variables alone."""
-    reports_usage: bool = True
+    counts_every_request: bool = True
 
 
 def subjects():
@@ -90,7 +90,7 @@ class Bench:
 
     def keep_recording(self):
         if self._recording:
-            text = (self.scratch / "tape").read_text().replace(str(self.root), "/ROOT")
+            text = (self.scratch / "tape").read_text().replace(str(self.root).lstrip("/"), "ROOT")
             text = re.sub(r"/[\w/.-]*/node_modules/", "/node_modules/", text)
             self._recording.parent.mkdir(parents=True, exist_ok=True)
             self._recording.write_text(text)

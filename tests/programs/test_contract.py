@@ -35,11 +35,11 @@ async def test_a_turn_gives_its_activity_usage_and_answer(bench, trouble, monkey
     assert (await turn(bench)).strip() == ANSWER
 
     assert any("made.txt" in activity for activity in bench.activities)
-    if bench.subject.reports_usage:
-        assert sum(usage.input_tokens for usage in bench.usage) == 2 * INPUT_TOKENS
-        assert sum(usage.output_tokens for usage in bench.usage) == 2 * OUTPUT_TOKENS
-        assert sum(usage.cost_usd or 0 for usage in bench.usage) > 0
-        assert not any(usage.estimate for usage in bench.usage)
+    requests = 2 if bench.subject.counts_every_request else 1
+    assert sum(usage.input_tokens for usage in bench.usage) == requests * INPUT_TOKENS
+    assert sum(usage.output_tokens for usage in bench.usage) == requests * OUTPUT_TOKENS
+    assert sum(usage.cost_usd or 0 for usage in bench.usage) > 0
+    assert not any(usage.estimate for usage in bench.usage)
     if bench.real:
         assert (bench.directory / "made.txt").read_text() == "hello\n"
     assert not left_running(bench)
@@ -68,7 +68,7 @@ async def test_a_refused_key_needs_a_person_and_is_not_quoted(bench):
 
 
 async def test_a_rate_limit_is_left_to_the_engine_to_wait_out(bench):
-    bench.stage("429", Refusal(429, "Rate limit exceeded", details={"type": "rate_limit_error"}))
+    bench.stage("429", Refusal(429, "Rate limit exceeded", {"retry-after-ms": "10"}, {"type": "rate_limit_error"}))
 
     with pytest.raises(AgentUnavailable):
         await turn(bench)

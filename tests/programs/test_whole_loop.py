@@ -36,6 +36,5 @@ async def test_a_loop_makes_a_file_passes_its_check_and_reports_usage(bench, uid
     assert (loop["state"], loop["iteration"]) == ("done", 1)
     assert Path(loop["directory"], "made.txt").read_text() == f"{uid}\n"
     assert "test -s made.txt" in said
-    if bench.subject.reports_usage:
-        assert loop["cost_usd"] > 0
-        assert "$0.0" in said
+    assert loop["cost_usd"] > 0
+    assert "$0.0" in said

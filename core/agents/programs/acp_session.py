@@ -6,7 +6,6 @@ The program is offered neither files nor terminals: ours would be outside the sa
 import asyncio
 import base64
 import json
-from collections.abc import Callable
 from typing import Any, cast
 
 import acp
@@ -32,25 +31,10 @@ MOST_PROMPTS = 4
 _AUTH_REQUIRED = acp.RequestError.auth_required().code
 
 
-async def converse(
-    stream: Stream,
-    turn: Turn,
-    observe: Observer,
-    failures: Failures,
-    *,
-    overhear: Callable[[str], object] = lambda _line: None,
-    model: str = "",
-    estimate: bool = False,
-) -> str:
-    """Runs the turn in a new session of the program behind `stream`, and returns its final answer.
-
-    Each command that the program asks about is put to `turn.permit`; making it ask about all of them is up to the
-    caller (`gemini --acp --approval-mode default`; `opencode acp` with the permission `bash: ask`).
-    `overhear` gets each line of standard error, and may raise a failure to end a program that retries in silence.
-    `model` prices the tokens where the program names neither a cost nor a model; `estimate` is that of `Usage`.
-    """
-    session = _Session(stream, turn, observe, failures, Transcript(model, estimate))
-    talking, listening = asyncio.create_task(session.talk()), asyncio.create_task(session.listen(overhear))
+async def converse(stream: Stream, turn: Turn, observe: Observer, failures: Failures) -> str:
+    """Runs the turn in a new session of the program behind `stream`, and returns its final answer."""
+    session = _Session(stream, turn, observe, failures)
+    talking, listening = asyncio.create_task(session.talk()), asyncio.create_task(session.listen())
     try:
         await asyncio.wait([talking, listening], return_when=asyncio.FIRST_COMPLETED)
         if listening.done():
@@ -80,16 +64,14 @@ class _Wire:
 
 
 class _Session:
-    def __init__(self, stream: Stream, turn: Turn, observe: Observer, failures: Failures, transcript: Transcript):
+    def __init__(self, stream: Stream, turn: Turn, observe: Observer, failures: Failures) -> None:
         self._stream, self._turn, self._observe, self._failures = stream, turn, observe, failures
-        self._wire, self._transcript = _Wire(stream), transcript
+        self._wire, self._transcript = _Wire(stream), Transcript()
         self._refusals: list[str] = []
 
-    async def listen(self, overhear: Callable[[str], object]) -> None:
+    async def listen(self) -> None:
         async for event in self._stream:
-            if event.get("type") == "stderr":
-                overhear(text_at(event, "text"))
-            elif event.get("method") == "session/update":
+            if event.get("method") == "session/update":
                 await self._report(self._transcript.add(object_at(event, "params", "update")))
             elif _is_message(event):
                 self._wire.incoming.put_nowait(dict(event))

@@ -12,8 +12,7 @@ LONGEST_ACTIVITY = 200
 
 
 class Transcript:
-    def __init__(self, model: str, estimate: bool) -> None:
-        self._model, self._estimate = model, estimate
+    def __init__(self) -> None:
         self._calls: dict[str, Event] = {}
         self._usd = 0.0
         self.answer = ""
@@ -34,7 +33,7 @@ class Transcript:
             case "usage_update" if text_at(update, "cost", "currency") == "USD":
                 if (more := number_at(update, "cost", "amount") - self._usd) > 0:
                     self._usd += more
-                    return Usage(cost_usd=more, estimate=self._estimate)
+                    return Usage(cost_usd=more)
         return None
 
     def command_of(self, call: Event) -> str:
@@ -53,9 +52,9 @@ class Transcript:
         if not taken_in and not output:
             return None
         named = [text_at(each, "model") for each in list_at(response, "_meta", "quota", "model_usage")]
-        model = named[-1] if named else self._model
+        model = named[-1] if named else ""
         cost = price(model, taken_in, output, cached=cached, stored=stored) if model and not self._usd else None
-        return Usage(taken_in, output, 0.0 if self._usd else cost, self._estimate)
+        return Usage(taken_in, output, 0.0 if self._usd else cost)
 
     def _activity(self, update: Event) -> Activity | None:
         before = _summary(self._calls.get(text_at(update, "toolCallId"), {}))

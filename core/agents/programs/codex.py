@@ -1,10 +1,11 @@
-"""Codex, on the stream of `codex exec`. That has no way to ask before a command runs."""
+"""Codex, on the stream of `codex exec`."""
 
 import json
 from dataclasses import replace
 
 from core.agents.programs.failures import Failures, status_in
 from core.agents.programs.home import Home, Login
+from core.agents.programs.hook import asking_hook
 from core.agents.programs.program import Program, ProgramAgent
 from core.agents.programs.session_logs import Entry, LogMeter, Tokens
 from core.agents.programs.stream import Event, Stream, at, count_at, list_at, object_at, text_at
@@ -18,7 +19,7 @@ _CARRIED_OVER = (
     *("model", "model_provider", "model_reasoning_effort", "model_verbosity", "service_tier"),
     *("model_context_window", "model_auto_compact_token_limit", "openai_base_url", "chatgpt_base_url"),
 )
-_FEATURES_OFF = ("apps", "plugins", "hooks", "shell_snapshot", "unbounded_connection_retries")
+_FEATURES_OFF = ("apps", "plugins", "shell_snapshot", "unbounded_connection_retries")
 _OURS = {
     # Its own sandbox fails silently inside ours, which is also what keeps a plan or a review from writing.
     "sandbox_mode": "danger-full-access",
@@ -45,15 +46,17 @@ class CodexAgent(ProgramAgent):
         log_in="Set CODEX_API_KEY, or run `codex login`.",
     )
     sees_pictures = True
+    asks_permission = True
 
     async def run(self, turn: Turn, observe: Observer) -> str:
         config = self._users_choices()
         pictures = [f"--image={picture.path}" for picture in turn.pictures]
-        async with self.home(turn) as home:
+        async with self.home(turn) as home, asking_hook(turn) as hook:
             env = self._configure(home, config)
             failures = replace(self.failures(home), variables={**self.variables, **env})
             meter = LogMeter(home, _LOGS, _log_entry, observe, estimate=self._is_subscription(config, env))
-            async with self.start(turn, ["exec", "--json", "--skip-git-repo-check", *pictures], env) as stream:
+            arguments = ["exec", "--json", "--skip-git-repo-check", *_before_commands(hook), *pictures]
+            async with self.start(turn, arguments, env) as stream:
                 stream.end_input(turn.prompt)
                 return await _answer(stream, observe, meter, failures, text_at(config, "model"))
 
@@ -83,6 +86,12 @@ class CodexAgent(ProgramAgent):
         if "CODEX_API_KEY" in {**self.variables, **env} or (provider and not provider.get("requires_openai_auth")):
             return False
         return bool(object_at(read_settings(_LOGIN.original(self.settings)), "tokens"))
+
+
+def _before_commands(hook: str) -> list[str]:
+    """As arguments, since those beat the project's settings. There is no person at a terminal to trust the hook."""
+    hooks = [{"matcher": "^Bash$", "hooks": [{"type": "command", "command": hook}]}]
+    return ["--dangerously-bypass-hook-trust", "-c", "features.hooks=true", "-c", f"hooks.PreToolUse={_toml(hooks)}"]
 
 
 async def _answer(stream: Stream, observe: Observer, meter: LogMeter, failures: Failures, model: str) -> str:
@@ -148,4 +157,6 @@ def _provider(config: Event) -> Event:
 def _toml(value: object) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(f"{_toml(name)} = {_toml(inner)}" for name, inner in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_toml, value)) + "]"
     return json.dumps(value, ensure_ascii=False, default=str)

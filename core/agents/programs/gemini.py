@@ -8,6 +8,7 @@ from dotenv import dotenv_values
 
 from core.agents.programs.failures import Failure, Failures, status_in
 from core.agents.programs.home import Home, Login
+from core.agents.programs.hook import asking_hook
 from core.agents.programs.program import Program, ProgramAgent
 from core.agents.programs.session_logs import Entry, LogMeter, Tokens
 from core.agents.programs.stream import Event, Stream, at, count_at, object_at, text_at
@@ -53,10 +54,11 @@ class GeminiAgent(ProgramAgent):
         log_in="Set GEMINI_API_KEY, or run `gemini` and sign in.",
     )
     sees_pictures = True
+    asks_permission = True
 
     async def run(self, turn: Turn, observe: Observer) -> str:
-        async with self.home(turn) as home:
-            env, way_in = self._configure(home)
+        async with self.home(turn) as home, asking_hook(turn) as hook:
+            env, way_in = self._configure(home, hook)
             failures = replace(self.failures(home), variables=env)
             meter = LogMeter(home, _LOGS, _log_entry, observe, estimate=way_in == _SUBSCRIPTION)
             arguments = ["--output-format", "stream-json", "--approval-mode", "yolo", "--skip-trust"]
@@ -65,7 +67,7 @@ class GeminiAgent(ProgramAgent):
                 stream.end_input(turn.prompt + "".join(f'\n@"{picture.path}"' for picture in turn.pictures))
                 return await _Session(stream, observe, meter, failures).answer()
 
-    def _configure(self, home: Home) -> tuple[dict[str, str], str]:
+    def _configure(self, home: Home, hook: str) -> tuple[dict[str, str], str]:
         """Of the user's settings, the model and the way to log in are carried over."""
         theirs = read_settings(_users("settings.json").original(self.settings))
         kept = dotenv_values(_users(".env").original(self.settings), interpolate=False)
@@ -73,6 +75,9 @@ class GeminiAgent(ProgramAgent):
         env |= {**self.variables, **_ENV, "GEMINI_CLI_HOME": str(home.path)}
         way_in = _way_in(text_at(theirs, "security", "auth", "selectedType"), env, home)
         settings = {**_OURS, "model": object_at(theirs, "model"), "security": {"auth": {"selectedType": way_in}}}
+        settings["hooks"] = {
+            "BeforeTool": [{"matcher": "run_shell_command", "hooks": [{"type": "command", "command": hook}]}]
+        }
         home.write(".gemini/settings.json", json.dumps(settings))
         return env, way_in
 

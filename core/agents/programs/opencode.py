@@ -4,9 +4,11 @@ import asyncio
 import json
 import re
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from core.agents.programs.failures import Failure, Failures
 from core.agents.programs.home import Home, Login
+from core.agents.programs.hook import asking_shell
 from core.agents.programs.opencode_settings import provider_variables, users_choices
 from core.agents.programs.prices import price
 from core.agents.programs.program import Program, ProgramAgent
@@ -15,7 +17,7 @@ from core.agents.programs.user_settings import read_settings
 from core.agents.protocol import Activity, AgentCrashed, Observer, Turn, Usage
 from core.text import one_line
 
-# It would retry for hours, unseen. The engine waits better, but then the turn starts over.
+# It would retry for a minute or more, unseen. The engine waits better, but then the turn starts over.
 RETRIES = 2
 LONGEST_DELAY = 15
 _LOGIN = Login(".local/share", "opencode/auth.json", "XDG_DATA_HOME")
@@ -38,21 +40,22 @@ class OpencodeAgent(ProgramAgent):
         logins=(_LOGIN,),
         log_in="Set its provider's key, or run `opencode auth login`.",
     )
+    asks_permission = True
 
     async def run(self, turn: Turn, observe: Observer) -> str:
-        async with self.home(turn) as home:
-            env = self._configure(home)
+        async with self.home(turn) as home, asking_shell(turn) as shell:
+            env = self._configure(home, shell)
             failures = replace(self.failures(home), variables={**self.variables, **env})
             logins = read_settings(_LOGIN.original(self.settings))
             async with self.start(turn, _ARGUMENTS, env) as stream:
                 stream.end_input(turn.prompt)
                 return await _Session(stream, observe, failures, logins).answer()
 
-    def _configure(self, home: Home) -> dict[str, str]:
+    def _configure(self, home: Home, shell: Path) -> dict[str, str]:
         config = users_choices(self.settings)
         folders = {name: str(home.folder(folder)) for name, folder in _FOLDERS.items()}
         # Given this way, it beats an opencode.json in the loop's directory.
-        content = {"OPENCODE_CONFIG_CONTENT": json.dumps({**config, **_OURS})}
+        content = {"OPENCODE_CONFIG_CONTENT": json.dumps({**config, **_OURS, "shell": str(shell)})}
         return {**provider_variables(config, self.settings), **folders, **content, **_ENV}
 
 

@@ -1,4 +1,4 @@
-"""Usage while a turn runs, for programs whose stream gives it only at the end. Their own session logs have it sooner."""
+"""Usage while a turn runs, for programs whose stream gives it only at the end. Their session logs have it sooner."""
 
 import json
 from collections.abc import Callable, Iterator

@@ -1,0 +1,91 @@
+"""A hook that puts each command to `permit`, for programs whose stream has no way to ask.
+
+The hook runs inside our sandbox, so question and answer pass as files in the scratch folder.
+"""
+
+import asyncio
+import json
+import re
+import shlex
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from core.agents.programs.stream import text_at
+from core.agents.protocol import Turn
+from core.workspace.files import read_inside, remove_inside, write_inside
+
+FOLDER = "questions"
+LARGEST_FILE = 4_000_000
+SECONDS_BETWEEN_LOOKS = 0.05
+
+# Only exit code 2 stops the command, so every mishap has to end in that, and before the program tires of waiting.
+_SCRIPT = b"""
+cd "${0%/*}" && name=$(mktemp XXXXXXXX) && cat >"$name" && echo "$name" >>queue || {
+    echo "Refused: the guard cannot be asked." >&2; exit 2
+}
+looks=0
+until [ -e "$name.answer" ]; do
+    [ $((looks += 1)) -gt 400 ] && { echo "Refused: the guard did not answer." >&2; exit 2; }
+    sleep 0.05
+done
+[ -s "$name.answer" ] || exit 0
+cat "$name.answer" >&2
+exit 2
+"""
+_SHELL = b"""#!/bin/sh
+for command; do :; done
+printf %s "$command" | /bin/sh "${0%/*}/ask.sh" || exit 2
+exec "$(command -v bash || echo /bin/sh)" "$@"
+"""
+
+
+@asynccontextmanager
+async def asking_hook(turn: Turn) -> AsyncIterator[str]:
+    """The line of shell for a program to run before each command, with the tool call as JSON on standard input."""
+    async with _answering(turn, _command_in) as script:
+        yield f"/bin/sh {shlex.quote(str(script))} || exit 2"
+
+
+@asynccontextmanager
+async def asking_shell(turn: Turn) -> AsyncIterator[Path]:
+    """A `bash` that asks first, for a program that has no hooks but lets its shell be chosen."""
+    async with _answering(turn, str) as script:
+        write_inside(turn.shell.scratch, f"{FOLDER}/bash", _SHELL)
+        shell = script.with_name("bash")
+        shell.chmod(0o700)
+        yield shell
+
+
+@asynccontextmanager
+async def _answering(turn: Turn, read: Callable[[str], str]) -> AsyncIterator[Path]:
+    scratch = turn.shell.scratch
+    remove_inside(scratch, FOLDER)
+    write_inside(scratch, f"{FOLDER}/ask.sh", _SCRIPT)
+    answering = asyncio.create_task(_keep_answering(turn, read))
+    try:
+        yield scratch / FOLDER / "ask.sh"
+    finally:
+        answering.cancel()
+        remove_inside(scratch, FOLDER)
+
+
+async def _keep_answering(turn: Turn, read: Callable[[str], str]) -> None:
+    scratch, answered = turn.shell.scratch, 0
+    while True:
+        await asyncio.sleep(SECONDS_BETWEEN_LOOKS)
+        queue = read_inside(scratch, f"{FOLDER}/queue", LARGEST_FILE) or b""
+        for name in re.findall(r"(?m)^([a-zA-Z0-9]{8})\n", queue.decode(errors="replace"))[answered:]:
+            question = read_inside(scratch, f"{FOLDER}/{name}", LARGEST_FILE) or b""
+            command = read(question.decode(errors="replace"))
+            refusal = await turn.permit(command) if command else "Refused: the guard cannot read this command."
+            write_inside(scratch, f"{FOLDER}/{name}.answer", refusal.encode(errors="replace"))
+            answered += 1
+            await asyncio.sleep(0)
+
+
+def _command_in(question: str) -> str:
+    try:
+        return text_at(json.loads(question), "tool_input", "command")
+    except (ValueError, RecursionError):
+        return ""

@@ -1,0 +1,26 @@
+"""What the real programs may not do: run a refused command, or write in a plan or a review."""
+
+import pytest
+
+pytestmark = [pytest.mark.agents, pytest.mark.parametrize("source", ["real"])]
+
+
+async def test_a_refused_command_does_not_run_and_the_model_hears_why(bench):
+    bench.refusal = "Refused: not today."
+    bench.stage("", bench.subject.shell_call("ls"), bench.subject.shell_call("touch made"), "Gave up.")
+
+    assert await bench.run() == "Gave up."
+
+    assert bench.asked == ["ls", "touch made"]
+    assert not (bench.directory / "made").exists()
+    assert "not today" in bench.model.requests[-1].text
+
+
+async def test_a_review_reads_and_cannot_write(bench):
+    (bench.directory / "old").write_text("What was there.")
+    bench.stage("", bench.subject.shell_call("touch made; cat old; rm old"), "Seen.")
+
+    assert await bench.run("review") == "Seen."
+
+    assert [path.name for path in bench.directory.iterdir()] == ["old"]
+    assert "What was there." in bench.model.requests[-1].text
