@@ -180,6 +180,8 @@ class Settings(BaseModel):
             tool_calls=self.tool_calls,
             searxng_url=self.searxng_url,
             brave_key=self.variables.get("BRAVE_API_KEY"),
+            mcp_file=self.home / "mcp.json",
+            variables=self.variables,
         )
 
 

@@ -210,3 +210,14 @@ async def test_cancelling_a_turn_ends_its_command(bench):
     with pytest.raises(asyncio.CancelledError):
         await turn
     assert not is_napping()
+
+
+async def test_a_command_runs_only_if_it_is_permitted(bench):
+    async def permit(command):
+        return "Refused by the user." if command == "touch refused" else ""
+
+    calls = (Call("run_command", command=f"touch {name}") for name in ("refused", "allowed"))
+    refusal, _ = await bench.use(*calls, permit=permit)
+
+    assert "Refused by the user." in refusal
+    assert [file.name for file in bench.directory.iterdir()] == ["allowed"]

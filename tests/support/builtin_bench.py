@@ -38,9 +38,9 @@ class Bench:
     def shell(self, **limits):
         return self.sandbox.shell(self.directory, self.directory.with_name("scratch"), **limits)
 
-    async def turn(self, *replies, agent=None, kind="work", shell=None):
+    async def turn(self, *replies, agent=None, kind="work", shell=None, **details):
         self.server.will(*replies)
-        turn = Turn(kind, "Write the greeting.", 1, 1, shell or self.shell())
+        turn = Turn(kind, "Write the greeting.", 1, 1, shell or self.shell(), **details)
         return await (agent or self.agent()).run(turn, self._observe)
 
     async def use(self, *calls, **options):

@@ -46,6 +46,8 @@ class ModelServer:
     def __init__(self):
         self.script = deque()
         self.requests = []
+        self.context = None
+        """How many characters a request may have, and the refusal for a longer one."""
         self.pages = {}
         self.visits = []
 
@@ -72,6 +74,8 @@ class ModelServer:
         async def answer(request):
             body = await request.json()
             self.requests.append(Request(request.path, dict(request.headers), body))
+            if self.context and len(self.requests[-1].text) > self.context[0]:
+                self.script.appendleft(self.context[1])
             reply = self.script.popleft() if self.script else Refusal(400, "the script has ended")
             if isinstance(reply, web.Response):
                 return reply
@@ -102,7 +106,8 @@ def _chat(reply, body, name):
         "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
     }
     envelope = {"id": name, "object": "chat.completion", "created": 1_760_000_000, "model": body["model"]}
-    return web.json_response({**envelope, "choices": [choice], "usage": usage})
+    # OpenRouter names who served the request.
+    return web.json_response({**envelope, "choices": [choice], "usage": usage, "provider": "Loopback"})
 
 
 def _responses(reply, body, name):

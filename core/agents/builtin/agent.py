@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from importlib import import_module
 from pathlib import Path
 
 import pydantic_ai
@@ -11,6 +13,7 @@ from pydantic_ai.exceptions import AgentRunError
 from pydantic_ai.models import Model
 
 from core.agents.builtin.config import BuiltinConfig
+from core.agents.builtin.context import WithinContext
 from core.agents.builtin.failures import by_remedy
 from core.agents.builtin.models import Metered, connect
 from core.agents.builtin.prompted import Abilities, ToolsForAnyModel
@@ -66,12 +69,13 @@ ENDINGS: Mapping[TurnKind, list[ToolOutput[Result]]] = {
 class BuiltinAgent:
     answers_in_text = False
     asks_permission = True
-    readable: Sequence[Path] = ()
 
     def __init__(self, config: BuiltinConfig, *, sees_pictures: bool | None = None) -> None:
         config.check()
         self._config = config
         self._endpoint = config.endpoint()
+        self._servers = config.mcp_servers()
+        self.readable: Sequence[Path] = [path for server in self._servers.values() for path in server.files()]
         self.sees_pictures = self._endpoint.wire != "chat" if sees_pictures is None else sees_pictures
         is_known_to_call_tools = config.tool_calls == "auto" and self._endpoint.wire != "chat"
         self._abilities = Abilities("native" if is_known_to_call_tools else config.tool_calls)
@@ -79,16 +83,25 @@ class BuiltinAgent:
         pydantic_ai.BANNER_ENABLED = False
 
     async def run(self, turn: Turn, observe: Observer) -> Result:
-        async with AsyncClient(timeout=PATIENCE) as http:
+        async with AsyncClient(timeout=PATIENCE) as http, await self._mcp_tools(turn, observe) as mcp_tools:
             model = Metered(await asyncio.to_thread(connect, self._endpoint, http), observe)
             try:
-                return await self._converse(model, turn, observe)
+                return await self._converse(model, mcp_tools, turn, observe)
             except AgentRunError as error:
                 # The cause is dropped: it can hold the key, and tracebacks are logged.
                 raise by_remedy(error, self._endpoint) from None
 
-    async def _converse(self, model: Model, turn: Turn, observe: Observer) -> Result:
-        tools = Tools(turn.shell, observe, choose_search(self._config, turn.shell, model))
+    async def _mcp_tools(self, turn: Turn, observe: Observer) -> AbstractAsyncContextManager[list[Tool[None]]]:
+        if not self._servers:
+            return nullcontext([])
+        # The import takes a second, for which the other loops need not stand still.
+        await asyncio.to_thread(import_module, "mcp")
+        from core.agents.builtin.mcp_tools import tools_of
+
+        return tools_of(self._servers, turn, observe)
+
+    async def _converse(self, model: Model, mcp_tools: list[Tool[None]], turn: Turn, observe: Observer) -> Result:
+        tools = Tools(turn.shell, turn.permit, observe, choose_search(self._config, turn.shell, model))
         endings = ENDINGS[turn.kind]
 
         def from_text(answer: str) -> Result:
@@ -100,9 +113,9 @@ class BuiltinAgent:
                 raise ModelRetry(f"Text ends nothing. Go on with a tool, or call {endings[0].name}.") from None
 
         agent = pydantic_ai.Agent[None, Result](
-            ToolsForAnyModel(model, self._abilities),
+            WithinContext(ToolsForAnyModel(model, self._abilities)),
             instructions=INSTRUCTIONS.format(ending=endings[0].name),
-            tools=[Tool(function, takes_ctx=False, sequential=True) for function in tools.offered()],
+            tools=[*(Tool(function, takes_ctx=False, sequential=True) for function in tools.offered()), *mcp_tools],
             output_type=[*endings, TextOutput(from_text)],
             retries=MOST_RETRIES,
         )

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
+from core.agents.builtin.mcp_file import McpServer, read_servers
 from core.errors import UserError
 from core.text import one_line
 
@@ -61,6 +63,9 @@ class BuiltinConfig:
     tool_calls: ToolCalls = "auto"
     searxng_url: str | None = None
     brave_key: str | None = field(default=None, repr=False)
+    mcp_file: Path | None = None
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """What `${NAME}` stands for in that file."""
 
     def check(self) -> None:
         """Raises `UserError` for whatever can be seen to be wrong without a request."""
@@ -68,6 +73,10 @@ class BuiltinConfig:
         if self.searxng_url:
             _check_address("RALPH_SEARXNG_URL", self.searxng_url)
         _check_key("BRAVE_API_KEY", self.brave_key or "")
+        self.mcp_servers()
+
+    def mcp_servers(self) -> dict[str, McpServer]:
+        return read_servers(self.mcp_file, self.variables) if self.mcp_file else {}
 
     def endpoint(self) -> Endpoint:
         name, model = self._split_model()

@@ -23,6 +23,12 @@ SHORTEST_SECRET = 8
 _PASSING = (ModelRateLimitError, ModelUnavailableError, ModelServerError)
 
 
+def outgrew_context(error: Exception) -> bool:
+    """The library does not know llama.cpp's way to say so."""
+    body = str(getattr(error, "body", ""))
+    return isinstance(error, ModelContextWindowExceededError) or "exceed_context_size_error" in body
+
+
 def by_remedy(error: Exception, endpoint: Endpoint) -> AgentCrashed | AgentMisconfigured | AgentUnavailable:
     status = getattr(error, "status_code", 0)
     said = _quoted(error, endpoint.key)
@@ -39,8 +45,8 @@ def by_remedy(error: Exception, endpoint: Endpoint) -> AgentCrashed | AgentMisco
     if status == 402 or (isinstance(error, ModelQuotaExceededError) and endpoint.wire != "google"):
         # Google's quotas refill by themselves. For the others this means that the credit is spent.
         return AgentMisconfigured(f"The account has no credit left ({said}). Add some, or change {endpoint.key_name}.")
-    if isinstance(error, ModelContextWindowExceededError):
-        return AgentCrashed(f"The turn outgrew the model's context: read less at a time, or split the step ({said}).")
+    if outgrew_context(error):
+        return AgentCrashed(f"The task and the tools alone fill the model's context: it needs a larger one ({said}).")
     if isinstance(error, ModelAPIError) and (status in (408, 429) or status >= 500 or isinstance(error, _PASSING)):
         retry_at = None if error.retry_after is None else time.time() + error.retry_after
         return AgentUnavailable(f"The model's service is busy or down ({said}).", retry_at)

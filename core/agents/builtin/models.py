@@ -21,25 +21,32 @@ def connect(endpoint: Endpoint, http: AsyncClient) -> Model:
     key, address = endpoint.key or NO_KEY, endpoint.address
     # The engine does the waiting, where it is shown to the user and survives a restart.
     settings = ModelSettings(max_retries=0)
+    caching = ModelSettings(max_retries=0, cache=True)
     if endpoint.wire == "anthropic":
         from pydantic_ai.models.anthropic import AnthropicModel
         from pydantic_ai.providers.anthropic import AnthropicProvider
 
         anthropic = AnthropicProvider(api_key=key, base_url=address, http_client=http)
-        return AnthropicModel(endpoint.model, provider=anthropic, settings={**settings, "cache": True})
+        return AnthropicModel(endpoint.model, provider=anthropic, settings=caching)
     if endpoint.wire == "google":
         from pydantic_ai.models.google import GoogleModel
         from pydantic_ai.providers.google import GoogleProvider
 
         google = GoogleProvider(api_key=key, base_url=address, http_client=http)
         return GoogleModel(endpoint.model, provider=google, settings=settings)
+    if endpoint.provider == "openrouter":
+        from pydantic_ai.models.openrouter import OpenRouterModel
+        from pydantic_ai.providers.openrouter import OpenRouterProvider
+
+        openrouter = OpenRouterProvider(api_key=key, base_url=address, http_client=http)
+        return OpenRouterModel(endpoint.model, provider=openrouter, settings=caching)
 
     from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
     openai = OpenAIProvider(api_key=key, base_url=address, http_client=http)
     if endpoint.wire == "responses":
-        return OpenAIResponsesModel(endpoint.model, provider=openai, settings=settings)
+        return OpenAIResponsesModel(endpoint.model, provider=openai, settings=caching)
     return OpenAIChatModel(endpoint.model, provider=openai, settings=settings)
 
 

@@ -30,6 +30,7 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from core.agents.builtin.config import ToolCalls
+from core.agents.builtin.failures import outgrew_context
 from core.text import one_line
 
 HOW_TO_ACT = """\
@@ -104,6 +105,8 @@ class ToolsForAnyModel(WrapperModel):
 
 
 def _refuses(error: ModelHTTPError, subject: re.Pattern[str]) -> bool:
+    if outgrew_context(error):
+        return False  # Its message may count the tokens of the tools.
     return error.status_code in _REFUSALS and bool(subject.search(str(error.body)))
 
 
@@ -123,8 +126,10 @@ def _described(tool: ToolDefinition) -> str:
     return f"- {tool.name} {_shape(_arguments(tool))}: {one_line(tool.description or '', 600)}"
 
 
-def _shape(schema: dict[str, Any]) -> str:
+def _shape(schema: object) -> str:
     """A schema in a tenth of the words, such as {path: string, line?: integer}."""
+    if not isinstance(schema, dict):
+        return "any"
     if "enum" in schema:
         return "|".join(map(json.dumps, schema["enum"]))
     if "anyOf" in schema:

@@ -6,7 +6,6 @@ A request comes as JSON on standard input. Content goes out as base64; a failure
 import base64
 import json
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 MOST_BYTES = 20_000_000
@@ -60,13 +59,12 @@ def fetch(url: str, headers: "dict[str, str]") -> bytes:
         return content_type.encode() + b"\n" + _bounded(response.read(MOST_BYTES + 1))
 
 
-def reach(url: str) -> bytes:
-    """Fails unless a server answers. An error status is an answer too."""
-    from urllib.error import HTTPError
+def knock(port: int) -> bytes:
+    """Returns once the listener has hung up, and so has noticed."""
+    import socket
 
-    with suppress(HTTPError):
-        fetch(url, {})
-    return b""
+    with socket.create_connection(("127.0.0.1", port), PATIENCE_SECONDS) as connection:
+        return connection.recv(1)
 
 
 def _bounded(content: bytes) -> bytes:

@@ -11,7 +11,7 @@ from pydantic_ai.messages import ModelRequest, NativeToolReturnPart
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.native_tools import WebSearchTool
 
-from core.agents.builtin.access import through
+from core.agents.builtin.access import has_network, through
 from core.agents.builtin.config import BuiltinConfig
 from core.text import one_line
 from core.workspace.shell import Shell
@@ -27,8 +27,7 @@ def choose_search(config: BuiltinConfig, shell: Shell, model: Model) -> Search |
         return partial(searxng, shell, config.searxng_url)
     if config.brave_key:
         return partial(brave, shell, BRAVE_URL, config.brave_key)
-    endpoint = config.endpoint()
-    return None if endpoint.wire == "chat" else partial(by_provider, shell, endpoint.address, model)
+    return None if config.endpoint().wire == "chat" else partial(by_provider, shell, model)
 
 
 async def searxng(shell: Shell, address: str, query: str) -> str:
@@ -46,14 +45,17 @@ async def brave(shell: Shell, address: str, key: str, query: str) -> str:
     return "Nothing found."
 
 
-async def by_provider(shell: Shell, address: str, model: Model, query: str) -> str:
+async def by_provider(shell: Shell, model: Model, query: str) -> str:
     """A request of its own, since some models cannot have their search and our tools at once."""
-    # The provider could carry data out for a shell that has no network, so the shell must get there itself first.
-    await through(shell, "reach", url=address)
+    # The provider would carry data out for a shell that cannot.
+    if not await has_network(shell):
+        raise ToolFailed("The network is off.")
     question = ModelRequest.user_text_prompt(f"Search the web and report the findings, each with its URL: {query}")
     parameters = ModelRequestParameters(native_tools=[WebSearchTool()])
     try:
-        response = await model_request(model, [question], model_request_parameters=parameters)
+        response = await model_request(
+            model, [question], model_settings={"cache": False}, model_request_parameters=parameters
+        )
     except ModelRequestRejectedError:
         raise ToolFailed("This model cannot search. The user can set RALPH_SEARXNG_URL or BRAVE_API_KEY.") from None
     returned = [part.content for part in response.parts if isinstance(part, NativeToolReturnPart)]

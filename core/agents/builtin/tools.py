@@ -8,7 +8,7 @@ from pydantic_ai.exceptions import ToolFailed
 from core.agents.builtin.access import through
 from core.agents.builtin.documents import Unreadable, text_of
 from core.agents.builtin.search import Search
-from core.agents.protocol import Activity, Observer
+from core.agents.protocol import Activity, Observer, Permit
 from core.text import both_ends, count, one_line, printable
 from core.workspace.shell import Shell
 
@@ -20,6 +20,7 @@ _UNSEARCHED = [f"--exclude-dir={name}" for name in (".git", ".venv", "node_modul
 @dataclass(frozen=True)
 class Tools:
     shell: Shell
+    permit: Permit
     observe: Observer
     search: Search | None
 
@@ -31,10 +32,12 @@ class Tools:
 
     async def run_command(self, command: str, timeout_seconds: int = 300) -> str:
         """Run a shell command in the working directory. Whatever it leaves running is ended with it."""
+        if refusal := await self.permit(command):
+            raise ToolFailed(refusal)
         await self._announce(f"Running {command}")
         finished = await self.shell.run(command, timeout=min(max(timeout_seconds, 1), MOST_SECONDS))
         ending = f"Ended after {timeout_seconds} seconds." if finished.timed_out else f"Exit code {finished.exit_code}."
-        return _clipped("\n".join(filter(None, [finished.stdout.rstrip(), finished.stderr.rstrip(), ending])))
+        return clipped("\n".join(filter(None, [finished.stdout.rstrip(), finished.stderr.rstrip(), ending])))
 
     async def read_file(self, path: str, offset: int = 0) -> str:
         """Read a text, PDF or DOCX file, or list a folder. A long file comes in parts, from character `offset`."""
@@ -60,7 +63,7 @@ class Tools:
         finished = await self.shell.run(grep, timeout=60)
         if finished.timed_out:
             raise ToolFailed("The search took too long. Narrow the path or the pattern.")
-        return _clipped(finished.stdout or finished.stderr or "No line matches.")
+        return clipped(finished.stdout or finished.stderr or "No line matches.")
 
     async def fetch_page(self, url: str, offset: int = 0) -> str:
         """Get a web page or document as text. A long one comes in parts, from character `offset`."""
@@ -72,13 +75,13 @@ class Tools:
         """Search the web. Gives findings with their addresses."""
         assert self.search
         await self._announce(f"Searching the web for {query}")
-        return _clipped(await self.search(printable(query)))
+        return clipped(await self.search(printable(query)))
 
     async def _announce(self, text: str) -> None:
         await self.observe(Activity(one_line(printable(text), 120)))
 
 
-def _clipped(text: str) -> str:
+def clipped(text: str) -> str:
     return both_ends(printable(text), MOST_OUTPUT)
 
 

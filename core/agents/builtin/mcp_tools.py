@@ -1,0 +1,136 @@
+"""The tools of the user's MCP servers, for the length of one turn."""
+
+import asyncio
+import json
+import re
+import zlib
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+
+from mcp import Client, types
+from pydantic_ai import Tool
+from pydantic_ai.exceptions import ToolFailed
+
+from core.agents.builtin.access import has_network
+from core.agents.builtin.failures import SHORTEST_SECRET
+from core.agents.builtin.mcp_file import McpServer
+from core.agents.builtin.mcp_transports import transport_to
+from core.agents.builtin.tools import clipped
+from core.agents.protocol import Activity, AgentMisconfigured, Observer, Turn
+from core.text import one_line, printable, tail
+from core.workspace.process import Output
+from core.workspace.shell import Shell
+
+START_SECONDS = 120
+CALL_SECONDS = 300
+LONGEST_NAME = 64
+
+
+@asynccontextmanager
+async def tools_of(servers: Mapping[str, McpServer], turn: Turn, observe: Observer) -> AsyncIterator[list[Tool[None]]]:
+    # The bot itself connects to an address, so the sandbox would not stop that.
+    is_online = await has_network(turn.shell)
+    # Neither the sandbox nor the guard sees what a server changes elsewhere.
+    may_change = turn.shell.writable and not turn.supervised
+    usable = {name: server for name, server in servers.items() if server.command or is_online}
+    connections = [_Connection(name, server, turn.shell, observe) for name, server in usable.items()]
+    try:
+        for connection in connections:
+            await connection.settled.wait()
+            # Without the network, a program that needs it is expected to fail.
+            if connection.failure and is_online:
+                raise AgentMisconfigured(
+                    f"The MCP server {connection.name} did not start ({connection.failure}). "
+                    'Mend it, or give it "disabled": true in mcp.json and restart ralphbot.'
+                )
+        yield [tool for connection in connections for tool in connection.tools(may_change)]
+    finally:
+        for connection in connections:
+            connection.task.cancel()
+        await asyncio.gather(*(connection.task for connection in connections), return_exceptions=True)
+
+
+class _Connection:
+    """Held by a task of its own, since the library cancels the task that holds a connection when that breaks."""
+
+    def __init__(self, name: str, server: McpServer, shell: Shell, observe: Observer) -> None:
+        self.name, self._server, self._observe = name, server, observe
+        self.failure = ""
+        self.settled = asyncio.Event()
+        self._stderr = Output(4000)
+        self._listed: dict[str, types.Tool] = {}
+        self._client = Client(transport_to(server, shell, self._stderr), read_timeout_seconds=CALL_SECONDS)
+        self.task = asyncio.create_task(self._hold())
+
+    def tools(self, may_change: bool) -> list[Tool[None]]:
+        return [self._offer(tool) for tool in self._listed.values() if may_change or _only_reads(tool)]
+
+    async def _hold(self) -> None:
+        try:
+            async with asyncio.timeout(START_SECONDS) as starting, self._client:
+                await self._list_tools()
+                starting.reschedule(None)
+                self.settled.set()
+                await asyncio.Future()
+        except Exception as error:
+            self.failure = self._explained(error)
+        finally:
+            self.settled.set()
+
+    async def _list_tools(self) -> None:
+        cursor = None
+        while self._client.server_capabilities.tools:
+            page = await self._client.list_tools(cursor=cursor)
+            self._listed |= {tool.name: tool for tool in page.tools}
+            if not (cursor := page.next_cursor):
+                break
+
+    def _offer(self, tool: types.Tool) -> Tool[None]:
+        async def call(**arguments: object) -> str:
+            await self._observe(Activity(one_line(printable(f"Using {tool.name} of {self.name}"), 120)))
+            try:
+                result = await self._client.call_tool(tool.name, arguments)
+            except Exception as error:
+                raise ToolFailed(f"The server failed ({self.failure or self._explained(error)}).") from None
+            if result.is_error:
+                raise ToolFailed(_text_of(result))
+            return _text_of(result)
+
+        name = _fit_for_any_provider(f"mcp__{self.name}__{tool.name}")
+        return Tool.from_schema(call, name, tool.description, tool.input_schema, sequential=True)
+
+    def _explained(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        reason = "no answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
+        text = ": ".join(filter(None, [reason, bytes(self._stderr).decode(errors="replace").strip()]))
+        for value in (self._server.url, *self._server.env.values(), *self._server.headers.values()):
+            for word in value.split():
+                text = text.replace(word, "[hidden]") if len(word) >= SHORTEST_SECRET else text
+        return tail(" ".join(printable(text).split()), 400)
+
+
+def _only_reads(tool: types.Tool) -> bool:
+    return bool(tool.annotations and tool.annotations.read_only_hint)
+
+
+def _fit_for_any_provider(name: str) -> str:
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    if plain == name and len(name) <= LONGEST_NAME:
+        return name
+    return f"{plain[: LONGEST_NAME - 9]}_{zlib.crc32(name.encode(errors='replace')):08x}"
+
+
+def _text_of(result: types.CallToolResult) -> str:
+    if not result.content and result.structured_content is not None:
+        return clipped(json.dumps(result.structured_content, ensure_ascii=False))
+    return clipped("\n".join(map(_as_text, result.content))) or "(empty)"
+
+
+def _as_text(block: types.ContentBlock) -> str:
+    match block:
+        case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
+            return text
+        case types.ResourceLink():
+            return f"{block.name}: {block.uri}"
+    return f"({block.type} content, which cannot be shown)"
