@@ -120,7 +120,7 @@ class BuiltinAgent:
             retries=MOST_RETRIES,
         )
         pictures = [BinaryContent(picture.png, media_type="image/png") for picture in turn.pictures]
-        prompt = [turn.prompt, *pictures] if pictures else turn.prompt
+        prompt: str | list[str | BinaryContent] = [turn.prompt, *pictures] if pictures else turn.prompt
         finished = await agent.run(prompt, usage_limits=UsageLimits(request_limit=MOST_REQUESTS))
         # Results build their serializer on first use, and the library validates them without such a use.
         type(finished.output).model_rebuild()
