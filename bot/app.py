@@ -34,7 +34,6 @@ async def open_app(settings: Settings, *, check_agent: bool = True) -> AsyncIter
     agents = roster(settings)
     if check_agent:
         agents.get("")
-        log.info("ready", agent=agents.name_of(""))
     async with Store.open(settings.home) as store:
         await store.vault.load()
         secrets = store.vault.secrets
@@ -89,4 +88,5 @@ async def serve_telegram(services: Services, token: str) -> None:
     )
     cards.on_change = telegram.refresh_card
     await telegram.connect()
+    log.info("ready", agent=services.agents.name_of(""), sandbox=services.sites.sandbox.name)
     await telegram.run()

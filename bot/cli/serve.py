@@ -7,7 +7,7 @@ from bot.terminal.session import Session
 from core.errors import UserError
 from storage.claims import Claim
 
-GREETING = "No bot token is set, so this is the chat. Write “Start Ralph Loop on” and your task, or /help.\n"
+GREETING = "No bot token is set, so this is the chat. Write “Start Ralph Loop on” and your task, or /help."
 
 
 async def serve(settings: Settings) -> int:
@@ -21,7 +21,7 @@ async def serve(settings: Settings) -> int:
     if not claim.take():
         raise UserError("A `ralphbot run` is already using the terminal chat: wait for it, or `ralphbot cancel` it.")
     async with open_app(settings) as services:
-        print(GREETING, flush=True)
+        print(f"{GREETING} The agent is {services.agents.name_of('')}.\n", flush=True)
         session = Session(services, TERMINAL, claim)
         await services.engine.recover(TERMINAL.__eq__)
         session.read_input()

@@ -53,7 +53,7 @@ def _assembled(instructions: list[str], sections: dict[str, str]) -> str:
 
 def _instructions(loop: Loop, kind: TurnKind) -> list[str]:
     mode = loop.mode
-    names = ["work-repeat" if kind == "work" and not mode.plans else kind]
+    names: list[str] = ["work-repeat" if kind == "work" and not mode.plans else kind]
     if kind == "review":
         names.append("review-critic" if mode.critic == "critic" else "review-architect")
     if kind in ("plan", "work"):
