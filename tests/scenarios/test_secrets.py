@@ -1,0 +1,193 @@
+"""A secret reaches the agent, and nothing else."""
+
+import asyncio
+import json
+import os
+import pty
+import subprocess
+import sys
+import termios
+from contextlib import suppress
+from urllib.parse import quote
+
+import pytest
+import structlog
+
+from bot.app import serve_telegram
+from bot.terminal.session import Session
+from core.errors import UserError
+from core.loop.results import WorkResult
+from core.secrets import Secrets
+from storage.claims import Claim
+from tests.support import telegram as emulator
+from tests.support.harness import FRIEND, OWNER, eventually, git
+from tests.support.scripted import answers, plans, works
+from tests.support.telegram_rules import ApiError
+
+VALUE, OTHER = "/hunter-7f3a91c2", "tok_55e1b0d94c7a"
+SAYS_IT = r"""printf '<result>{"status": "done", "summary": "Used %s", "notes": "It is %s"}</result>' $DB_PASS $TOKEN"""
+
+
+@pytest.fixture
+def asking(agent):
+    """It asks for a secret, and then writes it down backwards."""
+
+    def ask_for(name="DB_PASS", reads="DB_PASS"):
+        question = answers(status="ask", summary="I need to log in", secret=name)
+        agent.plan = plans("Log in")
+        agent.work = lambda turn: question if turn.iteration == 1 else works(f'echo "${reads}" | rev > proof')
+
+    ask_for()
+    return ask_for
+
+
+@pytest.fixture
+async def telegram(bot):
+    with emulator.TelegramEmulator() as server:
+        await bot.restart(telegram_api_url=server.url, allowed_users=(emulator.OWNER,))
+        serving = asyncio.create_task(serve_telegram(bot.services, server.token))
+        yield server
+        serving.cancel()
+        with suppress(asyncio.CancelledError):
+            await serving
+
+
+async def sees(telegram, phrase, **more):
+    return await asyncio.to_thread(telegram.wait_for, phrase, **more)
+
+
+def proof(agent):
+    return agent.turns[-1].read("proof").strip()[::-1]
+
+
+def files_holding(root, *values):
+    """Read by another process: closing a database's file in this one would drop SQLite's locks."""
+    patterns = [word for value in values for word in ("-e", value)]
+    return subprocess.run(["grep", "-rlF", *patterns, root], capture_output=True, text=True).stdout.split()
+
+
+async def test_a_secret_given_over_telegram_is_used_and_found_nowhere(bot, telegram, agent, capsys):
+    agent.plan = plans("Log in")
+    agent.work = lambda turn: {
+        1: answers(status="ask", summary="I need to log in", secret="DB_PASS"),
+        2: "echo denied: $DB_PASS $TOKEN >&2; exit 1",
+        3: SAYS_IT,
+    }.get(turn.iteration, f"echo $DB_PASS$TOKEN | rev > proof; {SAYS_IT}")
+    given = [telegram.say(f"/secret TOKEN {OTHER}")]
+    telegram.say("ralph loop log in --check 'echo refused $TOKEN; test -s proof'")
+    given.append(telegram.say(VALUE, reply_to=await sees(telegram, "It needs the secret DB_PASS")))
+    await sees(telegram, "failed 2 times")
+    found_midway = files_holding(bot.root, VALUE, OTHER)
+    telegram.say(f"Try {VALUE} again", reply_to=given[0])
+    await sees(telegram, "Task complete")
+
+    assert proof(agent) == VALUE + OTHER
+    assert telegram.deleted == [(emulator.OWNER, message["message_id"]) for message in given]
+    prompts = "".join(turn.prompt for turn in agent.turns)
+    assert all(text in prompts for text in ("denied: $DB_PASS $TOKEN", "refused $TOKEN", "Try $DB_PASS again"))
+    assert any(path.endswith("ralph.db-wal") for path in files_holding(bot.root, "Used $DB_PASS"))
+    assert found_midway == files_holding(bot.root, VALUE, OTHER) == []
+    structlog.get_logger().error("a library failed", error=VALUE)
+    logs = capsys.readouterr().err
+    assert "error='$DB_PASS'" in logs
+    shown = prompts + logs + repr(telegram.calls) + git(agent.turns[-1].directory, "log", "--all", "-p")
+    assert VALUE not in shown and OTHER not in shown
+
+
+async def test_a_group_is_refused_and_a_message_that_stays_is_pointed_out(bot, telegram):
+    telegram.fail("deleteMessage", ApiError(400, "Bad Request: message can't be deleted"), times=2)
+    telegram.say(f"/secret TOKEN {OTHER}", chat=emulator.GROUP)
+    await sees(telegram, "no secret in a group", chat=emulator.GROUP)
+    telegram.say(f"/secret TOKEN {VALUE}")
+    await sees(telegram, "Kept TOKEN")
+    assert telegram.holding("Delete it yourself") and telegram.holding("Delete it yourself", emulator.GROUP)
+    assert not bot.services.sites.secrets.of(str(emulator.GROUP))
+    assert files_holding(bot.root, VALUE, OTHER) == []
+
+
+async def test_secrets_outlast_a_restart_in_their_own_chat_until_removed(bot):
+    await bot.say(f"/secret TOKEN={OTHER}")
+    await bot.say("/secret PHRASE two  words\nand a line")
+    await bot.restart()
+    assert bot.services.sites.secrets.of(OWNER) == {"TOKEN": OTHER, "PHRASE": "two  words\nand a line"}
+    assert (bot.root / "home/secrets.key").stat().st_mode & 0o777 == 0o600
+    assert "No secret is kept" in (await bot.say("/secret", user=FRIEND)).text
+    assert "No secret here" in (await bot.say("/secret remove TOKEN", user=FRIEND)).text
+    assert "PHRASE, TOKEN" in (await bot.say("/secret")).text
+    await bot.say("/secret remove PHRASE")
+    assert list(bot.services.sites.secrets.of(OWNER)) == ["TOKEN"]
+    await bot.restart()
+    assert list(bot.services.sites.secrets.of(OWNER)) == ["TOKEN"]
+
+
+async def test_bad_names_and_values_are_refused_without_being_repeated(bot):
+    reserved = ("PATH", "LD_PRELOAD", "HOME", "BASH_ENV", "NODE_OPTIONS", "PYTHONPATH", "ANTHROPIC_BASE_URL")
+    for name in reserved:
+        assert f"Call it APP_{name}" in (await bot.say(f"/secret {name} {OTHER}")).text
+    for rest in (OTHER, f"{OTHER} TOKEN", "TOKEN 123", f"TOKEN {OTHER}\0", f"TOKEN {OTHER * 1001}"):
+        assert "I kept nothing" in (await bot.say(f"/secret {rest}")).text
+    assert not bot.services.sites.secrets.of(OWNER) and files_holding(bot.root, OTHER) == []
+
+
+async def test_a_lost_key_costs_only_the_secrets_and_a_damaged_one_names_its_cure(bot, capsys):
+    await bot.say(f"/secret TOKEN {OTHER}")
+    key = bot.root / "home/secrets.key"
+    original = key.read_bytes()
+    key.write_text("half")
+    with pytest.raises(UserError, match=r"damaged\. Restore it"):
+        await bot.restart()
+    key.unlink()
+    await bot.restart()
+    assert not bot.services.sites.secrets.of(OWNER) and "TOKEN needs another key" in capsys.readouterr().err
+    key.write_bytes(original)
+    await bot.restart()
+    assert bot.services.sites.secrets.of(OWNER) == {"TOKEN": OTHER}
+
+
+async def test_an_agent_cannot_have_a_reserved_name_set_and_a_late_answer_is_not_kept(bot, agent, asking):
+    asking("ld preload", reads="APP_LD_PRELOAD")
+    pause = await bot.say("ralph loop log in")
+    assert "paused" in (await bot.say("/status")).text
+    await bot.say(VALUE)
+    assert proof(agent) == VALUE and list(bot.services.sites.secrets.of(OWNER)) == ["APP_LD_PRELOAD"]
+    assert "I kept nothing" in (await bot.say(OTHER, reply_to=pause)).text
+    assert files_holding(bot.root, VALUE, OTHER) == []
+
+
+async def test_the_terminal_does_not_echo_the_answer(bot, agent, asking, monkeypatch):
+    await bot.say("ralph loop log in", chat="terminal")
+    keyboard, terminal = pty.openpty()
+    with os.fdopen(keyboard, "wb", buffering=0) as keys, os.fdopen(terminal) as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        session = Session(bot.services, "terminal", claim := Claim(bot.root / "home", "terminal"))
+        assert claim.take()
+        session.read_input()
+        running = asyncio.create_task(session.run())
+        await eventually(lambda: not termios.tcgetattr(stdin)[3] & termios.ECHO)
+        keys.write(f"{VALUE}\n\x04".encode())
+        await running
+        assert proof(agent) == VALUE and termios.tcgetattr(stdin)[3] & termios.ECHO
+
+
+async def test_reply_reads_the_answer_from_standard_input_and_hands_it_over(bot, cli, agent, asking):
+    await bot.say("ralph loop log in", chat="terminal")
+    session = Session(bot.services, "terminal", claim := Claim(bot.root / "home", "terminal"))
+    assert claim.take()
+    replying = asyncio.create_task(asyncio.to_thread(cli, "reply", "-", typed=f"{VALUE}\n"))
+    while not (replying.done() or await bot.services.store.inbox.unhandled("terminal")):
+        await asyncio.sleep(0.02)
+    assert files_holding(bot.root, VALUE) == []
+    await session.run()
+    await replying
+    assert proof(agent) == VALUE
+
+
+def test_masking_knows_common_spellings_and_spoils_neither_itself_nor_a_status():
+    secrets, odd = Secrets(), 'p@ss "wörd"\\\nand a second, longer line'
+    for name, value in {"ODD": odd, "DB_PASSWORD": "PASSWORD", "WEAK": "failed"}.items():
+        secrets.put("chat", name, value)
+    spellings = [odd, json.dumps(odd)[1:-1], repr(odd)[1:-1], quote(odd), " ".join(odd.split()), odd.split("\n")[1]]
+    assert set(secrets.masked("chat", spellings)) == {"$ODD"}
+    result = secrets.masked("chat", secrets.masked("chat", WorkResult(status="failed", summary="PASSWORD failed")))
+    assert (result.status, result.summary) == ("failed", "$DB_PASSWORD $WEAK")
+    assert secrets.masked("another", odd) == odd
