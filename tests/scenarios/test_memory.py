@@ -75,7 +75,8 @@ async def test_a_note_reaches_a_later_loop_until_it_is_forgotten_without_trace(b
     assert "are kept" in (await bot.say(f"/forget {handle}")).text
     assert traces(home, "quokka") == traces(home, "zebrafish") == []
     assert not (home / "loops" / first.id).exists() and agent.turns[0].read("a.txt") == "zebrafish\n"
-    assert await store.ledger.spent(OWNER, 0) == 2 and traces(home, "unrelated")
+    assert await store.ledger.spent(OWNER, 0) == 2
+    assert [aside.payload for aside in await store.inbox.all_set_aside()] == ["unrelated"]
     assert [loop.goal for loop in await bot.loops()] == ["print invoices"]
 
     agent.plan = answers(status="ask", summary="Which?")
