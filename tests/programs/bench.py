@@ -91,6 +91,7 @@ class Bench:
     def keep_recording(self):
         if self._recording:
             text = (self.scratch / "tape").read_text().replace(str(self.root).lstrip("/"), "ROOT")
+            text = text.replace(re.sub(r"[\W_]", "-", str(self.root)), "-ROOT")
             text = re.sub(r"/[\w/.-]*/node_modules/", "/node_modules/", text)
             self._recording.parent.mkdir(parents=True, exist_ok=True)
             self._recording.write_text(text)

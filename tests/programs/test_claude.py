@@ -1,19 +1,15 @@
 """What Claude Code does beyond the contract."""
 
-import base64
 import json
 import time
 
 import pytest
 
-from core.agents.protocol import AgentMisconfigured, AgentUnavailable, Picture
+from core.agents.protocol import AgentMisconfigured, AgentUnavailable
 from tests.support.model_server import Call, Refusal
 
 pytestmark = pytest.mark.parametrize("name", ["claude"])
 LOGIN = "dummy-access-token-0123456789"
-PNG = base64.b64decode(
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
-)
 
 
 def only(source):
@@ -53,13 +49,12 @@ async def test_every_command_is_asked_about_whatever_the_project_allows(bench):
 
 
 @only("real")
-async def test_a_review_sees_pictures_and_cannot_write(bench):
-    bench.stage("", Call("Bash", command="touch made"), Call("Write", file_path="made", content="x"), "Seen.")
+async def test_a_review_has_no_editing_tools(bench):
+    bench.stage("", "Seen.")
 
-    assert await bench.run("review", pictures=(Picture(PNG, bench.scratch / "page.png"),)) == "Seen."
+    await bench.run("review")
 
-    assert not list(bench.directory.iterdir())
-    assert '"image/png"' in bench.model.requests[0].text
+    assert not {"Edit", "Write"} & {tool["name"] for tool in bench.model.requests[0].body["tools"]}
 
 
 async def test_a_subscription_works_and_its_cost_is_an_estimate(bench):

@@ -1,8 +1,15 @@
-"""What the real programs may not do: run a refused command, or write in a plan or a review."""
+"""The real programs run no refused command, and a review looks without writing."""
+
+import base64
 
 import pytest
 
+from core.agents.protocol import Picture
+
 pytestmark = [pytest.mark.agents, pytest.mark.parametrize("source", ["real"])]
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
 
 
 async def test_a_refused_command_does_not_run_and_the_model_hears_why(bench):
@@ -24,3 +31,14 @@ async def test_a_review_reads_and_cannot_write(bench):
 
     assert [path.name for path in bench.directory.iterdir()] == ["old"]
     assert "What was there." in bench.model.requests[-1].text
+
+
+@pytest.mark.parametrize("name", ["acp", "claude", "codex", "gemini"])
+async def test_a_review_sees_pictures(bench):
+    bench.scratch.mkdir()
+    (path := bench.scratch / "page.png").write_bytes(PNG)
+    bench.stage("", "Seen.")
+
+    assert await bench.run("review", pictures=(Picture(PNG, path),)) == "Seen."
+
+    assert "iVBORw0KGgo" in bench.model.requests[-1].text
