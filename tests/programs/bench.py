@@ -73,12 +73,12 @@ class Bench:
         (self.bin / self._executable).write_text(f"#!{sys.executable} -IS\n{(HERE / 'tape.py').read_text()}")
         (self.bin / self._executable).chmod(0o755)
 
-    async def run(self, kind="work", **more):
+    async def run(self, kind="work", prompt="Do the task.", **more):
         subject = self.subject
         agent = subject.make(self.variables) if subject.make else make_program(subject.name, self.variables, {})
         sandbox = await Sandbox.open("auto", hidden=[self.home])
         shell = sandbox.shell(self.directory, self.scratch, writable=kind == "work", readable=agent.readable)
-        return await agent.run(Turn(kind, "Do the task.", 1, 1, shell, permit=self._permit, **more), self._observe)
+        return await agent.run(Turn(kind, prompt, 1, 1, shell, permit=self._permit, **more), self._observe)
 
     @property
     def activities(self):

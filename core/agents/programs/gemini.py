@@ -33,6 +33,8 @@ _OURS = {
     "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
     "privacy": {"usageStatisticsEnabled": False},
     "advanced": {"ignoreLocalEnv": True},
+    # It would take `@pytest` in a prompt for any file with that word in its name, and rewrite the prompt.
+    "context": {"fileFiltering": {"enableRecursiveFileSearch": False}},
 }
 
 
@@ -63,8 +65,10 @@ class GeminiAgent(ProgramAgent):
             meter = LogMeter(home, _LOGS, _log_entry, observe, estimate=way_in == _SUBSCRIPTION)
             arguments = ["--output-format", "stream-json", "--approval-mode", "yolo", "--skip-trust"]
             arguments += [f"--include-directories={picture.path.parent}" for picture in turn.pictures]
+            # Its way to attach a file, `@path`, silently drops a picture from the scratch folder.
+            pictures = [f"First look at {picture.path} with read_file." for picture in turn.pictures]
             async with self.start(turn, arguments, env) as stream:
-                stream.end_input(turn.prompt + "".join(f'\n@"{picture.path}"' for picture in turn.pictures))
+                stream.end_input("\n".join([turn.prompt, *pictures]))
                 return await _Session(stream, observe, meter, failures).answer()
 
     def _configure(self, home: Home, hook: str) -> tuple[dict[str, str], str]:

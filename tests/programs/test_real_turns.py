@@ -1,10 +1,11 @@
-"""The real programs run no refused command, and a review looks without writing."""
+"""What only the real programs can show: what reaches the model, and what is kept from running."""
 
 import base64
 
 import pytest
 
 from core.agents.protocol import Picture
+from tests.support.model_server import Call
 
 pytestmark = [pytest.mark.agents, pytest.mark.parametrize("source", ["real"])]
 PNG = base64.b64decode(
@@ -36,9 +37,19 @@ async def test_a_review_reads_and_cannot_write(bench):
 @pytest.mark.parametrize("name", ["acp", "claude", "codex", "gemini"])
 async def test_a_review_sees_pictures(bench):
     bench.scratch.mkdir()
-    (path := bench.scratch / "page.png").write_bytes(PNG)
-    bench.stage("", "Seen.")
+    (path := bench.scratch / "the page.png").write_bytes(PNG)
+    opens_it = [Call("read_file", file_path=str(path))] if bench.subject.name == "gemini" else []
+    bench.stage("", *opens_it, "Seen.")
 
     assert await bench.run("review", pictures=(Picture(PNG, path),)) == "Seen."
 
     assert "iVBORw0KGgo" in bench.model.requests[-1].text
+
+
+async def test_the_prompt_arrives_as_written(bench):
+    (bench.directory / "example.com.txt").write_text("A file.")
+    bench.stage("", "Done.")
+
+    await bench.run(prompt="Write to me@example.com about $HOME.")
+
+    assert "Write to me@example.com about $HOME." in bench.model.requests[-1].text
