@@ -1,8 +1,9 @@
 """The one place where the parts are wired together."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
+from typing import Any
 
 import structlog
 
@@ -11,10 +12,11 @@ from bot.chat.commands import MENU
 from bot.chat.conversation import Conversation
 from bot.chat.exchange import Services
 from bot.chat.live_cards import LiveCards
+from bot.chat.reminders import Reminders
 from bot.chat.texts.narrator import narrate
 from bot.logs import configure_logs
 from bot.settings import Settings
-from bot.terminal.chats import is_terminal
+from bot.telegram.address import TELEGRAM_CHATS, is_telegram
 from core.engine.alarms import Alarms
 from core.engine.engine import Engine
 from core.engine.performer import Performer
@@ -35,8 +37,8 @@ async def open_app(settings: Settings, *, check_agent: bool = True) -> AsyncIter
     if check_agent:
         agents.get("")
     async with Store.open(settings.home) as store:
-        await store.vault.load()
-        secrets = store.vault.secrets
+        await store.keyring.load()
+        secrets = store.keyring.secrets
         configure_logs(tokens, secrets.masked_for_all)
         settings.workspace.mkdir(parents=True, exist_ok=True)
         git_token = settings.github_token.get_secret_value() if settings.github_token else None
@@ -51,13 +53,14 @@ async def open_app(settings: Settings, *, check_agent: bool = True) -> AsyncIter
             git_token,
             settings.github().host,
         )
-        performer = Performer(sites, agents, Alarms())
+        alarms = Alarms()
+        performer = Performer(sites, agents, alarms)
         engine = Engine(
             store, lambda loop, news: secrets.masked(loop.chat, narrate(loop, news)), performer, settings.max_parallel
         )
         engine.watchers.append(KeepAwake())
         try:
-            yield Services(settings, store, engine, sites, agents)
+            yield Services(settings, store, engine, sites, agents, alarms)
         finally:
             await engine.stop()
 
@@ -71,7 +74,7 @@ async def serve_telegram(services: Services, token: str) -> None:
     store = services.store
     cards = LiveCards(store.loops)
     services.engine.watchers.append(cards)
-    await services.engine.recover(lambda chat: not is_terminal(chat))
+    await services.engine.recover(is_telegram)
     # The import takes seconds, and in a thread it holds up neither loops nor signals.
     await asyncio.to_thread(__import__, "bot.telegram.service")
     from bot.telegram.service import TelegramService
@@ -89,4 +92,14 @@ async def serve_telegram(services: Services, token: str) -> None:
     cards.on_change = telegram.refresh_card
     await telegram.connect()
     log.info("ready", agent=services.agents.name_of(""), sandbox=services.sites.sandbox.name)
-    await telegram.run()
+    await _together(telegram.run(), Reminders(services, TELEGRAM_CHATS).run())
+
+
+async def _together(*parts: Coroutine[Any, Any, None]) -> None:
+    """The first to fail ends the others."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            for part in parts:
+                group.create_task(part)
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None

@@ -154,6 +154,9 @@ class Settings(BaseModel):
     work_timeout: Seconds = Field(
         default=8 * 3600.0, alias="RALPH_WORK_TIMEOUT", description="a duration above zero, such as 90m or 8h"
     )
+    remind_after: Seconds = Field(
+        default=4 * 3600.0, alias="RALPH_REMIND_AFTER", description="a duration above zero, such as 90m or 4h"
+    )
     max_idle: NonNegativeInt = Field(default=3, alias="RALPH_MAX_IDLE", description="a whole number; 0 for no limit")
     budget: Dollars = Field(default=10, alias="RALPH_BUDGET", description="US dollars, such as 10; 0 for no limit")
     daily_budget: Dollars = Field(

@@ -35,6 +35,7 @@ async def _help(exchange: Exchange, _: str) -> None:
 COMMANDS = (
     Command("status", looking.status, "where the loop stands"),
     Command("plan", looking.plan, "the whole plan"),
+    Command("log", looking.log, "what has happened, with times in UTC"),
     Command("diff", looking.diff, "what the loop has changed"),
     Command("checks", checks.show, "the commands that judge the work"),
     Command("pause", steering.pause, "pause after this turn"),
@@ -57,6 +58,7 @@ COMMANDS = (
     Command("replace", checks.replace),
     Command("choose", steering.choose),
     Command("run", starting.accept_offer),
+    Command("follow", starting.follow_up),
 )
 BY_NAME = {name: command for command in COMMANDS for name in (command.name, *command.aliases)}
 MENU = [(command.name, command.summary) for command in COMMANDS if command.summary]

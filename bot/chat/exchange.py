@@ -10,6 +10,7 @@ from bot.chat.texts.spans import Part, message
 from bot.settings import Settings
 from bot.terminal.chats import TERMINAL
 from core.agents.roster import Roster
+from core.engine.alarms import Alarms
 from core.engine.engine import Engine
 from core.engine.site import Sites
 from core.errors import UserError
@@ -29,6 +30,7 @@ class Services:
     engine: Engine
     sites: Sites
     agents: Roster
+    alarms: Alarms
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Exchange:
     async def send(self, reply: Message) -> None:
         await self.begin()
         chat = self.incoming.chat
-        await self.store.outbox.add(chat, self.store.vault.secrets.masked(chat, reply))
+        await self.store.outbox.add(chat, self.store.keyring.secrets.masked(chat, reply))
 
     async def reply(self, *parts: Part) -> None:
         await self.send(message(*parts))

@@ -1,13 +1,16 @@
 """The commands that only look."""
 
+from collections.abc import Callable
+
 from bot.chat.exchange import Exchange
-from bot.chat.texts import progress
+from bot.chat.texts import journal, progress
 from bot.chat.texts.spans import block, message
 from bot.terminal.chats import is_terminal
 from core.engine.site import Site
-from core.text import head
+from core.text import head, tail
 
 SHOWN_LENGTH, ATTACHED_LENGTH = 3500, 10_000_000
+LOG_ENTRIES = 5000
 
 
 async def status(exchange: Exchange, _: str) -> None:
@@ -24,10 +27,15 @@ async def diff(exchange: Exchange, _: str) -> None:
     await _show_or_attach(exchange, text or "Nothing has changed yet.", "changes.diff")
 
 
-async def _show_or_attach(exchange: Exchange, text: str, name: str) -> None:
+async def log(exchange: Exchange, _: str) -> None:
+    loop = await exchange.loop()
+    text = journal.readable(await exchange.store.loops.journal(loop.id, LOG_ENTRIES))
+    await _show_or_attach(exchange, text or "Nothing has happened yet.", "log.txt", tail)
+
+
+async def _show_or_attach(exchange: Exchange, text: str, name: str, cut: Callable[[str, int], str] = head) -> None:
     if len(text) <= SHOWN_LENGTH or is_terminal(exchange.incoming.chat):
         await exchange.reply(block(text))
         return
     whole = exchange.services.sites.spooled(name, text.encode())
-    opening = block(head(text, SHOWN_LENGTH // 4))
-    await exchange.send(message(opening, "\nThe whole of it is attached.", files=[whole]))
+    await exchange.send(message(block(cut(text, SHOWN_LENGTH // 4)), "\nThe whole of it is attached.", files=[whole]))

@@ -35,6 +35,7 @@ class Origin:
 
     project: Project | None = None
     branch: str = ""
+    notes: tuple[str, ...] = ()
 
 
 def task_among(files: Sequence[File]) -> tuple[TaskFile | None, tuple[File, ...]]:
@@ -83,6 +84,7 @@ def new_loop(
         project=origin.project,
         start_from=origin.branch,
         branch=(task.branch or _branch_name(title)) if origin.project else "",
+        notes=origin.notes,
         source=task.source,
         promise=flags.completion_promise or task.promise,
         agent=flags.agent or "",
@@ -119,6 +121,7 @@ def _limits(settings: Settings, flags: Flags, task: TaskFile, mode: Mode) -> Lim
         budget_usd=flags.budget or settings.budget,
         budget_is_explicit=bool(flags.budget),
         daily_usd=settings.daily_budget,
+        remind_seconds=settings.remind_after,
     )
 
 

@@ -54,7 +54,7 @@ async def answered(exchange: Exchange) -> bool:
 
 def masked(exchange: Exchange) -> Exchange:
     incoming = exchange.incoming
-    text, quote = exchange.store.vault.secrets.masked(incoming.chat, (incoming.text, incoming.quote))
+    text, quote = exchange.store.keyring.secrets.masked(incoming.chat, (incoming.text, incoming.quote))
     return replace(exchange, incoming=replace(incoming, text=text, quote=quote))
 
 
@@ -70,7 +70,7 @@ async def _take_out_of_chat(exchange: Exchange) -> None:
 async def _keep(exchange: Exchange, name: str, value: str) -> None:
     _check(name, value)
     await exchange.begin()
-    await exchange.store.vault.put(exchange.incoming.chat, name, value)
+    await exchange.store.keyring.put(exchange.incoming.chat, name, value)
     await exchange.reply("Kept ", code(name), ", encrypted. This chat's turns get it as an environment variable.")
     if (loop := await _asking(exchange)) and name == _name_wanted(loop):
         await exchange.request(loop, Told(f"The secret is now in the environment variable {name}."), otherwise=STALE)
@@ -97,7 +97,7 @@ def _name_wanted(loop: Loop) -> str:
 
 
 async def _list(exchange: Exchange) -> None:
-    names = [code(name) for name in sorted(exchange.store.vault.secrets.of(exchange.incoming.chat))]
+    names = [code(name) for name in sorted(exchange.store.keyring.secrets.of(exchange.incoming.chat))]
     await exchange.reply(
         ["This chat's secrets: ", joined(", ", names)] if names else "No secret is kept here", f". {USAGE}"
     )
@@ -105,6 +105,6 @@ async def _list(exchange: Exchange) -> None:
 
 async def _remove(exchange: Exchange, name: str) -> None:
     await exchange.begin()
-    if not await exchange.store.vault.remove(exchange.incoming.chat, name):
+    if not await exchange.store.keyring.remove(exchange.incoming.chat, name):
         raise UserError("No secret here has that name. /secret lists them.")
     await exchange.reply("Removed ", code(name), ". A turn under way has it until it ends.")

@@ -16,8 +16,10 @@ from core.loop.modes import MODES
 from core.loop.state import Loop
 from core.loop.task import Project
 from core.messages import Button
+from core.text import head, one_line
 
 KEPT_OFFERS = 5
+RECALLED = 1000
 
 
 async def start(exchange: Exchange, trigger: Trigger, origin: Origin | None = None) -> None:
@@ -39,13 +41,15 @@ async def carry_on(exchange: Exchange, task: str) -> None:
 
 
 async def after_last_loop(exchange: Exchange, project: Project | None) -> Origin:
-    if project is None:
-        return Origin()
     loops = await exchange.store.loops.recent_in(exchange.incoming.chat, 50)
-    earlier = [loop for loop in loops if loop.directory and loop.project and loop.project.path == project.path]
-    if not earlier:
+    path = project and project.path
+    last = next((loop for loop in loops if loop.directory and (loop.project and loop.project.path) == path), None)
+    if last:
+        note = f"This follows up on the task “{head(last.goal, RECALLED)}”, whose work is here. {last.last_summary}"
+        return Origin(project, last.branch, (head(note, 2 * RECALLED),))
+    if project:
         raise UserError(f"No loop has run on {project.name} here, so there is no branch to continue from.")
-    return Origin(project, earlier[0].branch)
+    return Origin()
 
 
 async def enqueue(exchange: Exchange, trigger: Trigger, origin: Origin) -> Loop | None:
@@ -86,16 +90,28 @@ async def complete_trigger(exchange: Exchange) -> None:
 async def offer(exchange: Exchange) -> None:
     target, offers = secrets.token_hex(4), exchange.record.offers
     exchange.record.offers = dict([*offers.items(), (target, exchange.incoming.text)][-KEPT_OFFERS:])
-    await exchange.send(message("Shall I run that as a loop?", buttons=[Button("Run it", "/run", target)]))
+    buttons = [Button("Run it", "/run", target)]
+    if (last := await exchange.store.loops.current_in(exchange.incoming.chat)) and last.directory:
+        buttons.append(Button(f"Follow up on {one_line(last.title, 30)}", "/follow", target))
+    await exchange.send(message("Shall I run that as a loop?", buttons=buttons))
 
 
 async def accept_offer(exchange: Exchange, _: str) -> None:
+    await start(exchange, _offered(exchange))
+
+
+async def follow_up(exchange: Exchange, _: str) -> None:
+    origin = await after_last_loop(exchange, await chosen_project(exchange))
+    await start(exchange, _offered(exchange), origin)
+
+
+def _offered(exchange: Exchange) -> Trigger:
     offers = exchange.record.offers
     text = offers.pop(exchange.incoming.target or next(reversed(offers), ""), None)
     if text is None:
         raise UserError(STALE)
     trigger = parse_task(text)
-    await start(exchange, replace(trigger, mode=trigger.flags.mode or suggested_mode(text)))
+    return replace(trigger, mode=trigger.flags.mode or suggested_mode(text))
 
 
 def _with_task(trigger: Trigger, text: str) -> Trigger:

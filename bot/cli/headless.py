@@ -41,8 +41,8 @@ async def run(settings: Settings, trigger: Trigger, paths: Sequence[Path], proje
         chat = chat_for(on.path if on else None)
         claim = await _wait_for_claim(settings, chat)
         # The process that held the chat until now may have been given a secret.
-        await services.store.vault.load()
-        trigger = services.store.vault.secrets.masked(chat, trigger)
+        await services.store.keyring.load()
+        trigger = services.store.keyring.secrets.masked(chat, trigger)
         incoming = Incoming(chat, TERMINAL, files=tuple(_spooled(path, services.sites) for path in paths))
         async with exchanging(services, incoming) as exchange:
             origin = await starting.after_last_loop(exchange, on) if carry_on else Origin(on)

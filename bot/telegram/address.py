@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 _KEY = re.compile(r"(-?\d+)(?:/(\d+))?")
 _GENERAL_TOPIC = 1
+TELEGRAM_CHATS = "[-0-9]*"
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,13 @@ class Alarms:
         scheduler.start()
         return scheduler
 
-    async def sleep_until(self, at: float) -> None:
+    async def sleep_until(self, at: float | None, *, or_until: asyncio.Event | None = None) -> None:
+        """The alarm sets `or_until` too."""
+        rung = or_until or asyncio.Event()
+        if at is None:
+            await rung.wait()
+            return
         from apscheduler.jobstores.base import JobLookupError
-
-        rung = asyncio.Event()
 
         async def ring() -> None:
             rung.set()

@@ -108,7 +108,7 @@ class Engine:
                 return
             observe = partial(self._observe, latest)
             ended = await self._over_daily_limit(latest) or await self._performer.perform(latest, observe)
-        await self._record(loop.id, ended)
+        await self.record(loop.id, ended)
 
     async def _over_daily_limit(self, loop: Loop) -> JobEnded | None:
         if not (isinstance(loop.job, RunTurn | Look) and loop.limits.daily_usd):
@@ -118,14 +118,14 @@ class Engine:
 
     async def _observe(self, loop: Loop, seen: Activity | Usage) -> None:
         if isinstance(seen, Usage):
-            await self._record(loop.id, Spent(seen.input_tokens + seen.output_tokens, seen.cost_usd, seen.estimate))
+            await self.record(loop.id, Spent(seen.input_tokens + seen.output_tokens, seen.cost_usd, seen.estimate))
             return
         log.info(seen.text, loop=loop.id)
         for watcher in self.watchers:
             watcher.busy_with(loop, seen.text)
 
-    async def _record(self, loop_id: str, event: JobEnded | Spent) -> None:
-        """What was paid for is held on to until it can be stored, through a full disk for one."""
+    async def record(self, loop_id: str, event: Event) -> None:
+        """For what nobody would send again: it is held on to until it can be stored, through a full disk for one."""
         for tries in count():
             try:
                 await self.submit(loop_id, event)

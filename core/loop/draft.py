@@ -31,7 +31,7 @@ class Draft(Loop):
 
     def hold(self, pause: Pause) -> None:
         self.state, self.pause, self.pause_wanted = "paused", pause, None
-        self.pause_number += 1
+        self.pause_number, self.paused_at, self.reminded = self.pause_number + 1, self.now, pause.reason == "asked"
         self.tell(notices.Paused())
         self.start(Park())
 

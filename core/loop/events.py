@@ -159,6 +159,11 @@ class Began:
 
 
 @dataclass(frozen=True)
+class CameDue:
+    """The loop's `due_at` has passed."""
+
+
+@dataclass(frozen=True)
 class Spent:
     """Money is spent whatever becomes of the turn, so this one is never stale."""
 
@@ -180,7 +185,7 @@ class JobEnded:
 
 
 Request = Told | Resumed | Skipped | Undone | Approved | Rejected | LimitSet | CheckChanged | PauseAsked | Cancelled
-Event = Request | Began | Spent | JobEnded
+Event = Request | Began | CameDue | Spent | JobEnded
 
 
 def name_of(event: Event) -> str:

@@ -40,6 +40,8 @@ def _record(loop: Draft, event: e.Event) -> None:
         case e.Began():
             if loop.state == "queued":
                 loop.state, loop.recalled = "running", event.recalled
+        case e.CameDue():
+            people.kept_waiting(loop)
         case e.Spent():
             loop.tokens += event.tokens
             if event.cost_usd is not None:

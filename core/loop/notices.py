@@ -21,7 +21,7 @@ class PhaseEnded:
 
 @dataclass(frozen=True)
 class Paused:
-    pass
+    reminder: bool = False
 
 
 @dataclass(frozen=True)

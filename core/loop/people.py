@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from core.loop import events as e
+from core.loop import notices
 from core.loop.draft import Draft
 from core.loop.jobs import Close
 from core.loop.state import Approval, Guidance, Loop, Pause, Review
@@ -22,6 +23,12 @@ def told(loop: Draft, words: e.Told) -> None:
     loop.guidance += (Guidance(words.text, words.files, question),)
     if loop.pause:
         loop.go_on()
+
+
+def kept_waiting(loop: Draft) -> None:
+    if loop.due_at is not None and loop.due_at <= loop.now:
+        loop.reminded = True
+        loop.tell(notices.Paused(reminder=True))
 
 
 def reopen_for_guidance(loop: Draft) -> None:

@@ -70,6 +70,8 @@ class Limits:
     """Only then does the estimated cost of a subscription count against it."""
     daily_usd: float = 0
     """For all of the user's loops together."""
+    remind_seconds: float = 0
+    """How long a pause waits for its one reminder."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,8 @@ class Loop:
     job_number: int = 0
     pause: Pause | None = None
     pause_number: int = 0
+    paused_at: float = 0
+    reminded: bool = False
     pause_wanted: Pause | None = None
     stop_reason: str = ""
     approvals: tuple[Approval, ...] = ()
@@ -173,6 +177,12 @@ class Loop:
     @property
     def ended(self) -> bool:
         return self.state in ("done", "stopped", "cancelled")
+
+    @property
+    def due_at(self) -> float | None:
+        """When a pause next needs looking at."""
+        wait = 0 if self.reminded else self.limits.remind_seconds
+        return self.paused_at + wait if self.pause and wait else None
 
     @property
     def step_number(self) -> int:

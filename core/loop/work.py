@@ -18,7 +18,7 @@ KEPT_NOTES, KEPT_FILES, NAME_LENGTH = 20, 200, 80
 
 
 def prepared(loop: Draft, place: e.Prepared) -> None:
-    loop.directory, loop.base, loop.notes = place.directory, loop.head, place.notes
+    loop.directory, loop.base, loop.notes = place.directory, loop.head, (*place.notes, *loop.notes)
     if loop.steps or not loop.mode.plans:
         _plan_is_ready(loop)
 

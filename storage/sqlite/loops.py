@@ -35,8 +35,8 @@ class Loops:
             sql = "INSERT INTO journal (loop, at, kind, event) VALUES (?, ?, ?, ?)"
             await self._db.write(sql, loop.id, at, name_of(event), encode(event))
             await self._db.write(
-                "UPDATE loops SET state = ?, busy = ?, version = ?, snapshot = ? WHERE id = ?",
-                *(loop.state, loop.job is not None, SNAPSHOT_VERSION, encode(loop), loop.id),
+                "UPDATE loops SET state = ?, busy = ?, due_at = ?, version = ?, snapshot = ? WHERE id = ?",
+                *(loop.state, loop.job is not None, loop.due_at, SNAPSHOT_VERSION, encode(loop), loop.id),
             )
 
     async def get(self, loop_id: str) -> Loop | None:
@@ -65,6 +65,10 @@ class Loops:
 
     async def unsettled(self) -> list[Loop]:
         return await self._where("busy OR state = 'queued' ORDER BY seq")
+
+    async def next_due(self, chats: str) -> Loop | None:
+        """`chats` is a GLOB pattern."""
+        return next(iter(await self._where("due_at IS NOT NULL AND chat GLOB ? ORDER BY due_at LIMIT 1", chats)), None)
 
     async def all(self) -> list[Loop]:
         return await self._where("TRUE ORDER BY seq")

@@ -8,7 +8,7 @@ from storage.sqlite.database import Database
 log = structlog.get_logger()
 
 
-class Vault:
+class Keyring:
     """`secrets` follows the table: a change reaches it when it is committed."""
 
     def __init__(self, database: Database) -> None:

@@ -13,7 +13,7 @@ from storage.sqlite.loops import Loops
 from storage.sqlite.notes import Notes
 from storage.sqlite.outbox import Outbox
 from storage.sqlite.projects import Projects
-from storage.sqlite.secrets import Vault
+from storage.sqlite.secrets import Keyring
 
 FILE_NAME = "ralph.db"
 
@@ -29,7 +29,7 @@ class Store:
         self.notes = Notes(database)
         self.outbox = Outbox(database)
         self.projects = Projects(database)
-        self.vault = Vault(database)
+        self.keyring = Keyring(database)
 
     @classmethod
     @asynccontextmanager

@@ -19,8 +19,8 @@ def narrate(loop: Loop, notice: notices.Notice) -> Message:
             return progress.card(loop)
         case notices.PhaseEnded():
             return _phase_ended(loop, notice)
-        case notices.Paused():
-            return pauses.paused(loop)
+        case notices.Paused(reminder):
+            return pauses.reminder(loop) if reminder else pauses.paused(loop)
         case notices.Preapproved(approval):
             return message(lines(to_approve(loop, approval), "Approved by --yes."), role="progress", loop=loop.id)
         case notices.PageSeen(step, seen):

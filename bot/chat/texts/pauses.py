@@ -1,5 +1,7 @@
 """What a loop says when it needs a person."""
 
+from dataclasses import replace
+
 from bot.chat.texts.approvals import to_approve
 from bot.chat.texts.spans import Part, block, bold, code, fold, lines, message, quoted, sentence
 from core.loop.state import Loop, Pause
@@ -15,6 +17,17 @@ APPROVALS = {"start": "Approve", "plan": "Approve", "budget": "Allow more", "tim
 def paused(loop: Loop) -> Message:
     assert loop.pause
     return message(_words(loop, loop.pause), role="pause", buttons=_buttons(loop, loop.pause), loop=loop.id)
+
+
+def reminder(loop: Loop) -> Message:
+    assert loop.pause
+    waiting = ["🔔 ", bold(loop.title), " still waits for you."]
+    return replace(paused(loop), spans=message(lines(waiting, wanted(loop, loop.pause))).spans)
+
+
+def wanted(loop: Loop, pause: Pause) -> Part:
+    """What the pause is about, without its heading."""
+    return _words(loop, pause) if pause.reason in ("start", "plan") else lines(*_explanation(loop, pause))
 
 
 def _words(loop: Loop, pause: Pause) -> Part:

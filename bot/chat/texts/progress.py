@@ -1,5 +1,6 @@
 """Where a loop stands: the live card, and the answers to /status and /plan."""
 
+from bot.chat.texts.pauses import wanted
 from bot.chat.texts.spans import Part, bold, code, joined, lines, message, quoted
 from core.loop.jobs import Close, Prepare
 from core.loop.plan import Step
@@ -26,7 +27,8 @@ def card(loop: Loop, activity: str = "") -> Message:
 
 def status(loop: Loop, queue: list[Loop]) -> Message:
     queued = ["Queued: ", joined(", ", [quoted(waiting.title) for waiting in queue])] if queue else ""
-    return message(lines([bold(loop.title), " — ", _doing(loop)], *_progress(loop), queued), loop=loop.id)
+    waits_for = wanted(loop, loop.pause) if loop.pause else ""
+    return message(lines([bold(loop.title), " — ", _doing(loop)], *_progress(loop), waits_for, queued), loop=loop.id)
 
 
 def plan(loop: Loop) -> Message:

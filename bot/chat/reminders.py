@@ -1,0 +1,39 @@
+"""One alarm, set for whichever paused loop comes due first."""
+
+import asyncio
+import time
+
+from bot.chat.exchange import Services
+from core.loop.events import CameDue
+from core.loop.state import Loop
+
+
+class Reminders:
+    def __init__(self, services: Services, chats: str) -> None:
+        """`chats` is a GLOB pattern for those that this process serves."""
+        self._services, self._chats = services, chats
+        self._stirred = asyncio.Event()
+        self._set_for: float | None = None
+        services.engine.watchers.append(self)
+
+    def changed(self, loop: Loop) -> None:
+        if loop.due_at and (self._set_for is None or loop.due_at < self._set_for):
+            self._stirred.set()
+
+    def busy_with(self, loop: Loop, activity: str) -> None:
+        pass
+
+    async def run(self) -> None:
+        while True:
+            self._stirred.clear()
+            self._set_for = None
+            self._set_for = await self.ring()
+            await self._services.alarms.sleep_until(self._set_for, or_until=self._stirred)
+
+    async def ring(self) -> float | None:
+        """Tells the loops that have come due, and returns the time of the next."""
+        while (loop := await self._services.store.loops.next_due(self._chats)) and loop.due_at:
+            if loop.due_at > time.time():
+                return loop.due_at
+            await self._services.engine.record(loop.id, CameDue())
+        return None

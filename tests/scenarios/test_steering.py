@@ -1,0 +1,35 @@
+import asyncio
+
+from bot.chat.reminders import Reminders
+from tests.support.harness import OWNER
+from tests.support.scripted import answers, fails, finishes, plans
+
+
+async def test_a_pause_gets_one_reminder_even_across_a_restart_and_its_buttons_work(bot, agent):
+    agent.plan, agent.work = plans("Dig"), answers(status="ask", summary="How deep?", choices=["A spade", "Two"])
+    await bot.restart(remind_after=0.3)
+    await bot.say("ralph loop dig a bed")
+    await bot.restart()
+    reminders = Reminders(bot.services, "*")
+    alarm = asyncio.create_task(reminders.run())
+    async with asyncio.timeout(30):
+        while not (reminder := await bot.read(OWNER)):
+            await asyncio.sleep(0.02)
+    alarm.cancel()
+    assert "still waits" in reminder.text and "How deep?" in reminder.text
+    assert await reminders.ring() is None and not await bot.read(OWNER)
+    agent.work = finishes
+    assert "Task complete" in (await bot.press(reminder, "Two")).text
+
+
+async def test_status_and_log_say_why_it_is_paused_and_a_follow_up_knows_the_last_task(bot, agent):
+    agent.plan, agent.work = plans("Dig"), fails("the spade broke")
+    await bot.say("ralph loop dig a bed")
+    assert "the spade broke" in (await bot.say("/status")).text
+    agent.work = finishes
+    await bot.say("take the fork")
+    log = (await bot.say("/log")).text
+    assert log.index("failed: the spade broke") < log.index("you said: take the fork") < log.index("done: Did it")
+    await bot.press(await bot.say("make it wider"), "Follow up")
+    first, second = agent.of("plan")
+    assert "dig a bed" in second.prompt and "make it wider" in second.prompt and second.directory == first.directory
