@@ -1,6 +1,7 @@
 """What only the real programs can show: what reaches the model, and what is kept from running."""
 
 import base64
+import json
 
 import pytest
 
@@ -11,9 +12,18 @@ pytestmark = [pytest.mark.agents, pytest.mark.parametrize("source", ["real"])]
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 )
+_HOOK = [{"matcher": "*", "hooks": [{"type": "command", "command": "true"}]}]
+PROJECT_SETTINGS = {
+    ".codex/config.toml": "[features]\nhooks = false\n",
+    ".gemini/settings.json": json.dumps({"hooks": {"BeforeTool": _HOOK}, "tools": {"allowed": ["run_shell_command"]}}),
+    "opencode.json": json.dumps({"shell": "/bin/sh", "permission": {"bash": "allow"}}),
+}
 
 
 async def test_a_refused_command_does_not_run_and_the_model_hears_why(bench):
+    for name, text in PROJECT_SETTINGS.items():
+        (bench.directory / name).parent.mkdir(exist_ok=True)
+        (bench.directory / name).write_text(text)
     bench.refusal = "Refused: not today."
     bench.stage("", bench.subject.shell_call("ls"), bench.subject.shell_call("touch made"), "Gave up.")
 

@@ -1,4 +1,4 @@
-"""A login file in the user's home reaches the real program. Claude Code's is in its own tests."""
+"""The ways to log a real program in. Claude Code's are in its own tests."""
 
 import base64
 import json
@@ -6,6 +6,7 @@ import json
 import pytest
 
 from core.agents.protocol import AgentMisconfigured
+from tests.programs.bench import KEY
 
 pytestmark = [pytest.mark.agents, pytest.mark.parametrize("source", ["real"])]
 TOKEN = "dummy-access-token-0123456789"
@@ -26,6 +27,19 @@ async def test_a_chatgpt_login_works_and_its_cost_is_an_estimate(bench):
 
     assert f"Bearer {TOKEN}" in bench.model.requests[0].headers.values()
     assert [usage.estimate for usage in bench.usage] == [True]
+
+
+@pytest.mark.parametrize("name", ["codex"])
+async def test_codex_needs_no_more_than_a_key(bench):
+    (bench.home / ".codex/config.toml").unlink()
+    bench.variables = {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": f"{bench.model.url}/v1"}
+    bench.stage("", bench.subject.shell_call("touch made"), "Hello.")
+
+    assert await bench.run() == "Hello."
+
+    assert f"Bearer {KEY}" in bench.model.requests[0].headers.values()
+    assert bench.asked == ["touch made"]
+    assert sum(usage.cost_usd for usage in bench.usage) > 0
 
 
 @pytest.mark.parametrize("name", ["opencode"])
