@@ -15,6 +15,7 @@ from bot.chat.live_cards import LiveCards
 from bot.chat.reminders import Reminders
 from bot.chat.texts.narrator import narrate
 from bot.logs import configure_logs
+from bot.members import Members
 from bot.settings import Settings
 from bot.telegram.address import TELEGRAM_CHATS, is_telegram
 from core.engine.alarms import Alarms
@@ -37,6 +38,7 @@ async def open_app(settings: Settings, *, check_agent: bool = True) -> AsyncIter
     if check_agent:
         agents.get("")
     async with Store.open(settings.home) as store:
+        members = await Members.load(settings.allowed_users, store)
         await store.keyring.load()
         secrets = store.keyring.secrets
         configure_logs(tokens, secrets.masked_for_all)
@@ -60,7 +62,7 @@ async def open_app(settings: Settings, *, check_agent: bool = True) -> AsyncIter
         )
         engine.watchers.append(KeepAwake())
         try:
-            yield Services(settings, store, engine, sites, agents, alarms)
+            yield Services(settings, store, engine, sites, agents, alarms, members)
         finally:
             await engine.stop()
 

@@ -21,7 +21,7 @@ class Conversation:
         self._services = services
 
     async def admits(self, user: str) -> bool:
-        return user in map(str, self._services.settings.allowed_users)
+        return self._services.members.admits(user)
 
     def is_trigger(self, text: str) -> bool:
         return is_trigger(text)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from bot.chat.incoming import Incoming
 from bot.chat.texts.spans import Part, message
+from bot.members import Members
 from bot.settings import Settings
 from bot.terminal.chats import TERMINAL
 from core.agents.roster import Roster
@@ -31,6 +32,7 @@ class Services:
     sites: Sites
     agents: Roster
     alarms: Alarms
+    members: Members
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Exchange:
 
     @property
     def from_owner(self) -> bool:
-        return self.incoming.user in (TERMINAL, *map(str, self.services.settings.allowed_users[:1]))
+        return self.incoming.user in (TERMINAL, self.services.members.owner)
 
     @property
     def store(self) -> Store:

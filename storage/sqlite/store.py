@@ -10,6 +10,7 @@ from storage.sqlite.forgetting import Forgetting
 from storage.sqlite.inbox import Inbox
 from storage.sqlite.ledger import Ledger
 from storage.sqlite.loops import Loops
+from storage.sqlite.members import Invitations, Paired
 from storage.sqlite.notes import Notes
 from storage.sqlite.outbox import Outbox
 from storage.sqlite.projects import Projects
@@ -25,9 +26,11 @@ class Store:
         self.chats = Chats(database)
         self.forgetting = Forgetting(database)
         self.inbox = Inbox(database)
+        self.invitations = Invitations(database)
         self.ledger = Ledger(database)
         self.notes = Notes(database)
         self.outbox = Outbox(database)
+        self.paired = Paired(database)
         self.projects = Projects(database)
         self.keyring = Keyring(database)
 

@@ -1,0 +1,70 @@
+"""The people who were let in by a link, and the links that are still unused."""
+
+import hashlib
+import time
+from dataclasses import dataclass
+from typing import Literal
+
+from storage.sqlite.database import Database
+
+Role = Literal["owner", "guest"]
+
+
+@dataclass(frozen=True)
+class Member:
+    user: str
+    name: str
+    role: Role
+
+
+class Paired:
+    """`by_user` follows the table: a change reaches it when it is committed."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+        self.by_user: dict[str, Member] = {}
+
+    async def load(self) -> None:
+        self.by_user = await self._read()
+
+    async def put(self, member: Member) -> None:
+        """A new owner makes a guest of the one before."""
+        async with self._db.transaction():
+            if member.role == "owner":
+                await self._db.write("UPDATE members SET role = 'guest'")
+            await self._change("INSERT OR REPLACE INTO members VALUES (?, ?, ?)", member.user, member.name, member.role)
+
+    async def remove(self, user: str) -> None:
+        await self._change("DELETE FROM members WHERE user = ?", user)
+
+    async def _change(self, sql: str, *values: object) -> None:
+        async with self._db.transaction():
+            await self._db.write(sql, *values)
+            members = await self._read()
+            self._db.after_commit(lambda: setattr(self, "by_user", members))
+
+    async def _read(self) -> dict[str, Member]:
+        rows = await self._db.rows("SELECT user, name, role FROM members ORDER BY rowid")
+        return {user: Member(user, name, role) for user, name, role in rows}
+
+
+class Invitations:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    async def add(self, code: str, role: Role, seconds: float) -> None:
+        await self._db.write("INSERT INTO invitations VALUES (?, ?, ?)", _digest(code), role, time.time() + seconds)
+
+    async def take(self, code: str) -> Role | None:
+        """The role that the code gives, this once."""
+        async with self._db.transaction():
+            await self._db.write("DELETE FROM invitations WHERE expires_at <= ?", time.time())
+            rows = await self._db.write("DELETE FROM invitations WHERE digest = ? RETURNING role", _digest(code))
+        return rows[0][0] if rows else None
+
+    async def withdraw(self, role: Role) -> None:
+        await self._db.write("DELETE FROM invitations WHERE role = ?", role)
+
+
+def _digest(code: str) -> str:
+    return hashlib.sha256(code.encode(errors="replace")).hexdigest()
