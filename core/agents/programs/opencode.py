@@ -43,16 +43,16 @@ class OpencodeAgent(ProgramAgent):
     asks_permission = True
 
     async def run(self, turn: Turn, observe: Observer) -> str:
+        config = users_choices(self.settings)
         async with self.home(turn) as home, asking_shell(turn) as shell:
-            env = self._configure(home, shell)
+            env = self._configure(home, shell, config)
             failures = replace(self.failures(home), variables={**self.variables, **env})
             logins = read_settings(_LOGIN.original(self.settings))
             async with self.start(turn, _ARGUMENTS, env) as stream:
                 stream.end_input(turn.prompt)
-                return await _Session(stream, observe, failures, logins).answer()
+                return await _Session(stream, observe, failures, logins, text_at(config, "model")).answer()
 
-    def _configure(self, home: Home, shell: Path) -> dict[str, str]:
-        config = users_choices(self.settings)
+    def _configure(self, home: Home, shell: Path, config: Event) -> dict[str, str]:
         folders = {name: str(home.folder(folder)) for name, folder in _FOLDERS.items()}
         # Given this way, it beats an opencode.json in the loop's directory.
         content = {"OPENCODE_CONFIG_CONTENT": json.dumps({**config, **_OURS, "shell": str(shell)})}
@@ -65,7 +65,8 @@ class _Session:
     observe: Observer
     failures: Failures
     logins: Event = field(repr=False)
-    request: Event = field(default_factory=dict)
+    model: str
+    """As `provider/name`. That of the settings, until the log names one: it may be read later than the stream."""
     said: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     """Of the requests that failed since the last that worked."""
@@ -109,7 +110,7 @@ class _Session:
         entry = {name: quoted or bare for name, quoted, bare in _LOG_FIELD.findall(line)}
         match entry.get("message") if line.startswith("timestamp=") and entry.get("small") != "true" else None:
             case "stream":
-                self.request = entry
+                self.model = f"{entry.get('providerID')}/{entry.get('modelID')}"
                 self.retry_due.reschedule(None)
             case "stream error":
                 self.errors.append(entry.get("error.error", ""))
@@ -137,7 +138,7 @@ class _Session:
         cached, stored = count_at(tokens, "cache", "read"), count_at(tokens, "cache", "write")
         read = count_at(tokens, "input") + cached + stored
         written = count_at(tokens, "output") + count_at(tokens, "reasoning")
-        model, provider = text_at(self.request, "modelID"), text_at(self.request, "providerID")
+        provider, _, model = self.model.partition("/")
         cost = number_at(step, "cost") or price(model, read, written, cached=cached, stored=stored)
         return Usage(read, written, cost, estimate=text_at(self.logins, provider, "type") == "oauth")
 
