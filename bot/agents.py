@@ -1,19 +1,21 @@
 """From the settings to the agents."""
 
+import os
 import shutil
+from functools import partial
 
 from bot.settings import Settings
 from core.agents.command import CommandAgent
 from core.agents.programs import PROGRAMS, make_program
+from core.agents.programs.program import ProgramAgent
 from core.agents.protocol import Agent
 from core.agents.roster import Roster
 from core.errors import UserError
 
 
 def roster(settings: Settings) -> Roster:
-    return Roster(
-        lambda name: make_agent(settings, name), lambda: default_agent(settings), settings.fallback_agent or ""
-    )
+    default = partial(default_agent, settings)
+    return Roster(lambda name: make_agent(settings, name), default, locate, settings.fallback_agent or "")
 
 
 def default_agent(settings: Settings) -> str:
@@ -21,14 +23,47 @@ def default_agent(settings: Settings) -> str:
     if settings.agent != "auto":
         return settings.agent
     set_up = {"command": settings.agent_command, "builtin": settings.model, "acp": settings.acp_command}
-    found = [name for name, setting in set_up.items() if setting] or [name for name in PROGRAMS if shutil.which(name)]
+    found = [name for name, setting in set_up.items() if setting] or _installed(settings)
     if not found:
         raise UserError("No agent is set up: run `ralphbot setup`, or set RALPH_MODEL. `ralphbot demo` needs none.")
     return found[0]
 
 
+def _installed(settings: Settings) -> list[str]:
+    """Those with a key or a login come first."""
+    names = filter(shutil.which, PROGRAMS)
+    return sorted(names, key=lambda name: not credential(make_program(name, settings.variables, _passed_on(settings))))
+
+
+def locate(agent: Agent) -> str:
+    """Where its program is installed. Empty for an agent of another kind."""
+    if not isinstance(agent, ProgramAgent):
+        return ""
+    program = agent.program
+    if not (path := program.find()):
+        raise UserError(f"There is no `{program.executable}` on PATH: run `npm install -g {program.package}`.")
+    return path
+
+
+def credential(agent: Agent) -> str:
+    """Which key or login a program has, if any. It is not tried: that could cost money."""
+    if not isinstance(agent, ProgramAgent):
+        return ""
+    for variable in (*agent.program.keys, "CLAUDE_CODE_OAUTH_TOKEN"):
+        if variable in agent.variables:
+            return f"{variable} is set"
+    for login in agent.program.logins:
+        if os.access(path := login.original(agent.settings), os.R_OK) and path.stat().st_size:
+            return f"{path} is there"
+    return ""
+
+
+def _passed_on(settings: Settings) -> dict[str, str]:
+    return {name: settings.variables[name] for name in settings.agent_env if name in settings.variables}
+
+
 def make_agent(settings: Settings, name: str) -> Agent:
-    passed_on = {name: settings.variables[name] for name in settings.agent_env if name in settings.variables}
+    passed_on = _passed_on(settings)
     if name == "command":
         if not settings.agent_command:
             raise UserError("RALPH_AGENT=command needs RALPH_AGENT_COMMAND: set it to the line that runs your agent.")

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, is_dataclass, replace
 from functools import partial
 from typing import Any, Literal, TypeVar, get_origin
@@ -25,7 +25,7 @@ class Secrets:
     def put(self, chat: str, name: str, value: str) -> None:
         self._by_chat[chat][name] = value
         # A mask stands for itself, so that masking twice changes nothing.
-        masks = dict.fromkeys([f"${name}", *_spellings(value)], f"${name}")
+        masks = dict.fromkeys([f"${name}", *_spellings(value)], f"${name}") | {_mark(name): _mark(name)}
         self._masks = self._masks | {chat: self._masks.get(chat, {}) | masks}
 
     def remove(self, chat: str, name: str) -> None:
@@ -43,22 +43,55 @@ class Secrets:
         masked: T = _throughout(_masking(masks), value) if masks else value
         return masked
 
+    def marked(self, chat: str, code: str) -> str:
+        """For showing code, where `$NAME` would pass for a safe use of the variable."""
+        if not (masks := self._masks.get(chat)):
+            return code
+        return _masking({text: text if text == mask else _mark(mask[1:]) for text, mask in masks.items()})(code)
+
+    def names_in(self, chat: str, text: str) -> tuple[str, ...]:
+        """The secrets whose value it holds."""
+        return tuple(name for name in self._found_in(chat, text) if name in self.of(chat))
+
+    def objection_to(self, chat: str, checks: Iterable[str]) -> str:
+        """A check is stored masked, and would then be another command."""
+        for name in self._found_in(chat, "\n".join(checks)):
+            return f'A check holds the value of the secret {name}. Write "${name}" there, in double quotes.'
+        return ""
+
+    def _found_in(self, chat: str, text: str) -> list[str]:
+        masks = self._masks.get(chat, {})
+        found = _pattern(masks).findall(text) if masks else []
+        return sorted({masks[one][1:] for one in found if masks[one] != one})
+
     def masked_for_all(self, text: str) -> str:
         for chat in self._masks:
             text = self.masked(chat, text)
         return text
 
 
+def _mark(name: str) -> str:
+    return f"[secret {name}]"
+
+
 def _spellings(value: str) -> set[str]:
     """As it is, and as JSON, Python, an address or a summary on one line would show it."""
     escaped = {json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1], repr(value)[1:-1]}
-    lines = {line for line in map(str.strip, value.splitlines()) if len(line) >= SHORTEST_MASKED_LINE}
-    return {value, *escaped, quote(value), quote(value, safe=""), " ".join(value.split()), *lines}
+    lines = map(str.strip, value.splitlines())
+    return {value, *escaped, quote(value), quote(value, safe=""), " ".join(value.split()), *filter(_is_telling, lines)}
+
+
+def _is_telling(line: str) -> bool:
+    """Every PEM key has the same first and last lines."""
+    return len(line) >= SHORTEST_MASKED_LINE and not re.fullmatch(r"-----[A-Z ]+-----", line)
+
+
+def _pattern(masks: Mapping[str, str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(re.escape, sorted(masks, key=len, reverse=True))))
 
 
 def _masking(masks: Mapping[str, str]) -> Callable[[str], str]:
-    pattern = re.compile("|".join(map(re.escape, sorted(masks, key=len, reverse=True))))
-    return partial(pattern.sub, lambda found: masks[found[0]])
+    return partial(_pattern(masks).sub, lambda found: masks[found[0]])
 
 
 def _throughout(mask: Callable[[str], str], part: Any) -> Any:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from bot.chat.exchange import Exchange
 from bot.chat.flags import Flags, with_flag
 from core.errors import UserError
-from core.loop.events import Approved, LimitSet, Rejected
+from core.loop.events import Approved, LimitSet, Rejected, Told
 from core.loop.state import Loop, PauseReason
 from core.text import dollars, duration
 
@@ -27,8 +27,11 @@ async def approve(exchange: Exchange, _: str = "") -> None:
     await exchange.request(loop, Approved(exchange.pause), otherwise=NOTHING_WAITS)
 
 
-async def reject(exchange: Exchange, _: str = "") -> None:
-    await exchange.request(await exchange.loop(), Rejected(exchange.pause), otherwise=NOTHING_WAITS)
+async def reject(exchange: Exchange, instead: str = "") -> None:
+    loop = await exchange.loop()
+    await exchange.request(loop, Rejected(exchange.pause), otherwise=NOTHING_WAITS)
+    if instead:
+        await exchange.services.engine.submit(loop.id, Told(instead))
 
 
 async def budget(exchange: Exchange, amount: str) -> None:

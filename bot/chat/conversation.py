@@ -56,6 +56,7 @@ async def _route_secrets_apart(exchange: Exchange) -> None:
     if command is BY_NAME["secret"]:
         await secrets.secret(exchange, argument)
     elif command or not await secrets.answered(exchange):
+        secrets.refuse_in_checks(exchange, name if command else "", argument)
         await _route(secrets.masked(exchange))
 
 

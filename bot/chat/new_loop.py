@@ -67,6 +67,10 @@ def new_loop(
     flags = trigger.flags
     task = task or TaskFile(trigger.mode, "", "")
     mode = _mode(trigger, task)
+    for agent in filter(None, [flags.agent, "codex" if mode.critic == "codex" else ""]):
+        services.agents.require(agent)
+    if objection := services.sites.secrets.objection_to(incoming.chat, task.feedback):
+        raise UserError(objection)
     # A prd.json stays in the directory. Of any other task file, its goal is all that the agent will see.
     goal = "\n\n".join(filter(None, ["" if task.source and trigger.goal else task.goal, trigger.goal])) or task.title
     title = one_line(printable(task.title or goal), TITLE_LENGTH)

@@ -1,12 +1,14 @@
 """Taking a secret, by /secret or as the answer to a pause. No reply here repeats what may be a value."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from bot.chat.exchange import STALE, Exchange
 from bot.chat.texts.pauses import NEEDS_SECRET
 from bot.chat.texts.spans import code, joined
-from bot.chat.triggers import is_trigger
+from bot.chat.triggers import is_trigger, parse_task
 from core.errors import UserError
 from core.loop.events import Told
 from core.loop.state import Loop
@@ -18,38 +20,48 @@ SAFE_PREFIX = "APP_"
 USAGE = "Write /secret NAME value, with the name in capitals, digits and _. /secret remove NAME takes one away."
 NOT_IN_A_GROUP = (
     "I take no secret in a group, and did not keep that. If others may have seen it, change it. "
-    "Run the task in a private chat with me; a loop that waits here can /resume without it."
+    "Run the task in a private chat with me; a loop that waits here goes on without it after /reject."
 )
 NOT_DELETED = "I could not delete your message. Delete it yourself."
 
 _NAME = r"[A-Z][A-Z0-9_]{0,79}"
-_GIVING = re.compile(rf"({_NAME})(?:=|\s+(?:=\s+)?)(.+)", re.DOTALL)
+_GIVING = re.compile(rf"({_NAME})(?:=|\s+(?:=\s+)?|\Z)(.*)", re.DOTALL)
+_QUOTED = re.compile(r"""(["'`])(.*)\1|[“‘](.*)[”’]""", re.DOTALL)
 _REMOVING = re.compile(rf"(?i:remove)\s+({_NAME})")
 
 
 async def secret(exchange: Exchange, argument: str) -> None:
-    if not argument:
+    if not argument and not exchange.incoming.files:
         await _list(exchange)
     elif removing := _REMOVING.fullmatch(argument):
         await _remove(exchange, removing[1])
     else:
-        await _take_out_of_chat(exchange)
-        if not (giving := _GIVING.fullmatch(argument)):
+        in_file = await _take_out_of_chat(exchange)
+        if not (giving := _GIVING.fullmatch(argument)) or not (in_file or giving[2]):
             raise UserError(f"I kept nothing. {USAGE}")
-        await _keep(exchange, giving[1], giving[2])
+        await _keep(exchange, giving[1], in_file or giving[2])
 
 
 async def answered(exchange: Exchange) -> bool:
     """Whether the message, which is no command, was meant as the value that a loop asked for."""
     incoming, loop = exchange.incoming, await _asking(exchange)
     quoted = incoming.quote.text if incoming.quote and incoming.quote.role == "pause" else ""
-    if incoming.files or not (NEEDS_SECRET in quoted or (loop and not is_trigger(incoming.text))):
+    if not (NEEDS_SECRET in quoted or (loop and not is_trigger(incoming.text))):
         return False
-    await _take_out_of_chat(exchange)
+    in_file = await _take_out_of_chat(exchange)
     if not loop:
         raise UserError(f"No loop asks for a secret now, so I kept nothing. {USAGE}")
-    await _keep(exchange, _name_wanted(loop), incoming.text.strip())
+    await _keep(exchange, _name_wanted(loop), in_file or incoming.text.strip())
     return True
+
+
+def refuse_in_checks(exchange: Exchange, command: str, argument: str) -> None:
+    """Before the message is masked: after that, a value cannot be told from its variable."""
+    incoming, checks = exchange.incoming, [argument] if command == "replace" else []
+    with suppress(UserError):
+        checks += parse_task(argument if command else incoming.text).flags.checks
+    if objection := exchange.store.keyring.secrets.objection_to(incoming.chat, checks):
+        raise UserError(objection)
 
 
 def masked(exchange: Exchange) -> Exchange:
@@ -58,17 +70,37 @@ def masked(exchange: Exchange) -> Exchange:
     return replace(exchange, incoming=replace(incoming, text=text, quote=quote))
 
 
-async def _take_out_of_chat(exchange: Exchange) -> None:
-    """Before anything is committed, so that a crash leads to a second try."""
+async def _take_out_of_chat(exchange: Exchange) -> str:
+    """Before anything is committed, so that a crash leads to a second try. Returns the text of its file, if any."""
     incoming = exchange.incoming
+    texts = [_taken_from(Path(file.path)) for file in incoming.files]
     if incoming.delete and not await incoming.delete():
         await exchange.reply(NOT_DELETED)
     if not incoming.private:
         raise UserError(NOT_IN_A_GROUP)
+    if len(texts) > 1 or "" in texts:
+        raise UserError(f"I kept nothing: a secret in a file is one text file of at most {LONGEST:,} characters.")
+    return "".join(texts)
+
+
+def _taken_from(path: Path) -> str:
+    """Empty unless it is short text. The file is gone afterwards."""
+    text = ""
+    with suppress(UnicodeError), path.open(encoding="utf-8-sig") as file:
+        text = file.read(LONGEST + 1)
+    path.unlink()
+    return text.strip() if len(text) <= LONGEST else ""
+
+
+def _bare(name: str, value: str) -> str:
+    """People paste a line of their .env file."""
+    names = f"{name}|{name.removeprefix(SAFE_PREFIX)}"
+    value = re.sub(rf"\A(?:export +)?(?:{names}) *= *", "", value)
+    return quoted[2] or quoted[3] or "" if (quoted := _QUOTED.fullmatch(value)) else value
 
 
 async def _keep(exchange: Exchange, name: str, value: str) -> None:
-    _check(name, value)
+    _check(name, value := _bare(name, value))
     await exchange.begin()
     await exchange.store.keyring.put(exchange.incoming.chat, name, value)
     await exchange.reply("Kept ", code(name), ", encrypted. This chat's turns get it as an environment variable.")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import aiohttp
 
-from bot.agents import default_agent, make_agent
+from bot.agents import credential, default_agent, locate, make_agent
 from bot.app import open_sandbox
 from bot.settings import Settings, load_settings
 from core.agents.programs import PROGRAMS
@@ -86,7 +86,7 @@ async def _agent(settings: Settings) -> str:
     elif setting:
         why = f"auto picks it because {setting} is set"
     else:
-        why = f"auto picks it as the first on PATH of {', '.join(PROGRAMS)}"
+        why = f"auto picks it as the first on PATH of {', '.join(PROGRAMS)}, preferring one with a login"
     return f"{_found(settings, name)}: {why}"
 
 
@@ -109,10 +109,8 @@ def _found(settings: Settings, name: str) -> str:
             settings.builtin().check()
         return name
     agent = make_agent(settings, name)
-    if name in PROGRAMS and isinstance(agent, ProgramAgent):
-        if not (path := agent.program.find()):
-            raise UserError(f"There is no `{name}` on PATH: run `npm install -g {agent.program.package}`.")
-        return f"{name} ({path})"
+    if name in PROGRAMS:
+        return f"{name} ({locate(agent)})"
     setting = "RALPH_ACP_COMMAND" if name == "acp" else "RALPH_AGENT_COMMAND"
     # Only a plain first word can be looked up without running the line.
     if word := re.match(r"([\w/][\w./-]*)(?: |$)", settings.variables[setting]):
@@ -131,12 +129,8 @@ def _credential(settings: Settings, name: str) -> str:
         return f"{endpoint.key_name} is set (not tried)" if endpoint.key else "no key, as suits a server of your own"
     if name not in PROGRAMS or not isinstance(agent := make_agent(settings, name), ProgramAgent):
         return "left to your command; RALPH_AGENT_ENV names the variables that it gets"
-    for variable in (*agent.program.keys, "CLAUDE_CODE_OAUTH_TOKEN"):
-        if variable in agent.variables:
-            return f"{variable} is set (not tried)"
-    for login in agent.program.logins:
-        if os.access(path := login.original(settings.variables), os.R_OK) and path.stat().st_size:
-            return f"{path} is there (not tried)"
+    if found := credential(agent):
+        return f"{found} (not tried)"
     raise UserError(f"{agent.program.title} has no key or login file. {agent.program.log_in}")
 
 

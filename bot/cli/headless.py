@@ -8,12 +8,13 @@ from uuid import uuid4
 
 from bot.app import open_app
 from bot.chat import starting
+from bot.chat.commands import BY_NAME
 from bot.chat.conversation import Conversation
 from bot.chat.exchange import Services, exchanging
 from bot.chat.incoming import Incoming, Quote
 from bot.chat.new_loop import Origin
 from bot.chat.projects import project_named
-from bot.chat.triggers import Trigger
+from bot.chat.triggers import Trigger, parse_command
 from bot.settings import Settings
 from bot.terminal.chats import TERMINAL, chat_for
 from bot.terminal.display import show
@@ -34,6 +35,14 @@ OPEN = ("paused", "running", "waiting")
 LOOK_AGAIN = 0.2
 
 
+def refuse_command(message: str) -> None:
+    """As a task it would be stored, and `/secret` holds a value."""
+    if (command := parse_command(message)) and command[0] in BY_NAME:
+        raise UserError(
+            f"/{command[0]} is a command and no task, so I kept nothing. Type it in the chat that `ralphbot` opens."
+        )
+
+
 async def run(settings: Settings, trigger: Trigger, paths: Sequence[Path], project: str | None, carry_on: bool) -> int:
     chosen = project or await enclosing_repository(Path.cwd())
     async with open_app(settings, check_agent=not trigger.flags.agent) as services:
@@ -42,6 +51,8 @@ async def run(settings: Settings, trigger: Trigger, paths: Sequence[Path], proje
         claim = await _wait_for_claim(settings, chat)
         # The process that held the chat until now may have been given a secret.
         await services.store.keyring.load()
+        if objection := services.store.keyring.secrets.objection_to(chat, trigger.flags.checks):
+            raise UserError(objection)
         trigger = services.store.keyring.secrets.masked(chat, trigger)
         incoming = Incoming(chat, TERMINAL, files=tuple(_spooled(path, services.sites) for path in paths))
         async with exchanging(services, incoming) as exchange:

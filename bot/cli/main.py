@@ -76,6 +76,7 @@ def run(
     from bot.chat.triggers import parse_task
     from bot.cli import headless
 
+    headless.refuse_command(message)
     trigger = parse_task(_typed(message), [*_chat_flags(context), *context.args])
     finish(headless.run(_settings(context, env_file), replace(trigger, preapproved=yes), file or [], project, carry_on))
 

@@ -27,6 +27,7 @@ def build_prompt(
         "New from the user: follow it": _bullets(_said(loop.unread)),
         "Secrets in environment variables: use them, and never print or save them": _bullets(secrets),
         "Commands that the user has approved: run them exactly as written": _bullets(loop.allowed_commands),
+        "Commands that an earlier turn ran: check the effect, do not repeat": _bullets(loop.started_commands[-5:]),
         "Commands that the user has refused: do without them": _bullets(loop.refused_commands[-5:]),
         "Commands that the engine runs to judge the work": _checks(loop),
         **(_finished_work(loop, diff) if kind in ("review", "cleanup") else _work_in_hand(loop)),

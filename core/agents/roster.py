@@ -5,7 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
+import structlog
+
 from core.agents.protocol import Agent
+from core.errors import UserError
+
+log = structlog.get_logger()
 
 # With a fallback at work nobody is waiting, so there is no hurry to try the first choice again.
 UNSTATED_HOLD = 10 * 60
@@ -18,9 +23,12 @@ class Hold:
 
 
 class Roster:
-    def __init__(self, make: Callable[[str], Agent], default: Callable[[], str], fallback: str = "") -> None:
-        """`make` and `default` raise UserError for what is not set up, so neither is called before it is needed."""
+    def __init__(
+        self, make: Callable[[str], Agent], default: Callable[[], str], locate: Callable[[Agent], str], fallback: str
+    ) -> None:
+        """The three functions raise UserError for what is not set up, so none is called before it is needed."""
         self._make, self._default, self._fallback = cache(make), cache(default), fallback
+        self._locate, self._no_fallback_until = locate, 0.0
         self._holds: dict[str, Hold] = {}
 
     def name_of(self, wanted: str) -> str:
@@ -28,6 +36,15 @@ class Roster:
 
     def get(self, wanted: str) -> Agent:
         return self._make(self.name_of(wanted))
+
+    def require(self, wanted: str) -> None:
+        """Raises UserError unless that agent is set up and installed."""
+        self._locate(self.get(wanted))
+
+    def pass_over_fallback(self, cure: str) -> None:
+        """For a while only, since a person may mend it."""
+        log.warning("the fallback agent cannot work", agent=self._fallback, error=cure)
+        self._no_fallback_until = time.time() + UNSTATED_HOLD
 
     def on_duty(self, wanted: str, *, guarded: bool = False) -> str | Hold:
         """That agent, else the fallback, else the hold that ends first."""
@@ -61,7 +78,12 @@ class Roster:
         """The first choice and the fallback relieve each other, unless that would lose a guarded loop its guard."""
         if name != (first := self.name_of(wanted)):
             return first
-        if self._fallback in ("", name):
+        if self._fallback in ("", name) or time.time() < self._no_fallback_until:
+            return ""
+        try:
+            self.require(self._fallback)
+        except UserError as error:
+            self.pass_over_fallback(str(error))
             return ""
         loses_guard = guarded and self.get(first).asks_permission and not self.get(self._fallback).asks_permission
         return "" if loses_guard else self._fallback

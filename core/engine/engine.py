@@ -11,7 +11,7 @@ import structlog
 
 from core.agents.protocol import Activity, Usage
 from core.engine.performer import Performer
-from core.loop.events import Began, DailyLimitReached, Event, JobEnded, Spent
+from core.loop.events import ApprovalUsed, Began, DailyLimitReached, Event, JobEnded, Spent
 from core.loop.jobs import Job, Judge, Look, RunTurn, TakeBaseline
 from core.loop.machine import decide
 from core.loop.notices import Remember
@@ -116,7 +116,10 @@ class Engine:
         spent = await self._records.ledger.spent(loop.user, time.time() - DAY)
         return JobEnded(loop.job_number, DailyLimitReached(spent)) if spent >= loop.limits.daily_usd else None
 
-    async def _observe(self, loop: Loop, seen: Activity | Usage) -> None:
+    async def _observe(self, loop: Loop, seen: Activity | Usage | ApprovalUsed) -> None:
+        if isinstance(seen, ApprovalUsed):
+            await self.record(loop.id, seen)
+            return
         if isinstance(seen, Usage):
             await self.record(loop.id, Spent(seen.input_tokens + seen.output_tokens, seen.cost_usd, seen.estimate))
             return

@@ -7,13 +7,14 @@ from typing import assert_never
 
 import structlog
 
-from core.agents.protocol import Observer
+from core.agents.protocol import Activity, Usage
 from core.agents.roster import Hold, Roster
 from core.checks.gate import Gate
 from core.engine.alarms import Alarms
 from core.engine.sight import look
 from core.engine.site import Site, Sites, take_in
 from core.engine.turns import Turns, commit_message
+from core.engine.watch import Reporter
 from core.errors import UserError
 from core.loop import events as e
 from core.loop.jobs import Close, Job, Judge, Look, Park, Prepare, Revert, RunTurn, TakeBaseline, Wait
@@ -31,7 +32,7 @@ class Performer:
         self._sites, self._roster, self._alarms = sites, roster, alarms
         self._open: dict[str, Site] = {}
 
-    async def perform(self, loop: Loop, observe: Observer) -> e.JobEnded:
+    async def perform(self, loop: Loop, observe: Reporter) -> e.JobEnded:
         job = loop.job
         assert job
         if isinstance(job, Wait):
@@ -69,13 +70,16 @@ class _Run:
     loop: Loop
     site: Site
     roster: Roster
-    observe: Observer
+    observe: Reporter
     head: str
     changed_since: str = ""
 
     @property
     def turns(self) -> Turns:
-        return Turns(self.roster, self.site, self.loop, lambda seen: self.observe(self.site.masked(seen)))
+        return Turns(self.roster, self.site, self.loop, self.report)
+
+    async def report(self, seen: Activity | Usage | e.ApprovalUsed) -> None:
+        await self.observe(self.site.masked(seen) if isinstance(seen, Activity) else seen)
 
     async def perform(self, job: Job, *, is_open: bool) -> e.Outcome:
         assert not isinstance(job, Wait)
@@ -175,8 +179,9 @@ class _Run:
         loop, site = self.loop, self.site
         await self.put_away()
         changed = await site.repository.changed_files(loop.base)
-        files = () if job.ending == "cancelled" else await asyncio.to_thread(site.send_out, loop.files)
+        files, unsent = await asyncio.to_thread(site.send_out, () if job.ending == "cancelled" else loop.files)
+        leaked = await site.leaked(loop)
         if site.leftovers:
             changed[:0] = [f"{name} (not on the branch)" for name in await site.leftovers.keep(loop.files)]
         await asyncio.to_thread(site.clear)
-        return e.Closed(tuple(map(printable, changed)), files)
+        return e.Closed(tuple(map(printable, changed)), files, tuple(map(printable, unsent)), leaked)

@@ -19,7 +19,7 @@ from core.projects.dependencies import Dependencies
 from core.projects.remote import refresh
 from core.secrets import Secrets
 from core.workspace.files import copy_out, remove_inside, remove_tree, write_inside
-from core.workspace.git import GitError, Repository
+from core.workspace.git import PATCHES, GitError, Repository, added_lines
 from core.workspace.sandbox import Sandbox
 from core.workspace.shell import Shell
 
@@ -27,6 +27,7 @@ T = TypeVar("T")
 
 LITTER = ("__pycache__/", ".pytest_cache/", "node_modules/", ".venv/")
 DIFF_LENGTH = 60_000
+MOST_SEARCHED = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,16 @@ class Site:
     def masked(self, value: T) -> T:
         return self._sites.secrets.masked(self._loop.chat, value)
 
+    def objection_to(self, checks: Iterable[str]) -> str:
+        return self._sites.secrets.objection_to(self._loop.chat, checks)
+
+    async def leaked(self, loop: Loop) -> tuple[str, ...]:
+        """The secrets that the loop's commits hold, even if a later one took them out again."""
+        if not (self.secrets and loop.base):
+            return ()
+        patches = await self.repository.git(*PATCHES, f"{loop.base}..HEAD", "--")
+        return self._sites.secrets.names_in(loop.chat, added_lines(patches))
+
     async def gate(self) -> Gate:
         folder = self._sites.home / "loops" / self._loop.id
         shell = await self.shell(writable=True)
@@ -127,7 +138,8 @@ class Site:
         return await self.repository.checkpoint(message, force=self.show(loop))
 
     async def diff(self, loop: Loop, limit: int = DIFF_LENGTH) -> str:
-        return self.masked(await self.repository.diff(loop.base, loop.head, exclude=self.own_files(loop), limit=limit))
+        text = await self.repository.diff(loop.base, loop.head, exclude=self.own_files(loop), limit=limit)
+        return self._sites.secrets.marked(loop.chat, text)
 
     def own_files(self, loop: Loop) -> list[str]:
         return list(self._sites.views.render(loop, ""))
@@ -145,10 +157,24 @@ class Site:
             for path in self._sites.views.passing:
                 remove_inside(self.directory, path)
 
-    def send_out(self, paths: Iterable[str]) -> tuple[File, ...]:
-        """Copies of those that are real files inside the directory, safe from whatever runs there next."""
-        files = [(path, File(Path(path).name, str(self._sites.spool / uuid4().hex))) for path in paths]
-        return tuple(file for path, file in files if copy_out(self.directory, path, Path(file.path)))
+    def send_out(self, paths: Iterable[str]) -> tuple[tuple[File, ...], list[str]]:
+        """Copies that are safe from whatever runs in the directory next, and what is not sent, with the reason."""
+        files, unsent = [], []
+        for path in paths:
+            if not copy_out(self.directory, path, copy := self._sites.spool / uuid4().hex):
+                masked_name = any(f"${name}" in path for name in self.secrets)
+                unsent.append(f"{path} ({'its name holds a secret' if masked_name else 'no such file here'})")
+            elif names := self._secrets_in(copy):
+                copy.unlink()
+                unsent.append(f"{path} (it holds the secret {names[0]})")
+            else:
+                files.append(File(Path(path).name, str(copy)))
+        return tuple(files), unsent
+
+    def _secrets_in(self, path: Path) -> tuple[str, ...]:
+        with path.open("rb") as file:
+            text = file.read(MOST_SEARCHED if self.secrets else 0).decode(errors="replace")
+        return self._sites.secrets.names_in(self._loop.chat, text)
 
 
 def take_in(directory: Path, files: Iterable[File], *, keep: bool = False) -> None:

@@ -10,13 +10,12 @@ from core.agents.protocol import (
     AgentCrashed,
     AgentMisconfigured,
     AgentUnavailable,
-    Observer,
     Turn,
 )
 from core.agents.results import UnusableAnswer, read_result
 from core.agents.roster import Hold, Roster
 from core.engine.site import Site
-from core.engine.watch import Watch
+from core.engine.watch import Reporter, Watch
 from core.loop import events as e
 from core.loop.jobs import TurnKind
 from core.loop.results import Result, WorkResult
@@ -33,7 +32,7 @@ class Turns:
     roster: Roster
     site: Site
     loop: Loop
-    observe: Observer
+    observe: Reporter
 
     async def take(self, kind: TurnKind) -> e.Outcome:
         loop, site = self.loop, self.site
@@ -51,13 +50,15 @@ class Turns:
 
     async def run(self, name: str, turn: Turn, wanted: str = "") -> e.Outcome:
         """`name` is the agent on duty for `wanted`, which by default is the loop's own."""
-        loop, watch = self.loop, Watch(self.loop, turn.shell, self.observe)
+        loop, site, watch = self.loop, self.site, Watch(self.loop, turn.shell, self.observe)
         turn = replace(turn, prompt=self.site.masked(turn.prompt), permit=watch.permit, supervised=loop.mode.supervised)
         log.info(f"{turn.kind} turn started", loop=loop.id, agent=name, step=turn.step)
         outcome: e.Outcome
         try:
             async with watch.deadline:
                 outcome = _read(await self.roster.get(name).run(turn, watch.observe), turn, loop)
+            if objection := site.objection_to(getattr(outcome, "checks", ())):
+                raise UnusableAnswer(objection)
         except TimeoutError:
             outcome = watch.why_it_ended
         except (AgentCrashed, UnusableAnswer) as error:
@@ -65,9 +66,18 @@ class Turns:
         except AgentUnavailable as outage:
             outcome = self._unavailable(name, wanted or loop.agent, outage)
         except AgentMisconfigured as error:
-            outcome = e.Blocked(printable(str(error)))
+            outcome = self._misconfigured(name, wanted or loop.agent, printable(str(error)))
         log.info(f"{turn.kind} turn ended", loop=loop.id, outcome=getattr(outcome, "status", type(outcome).__name__))
         return self.site.masked(watch.held or outcome)
+
+    def _misconfigured(self, name: str, wanted: str, cure: str) -> e.Blocked | e.Unavailable:
+        """A fallback that cannot work is no reason to fetch a person: the first choice will be back."""
+        if name == (first := self.roster.name_of(wanted)):
+            return e.Blocked(cure)
+        self.roster.pass_over_fallback(cure)
+        if isinstance(hold := self.roster.on_duty(wanted), Hold):
+            return e.Unavailable(hold.reason, hold.until, first)
+        return e.Unavailable(cure, agent=name, stand_in=first)
 
     def _unavailable(self, name: str, wanted: str, outage: AgentUnavailable) -> e.Unavailable:
         reason, until = self.site.masked(printable(str(outage))), outage.retry_at

@@ -1,8 +1,9 @@
 """Watches a turn in flight, and ends it when it runs out of time or money or reaches for a dangerous command."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 
-from core.agents.protocol import Activity, Observer, Usage
+from core.agents.protocol import Activity, Usage
 from core.loop import events as e
 from core.loop.state import Loop
 from core.text import duration
@@ -10,11 +11,13 @@ from core.workspace.shell import Shell
 
 LONGEST_HELD_COMMAND = 3000
 
+Reporter = Callable[[Activity | Usage | e.ApprovalUsed], Awaitable[None]]
+
 
 class Watch:
-    def __init__(self, loop: Loop, shell: Shell, observe: Observer) -> None:
+    def __init__(self, loop: Loop, shell: Shell, observe: Reporter) -> None:
         self._loop, self._shell, self._observe = loop, shell, observe
-        self._usd_left, self._allowed = loop.left.usd, list(loop.allowed_commands)
+        self._usd_left, self._allowed = loop.left.usd, set(loop.allowed_commands)
         seconds = loop.limits.turn_seconds
         self.held: e.CommandHeld | None = None
         self.why_it_ended: e.Outcome = e.CutShort()
@@ -41,8 +44,9 @@ class Watch:
             return f"Refused: this {danger.what}, which guarded mode never allows. Find another way."
         if not danger.reaches_out:
             return ""
-        if command in self._allowed:
+        if command in self._allowed and not self.held:
             self._allowed.remove(command)
+            await self._observe(e.ApprovalUsed(command))
             return ""
         if command in self._loop.refused_commands:
             return "Refused by the user. Do without it."

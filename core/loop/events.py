@@ -141,8 +141,12 @@ class Completed:
 
 @dataclass(frozen=True)
 class Closed:
+    """`unsent` are files that an agent named, each with the reason. `leaked` are secrets that the commits hold."""
+
     changed: tuple[str, ...] = ()
     files: tuple[File, ...] = ()
+    unsent: tuple[str, ...] = ()
+    leaked: tuple[str, ...] = ()
 
 
 Obstacle = Unavailable | CommandHeld | Blocked | DailyLimitReached
@@ -173,6 +177,13 @@ class Spent:
 
 
 @dataclass(frozen=True)
+class ApprovalUsed:
+    """Stored before the command starts, so that no end of the turn can leave the approval standing."""
+
+    command: str
+
+
+@dataclass(frozen=True)
 class JobEnded:
     number: int
     outcome: Outcome
@@ -185,7 +196,7 @@ class JobEnded:
 
 
 Request = Told | Resumed | Skipped | Undone | Approved | Rejected | LimitSet | CheckChanged | PauseAsked | Cancelled
-Event = Request | Began | CameDue | Spent | JobEnded
+Event = Request | Began | CameDue | Spent | ApprovalUsed | JobEnded
 
 
 def name_of(event: Event) -> str:

@@ -47,6 +47,9 @@ def _record(loop: Draft, event: e.Event) -> None:
             if event.cost_usd is not None:
                 loop.cost_usd = (loop.cost_usd or 0) + event.cost_usd
                 loop.estimated_usd += event.cost_usd if event.estimate else 0
+        case e.ApprovalUsed(command):
+            loop.allowed_commands = tuple(other for other in loop.allowed_commands if other != command)
+            loop.started_commands += (command,)
         case e.JobEnded():
             if loop.job and event.number == loop.job_number:
                 _job_ended(loop, loop.job, event)

@@ -42,6 +42,8 @@ def resumed(loop: Draft) -> None:
     loop.pause_wanted = None
     if loop.state == "stopped":
         loop.allowance_from = replace(loop.allowance_from, iterations=loop.iterations)
+    elif loop.pause and loop.pause.reason == "secret":
+        rejected(loop)
     elif loop.pause:
         _grant_more(loop, loop.pause)
     if loop.state in ("paused", "waiting", "stopped"):
@@ -104,6 +106,8 @@ def rejected(loop: Draft) -> None:
         case Pause("command", subject=command):
             loop.go_on()
             loop.refused_commands += (command,)
+        case Pause("secret", subject=name):
+            told(loop, e.Told(f"I will not give the secret {name}. Do without it."))
         case Pause("start" | "plan" | "budget" | "time" | "daily"):
             cancelled(loop)
 

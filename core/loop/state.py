@@ -119,7 +119,9 @@ class Loop:
     stop_reason: str = ""
     approvals: tuple[Approval, ...] = ()
     allowed_commands: tuple[str, ...] = ()
-    """Good for the next turn only."""
+    """Each is good for one run, in the next turn."""
+    started_commands: tuple[str, ...] = ()
+    """Approved ones that no turn has reported on."""
     refused_commands: tuple[str, ...] = ()
     stand_in: str = ""
     """The fallback agent that the user has been told of."""

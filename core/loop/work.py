@@ -27,7 +27,7 @@ def count_turn(loop: Draft, turn: RunTurn, ended: e.JobEnded) -> None:
     loop.waits, loop.allowed_commands = 0, ()
     went_wrong = isinstance(ended.outcome, e.Crashed | e.CutShort) or getattr(ended.outcome, "status", "") == "failed"
     if turn.kind in ("plan", "work") and not went_wrong:
-        loop.guidance_read = ended.guidance_read
+        loop.guidance_read, loop.started_commands = ended.guidance_read, ()
     if turn.kind == "work":
         loop.iterations += 1
         loop.idle = 0 if ended.changed_since else loop.idle + 1

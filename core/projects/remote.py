@@ -11,6 +11,7 @@ from core.loop.task import Project
 from core.projects.github import HOST
 from core.text import printable, tail
 from core.workspace.files import remove_tree
+from core.workspace.git import PATCHES, added_lines
 from core.workspace.process import Keeper, capture, spawn
 
 PATIENCE_SECONDS = 300
@@ -87,6 +88,13 @@ async def origin(project: Project) -> str:
     if "origin" not in (await _git(project.path, ["remote"], failure)).split():
         raise UserError(f"{failure}: give it a remote with `git remote add origin URL`.")
     return without_login(await _git(project.path, ["remote", "get-url", "--push", "origin"], failure))
+
+
+async def added_on(project: Project, branch: str, base: str, *, continued: bool) -> str:
+    """Every line that the branch's commits add. A `continued` one also carries those of the loops before it."""
+    ranges = [f"{since}..refs/heads/{branch}" for since in ([base, "HEAD"] if continued else [base])]
+    patches = [await _git(project.path, [*PATCHES, each, "--"], f"Could not read {branch}") for each in ranges]
+    return added_lines("\n".join(patches))
 
 
 async def push(project: Project, branch: str, base: str, login: Login) -> None:

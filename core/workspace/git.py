@@ -22,6 +22,12 @@ _STORABLE = (stat.S_IFREG, stat.S_IFLNK)
 _SHA256_LENGTH = 64
 _MOST_SWEEPS = 5
 _CUT = "\n[… the rest of the diff is left out]"
+PATCHES = ("log", "-p", "-U0", "--text", "--format=", "--no-color", "--no-ext-diff", "--no-textconv")
+"""What a range of commits did, whatever the repository's settings."""
+
+
+def added_lines(patches: str) -> str:
+    return "\n".join(line[1:] for line in patches.split("\n") if line.startswith("+"))
 
 
 class Repository:

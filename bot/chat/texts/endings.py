@@ -19,7 +19,13 @@ def ended(loop: Loop, closed: Closed) -> Message:
     body = {"done": _done, "stopped": _stopped, "cancelled": _cancelled}[loop.state](loop, closed)
     buttons = [Button("Diff", "/diff", loop.id), Button("Open a pull request", "/pr", loop.id)]
     buttons = buttons if loop.project and closed.changed else []
-    return message(lines(*body), role="ending", buttons=buttons, files=closed.files, loop=loop.id)
+    return message(lines(*body, *_cautions(closed)), role="ending", buttons=buttons, files=closed.files, loop=loop.id)
+
+
+def _cautions(closed: Closed) -> list[Part]:
+    unsent = _first_few([quoted(head(file, 200)) for file in closed.unsent], ", ")
+    leaked = ["⚠️ This loop's commits hold the value of ", _names(closed.leaked), ". /diff marks it in the files."]
+    return [["Not sent: ", unsent] if unsent else "", leaked if closed.leaked else ""]
 
 
 def _done(loop: Loop, closed: Closed) -> list[Part]:

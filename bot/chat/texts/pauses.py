@@ -61,7 +61,10 @@ def _explanation(loop: Loop, pause: Pause) -> tuple[Part, str]:  # noqa: C901 (a
             choices = [f"{number}. {choice}" for number, choice in enumerate(pause.choices[:MOST_CHOICES], 1)]
             return quoted("\n".join([pause.detail, *choices])), "Please advise: reply with your answer."
         case "secret":
-            how = "Please advise: reply with the value alone (never in a group), or /resume without it."
+            how = (
+                "Please advise: whatever you reply, text or a file, is taken as the value (never in a group). "
+                "To decline, send /reject, and after it what to do instead."
+            )
             return lines(quoted(pause.detail), [NEEDS_SECRET, code(pause.subject), "."]), how
         case "command":
             wish = lines(["The agent wants to run this, which ", quoted(pause.detail), ":"], block(pause.subject))
@@ -112,7 +115,9 @@ def _buttons(loop: Loop, pause: Pause) -> list[Button]:
         buttons.append(Button("Let those tests go", "/approve", target))
     if pause.reason in ("asked", "undone"):
         buttons.append(Button("Resume", "/resume", target))
-    elif pause.reason not in ("question", "secret"):
+    elif pause.reason == "secret":
+        buttons.append(Button("Do without it", "/reject", target))
+    elif pause.reason != "question":
         buttons.append(Button("Retry", "/retry", target))
     if loop.step:
         buttons.append(Button("Skip step", "/skip", target))
