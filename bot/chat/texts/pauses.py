@@ -21,7 +21,7 @@ def paused(loop: Loop) -> Message:
 
 def reminder(loop: Loop) -> Message:
     assert loop.pause
-    waiting = ["🔔 ", bold(loop.title), " still waits for you."]
+    waiting: Part = ["🔔 ", bold(loop.title), " still waits for you."]
     return replace(paused(loop), spans=message(lines(waiting, wanted(loop, loop.pause))).spans)
 
 
@@ -90,7 +90,7 @@ def _explanation(loop: Loop, pause: Pause) -> tuple[Part, str]:  # noqa: C901 (a
             return worked, f"Please advise: /approve {more} more, or reply with a new total such as 12h."
         case "daily":
             spent = f"Your loops spent {pause.detail} in 24 hours; the limit is {dollars(loop.limits.daily_usd)}."
-            return spent, "Please advise: /retry later, or the owner can /approve going past it."
+            return quoted(spent), "Please advise: /retry later, or the owner can /approve going past it."
         case _:
             return "", "/resume goes on from here."
 
