@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+MOST_FILE_BYTES = 50 * 1024 * 1024
+"""Telegram takes no more from a bot."""
+
 Style = Literal["own", "bold", "quoted", "code", "block", "fold"]
 """`own` is the bot's wording, where a /command may be tappable. Every other style can hold users' or agents' text,
 which must stay text: `quoted` runs in a sentence, `block` is an exact error, and `fold` is detail behind a tap."""
@@ -32,6 +35,8 @@ class File:
 
     name: str
     path: str
+    origin: str = ""
+    """Where the original is on the bot's machine, if there is one."""
 
 
 @dataclass(frozen=True)

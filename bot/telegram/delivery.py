@@ -57,6 +57,7 @@ class Delivery:
     async def _deliver(self, chat: str, unsent: Unsent) -> None:
         message = unsent.message
         parts: list[Part | File] = [*render(message), *message.files]
+        delivered = True
         try:
             for number, part in list(enumerate(parts))[unsent.parts_sent :]:
                 ring = number == 0 and message.role in RINGING
@@ -64,11 +65,11 @@ class Delivery:
                 await self._outbox.part_sent(unsent.id, number, chat, message_id)
         except Refused as refusal:
             log.error("Telegram refused a message for good", chat=chat, role=message.role, cause=str(refusal))
-            await self._outbox.close(unsent.id, delivered=False)
-        else:
-            await self._outbox.close(unsent.id)
+            delivered = False
+        # Before the row is closed, so that a crash in between leaves no copy behind.
         for file in message.files:
             self._spool.discard(file)
+        await self._outbox.close(unsent.id, delivered=delivered)
 
     async def _insist(self, chat: str, attempt: Callable[[], Awaitable[T]]) -> T:
         """A send whose answer was lost is repeated: better twice than never."""
@@ -95,7 +96,7 @@ class Delivery:
         if reason := why_unsendable(part):
             return await self._say(address, notices.not_sent(part.name, reason))
         try:
-            return await self._sender.document(address, part)
+            return await self._sender.file(address, part)
         except Moved:
             raise
         except Refused as refusal:

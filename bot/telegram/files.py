@@ -1,6 +1,7 @@
 """Files on their way in and out: names, size limits and downloads."""
 
 import asyncio
+import mimetypes
 import os
 import re
 from dataclasses import dataclass
@@ -10,11 +11,11 @@ from aiogram import types
 from aiogram.methods import GetFile
 
 from bot.telegram.api import Api, Fault, Flooded, Passing, Refused
-from core.messages import File
+from core.messages import MOST_FILE_BYTES, File
 from core.text import printable
 
 DOWNLOAD_BYTES = 20 * 1024 * 1024
-UPLOAD_BYTES = 50 * 1024 * 1024
+PHOTO_BYTES = 10 * 1024 * 1024
 NAME_BYTES = 160
 DOWNLOAD_ATTEMPTS = 3
 
@@ -29,8 +30,9 @@ class Attachment:
 
 
 def attachment_of(message: types.Message) -> Attachment | None:
-    if document := message.document:
-        return Attachment(document.file_id, safe_name(document.file_name or ""), document.file_size)
+    if file := message.document or message.video or message.audio:
+        unnamed = f"file-{message.message_id}{mimetypes.guess_extension(file.mime_type or '') or ''}"
+        return Attachment(file.file_id, safe_name(file.file_name or unnamed), file.file_size)
     if message.photo:
         largest = message.photo[-1]
         return Attachment(largest.file_id, f"photo-{message.message_id}.jpg", largest.file_size)
@@ -52,9 +54,16 @@ def why_unsendable(file: File) -> str:
     if not path.is_file() or not os.access(path, os.R_OK):
         return "it is no longer there"
     size = path.stat().st_size
-    if size > UPLOAD_BYTES:
+    if size > MOST_FILE_BYTES:
         return "it is over 50 MB, the most that Telegram lets a bot send"
     return "" if size else "it is empty"
+
+
+def is_photo(file: File) -> bool:
+    """By its content, whatever its name. Telegram would flatten a GIF, and shows no SVG."""
+    path = Path(file.path)
+    with path.open("rb") as content:
+        return content.read(4).startswith((b"\x89PNG", b"\xff\xd8\xff")) and path.stat().st_size <= PHOTO_BYTES
 
 
 class Spool:
@@ -64,9 +73,9 @@ class Spool:
         self._api = api
         self._folder = folder
 
-    async def download(self, attachment: Attachment, receipt: int) -> File:
-        """Raises a `Fault` that says why not. Named by its receipt, so a second try after a crash leaves no litter."""
-        path = self._folder / f"{receipt}-{attachment.name}"
+    async def download(self, attachment: Attachment, label: str) -> File:
+        """Raises a `Fault` that says why not. Named by its label, so a second try after a crash leaves no litter."""
+        path = self._folder / f"{label}-{attachment.name}"
         if (attachment.size or 0) > DOWNLOAD_BYTES:
             raise Refused(_TOO_BIG)
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -22,6 +22,8 @@ _TAGS: dict[Style, str] = {
 }
 # Outside code, Telegram makes these tappable: commands, names, tags, cashtags, hosts (main.py is one) and addresses.
 _TAPPABLE = re.compile(r"(?<!\w)/\w|[@#]\S|\$[A-Z]|://|[^\s.]\.[^\s\d!-/:-@\[-`{-~]{2}|\d\.\d+\.\d+\.\d")
+# Telegram refuses a text of nothing but these as empty.
+_VISIBLE = re.compile(r"[^\s\u180e\u200b-\u200f\u202a-\u202e\u2800\ufeff\ufffc]")
 _WORD = re.compile(r"""[^\s("'](?:\S*[^\s.,;:!?)"'])?""")
 
 
@@ -34,7 +36,7 @@ class Part:
 
 def render(message: Message) -> list[Part]:
     """Buttons go under the last part, except on a card, whose first part is the one that is edited."""
-    pages = [page for page in _pages(message.spans) if _plain(page).strip()]
+    pages = [page for page in _pages(message.spans) if _VISIBLE.search(_plain(page))]
     if message.buttons and not pages:
         pages = [[Span("…")]]
     with_buttons = 0 if message.role == "card" else len(pages) - 1

@@ -6,13 +6,20 @@ from functools import partial
 from typing import Any, TypeVar
 
 import structlog
-from aiogram.methods import EditMessageReplyMarkup, EditMessageText, SendDocument, SendMessage, TelegramMethod
+from aiogram.methods import (
+    EditMessageReplyMarkup,
+    EditMessageText,
+    SendDocument,
+    SendMessage,
+    SendPhoto,
+    TelegramMethod,
+)
 from aiogram.types import FSInputFile, LinkPreviewOptions
 
 from bot.telegram.address import Address
 from bot.telegram.api import Api, Refused
 from bot.telegram.buttons import keyboard
-from bot.telegram.files import safe_name
+from bot.telegram.files import is_photo, safe_name
 from bot.telegram.pacing import Pacer
 from bot.telegram.render import Part
 from core.messages import File
@@ -36,14 +43,20 @@ class Sender:
         )
         return (await self._formatted(address, send, part)).message_id
 
-    async def document(self, address: Address, file: File) -> int:
-        send = SendDocument(
-            chat_id=address.chat,
-            message_thread_id=address.thread,
-            document=FSInputFile(file.path, safe_name(file.name)),
-            disable_notification=True,
-        )
-        return (await self.pacer.call(address, send, self._timing.transfer)).message_id
+    async def file(self, address: Address, file: File) -> int:
+        upload = FSInputFile(file.path, safe_name(file.name))
+        to: dict[str, Any] = {
+            "chat_id": address.chat,
+            "message_thread_id": address.thread,
+            "disable_notification": True,
+        }
+        send = partial(self.pacer.call, address, seconds=self._timing.transfer)
+        if is_photo(file):
+            try:
+                return (await send(SendPhoto(photo=upload, **to))).message_id
+            except Refused as refusal:
+                log.info("Telegram refused a picture; sending it as a document", chat=address.chat, cause=str(refusal))
+        return (await send(SendDocument(document=upload, **to))).message_id
 
     async def edit(self, address: Address, message_id: int, part: Part) -> None:
         await self._formatted(address, partial(EditMessageText, chat_id=address.chat, message_id=message_id), part)

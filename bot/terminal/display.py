@@ -18,10 +18,11 @@ def show(message: Message) -> None:
     text = printable(message.text)
     if message.role in ("pause", "reply") and message.buttons:
         text += "\n" + "  ".join(f"[{button.command}]" for button in message.buttons)
-    print(text, end="\n\n", flush=True)
+    paths = [printable(file.origin or file.path) for file in message.files]
+    print(text, *paths, sep="\n", end="\n\n", flush=True)
     for file in message.files:
-        # The originals are on this machine already.
-        Path(file.path).unlink(missing_ok=True)
+        if file.origin:
+            Path(file.path).unlink(missing_ok=True)
 
 
 class LiveLine:

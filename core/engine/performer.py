@@ -179,9 +179,9 @@ class _Run:
         loop, site = self.loop, self.site
         await self.put_away()
         changed = await site.repository.changed_files(loop.base)
-        files, unsent = await asyncio.to_thread(site.send_out, () if job.ending == "cancelled" else loop.files)
         leaked = await site.leaked(loop)
         if site.leftovers:
             changed[:0] = [f"{name} (not on the branch)" for name in await site.leftovers.keep(loop.files)]
         await asyncio.to_thread(site.clear)
-        return e.Closed(tuple(map(printable, changed)), files, tuple(map(printable, unsent)), leaked)
+        parcel = await site.send_out(() if job.ending == "cancelled" else loop.files, self.head)
+        return e.Closed(tuple(map(printable, changed)), tuple(parcel.files), tuple(parcel.unsent), leaked)

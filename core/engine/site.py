@@ -1,5 +1,6 @@
 """Where a loop works: its directory, the history beside it, and the sandbox around it."""
 
+import asyncio
 import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,10 +8,12 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TypeVar
 from uuid import uuid4
 
 from core.checks.gate import Gate
+from core.engine.parcel import Parcel, Shelf
 from core.loop.state import Loop
 from core.messages import File
 from core.ports import Views
@@ -18,7 +21,8 @@ from core.projects.checkout import Checkout
 from core.projects.dependencies import Dependencies
 from core.projects.remote import refresh
 from core.secrets import Secrets
-from core.workspace.files import copy_out, remove_inside, remove_tree, write_inside
+from core.workspace import history
+from core.workspace.files import path_inside, remove_inside, remove_tree, write_inside
 from core.workspace.git import PATCHES, GitError, Repository, added_lines
 from core.workspace.sandbox import Sandbox
 from core.workspace.shell import Shell
@@ -27,7 +31,6 @@ T = TypeVar("T")
 
 LITTER = ("__pycache__/", ".pytest_cache/", "node_modules/", ".venv/")
 DIFF_LENGTH = 60_000
-MOST_SEARCHED = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -157,24 +160,25 @@ class Site:
             for path in self._sites.views.passing:
                 remove_inside(self.directory, path)
 
-    def send_out(self, paths: Iterable[str]) -> tuple[tuple[File, ...], list[str]]:
-        """Copies that are safe from whatever runs in the directory next, and what is not sent, with the reason."""
-        files, unsent = [], []
-        for path in paths:
-            if not copy_out(self.directory, path, copy := self._sites.spool / uuid4().hex):
-                masked_name = any(f"${name}" in path for name in self.secrets)
-                unsent.append(f"{path} ({'its name holds a secret' if masked_name else 'no such file here'})")
-            elif names := self._secrets_in(copy):
-                copy.unlink()
-                unsent.append(f"{path} (it holds the secret {names[0]})")
-            else:
-                files.append(File(Path(path).name, str(copy)))
-        return tuple(files), unsent
+    async def produced(self, loop: Loop) -> list[str]:
+        """The files that its results named, then the others that it wrote."""
+        written = await history.written(self.repository.git_dir, loop.base, loop.head) if loop.base else []
+        return self._normal([*loop.files, *written])
 
-    def _secrets_in(self, path: Path) -> tuple[str, ...]:
-        with path.open("rb") as file:
-            text = file.read(MOST_SEARCHED if self.secrets else 0).decode(errors="replace")
-        return self._sites.secrets.names_in(self._loop.chat, text)
+    async def send_out(self, paths: Iterable[str], commit: str) -> Parcel:
+        """Those that are real files inside the directory, or were so in a checkout that went at `commit`."""
+        paths, parcel = self._normal(paths), Parcel(self._loop.chat, self._sites.secrets, self.spooled)
+        if not (paths and self.leftovers) or self.directory.exists():
+            await asyncio.to_thread(parcel.pack, paths, [Shelf(self.directory, f"{self.directory}/")])
+            return parcel
+        with TemporaryDirectory(dir=self._sites.home) as folder:
+            branch, kept = Shelf(Path(folder, "files"), f"{self.branch}:"), self.leftovers.kept
+            await history.export(self.repository.git_dir, commit, paths, branch.folder)
+            await asyncio.to_thread(parcel.pack, paths, [branch, Shelf(kept, f"{kept}/")])
+        return parcel
+
+    def _normal(self, paths: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(path_inside(self.directory, path) or path for path in paths))
 
 
 def take_in(directory: Path, files: Iterable[File], *, keep: bool = False) -> None:

@@ -18,7 +18,7 @@ _NAMED = 3
 
 class Leftovers:
     def __init__(self, repository: Repository, kept: Path) -> None:
-        self._repository, self._directory, self._kept = repository, repository.directory, kept
+        self._repository, self._directory, self.kept = repository, repository.directory, kept
 
     async def names(self) -> list[str]:
         """After a checkpoint: the files that it left out, less dependencies, caches and by-products."""
@@ -38,7 +38,7 @@ class Leftovers:
     def caution(self, names: list[str]) -> str:
         some = ", ".join(head(name, 100) for name in names[:_NAMED])
         more = f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else ""
-        return printable(f"{CAUTION}: git ignores {some}{more}, which the checks could use. Kept in {self._kept}")
+        return printable(f"{CAUTION}: git ignores {some}{more}, which the checks could use. Kept in {self.kept}")
 
     async def keep(self, deliverables: Iterable[str]) -> list[str]:
         """Moves them out of the checkout, with any deliverable that is not committed. Returns all that is kept."""
@@ -47,20 +47,20 @@ class Leftovers:
             named -= {".git", *(await self._repository.git("ls-files", "-z")).split("\0")}
         for name in sorted(named.union(await self.names())):
             if os.path.lexists(source := self._directory / name):
-                self._kept.mkdir(parents=True, exist_ok=True)
+                self.kept.mkdir(parents=True, exist_ok=True)
                 if Path(name).parent.name:
-                    make_inside(self._kept, str(Path(name).parent))
-                move_inside(self._kept, name, source)
-        found = (Path(folder, name) for folder, _, files in os.walk(self._kept) for name in files)
-        return sorted(str(path.relative_to(self._kept)) for path in found)
+                    make_inside(self.kept, str(Path(name).parent))
+                move_inside(self.kept, name, source)
+        found = (Path(folder, name) for folder, _, files in os.walk(self.kept) for name in files)
+        return sorted(str(path.relative_to(self.kept)) for path in found)
 
     def bring_back(self) -> None:
         """Into a checkout that is about to be made."""
-        if self._kept.exists():
-            shutil.copytree(self._kept, self._directory, symlinks=True)
+        if self.kept.exists():
+            shutil.copytree(self.kept, self._directory, symlinks=True)
 
     def forget(self) -> None:
-        remove_tree(self._kept)
+        remove_tree(self.kept)
 
     def _has(self, path: str) -> bool:
         return read_inside(self._directory, path, 0) is not None

@@ -7,7 +7,6 @@ meanwhile leads the engine elsewhere, and no FIFO blocks it.
 # ruff: noqa: PTH208 (pathlib cannot list an open folder)
 
 import os
-import shutil
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -54,15 +53,12 @@ def read_inside(root: Path, relative: str, limit: int) -> bytes | None:
         return file.read(limit)
 
 
-def copy_out(root: Path, relative: str, target: Path) -> bool:
-    """Copies a regular file to a place of the engine's. False if there is none, or the path leads outside."""
-    if (file := _regular_file(root, relative)) is None:
-        return False
-    with file:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with target.open("wb") as copy:
-            shutil.copyfileobj(file, copy)
-    return True
+def path_inside(root: Path, path: str) -> str:
+    """Its one spelling relative to `root`, or nothing if it leads outside. Links are not looked at."""
+    try:
+        return "/".join(_names(root, path))
+    except ValueError:
+        return ""
 
 
 def remove_inside(root: Path, relative: str) -> None:

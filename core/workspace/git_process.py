@@ -35,13 +35,16 @@ class GitError(UserError):
     pass
 
 
-async def run_git(directory: Path, git_dir: Path, arguments: Sequence[str], stdin: bytes, limit: int) -> Captured:
+async def run_git(
+    directory: Path, git_dir: Path, arguments: Sequence[str], stdin: bytes, limit: int, **variables: str
+) -> Captured:
     """Without HOME or the system's files, git reads no settings but these and the git directory's."""
     env = {
         "GIT_DIR": str(git_dir),
         "GIT_WORK_TREE": str(directory),
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_ATTR_NOSYSTEM": "1",
+        **variables,
     }
     watch = asyncio.create_task(_release_from_fifos(directory))
     try:

@@ -74,4 +74,6 @@ class Outbox:
         )
 
     async def stale_cards(self) -> list[str]:
-        return [loop for (loop,) in await self._db.rows("SELECT DISTINCT loop FROM outbox WHERE state = 'stale'")]
+        """Also of loops with unsent messages: a card that had not gone out yet could not be marked."""
+        sql = "SELECT DISTINCT loop FROM outbox WHERE state IN ('stale', 'new') AND loop != ''"
+        return [loop for (loop,) in await self._db.rows(sql)]

@@ -11,7 +11,7 @@ import threading
 import time
 from dataclasses import dataclass, field
 
-from aiohttp import web
+from aiohttp import ClientError, ClientSession, web
 
 from tests.support.telegram_rules import ApiError, buttons_of, require, visible_text
 
@@ -34,6 +34,7 @@ class Sent:
     source: str = ""
     buttons: dict = field(default_factory=dict)
     document: tuple[str, bytes] | None = None
+    photo: bytes | None = None
     history: list = field(default_factory=list)
 
 
@@ -58,7 +59,8 @@ class TelegramEmulator:
     def __init__(self):
         self.sent, self.calls, self.answered, self.menu = [], [], [], []
         self.unconfirmed, self.deleted = [], []
-        self.webhook = ""
+        self.webhook, self.webhook_error, self.webhook_answers = "", "", []
+        self._posting = None
         self._faults, self._files = [], {}
         self._ids, self._update_ids = itertools.count(1), itertools.count(7000)
         self._news = asyncio.Event()
@@ -71,6 +73,7 @@ class TelegramEmulator:
         return self
 
     def __exit__(self, *_):
+        asyncio.run_coroutine_threadsafe(self._api_delete_webhook({}), self._loop).result()
         asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
@@ -182,8 +185,38 @@ class TelegramEmulator:
         self.menu = menu
         return True
 
+    async def _api_set_webhook(self, fields):
+        url, secret = fields["url"], fields["secret_token"]
+        require(url.startswith("http://127.0.0.1:"), "bad webhook: Failed to resolve host")
+        require(re.fullmatch(r"[A-Za-z0-9_-]{1,256}", secret), "secret token contains unallowed characters")
+        await self._api_delete_webhook(fields)
+        self.webhook = url
+        self._posting = asyncio.create_task(self._post_updates(url, secret))
+        return True
+
+    async def _post_updates(self, url, secret):
+        async with ClientSession(headers={"X-Telegram-Bot-Api-Secret-Token": secret}) as session:
+            while True:
+                await asyncio.sleep(0.01)
+                if not self.unconfirmed:
+                    continue
+                try:
+                    async with session.post(url, json=self.unconfirmed[0]) as response:
+                        self.webhook_answers.append(response.status)
+                        response.raise_for_status()
+                    del self.unconfirmed[0]
+                except ClientError as error:
+                    self.webhook_error = type(error).__name__
+
+    async def _api_get_webhook_info(self, _):
+        info = {"url": self.webhook, "has_custom_certificate": False, "pending_update_count": len(self.unconfirmed)}
+        return info | ({"last_error_message": self.webhook_error} if self.webhook_error else {})
+
     async def _api_delete_webhook(self, fields):
         self.webhook = ""
+        if self._posting:
+            self._posting.cancel()
+            await asyncio.wait([self._posting])
         if fields.get("drop_pending_updates") == "true":
             self.unconfirmed.clear()
         return True
@@ -219,6 +252,12 @@ class TelegramEmulator:
         document = fields[fields["document"].removeprefix("attach://")]
         require(document[1], "file must be non-empty")
         return self._post(fields, document=document)
+
+    async def _api_send_photo(self, fields):
+        _, content = fields[fields["photo"].removeprefix("attach://")]
+        require(content.startswith((b"\x89PNG", b"\xff\xd8")), "IMAGE_PROCESS_FAILED")
+        require(len(content) <= 10 * 1024 * 1024, "file is too big for a photo")
+        return self._post(fields, photo=content)
 
     async def _api_edit_message_text(self, fields):
         return self._edit(fields, visible_text(fields.get("text", ""), fields.get("parse_mode")))

@@ -57,6 +57,20 @@ async def test_files_follow_the_text_or_are_explained(rig, telegram):
     assert "over 50 MB" in huge.text and "no longer there" in missing.text
 
 
+async def test_a_picture_goes_as_a_photo_or_failing_that_as_a_document(rig, telegram):
+    rig.spool.mkdir()
+    contents = {"tall.png": b"\x89PNG tall", "chart": b"\xff\xd8\xff chart", "text.png": b"no picture"}
+    for name, content in contents.items():
+        (rig.spool / name).write_bytes(content)
+    telegram.fail("sendPhoto", ApiError(400, "Bad Request: PHOTO_INVALID_DIMENSIONS"))
+    await rig.post("Done", role="ending", files=tuple(File(name, str(rig.spool / name)) for name in contents))
+    await rig.start()
+    await rig.until(lambda: not list(rig.spool.iterdir()))
+    _, tall, chart, text = telegram.sent
+    assert tall.document == ("tall.png", contents["tall.png"]) and chart.photo == contents["chart"] and text.document
+    assert len(telegram.calls_to("sendPhoto")) == 2 and [sent.rang for sent in telegram.sent].count(True) == 1
+
+
 async def test_passing_faults_are_retried_and_hold_up_no_other_chat(rig, telegram):
     telegram.fail("sendMessage", 502, times=math.inf, chat=OWNER)
     await rig.post("first")
@@ -136,6 +150,28 @@ async def test_card_edits_are_merged_and_wait_for_real_messages(rig, telegram):
     assert telegram.calls_to("sendMessage")[-1].at < telegram.calls_to("editMessageText")[0].at
     show(rig, "finished")
     assert await rig.sees("finished") is card
+
+
+async def test_a_card_that_was_still_unsent_at_a_restart_catches_up(rig, telegram):
+    await rig.post("step 0", role="card", loop="L1")
+    rig.cards["L1"] = str(OWNER), Message((Span("finished"),), "card", loop="L1")
+    await rig.start()
+    assert (await rig.sees("finished")).history == ["step 0"]
+
+
+async def test_card_edits_leave_a_group_half_of_its_calls(rig, telegram):
+    await rig.post("step 0", chat=GROUP, role="card", loop="L1")
+    for number in range(9):
+        await rig.post(f"reply {number}", chat=GROUP)
+    rig.cards["L1"] = str(GROUP), Message((Span("step 1"),), "card", loop="L1")
+    await rig.post("step 0", role="card", loop="L2")
+    rig.cards["L2"] = str(OWNER), Message((Span("step 1"),), "card", loop="L2")
+    await rig.start()
+    await rig.sees("reply 8", GROUP)
+    await rig.sees("step 1")
+    await rig.post("paused", chat=GROUP)
+    await rig.sees("paused", GROUP)
+    assert not telegram.holding("step 1", GROUP)
 
 
 async def test_an_edit_that_a_restart_cut_off_is_made_afterwards(rig, telegram):

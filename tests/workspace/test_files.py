@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from core.workspace.files import copy_out, read_inside, remove_inside, remove_tree, write_inside
+from core.workspace.files import path_inside, read_inside, remove_inside, remove_tree, write_inside
 
 OBSTACLES = [
     "true",
@@ -39,10 +39,9 @@ def test_writing_replaces_what_is_in_the_way(root, obstacle):
 
 
 @pytest.mark.parametrize("obstacle", [obstacle for obstacle in OBSTACLES if "ln ../" not in obstacle])
-def test_only_regular_files_are_read(root, obstacle, tmp_path):
+def test_only_regular_files_are_read(root, obstacle):
     plant(root, obstacle)
     assert read_inside(root, "memory/plan", 100) is None
-    assert not copy_out(root, "memory/plan", tmp_path / "copy") and not (tmp_path / "copy").exists()
     remove_tree(root)
     assert not root.exists()
 
@@ -64,9 +63,9 @@ def test_removing_spares_neighbours_and_what_lies_behind_a_link(root):
 def test_a_path_may_wander_but_not_leave(root, tmp_path):
     write_inside(root, "a/report", b"text")
     for name in ("./a/report", "a/../a/report", str(root / "a/report")):
-        assert copy_out(root, name, tmp_path / "copy") and (tmp_path / "copy").read_bytes() == b"text"
+        assert read_inside(root, name, 100) == b"text" and path_inside(root, name) == "a/report"
     for name in ("../outside/plan", str(tmp_path / "outside/plan"), "", ".", "a", "a\0", "\ud800", "x" * 5000):
-        assert not copy_out(root, name, tmp_path / "copy")
+        assert read_inside(root, name, 100) is None
     with pytest.raises(ValueError, match="not inside"):
         write_inside(root, "../outside/plan", b"")
 

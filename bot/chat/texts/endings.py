@@ -22,10 +22,13 @@ def ended(loop: Loop, closed: Closed) -> Message:
     return message(lines(*body, *_cautions(closed)), role="ending", buttons=buttons, files=closed.files, loop=loop.id)
 
 
+def not_sent(files: Sequence[str]) -> Part:
+    return ["Not sent: ", _first_few([quoted(head(file, 300)) for file in files], ", ")] if files else ""
+
+
 def _cautions(closed: Closed) -> list[Part]:
-    unsent = _first_few([quoted(head(file, 200)) for file in closed.unsent], ", ")
     leaked = ["⚠️ This loop's commits hold the value of ", _names(closed.leaked), ". /diff marks it in the files."]
-    return [["Not sent: ", unsent] if unsent else "", leaked if closed.leaked else ""]
+    return [not_sent(closed.unsent), leaked if closed.leaked else ""]
 
 
 def _done(loop: Loop, closed: Closed) -> list[Part]:
@@ -44,7 +47,7 @@ def _done(loop: Loop, closed: Closed) -> list[Part]:
 
 def _stopped(loop: Loop, closed: Closed) -> list[Part]:
     return [
-        ["🛑 ", bold("Ralph Loop stopped"), f": {loop.stop_reason}."],
+        ["🛑 ", bold("Ralph Loop stopped"), ": ", sentence(loop.stop_reason)],
         lines("Last error:", exact(loop.attempts[-1].error)) if loop.attempts else "",
         _tried(loop) if loop.mode.plans else _unfinished(loop, closed),
         "No turn has acted on your last message." if loop.unread else "",

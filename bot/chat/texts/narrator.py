@@ -24,14 +24,16 @@ def narrate(loop: Loop, notice: notices.Notice) -> Message:
         case notices.Preapproved(approval):
             return message(lines(to_approve(loop, approval), "Approved by --yes."), role="progress", loop=loop.id)
         case notices.PageSeen(step, seen):
-            verdict = f"not visually verified: {seen.doubt}" if seen.doubt else "the reviewer confirmed this page"
+            verdict = (
+                quoted(f"not visually verified: {seen.doubt}") if seen.doubt else "the reviewer confirmed this page"
+            )
             pictures = [seen.picture] if seen.picture else []
-            return message(f"🖼 Step {step}: {verdict}.", role="progress", files=pictures, loop=loop.id)
+            return message(f"🖼 Step {step}: ", verdict, ".", role="progress", files=pictures, loop=loop.id)
         case notices.Waiting(reason, until):
-            waiting = f"⏳ The model is not available. I try again in {duration(until - time.time())}, by myself."
+            waiting = f"⏳ The model is not available. I will try again in {duration(max(until - time.time(), 0))}."
             return message(lines(waiting, quoted(one_line(reason, 300))), role="progress", loop=loop.id)
         case notices.StoodIn(outage):
-            switch = f"🔁 {outage.agent} is not available, so {outage.stand_in} goes on for now."
+            switch = quoted(f"🔁 {outage.agent} is not available, so {outage.stand_in} goes on for now.")
             return message(lines(switch, quoted(one_line(outage.reason, 300))), role="progress", loop=loop.id)
         case notices.Ended(closed):
             return endings.ended(loop, closed)

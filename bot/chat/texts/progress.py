@@ -2,15 +2,22 @@
 
 from bot.chat.texts.pauses import wanted
 from bot.chat.texts.spans import Part, bold, code, joined, lines, message, quoted
-from core.loop.jobs import Close, Prepare
-from core.loop.plan import Step
+from core.loop.jobs import Close, Job, Judge, Look, Prepare, RunTurn, TakeBaseline
+from core.loop.plan import TITLE_LENGTH, Step
 from core.loop.state import Loop
 from core.messages import Button, Message
-from core.text import count, dollars, duration, one_line
+from core.text import count, dollars, duration, head, one_line
 
 MARKS = {"done": "✓", "obsolete": "✓", "skipped": "↷", "open": "○"}
+STANDSTILLS = {
+    "paused": "Waiting for you.",
+    "waiting": "Waiting for the model.",
+    "stopped": "Stopped.",
+    "cancelled": "Cancelled.",
+}
 BAR_LENGTH = 10
-STEPS_SHOWN = 12
+STEPS_SHOWN, SHORT_TITLE = 12, 100
+"""So that a card always fits in the one message that is edited."""
 
 
 def card(loop: Loop, activity: str = "") -> Message:
@@ -18,7 +25,7 @@ def card(loop: Loop, activity: str = "") -> Message:
     if loop.state != "paused":
         buttons.insert(0, Button("Pause", "/pause", loop.id))
     return message(
-        lines(["🚀 ", bold(loop.title), " — Ralph Loop started"], *_progress(loop, activity)),
+        lines(["🚀 ", bold(loop.title), " — Ralph Loop started"], *_progress(loop, _now(loop, activity))),
         role="card",
         buttons=() if loop.ended else buttons,
         loop=loop.id,
@@ -52,9 +59,28 @@ def figures(loop: Loop) -> str:
     return f"{count(loop.iteration, 'iteration')} · {duration(loop.worked_seconds)} · {cost}"
 
 
-def _progress(loop: Loop, activity: str = "") -> list[Part]:
-    now: Part = ["Now: ", quoted(one_line(activity, 120))] if activity and loop.state == "running" else ""
+def _progress(loop: Loop, now: Part = "") -> list[Part]:
     return [*(_steps(loop) if loop.mode.plans else _repeating(loop)), now, f"{_bar(loop)}{figures(loop)}"]
+
+
+def _now(loop: Loop, activity: str) -> Part:
+    if loop.state != "running":
+        return STANDSTILLS.get(loop.state, "")
+    activity = activity or _chore(loop.job)
+    return ["Now: ", quoted(one_line(activity, 120))] if activity else ""
+
+
+def _chore(job: Job | None) -> str:
+    match job:
+        case TakeBaseline() | Judge():
+            return "running the checks"
+        case Look():
+            return "looking at the page"
+        case RunTurn("review"):
+            return "reviewing"
+        case RunTurn("cleanup"):
+            return "cleaning up"
+    return ""
 
 
 def _repeating(loop: Loop) -> list[Part]:
@@ -84,14 +110,15 @@ def _steps(loop: Loop) -> list[Part]:
     first = max(min((loop.step_number or total) - STEPS_SHOWN // 3, total - STEPS_SHOWN + 1), 1)
     shown = range(first, min(first + STEPS_SHOWN, total + 1))
     rest = f"… and {total - len(shown)} more: /plan" if len(shown) < total else ""
-    return [*(_step_line(loop, number) for number in shown), rest]
+    return [*(_step_line(loop, number, SHORT_TITLE) for number in shown), rest]
 
 
-def _step_line(loop: Loop, number: int) -> Part:
+def _step_line(loop: Loop, number: int, length: int = TITLE_LENGTH) -> Part:
     step = loop.steps[number - 1]
+    title = head(step.title, length)
     if number == loop.step_number and not loop.ended:
-        return [f"▸ {number}. ", bold(step.title)]
-    return [f"{MARKS[step.status]} {number}. ", quoted(step.title)]
+        return [f"▸ {number}. ", bold(title)]
+    return [f"{MARKS[step.status]} {number}. ", quoted(title)]
 
 
 def _bar(loop: Loop) -> str:

@@ -1,0 +1,34 @@
+"""Files out of a loop's history. Nothing here needs or disturbs the working files or the index."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from core.workspace.git_process import GitError, complaint, run_git
+
+_MOST_BYTES = 100_000_000
+
+
+async def written(git_dir: Path, since: str, until: str) -> list[str]:
+    """The files that were added or changed between two commits."""
+    options = ("-r", "-z", "--name-only", "--diff-filter=d", "--end-of-options")
+    return await _git(git_dir, git_dir, ["diff-tree", *options, since, until, "--"])
+
+
+async def export(git_dir: Path, commit: str, paths: Iterable[str], folder: Path) -> None:
+    """Fills a new folder with those of the paths that the commit has."""
+    folder.mkdir()
+    index = {"GIT_INDEX_FILE": f"{folder}.index"}
+    await _git(folder, git_dir, ["read-tree", "--end-of-options", commit], **index)
+    committed = set(await _git(folder, git_dir, ["ls-files", "-z"], **index)).intersection(paths)
+    await _git(folder, git_dir, ["checkout-index", "-z", "--stdin"], committed, **index)
+
+
+async def _git(
+    folder: Path, git_dir: Path, arguments: Sequence[str], names: Iterable[str] = (), /, **variables: str
+) -> list[str]:
+    stdin = b"".join(os.fsencode(name) + b"\0" for name in names)
+    ran = await run_git(folder, git_dir, arguments, stdin, _MOST_BYTES, **variables)
+    if ran.exit_code:
+        raise GitError(f"The files cannot be read from {git_dir}: {complaint(ran)}")
+    return [os.fsdecode(name) for name in ran.stdout.split(b"\0") if name]
