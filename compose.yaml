@@ -1,4 +1,4 @@
-# Copy .env.example to .env, give it the bot token, your user id and an agent, then: docker compose up -d
+# Copy .env.example to .env, give it the bot token and an agent, then: docker compose up -d
 services:
   ralphbot:
     build:

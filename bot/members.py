@@ -1,13 +1,19 @@
 """Who may use the bot: those named in RALPH_ALLOWED_USERS, and those who opened a link."""
 
-from collections.abc import Sequence
+import secrets
+from collections.abc import Mapping, Sequence
 
+from storage.sqlite.members import Member, Role
 from storage.sqlite.store import Store
+
+LINK_SECONDS: Mapping[Role, int] = {"owner": 3600, "guest": 24 * 3600}
 
 
 class Members:
     def __init__(self, listed: Sequence[int], store: Store) -> None:
         self.listed = tuple(map(str, listed))
+        self.bot_name = ""
+        """The bot's username, once Telegram has told it."""
         self._store = store
 
     @classmethod
@@ -21,5 +27,32 @@ class Members:
         paired = (member.user for member in self._store.paired.by_user.values() if member.role == "owner")
         return self.listed[0] if self.listed else next(paired, "")
 
+    @property
+    def guests(self) -> list[Member]:
+        """Those whom the owner can remove from the chat."""
+        kept = (self.owner, *self.listed)
+        return [member for member in self._store.paired.by_user.values() if member.user not in kept]
+
     def admits(self, user: str) -> bool:
         return user in self.listed or user in self._store.paired.by_user
+
+    def name_of(self, user: str) -> str:
+        member = self._store.paired.by_user.get(user)
+        return member.name if member else user
+
+    async def new_link(self, role: Role) -> str:
+        code = secrets.token_hex(16)
+        await self._store.invitations.add(code, role, LINK_SECONDS[role])
+        return f"https://t.me/{self.bot_name}?start={code}"
+
+    async def redeem(self, code: str, user: str, name: str) -> Role | None:
+        """What the code made of the user. It is not spent on one to whom it gives nothing."""
+        invitations = self._store.invitations
+        async with self._store.database.transaction():
+            role = await invitations.role_of(code)
+            if role is None or (self.listed if role == "owner" else self.admits(user)):
+                return None
+            # A new owner starts with no link that another holds.
+            await (invitations.withdraw_all() if role == "owner" else invitations.withdraw(code))
+            await self._store.paired.put(Member(user, name, role))
+            return role

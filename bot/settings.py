@@ -57,6 +57,22 @@ def _address(url: str) -> str:
     return url.rstrip("/")
 
 
+def _whole_address(url: str) -> str:
+    """With its last slash, without which a proxy may answer by a redirect."""
+    _address(url)
+    return url
+
+
+def _host_and_port(value: object) -> object:
+    """A port alone is on loopback."""
+    if not isinstance(value, str):
+        return value
+    parts = urlsplit(f"//127.0.0.1:{value}" if value.isdecimal() else f"//{value}")
+    if not (parts.hostname and parts.port) or parts.path:
+        raise ValueError("not a host and a port")
+    return parts.hostname.encode("idna").decode(), parts.port
+
+
 def _seconds(value: object) -> object:
     try:
         return parse_duration(value) if isinstance(value, str) else value
@@ -97,6 +113,12 @@ class Settings(BaseModel):
     telegram_bot_token: SecretStr | None = Field(default=None, alias="TELEGRAM_BOT_TOKEN")
     telegram_api_url: Address = Field(
         default="https://api.telegram.org", alias="TELEGRAM_API_URL", description="an http:// or https:// address"
+    )
+    webhook_url: Annotated[str, AfterValidator(_whole_address)] | None = Field(
+        default=None, alias="RALPH_WEBHOOK_URL", description="an address such as https://bot.example.com/telegram"
+    )
+    webhook_listen: Annotated[tuple[str, int], BeforeValidator(_host_and_port)] = Field(
+        default=("127.0.0.1", 8080), alias="RALPH_WEBHOOK_LISTEN", description="a port, or host:port"
     )
     allowed_users: UserIds = Field(
         default=(), alias="RALPH_ALLOWED_USERS", description="numeric Telegram user ids with commas, such as 1234,5678"
@@ -163,6 +185,11 @@ class Settings(BaseModel):
         default=50, alias="RALPH_DAILY_BUDGET", description="US dollars, such as 50; 0 for no limit"
     )
     sees_pictures: bool | None = Field(default=None, alias="RALPH_SEES_PICTURES", description="yes or no")
+    voice_model: str | None = Field(default=None, alias="RALPH_VOICE_MODEL")
+    voice_url: Address | None = Field(
+        default=None, alias="RALPH_VOICE_URL", description="an address such as https://api.openai.com/v1"
+    )
+    voice_key: SecretStr | None = Field(default=None, alias="RALPH_VOICE_KEY")
 
     env_file: Path | None = None
     variables: Mapping[str, str] = Field(default_factory=dict, repr=False)

@@ -3,7 +3,20 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from bot.chat import approving, checks, history, looking, projects, pull_requests, secrets, starting, steering
+from bot.chat import (
+    approving,
+    checks,
+    door,
+    files,
+    history,
+    looking,
+    projects,
+    pull_requests,
+    secrets,
+    starting,
+    steering,
+    users,
+)
 from bot.chat.exchange import Exchange
 from bot.chat.texts.spans import code, lines
 
@@ -32,11 +45,17 @@ async def _help(exchange: Exchange, _: str) -> None:
     )
 
 
+async def _start(exchange: Exchange, link_code: str) -> None:
+    if not (link_code and exchange.incoming.private and await door.enter(exchange, link_code)):
+        await _help(exchange, "")
+
+
 COMMANDS = (
     Command("status", looking.status, "where the loop stands"),
     Command("plan", looking.plan, "the whole plan"),
     Command("log", looking.log, "what has happened, with times in UTC"),
     Command("diff", looking.diff, "what the loop has changed"),
+    Command("files", files.files, "the files that it made"),
     Command("checks", checks.show, "the commands that judge the work"),
     Command("pause", steering.pause, "pause after this turn"),
     Command("resume", steering.resume, "go on after a pause or a stop", ("retry",)),
@@ -51,7 +70,10 @@ COMMANDS = (
     Command("secret", secrets.secret, "give the agent a password or key", ("secrets",)),
     Command("history", history.history, "this chat's recent loops"),
     Command("forget", history.forget, "erase a loop's text for good"),
-    Command("help", _help, "this list", ("start",)),
+    Command("invite", users.invite, "a link that lets someone in"),
+    Command("users", users.users, "see or remove who is in"),
+    Command("help", _help, "this list"),
+    Command("start", _start),
     Command("budget", approving.budget),
     Command("timeout", approving.timeout),
     Command("drop", checks.drop),

@@ -8,11 +8,10 @@ import subprocess
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-import aiohttp
-
 from bot.agents import credential, default_agent, locate, make_agent
 from bot.app import open_sandbox
 from bot.settings import Settings, load_settings
+from bot.telegram.identity import bot_name
 from core.agents.programs import PROGRAMS
 from core.agents.programs.program import ProgramAgent
 from core.errors import UserError
@@ -21,7 +20,6 @@ from core.text import one_line, printable
 _OLDEST_GIT = (2, 29)
 _LEAST_FREE_BYTES = 200 * 10**6
 _PATIENCE_SECONDS = 10
-_NEW_TOKEN = "set it to the token that @BotFather shows for your bot."
 
 
 async def doctor(env_file: Path | None) -> int:
@@ -58,24 +56,8 @@ def _report(verdict: str, name: str, text: str) -> None:
 async def _token(settings: Settings) -> str:
     if not settings.telegram_bot_token:
         return "none is set, so the chat runs in the terminal. For Telegram, set TELEGRAM_BOT_TOKEN."
-    token = settings.telegram_bot_token.get_secret_value()
-    if not re.fullmatch(r"\d+:[\w-]+", token, re.ASCII):
-        raise UserError(f"TELEGRAM_BOT_TOKEN is not digits, a colon and letters: {_NEW_TOKEN}")
-    try:
-        async with (
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_PATIENCE_SECONDS)) as session,
-            session.post(f"{settings.telegram_api_url}/bot{token}/getMe") as response,
-        ):
-            if response.status == 401:
-                raise UserError(f"Telegram refused TELEGRAM_BOT_TOKEN: {_NEW_TOKEN}")
-            if response.ok:
-                return f"Telegram knows it as @{(await response.json())['result']['username']}"
-            cause = f"HTTP {response.status}"
-    except (aiohttp.ClientConnectionError, TimeoutError):
-        cause = "no connection"
-    except (aiohttp.ClientError, ValueError, LookupError, TypeError):
-        cause = "not the Bot API's answer"
-    raise UserError(f"Telegram could not be asked ({cause}): check the network and TELEGRAM_API_URL.")
+    name = await bot_name(settings.telegram_bot_token.get_secret_value(), settings.telegram_api_url)
+    return f"Telegram knows it as @{name}"
 
 
 async def _agent(settings: Settings) -> str:

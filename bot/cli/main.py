@@ -47,7 +47,7 @@ def serve(context: typer.Context, env_file: EnvFile = None) -> None:
     from bot.cli.setup import is_configured
 
     if sys.stdin.isatty() and not is_configured(_settings(context, env_file)):
-        setup(context, env_file)
+        _ask_questions(context, env_file)
     finish(serve.serve(_settings(context, env_file)), when_stopped=0)
 
 
@@ -154,7 +154,14 @@ def verify(
 
 @app.command()
 def setup(context: typer.Context, env_file: EnvFile = None) -> None:
-    """Answer the first-run questions."""
+    """Answer the first-run questions, and get the link that makes you the bot's owner."""
+    from bot.cli.pair import pair
+
+    _ask_questions(context, env_file)
+    pair(_settings(context, env_file))
+
+
+def _ask_questions(context: typer.Context, env_file: Path | None) -> None:
     from bot.cli.setup import ask_first_run_questions
     from bot.settings import load_settings
 

@@ -1,5 +1,6 @@
 """The first-run questions, and saving their answers."""
 
+import asyncio
 import getpass
 import io
 import os
@@ -14,6 +15,7 @@ from dotenv.parser import parse_stream
 
 from bot.demo import run_demo
 from bot.settings import Settings, read_env_text
+from bot.telegram.identity import Unreachable, bot_name
 from core.agents.builtin.config import PROVIDERS
 from core.agents.programs import PROGRAMS
 from core.errors import UserError
@@ -113,14 +115,19 @@ def _ask_login(program: str, known: Mapping[str, str]) -> dict[str, str]:
 
 
 def _ask_telegram(known: Mapping[str, str]) -> dict[str, str]:
-    has_token = "TELEGRAM_BOT_TOKEN" in known
-    blank = "keep the present one" if has_token else "chat in this terminal"
-    token = _ask_secret("The bot token from @BotFather: digits, a colon, letters", "[0-9]+:[A-Za-z0-9_-]+", blank)
-    if not token and not has_token:
-        return {}
-    question = "Your numeric Telegram user id, which @userinfobot tells you; add others after commas"
-    users = _ask(question, "[1-9][0-9]*(?: *, *[1-9][0-9]*)*", known.get("RALPH_ALLOWED_USERS"))
-    return {"RALPH_ALLOWED_USERS": users} | ({"TELEGRAM_BOT_TOKEN": token} if token else {})
+    blank = "keep the present one" if "TELEGRAM_BOT_TOKEN" in known else "chat in this terminal"
+    api_url = known.get("TELEGRAM_API_URL", Settings.model_fields["telegram_api_url"].default).rstrip("/")
+    print("For Telegram, send /newbot to https://t.me/BotFather and copy the token from its answer.")
+    while token := _ask_secret("The bot token: digits, a colon, letters", "[0-9]+:[A-Za-z0-9_-]+", blank):
+        try:
+            print(f"That is @{asyncio.run(bot_name(token, api_url))}.")
+        except Unreachable:
+            print("Telegram is out of reach, so the token is kept unchecked.")
+        except UserError:
+            print("Telegram refused that token. Copy it whole from @BotFather.")
+            continue
+        return {"TELEGRAM_BOT_TOKEN": token}
+    return {}
 
 
 def _ask(question: str, form: str, default: str | None = None) -> str:

@@ -1,5 +1,6 @@
 """Calls to the Bot API, with failures sorted by remedy and the token kept out of them."""
 
+import asyncio
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote, urlsplit
 
+import structlog
 from aiogram import Bot, exceptions
 from aiogram.client.session.aiohttp import AiohttpSession
 from aiogram.client.telegram import PRODUCTION, TelegramAPIServer
@@ -20,6 +22,7 @@ from core.errors import UserError
 from core.text import one_line
 
 T = TypeVar("T")
+log = structlog.get_logger()
 
 BAD_TOKEN = "Telegram refused TELEGRAM_BOT_TOKEN. Set it to the token that @BotFather shows for your bot."
 
@@ -56,6 +59,13 @@ class Moved(Refused):
         self.chat = chat
 
 
+def report(fault: Fault) -> None:
+    if isinstance(fault, Unauthorized):
+        log.error(BAD_TOKEN, cause=str(fault))
+    else:
+        log.warning("Cannot reach Telegram; trying again", cause=str(fault))
+
+
 class Api:
     def __init__(self, token: str, url: str | None, timing: Timing) -> None:
         self.timing = timing
@@ -69,6 +79,16 @@ class Api:
     async def call(self, method: TelegramMethod[T], seconds: int | None = None) -> T:
         with self._sorting_faults():
             return await self.bot(method, request_timeout=seconds or self.timing.request)
+
+    async def insist(self, method: TelegramMethod[T], *, upon: type[Fault]) -> T:
+        failures = 0
+        while True:
+            try:
+                return await self.call(method)
+            except upon as fault:
+                failures += 1
+                report(fault)
+                await asyncio.sleep(fault.seconds if isinstance(fault, Flooded) else self.timing.backoff(failures))
 
     async def download(self, remote: str, destination: Path) -> None:
         with self._sorting_faults():

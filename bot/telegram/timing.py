@@ -11,9 +11,10 @@ class Timing:
     first_retry: float = 0.5
     longest_retry: float = 30
     paste: float = 2
+    album: float = 1.5
     card: float = 2
     card_in_group: float = 10
-    stranger: float = 3600
+    webhook_check: float = 60
 
     def backoff(self, failures: int) -> float:
         return min(self.first_retry * (1 << min(failures - 1, 16)), self.longest_retry)

@@ -55,15 +55,16 @@ class Invitations:
     async def add(self, code: str, role: Role, seconds: float) -> None:
         await self._db.write("INSERT INTO invitations VALUES (?, ?, ?)", _digest(code), role, time.time() + seconds)
 
-    async def take(self, code: str) -> Role | None:
-        """The role that the code gives, this once."""
-        async with self._db.transaction():
-            await self._db.write("DELETE FROM invitations WHERE expires_at <= ?", time.time())
-            rows = await self._db.write("DELETE FROM invitations WHERE digest = ? RETURNING role", _digest(code))
-        return rows[0][0] if rows else None
+    async def role_of(self, code: str) -> Role | None:
+        sql = "SELECT role FROM invitations WHERE digest = ? AND expires_at > ?"
+        row = await self._db.row(sql, _digest(code), time.time())
+        return row[0] if row else None
 
-    async def withdraw(self, role: Role) -> None:
-        await self._db.write("DELETE FROM invitations WHERE role = ?", role)
+    async def withdraw(self, code: str) -> None:
+        await self._db.write("DELETE FROM invitations WHERE digest = ? OR expires_at <= ?", _digest(code), time.time())
+
+    async def withdraw_all(self) -> None:
+        await self._db.write("DELETE FROM invitations")
 
 
 def _digest(code: str) -> str:

@@ -1,3 +1,4 @@
+import asyncio
 import io
 import os
 import pty
@@ -7,17 +8,28 @@ import sys
 
 import pytest
 
+from bot.cli.pair import pair
 from bot.cli.setup import ask_first_run_questions, is_configured
 from bot.settings import Settings, load_settings
 from core.errors import UserError
+from storage.sqlite.members import Member
+from storage.sqlite.store import Store
+from tests.support.telegram import TelegramEmulator
 
 
 @pytest.fixture
-def env_file(tmp_path, monkeypatch):
+def telegram():
+    with TelegramEmulator() as emulator:
+        yield emulator
+
+
+@pytest.fixture
+def env_file(tmp_path, monkeypatch, telegram):
     for name in list(os.environ):
         if name.startswith(("RALPH_", "TELEGRAM_")) or name.endswith(("_API_KEY", "_BASE_URL", "_OAUTH_TOKEN")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("RALPH_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("TELEGRAM_API_URL", telegram.url)
     monkeypatch.setenv("PATH", str(tmp_path))
     return tmp_path / "env"
 
@@ -31,12 +43,12 @@ def answer(env_file, monkeypatch):
     return typed
 
 
-def test_a_model_and_a_bot_are_saved_privately_and_bad_answers_asked_again(answer, env_file):
-    assert answer("11", "5", "", "", "dummy-key", "not a token", "12:dummy", "@me", "7, 8")
+def test_a_model_and_a_bot_are_saved_privately_and_bad_answers_asked_again(answer, env_file, telegram):
+    assert answer("11", "5", "", "", "dummy-key", "not a token", "12:refused", telegram.token)
     settings = load_settings(env_file)
     endpoint = settings.builtin().endpoint()
-    assert (endpoint.provider, endpoint.key, settings.allowed_users) == ("anthropic", "dummy-key", (7, 8))
-    assert settings.telegram_bot_token.get_secret_value() == "12:dummy"
+    assert (endpoint.provider, endpoint.key, settings.allowed_users) == ("anthropic", "dummy-key", ())
+    assert settings.telegram_bot_token.get_secret_value() == telegram.token
     assert env_file.stat().st_mode & 0o777 == 0o600
     assert is_configured(settings) and not is_configured(Settings())
 
@@ -111,20 +123,41 @@ def test_a_file_that_cannot_be_written_is_named(answer, env_file):
         answer("9", "cat", "", into=env_file / ".env")
 
 
-def test_a_terminal_does_not_show_secrets(env_file):
+def test_a_token_is_kept_while_telegram_is_out_of_reach(answer, env_file, telegram, capsys):
+    telegram.fail("getMe", 502, times=2)
+    assert answer("9", "cat", telegram.token)
+    pair(load_settings(env_file))
+    shown = capsys.readouterr().out
+    assert "unchecked" in shown and "HTTP 502" in shown and "?start=" not in shown
+
+
+@pytest.mark.parametrize("typed", ["", "y"])
+def test_a_bot_with_an_owner_gets_a_link_only_on_request(answer, env_file, telegram, capsys, typed):
+    async def give_owner(home):
+        async with Store.open(home) as store:
+            await store.paired.put(Member("7", "Ada", "owner"))
+
+    answer("9", "cat", telegram.token, typed)
+    settings = load_settings(env_file)
+    asyncio.run(give_owner(settings.home))
+    pair(settings)
+    shown = capsys.readouterr().out
+    assert "Ada owns @ralph_test_bot" in shown and ("?start=" in shown) == bool(typed)
+
+
+def test_a_terminal_shows_the_owners_link_and_no_secret(env_file, telegram):
     dialogue = [
         ("1 to 10", "5"),
         ("name", "shown-model"),
         ("API key", "s3cret"),
-        ("token", "1:s3cret"),
-        ("user id", "7"),
+        ("bot token", telegram.token),
     ]
     keyboard, terminal = pty.openpty()
     command = [sys.executable, "-m", "bot", "setup", "--env-file", env_file]
     process = subprocess.Popen(command, stdin=terminal, stdout=terminal, stderr=terminal, start_new_session=True)
     screen = ""
     try:
-        for question, reply in [*dialogue, ("Saved", "")]:
+        for question, reply in [*dialogue, ("The bot answers", "")]:
             seen = len(screen)
             while question not in screen[seen:]:
                 assert select.select([keyboard], [], [], 30)[0], screen
@@ -136,4 +169,5 @@ def test_a_terminal_does_not_show_secrets(env_file):
         os.close(keyboard)
         os.close(terminal)
     assert "shown-model" in screen and "s3cret" not in screen
-    assert env_file.read_text().count("s3cret") == 2
+    assert "s3cret" in env_file.read_text() and telegram.token not in screen
+    assert "https://t.me/ralph_test_bot?start=" in screen and "█" in screen

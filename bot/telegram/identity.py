@@ -1,0 +1,34 @@
+"""Whose token it is, asked without aiogram, whose import takes seconds."""
+
+import re
+
+import aiohttp
+
+from core.errors import UserError
+
+_PATIENCE_SECONDS = 10
+_NEW_TOKEN = "set it to the token that @BotFather shows for your bot."
+
+
+class Unreachable(UserError):
+    """The token may well be right."""
+
+
+async def bot_name(token: str, api_url: str) -> str:
+    if not re.fullmatch(r"\d+:[\w-]+", token, re.ASCII):
+        raise UserError(f"TELEGRAM_BOT_TOKEN is not digits, a colon and letters: {_NEW_TOKEN}")
+    try:
+        async with (
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_PATIENCE_SECONDS)) as session,
+            session.post(f"{api_url}/bot{token}/getMe") as response,
+        ):
+            if response.status == 401:
+                raise UserError(f"Telegram refused TELEGRAM_BOT_TOKEN: {_NEW_TOKEN}")
+            if response.ok:
+                return str((await response.json())["result"]["username"])
+            cause = f"HTTP {response.status}"
+    except (aiohttp.ClientConnectionError, TimeoutError):
+        cause = "no connection"
+    except (aiohttp.ClientError, ValueError, LookupError, TypeError):
+        cause = "not the Bot API's answer"
+    raise Unreachable(f"Telegram could not be asked ({cause}): check the network and TELEGRAM_API_URL.")

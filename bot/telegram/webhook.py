@@ -1,0 +1,100 @@
+"""Updates by webhook. One is confirmed to Telegram, by a 200, only after it is stored."""
+
+import asyncio
+import secrets
+from dataclasses import dataclass
+from http import HTTPStatus
+
+import structlog
+from aiogram.methods import GetWebhookInfo, SetWebhook
+from aiohttp import web
+
+from bot.telegram.api import Api, Fault, Passing, Refused, report
+from bot.telegram.intake import Intake
+from core.errors import UserError
+
+log = structlog.get_logger()
+
+SECRET_HEADER = "X-Telegram-Bot-Api-Secret-Token"
+RIVAL = "Another program with this TELEGRAM_BOT_TOKEN took the webhook away. Stop it, or use another bot."
+UNDELIVERED = "Telegram cannot deliver to RALPH_WEBHOOK_URL. Check that it leads to RALPH_WEBHOOK_LISTEN."
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Telegram posts to `url`, and the operator's proxy passes that on to `host` and `port`."""
+
+    url: str
+    host: str
+    port: int
+
+
+class Webhook:
+    def __init__(self, api: Api, intake: Intake, endpoint: Endpoint) -> None:
+        self._api = api
+        self._intake = intake
+        self._endpoint = endpoint
+        self._secret = secrets.token_urlsafe(32)
+
+    async def run(self) -> None:
+        """The webhook stays set at the end, so Telegram keeps what comes and tries again."""
+        app = web.Application()
+        app.router.add_post("/{path:.*}", self._receive)
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+        await runner.setup()
+        try:
+            await self._listen(runner)
+            await self._register()
+            while True:
+                await asyncio.sleep(self._api.timing.webhook_check)
+                await self._check()
+        finally:
+            await runner.cleanup()
+
+    async def _listen(self, runner: web.AppRunner) -> None:
+        try:
+            await web.TCPSite(runner, self._endpoint.host, self._endpoint.port).start()
+        except OSError as error:
+            raise UserError(f"Cannot listen for the webhook ({error.strerror}): change RALPH_WEBHOOK_LISTEN.") from None
+
+    async def _register(self) -> None:
+        try:
+            await self._api.insist(self._registration(), upon=Passing)
+        except Refused as refusal:
+            raise UserError(f"Telegram refused RALPH_WEBHOOK_URL ({refusal}): mend it, or unset it to poll.") from None
+        log.info("Receiving by webhook", host=self._endpoint.host, port=self._endpoint.port)
+
+    def _registration(self) -> SetWebhook:
+        """With one connection, updates come in order."""
+        return SetWebhook(
+            url=self._endpoint.url, secret_token=self._secret, allowed_updates=self._intake.kinds, max_connections=1
+        )
+
+    async def _check(self) -> None:
+        """From here a broken webhook looks like a quiet day. Only Telegram knows better."""
+        try:
+            info = await self._api.call(GetWebhookInfo())
+            if info.url != self._endpoint.url:
+                log.error(RIVAL)
+                await self._api.call(self._registration())
+            elif info.pending_update_count and info.last_error_message:
+                log.error(UNDELIVERED, cause=info.last_error_message, waiting=info.pending_update_count)
+        except Fault as fault:
+            report(fault)
+
+    async def _receive(self, request: web.Request) -> web.Response:
+        given = request.headers.get(SECRET_HEADER, "")
+        if not (given.isascii() and secrets.compare_digest(given, self._secret)):
+            return web.Response(status=HTTPStatus.UNAUTHORIZED)
+        try:
+            update = await request.json()
+        except ValueError:
+            update = None
+        if not (isinstance(update, dict) and isinstance(update.get("update_id"), int)):
+            return web.Response(status=HTTPStatus.BAD_REQUEST)
+        try:
+            await self._intake.accept([update])
+        except Exception as error:
+            log.error("Could not store an update; Telegram will send it again", error=self._api.trace(error))
+            return web.Response(status=HTTPStatus.SERVICE_UNAVAILABLE)
+        return web.Response()
