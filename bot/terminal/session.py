@@ -13,6 +13,7 @@ from bot.chat.incoming import Incoming
 from bot.terminal.chats import TERMINAL
 from bot.terminal.display import LiveLine, show
 from bot.terminal.echo import Echo
+from bot.terminal.keyboard import messages
 from core.loop.state import Loop
 from storage.claims import Claim
 from storage.sqlite.codec import decode
@@ -26,7 +27,7 @@ class Session:
         self._conversation = Conversation(services)
         self._stirred = asyncio.Event()
         self._typed: list[str] = []
-        self._reading = False
+        self._reading = self._secret_is_due = False
         self._line = LiveLine(chat)
         self._echo = Echo()
         services.engine.watchers += [self, self._line]
@@ -45,17 +46,17 @@ class Session:
         def read() -> None:
             # Not sys.stdin itself: the interpreter cannot exit while a thread holds that one's lock.
             with suppress(RuntimeError), os.fdopen(os.dup(sys.stdin.fileno()), errors="replace") as lines:
-                for line in lines:
-                    event_loop.call_soon_threadsafe(self._heard, line)
+                for text in messages(lines, lambda: self._secret_is_due):
+                    event_loop.call_soon_threadsafe(self._heard, text)
                 event_loop.call_soon_threadsafe(self._heard, None)
 
         threading.Thread(target=read, daemon=True).start()
 
-    def _heard(self, line: str | None) -> None:
-        if line is None:
+    def _heard(self, text: str | None) -> None:
+        if text is None:
             self._reading = False
-        elif line.strip():
-            self._typed.append(line.strip())
+        elif text.strip():
+            self._typed.append(text.strip())
         self._stirred.set()
 
     async def run(self, *, stay: bool = False, only: str = "") -> None:
@@ -79,7 +80,8 @@ class Session:
         while self._typed:
             await self._conversation.handle(Incoming(self._chat, TERMINAL, self._typed.pop(0)))
         loops = [loop for loop in await store.loops.open_in(self._chat) if only in ("", loop.id)]
-        self._echo.hide(self._reading and any(loop.pause and loop.pause.reason == "secret" for loop in loops))
+        self._secret_is_due = any(loop.pause and loop.pause.reason == "secret" for loop in loops)
+        self._echo.hide(self._reading and self._secret_is_due)
         await self.flush()
         return any(loop.job for loop in loops) or bool(self._typed) or (self._reading and (stay or bool(loops)))
 

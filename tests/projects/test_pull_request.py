@@ -67,6 +67,19 @@ async def test_nothing_is_pushed_without_a_project_an_ending_a_right_or_an_origi
     assert upstream.refs() == ["trunk"]
 
 
+async def test_nothing_is_pushed_while_any_commit_holds_a_secret(bot, agent, upstream):
+    await bot.restart(projects=f"shop={upstream.checkout}")
+    await bot.say("/project shop")
+    await bot.say("/secret API_KEY dummy-4711")
+    agent.plan, agent.work = plans("Set it"), works("echo $API_KEY > config")
+    await bot.say("ralph loop configure")
+    agent.work = works("echo none > config")
+    await bot.say("/continue take it out")
+    assert "holds the value of the secret API_KEY" in (await bot.say("/pr")).text and upstream.refs() == ["trunk"]
+    await bot.say("/secret remove API_KEY")
+    assert "Pushed" in (await bot.say("/pr")).text
+
+
 async def test_users_text_mentions_nobody_and_closes_nothing(github):
     github.upstream.commit("work", "work")
     text = "Fixes #12, GH-3 and https://github.com/ada/shop/issues/4 for @ada"

@@ -6,7 +6,9 @@ import time
 import pytest
 
 from bot import agents
-from core.agents.protocol import Activity, AgentUnavailable, Usage
+from bot.settings import Settings
+from core.agents.programs.program import Program
+from core.agents.protocol import Activity, AgentMisconfigured, AgentUnavailable, Usage
 from core.agents.roster import Hold
 from core.engine.alarms import Alarms
 from core.loop.results import PlanResult, WorkResult
@@ -58,6 +60,11 @@ def puppets(bot, monkeypatch):
 @pytest.fixture
 def claude(puppets):
     return puppets["claude"]
+
+
+@pytest.fixture
+def no_programs(monkeypatch):
+    monkeypatch.setattr(Program, "find", lambda _: None)
 
 
 def limited(seconds):
@@ -142,6 +149,36 @@ async def test_a_limited_fallback_hands_back_to_an_agent_that_has_returned(bot, 
     assert len(puppets["claude"].turns) == 2 and bot.holding("so claude goes on")
 
 
+@pytest.mark.parametrize("fallback", ["builtin", "codex", "gemini"], ids=["no model", "not installed", "bad key"])
+async def test_a_fallback_that_cannot_work_is_as_none(bot, puppets, fallback, capsys, no_programs):
+    await bot.restart(fallback_agent=fallback)
+    puppets["claude"].will(limit := limited(HOUR))
+    puppets["gemini"].will(AgentMisconfigured("The key is refused."))
+    await bot.send(ONE_TURN)
+    assert (await waiting(bot)).job.until == limit.retry_at
+    assert "fallback agent cannot work" in capsys.readouterr().err and not bot.holding("codex goes on")
+    await bot.say("/retry")
+    assert len(puppets["claude"].turns) == 2 and (await bot.loop()).ended
+
+
+async def test_a_missing_program_is_refused_at_the_trigger(bot, no_programs):
+    for trigger in ("ralph: dig --critic codex", "ralph loop dig --agent gemini"):
+        assert "npm install -g" in (await bot.say(trigger)).text
+    assert not await bot.loops()
+
+
+def test_auto_prefers_a_program_with_a_key_or_a_login(tmp_path, monkeypatch):
+    for name in ("claude", "codex", "gemini"):
+        (tmp_path / name).touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert agents.default_agent(Settings(variables={})) == "claude"
+    assert agents.default_agent(Settings(variables={"GEMINI_API_KEY": "dummy"})) == "gemini"
+    (tmp_path / ".codex").mkdir()
+    (tmp_path / ".codex/auth.json").write_text("{}")
+    assert agents.default_agent(Settings(variables={})) == "codex"
+
+
 async def test_a_refused_key_pauses_at_once_with_the_cure(bot):
     async with ModelServer() as server:
         server.will(Refusal(401), Call("finish", status="done", summary="Dug"))
@@ -171,6 +208,16 @@ async def test_a_push_is_held_until_exactly_that_command_is_approved(bot, claude
     again = await bot.press(second, "Reject")
     assert claude.ran == ["git reset --hard", PUSH] and claude.refusals == ["Refused by the user. Do without it."]
     assert f"{PUSH}\n" in again.text and "/approve exactly this" in again.text
+
+
+async def test_an_approval_is_spent_even_if_its_turn_ends_on_an_obstacle(bot, claude):
+    for _ in range(3):
+        claude.will(PUSH, "npm publish")
+    await bot.say("ralph loop dig")
+    assert "npm publish" in (await bot.say("/approve")).text
+    await bot.restart()
+    assert PUSH in (await bot.say("/approve")).text and claude.ran == [PUSH]
+    assert f"do not repeat\n- {PUSH}" in claude.turns[-1].prompt
 
 
 async def test_an_approval_lapses_with_the_turn_that_it_was_for(bot, claude):

@@ -1,6 +1,7 @@
 """A secret reaches the agent, and nothing else."""
 
 import asyncio
+import io
 import json
 import os
 import pty
@@ -14,6 +15,8 @@ import pytest
 import structlog
 
 from bot.app import serve_telegram
+from bot.cli.headless import refuse_command
+from bot.terminal.keyboard import ask_unseen, messages
 from bot.terminal.session import Session
 from core.errors import UserError
 from core.loop.results import WorkResult
@@ -25,6 +28,7 @@ from tests.support.scripted import answers, plans, works
 from tests.support.telegram_rules import ApiError
 
 VALUE, OTHER = "/hunter-7f3a91c2", "tok_55e1b0d94c7a"
+PEM = "-----BEGIN TEST KEY-----\nbm90IGEga2V5IGF0IGFsbA\n\nanVzdCBhIHRlc3Q=\n-----END TEST KEY-----"
 SAYS_IT = r"""printf '<result>{"status": "done", "summary": "Used %s", "notes": "It is %s"}</result>' $DB_PASS $TOKEN"""
 
 
@@ -154,7 +158,80 @@ async def test_an_agent_cannot_have_a_reserved_name_set_and_a_late_answer_is_not
     assert files_holding(bot.root, VALUE, OTHER) == []
 
 
-async def test_the_terminal_does_not_echo_the_answer(bot, agent, asking, monkeypatch):
+@pytest.mark.parametrize(("how", "told"), [("/resume", ""), ("/reject use SQLite", "- use SQLite")])
+async def test_a_secret_can_be_declined(bot, agent, asking, how, told):
+    assert "/reject" in (await bot.say("ralph loop log in")).text
+    await bot.say(how)
+    assert f"will not give the secret DB_PASS. Do without it.\n{told}" in agent.turns[-1].prompt
+    assert not bot.services.sites.secrets.of(OWNER)
+
+
+async def test_a_value_loses_its_name_and_quotes_and_nothing_else(bot, asking):
+    await bot.say("ralph loop log in")
+    await bot.say('export DB_PASS="correct horse"')
+    for rest in ("A 'battery staple'", "B QUJDRA==", 'C \'tis a "key"'):
+        await bot.say(f"/secret {rest}")
+    kept = {"DB_PASS": "correct horse", "A": "battery staple", "B": "QUJDRA==", "C": '\'tis a "key"'}
+    assert bot.services.sites.secrets.of(OWNER) == kept
+
+
+async def test_a_file_is_taken_as_the_value_and_left_nowhere(bot, asking):
+    deleted = []
+
+    async def delete():
+        deleted.append(True)
+        return True
+
+    await bot.say("ralph loop log in")
+    assert "I kept nothing" in (await bot.say(files={"key.p12": b"\xff" + OTHER.encode()}, delete=delete)).text
+    await bot.say("here it is", files={"key.pem": PEM.replace("\n", "\r\n") + "\r\n"}, delete=delete)
+    await bot.say("/secret TOKEN", files={"token": OTHER}, delete=delete)
+    assert bot.services.sites.secrets.of(OWNER) == {"DB_PASS": PEM, "TOKEN": OTHER} and len(deleted) == 3
+    assert files_holding(bot.root, PEM.split()[3], OTHER) == []
+
+
+async def test_a_value_in_a_file_is_marked_withheld_and_warned_of(bot, agent):
+    await bot.say("/secret DB_PASS postgres")
+    agent.plan = plans("Configure")
+    script = "echo key=$DB_PASS > bad; echo 'use=$DB_PASS' | tee good > postgres.conf"
+    agent.work = works(script, files=["bad", "good", "postgres.conf", "absent"])
+    end = await bot.say("ralph loop configure")
+    assert [file.name for file in end.files] == ["good"] and "commits hold the value of DB_PASS" in end.text
+    assert "bad (it holds the secret DB_PASS), $DB_PASS.conf (its name holds a secret), absent (no such" in end.text
+    diff = (await bot.say("/diff")).text
+    assert "+key=[secret DB_PASS]" in diff and "+use=$DB_PASS" in diff and "postgres" not in diff
+
+
+async def test_a_check_that_holds_a_value_is_refused(bot, agent, asking):
+    await bot.say("/secret WEAK postgres")
+    for text in ("ralph loop dig --check \"grep -q 'postgres' c\"", "/replace 1 grep postgres c"):
+        assert 'Write "$WEAK"' in (await bot.say(text)).text
+    assert not await bot.loops()
+    agent.plan = lambda _: plans("Dig", checks=[] if agent.turns[1:] else ["grep -q 'postgres' c"])
+    await bot.say("ralph loop dig")
+    assert 'Write "$WEAK"' in agent.turns[1].prompt and not (await bot.loop()).checks
+
+
+def test_run_does_not_take_a_secret_for_a_task():
+    with pytest.raises(UserError, match=r"^/secret is a command"):
+        refuse_command(f"/secret TOKEN {OTHER}")
+    refuse_command("/ralph_loop dig")
+
+
+def test_a_pem_is_read_to_its_end_line():
+    typed = io.StringIO(f"/secret KEY {PEM}\n/status\n")
+    assert list(messages(typed, lambda: False))[:2] == [f"/secret KEY {PEM}\n", "/status\n"]
+
+
+def test_reply_leaves_no_line_of_a_paste_for_the_shell(monkeypatch):
+    keyboard, terminal = pty.openpty()
+    with os.fdopen(keyboard, "wb", buffering=0) as keys, os.fdopen(terminal) as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        keys.write(f"{PEM}\n".encode())
+        assert ask_unseen("Answer: ") == f"{PEM}\n"
+
+
+async def test_the_terminal_takes_a_whole_paste_and_does_not_echo_it(bot, agent, asking, monkeypatch):
     await bot.say("ralph loop log in", chat="terminal")
     keyboard, terminal = pty.openpty()
     with os.fdopen(keyboard, "wb", buffering=0) as keys, os.fdopen(terminal) as stdin:
@@ -164,9 +241,10 @@ async def test_the_terminal_does_not_echo_the_answer(bot, agent, asking, monkeyp
         session.read_input()
         running = asyncio.create_task(session.run())
         await eventually(lambda: not termios.tcgetattr(stdin)[3] & termios.ECHO)
-        keys.write(f"{VALUE}\n\x04".encode())
+        keys.write(f"{VALUE}\n{PEM}\n{PEM}\n\x04".encode())
         await running
-        assert proof(agent) == VALUE and termios.tcgetattr(stdin)[3] & termios.ECHO
+        assert bot.services.sites.secrets.of("terminal") == {"DB_PASS": f"{VALUE}\n{PEM}\n{PEM}"}
+        assert termios.tcgetattr(stdin)[3] & termios.ECHO
 
 
 async def test_reply_reads_the_answer_from_standard_input_and_hands_it_over(bot, cli, agent, asking):

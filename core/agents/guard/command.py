@@ -58,8 +58,10 @@ _WRAPPERS = (
     _Wrapper("bundle exec, python, python3, php"),
     _Wrapper("ssh", "-i -p -l -o -F -J -L -R", own_operands=1),
     _Wrapper(
-        "docker exec, podman exec, docker compose exec, docker-compose exec, kubectl exec",
-        "-e --env -u --user -w --workdir -n --namespace -c --container",
+        "docker exec, podman exec, docker compose exec, podman compose exec, docker-compose exec, kubectl exec, "
+        "docker compose run, podman compose run, docker-compose run",
+        "-e --env -u --user -w --workdir -n --namespace -c --container -f --file -p --project-name --env-file "
+        "--profile --project-directory --context --kubeconfig -H --host -v --volume --name",
         own_operands=1,
     ),
 )
@@ -73,8 +75,8 @@ def wrapped_by(command: Command) -> Command | None:
         return replace(command, words=tuple(after[1].replace("{}", found_by(command)).split("\0"))) if after else None
     for wrapper in _WRAPPERS:
         for name in map(str.split, wrapper.names.split(", ")):
-            if [command.program, *command.words[1 : len(name)]] == name:
-                words = _after_options(list(command.words[len(name) :]), wrapper)
+            if command.program == name[0] and (rest := _after_subcommands(command, name[1:], wrapper)):
+                words = _after_options(rest, wrapper, wrapper.own_operands)
                 if words and command.program == "xargs":
                     words += command.stdin.split() or [UNKNOWN]
                     words = [word for word in words if word != "{}"]
@@ -91,8 +93,17 @@ def found_by(find: Command) -> str:
     return f"{roots[0]}/{names[0] if names else '*'}"
 
 
-def _after_options(words: list[str], wrapper: _Wrapper) -> list[str]:
-    operands = wrapper.own_operands
+def _after_subcommands(command: Command, subcommands: list[str], wrapper: _Wrapper) -> list[str]:
+    """Options may come before each, as in `docker compose -f x.yml exec`."""
+    words = list(command.arguments)
+    for subcommand in subcommands:
+        if (words := _after_options(words, wrapper))[:1] != [subcommand]:
+            return []
+        del words[0]
+    return words
+
+
+def _after_options(words: list[str], wrapper: _Wrapper, operands: int = 0) -> list[str]:
     while words:
         if words[0] in wrapper.options_with_a_value.split():
             del words[:2]

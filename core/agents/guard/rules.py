@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import pairwise
 
 from core.agents.guard.command import Command
 
@@ -20,7 +21,8 @@ DELETES = Danger("deletes files recursively", reaches_out=False)
 DROPS = Danger("drops a database", reaches_out=True)
 TOO_DEEP = Danger("is nested too deeply to be checked", reaches_out=True)
 
-# A program, its subcommands in order, and options that must be there. `|` is "or"; `...` passes over any words.
+# A program, its subcommands in order, and options that must be there. `|` is "or"; `...` passes over any words;
+# `.` allows no further operand; `!word` must not be there.
 _RULES = {
     Danger("force-pushes to a remote", reaches_out=True): [
         "git push -f|--force|--force-with-lease|--mirror",
@@ -45,19 +47,26 @@ _RULES = {
         "gh release create|upload|delete",
         "semantic-release",
         "npm|pnpm|yarn|bun run release|publish",
+        "pnpm|yarn|bun release",
         "make|just ... publish",
     ],
     Danger("deploys", reaches_out=True): [
         "fly|flyctl|netlify|firebase|wrangler|serverless|sls|cdk|sam|eb|kamal|sst|vercel deploy",
-        "wrangler pages|versions deploy",
-        "vercel --prod",
-        "vercel promote|rollback",
+        "wrangler publish",
+        "wrangler pages|versions deploy|publish",
+        "vercel .",
+        "vercel .|./*|../*|/*|promote|rollback|redeploy",
+        "vercel --prod !build !ls !list",
+        "supabase db|config push",
+        "supabase functions deploy",
         "railway|pulumi|azd up",
         "terraform|tofu|terragrunt apply",
         "kubectl|oc apply|create|replace|patch|scale|set",
         "kubectl|oc rollout restart|undo",
         "helm install|upgrade|rollback",
-        "gcloud|aws|az ... deploy",
+        "gcloud|az ... deploy !list !describe !show",
+        "aws cloudformation|ecs deploy",
+        "aws deploy create-deployment|push",
         "aws lambda update-function-code",
         "docker stack deploy",
         "mkdocs gh-deploy",
@@ -71,6 +80,14 @@ _RULES = {
         "kubectl|oc|helm delete|uninstall",
         "gh repo delete",
         "aws s3 rm|rb",
+        "aws s3 sync --delete",
+        "rsync ... *:* --delete|--del|--delete-before|--delete-during|--delete-delay|--delete-after|--delete-excluded",
+    ],
+    Danger("deletes a container's stored data", reaches_out=True): [
+        "docker|podman compose down -v|--volumes",
+        "docker-compose|podman-compose down -v|--volumes",
+        "docker|podman volume rm|remove|prune",
+        "docker|podman system prune --volumes",
     ],
     DROPS: [
         "dropdb",
@@ -79,6 +96,8 @@ _RULES = {
         "rails|rake ... db:drop|db:drop:*|db:reset",
         "mix ecto.drop|ecto.reset",
         "prisma migrate reset",
+        "prisma db push --force-reset|--accept-data-loss",
+        "supabase db reset --linked|--db-url",
         "manage.py|django-admin flush|reset_db",
         "artisan db:wipe|migrate:fresh",
         "heroku pg:reset",
@@ -95,7 +114,18 @@ _STATEMENTS = {
 }
 
 _REHEARSALS = ("--dry-run", "--dryrun", "--help")
-_OWN_REHEARSALS = {"git": ("-n", "-h"), "make": ("-n",), "ansible-playbook": ("--check", "--syntax-check")}
+_OWN_REHEARSALS = {
+    **dict.fromkeys(["make", "rsync", "sh", "bash"], ("-n",)),
+    "git": ("-n", "-h"),
+    "vercel": ("-h", "-v"),
+    "ansible-playbook": ("--check", "--syntax-check"),
+}
+# The word after one of these is a place, whatever it is called.
+_PLACES = {
+    "make": ("-C", "--directory", "-f", "--file"),
+    "just": ("-d", "--working-directory", "-f", "--justfile"),
+    **dict.fromkeys(["mvn", "mvnw"], ("-f", "-pl", "--projects")),
+}
 # Before a subcommand, any other option may have the next word as its value.
 _SWITCHES = {"--no-pager", "-P", "--bare", "-q", "--quiet", "-s", "--silent", "-v", "--verbose", "-y", "--yes", "-g"}
 
@@ -119,10 +149,12 @@ def _is_rehearsal(command: Command) -> bool:
 
 def _matches(pattern: str, command: Command) -> bool:
     program, *parts = pattern.split()
+    words = [word for before, word in pairwise(command.words) if before not in _PLACES.get(command.program, ())]
     return (
         _fits(command.program, program)
+        and not any(part[1:] in words for part in parts if part.startswith("!"))
         and all(command.has(*part.split("|")) for part in parts if part.startswith("-"))
-        and _begins_with([part for part in parts if not part.startswith("-")], command.arguments)
+        and _begins_with([part for part in parts if not part.startswith(("-", "!"))], words)
     )
 
 
@@ -136,9 +168,9 @@ def _begins_with(parts: Sequence[str], words: Sequence[str]) -> bool:
         if _fits(word, parts[0]) and _begins_with(parts[1:], words[place + 1 :]):
             return True
         if not word.startswith(("-", "+")) and not may_be_a_value:
-            break
+            return False
         may_be_a_value = word.startswith("-") and "=" not in word and word not in _SWITCHES
-    return False
+    return parts[0] == "."
 
 
 def _fits(word: str, choices: str) -> bool:
