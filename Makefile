@@ -21,6 +21,7 @@ test-agents: $(INSTALLED)
 	tests/programs/with-real-programs
 
 test-model: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[voice]'
 	$(BIN)/pytest -m model -s
 
 # It will hold keys, so only its owner may read it.

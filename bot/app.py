@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 import structlog
@@ -18,6 +19,7 @@ from bot.logs import configure_logs
 from bot.members import Members
 from bot.settings import Settings
 from bot.telegram.address import TELEGRAM_CHATS, is_telegram
+from bot.voice.transcribers import transcriber
 from core.engine.alarms import Alarms
 from core.engine.engine import Engine
 from core.engine.performer import Performer
@@ -79,17 +81,24 @@ async def serve_telegram(services: Services, token: str) -> None:
     await services.engine.recover(is_telegram)
     # The import takes seconds, and in a thread it holds up neither loops nor signals.
     await asyncio.to_thread(__import__, "bot.telegram.service")
+    from bot.pairing import seek_owner
     from bot.telegram.service import TelegramService
+    from bot.telegram.webhook import Endpoint
 
+    url, listen = services.settings.webhook_url, services.settings.webhook_listen
     telegram = TelegramService(
         token,
         services.settings.telegram_api_url,
         inbox=store.inbox,
         outbox=store.outbox,
+        moves=store.moves,
         spool=services.sites.spool,
         conversation=Conversation(services),
         card=cards.current,
         menu=MENU,
+        transcribe=transcriber(services.settings),
+        on_connected=partial(seek_owner, services.members),
+        webhook=Endpoint(url, *listen) if url else None,
     )
     cards.on_change = telegram.refresh_card
     await telegram.connect()

@@ -1,11 +1,13 @@
 """What a message means. Every transport ends here."""
 
+import filecmp
 from dataclasses import replace
 from itertools import chain, count
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from bot.chat import secrets, starting, steering
 from bot.chat.commands import BY_NAME
+from bot.chat.door import Door
 from bot.chat.exchange import Exchange, Services, exchanging
 from bot.chat.incoming import Incoming
 from bot.chat.new_loop import task_among
@@ -19,14 +21,23 @@ from core.messages import File
 class Conversation:
     def __init__(self, services: Services) -> None:
         self._services = services
+        self._door = Door()
 
     async def admits(self, user: str) -> bool:
         return self._services.members.admits(user)
+
+    async def meet_stranger(self, incoming: Incoming) -> None:
+        async with exchanging(self._services, incoming) as exchange:
+            await self._door.answer(exchange)
 
     def is_trigger(self, text: str) -> bool:
         return is_trigger(text)
 
     async def handle(self, incoming: Incoming) -> None:
+        if incoming.quote and incoming.quote.files:
+            incoming = replace(
+                incoming, files=incoming.files + await self._not_kept(incoming.chat, incoming.quote.files)
+            )
         if incoming.files:
             incoming = replace(incoming, files=await self._named_apart(incoming))
         async with exchanging(self._services, incoming) as exchange:
@@ -34,6 +45,14 @@ class Conversation:
                 await _route_secrets_apart(exchange)
             except UserError as refusal:
                 await exchange.reply(quoted(str(refusal)))
+
+    async def _not_kept(self, chat: str, files: tuple[File, ...]) -> tuple[File, ...]:
+        """A file that is replied to may wait for the next loop already."""
+        kept = {file.name: file.path for file in (await self._services.store.chats.get(chat)).files}
+        again = [file for file in files if file.name in kept and filecmp.cmp(file.path, kept[file.name], shallow=False)]
+        for file in again:
+            Path(file.path).unlink()
+        return tuple(file for file in files if file not in again)
 
     async def _named_apart(self, incoming: Incoming) -> tuple[File, ...]:
         """A file may replace one that a checkpoint holds, but not one that is still on its way in."""
@@ -62,13 +81,16 @@ async def _route_secrets_apart(exchange: Exchange) -> None:
 
 async def _route(exchange: Exchange) -> None:
     incoming = exchange.incoming
-    name, argument = parse_command(incoming.text) or ("", "")
+    if incoming.transcript:
+        await exchange.reply("🎤 ", quoted(incoming.transcript))
+    own_words = "" if incoming.forwarded else incoming.text
+    name, argument = parse_command(own_words) or ("", "")
     in_hand = next(iter(await exchange.open_loops()), None)
     if command := BY_NAME.get(name):
         await command.run(exchange, argument)
     elif in_hand and incoming.quote and incoming.quote.role == "pause" and incoming.quote.loop == in_hand.id:
         await steering.tell(exchange, in_hand)
-    elif trigger := parse_trigger(incoming.text):
+    elif trigger := parse_trigger(own_words):
         await starting.start(exchange, trigger)
     elif name and not (in_hand and in_hand.pause and in_hand.pause.reason == "question" and incoming.private):
         if incoming.private:

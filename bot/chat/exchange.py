@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 
 from bot.chat.incoming import Incoming
 from bot.chat.texts.spans import Part, message
@@ -85,6 +86,14 @@ class Exchange:
 
     async def reply(self, *parts: Part) -> None:
         await self.send(message(*parts))
+
+    async def acknowledge(self, words: str) -> None:
+        """With a reaction where the transport has them, else in these words."""
+        if react := self.incoming.react:
+            await self.begin()
+            self.store.database.after_commit(partial(react, message(words)))
+        else:
+            await self.reply(words)
 
 
 @asynccontextmanager

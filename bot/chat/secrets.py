@@ -49,6 +49,8 @@ async def answered(exchange: Exchange) -> bool:
     if not (NEEDS_SECRET in quoted or (loop and not is_trigger(incoming.text))):
         return False
     in_file = await _take_out_of_chat(exchange)
+    if incoming.transcript:
+        raise UserError("I kept nothing: I could mishear a spoken secret. Type or paste it.")
     if not loop:
         raise UserError(f"No loop asks for a secret now, so I kept nothing. {USAGE}")
     await _keep(exchange, _name_wanted(loop), in_file or incoming.text.strip())

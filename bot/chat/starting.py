@@ -20,6 +20,7 @@ from core.text import head, one_line
 
 KEPT_OFFERS = 5
 RECALLED = 1000
+TASK_IN_FILE = "Do what the attached file asks for."
 
 
 async def start(exchange: Exchange, trigger: Trigger, origin: Origin | None = None) -> None:
@@ -27,7 +28,7 @@ async def start(exchange: Exchange, trigger: Trigger, origin: Origin | None = No
     record.unfinished.pop(incoming.user, None)
     if trigger.refers_back:
         earlier = incoming.quote.text if incoming.quote else record.previous.get(incoming.user, "")
-        trigger = _with_task(trigger, earlier)
+        trigger = _with_task(trigger, earlier or _task_in_files(exchange))
     if not await enqueue(exchange, trigger, origin or Origin(await chosen_project(exchange))):
         record.unfinished[incoming.user] = incoming.text
         record.files += incoming.files
@@ -112,6 +113,12 @@ def _offered(exchange: Exchange) -> Trigger:
         raise UserError(STALE)
     trigger = parse_task(text)
     return replace(trigger, mode=trigger.flags.mode or suggested_mode(text))
+
+
+def _task_in_files(exchange: Exchange) -> str:
+    """For "Run it in Ralph loop" where "it" is a file with no caption. A task file needs no goal."""
+    task, files = task_among(exchange.incoming.files)
+    return TASK_IN_FILE if not task and (files or exchange.record.files) else ""
 
 
 def _with_task(trigger: Trigger, text: str) -> Trigger:

@@ -15,7 +15,7 @@ async def tell(exchange: Exchange, loop: Loop) -> None:
         return
     await exchange.request(loop, Told(exchange.incoming.text, exchange.incoming.files), otherwise=NOTHING_RUNS)
     if loop.state != "paused":
-        await exchange.reply("Noted for the next turn.")
+        await exchange.acknowledge("Noted for the next turn.")
 
 
 async def cancel(exchange: Exchange, _: str) -> None:

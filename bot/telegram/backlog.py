@@ -1,4 +1,4 @@
-"""One chat's updates that wait their turn, and the joining of a long paste that Telegram split."""
+"""One chat's updates that wait their turn, and the joining of what was sent as one: a paste, an album, forwards."""
 
 import asyncio
 import time
@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 
 from aiogram import types
 
-from bot.telegram.reading import is_command
+from bot.telegram.reading import is_anothers, is_command, text_of
 from bot.telegram.render import TEXT_UNITS, units
+from bot.telegram.timing import Timing
 
 LONG_UNITS = 4000
 PASTE_GAP_SECONDS = 2
@@ -24,12 +25,12 @@ class Arrival:
     @property
     def text(self) -> str:
         message = self.update.message
-        return (message.text or message.caption or "") if message else ""
+        return text_of(message) if message else ""
 
 
 class Backlog:
-    def __init__(self, patience: float) -> None:
-        self._patience = patience
+    def __init__(self, timing: Timing) -> None:
+        self._timing = timing
         self._waiting: deque[Arrival] = deque()
         self._grew = asyncio.Event()
 
@@ -43,16 +44,18 @@ class Backlog:
     async def take(self) -> list[Arrival]:
         """The next update, with those that continue it."""
         pieces = [self._waiting.popleft()]
-        while units(pieces[-1].text) >= LONG_UNITS and (piece := await self._continuation(pieces[-1])):
+        while piece := await self._continuation(pieces[-1]):
             self._waiting.remove(piece)
             pieces.append(piece)
         return pieces
 
     async def _continuation(self, last: Arrival) -> Arrival | None:
         message = last.update.message
-        assert message is not None
+        if message is None:
+            return None
+        patience = self._timing.album if message.media_group_id else self._timing.paste if _is_long(message) else 0
         with suppress(TimeoutError):
-            async with asyncio.timeout(last.at + self._patience - time.monotonic()):
+            async with asyncio.timeout(last.at + patience - time.monotonic()):
                 while not (following := self._next_from(message.from_user)):
                     self._grew.clear()
                     await self._grew.wait()
@@ -69,14 +72,24 @@ class Backlog:
 
 def joined_text(pieces: list[Arrival]) -> str:
     """A full piece was cut in mid-word. A shorter one was cut at white space, which Telegram then trimmed."""
-    *front, last = (piece.text for piece in pieces)
-    return "".join(text if units(text) >= TEXT_UNITS else text + "\n" for text in front) + last
+    texts = [piece.text for piece in pieces if piece.text]
+    return "".join([*(text if units(text) >= TEXT_UNITS else text + "\n" for text in texts[:-1]), *texts[-1:]])
+
+
+def _is_long(message: types.Message) -> bool:
+    return units(message.text or message.caption or "") >= LONG_UNITS
 
 
 def _continues(message: types.Message, following: types.Message | None) -> bool:
     """Judged by Telegram's dates, since everything sent while the bot was down arrives at once."""
-    if following is None or not following.text:
+    if following is None:
         return False
-    if is_command(following.text) and units(following.text) < LONG_UNITS:
+    if message.media_group_id and message.media_group_id == following.media_group_id:
+        return True
+    if (following.date - message.date).total_seconds() > PASTE_GAP_SECONDS:
         return False
-    return (following.date - message.date).total_seconds() <= PASTE_GAP_SECONDS
+    if is_anothers(message) and is_anothers(following):
+        return True
+    if not (_is_long(message) and following.text):
+        return False
+    return _is_long(following) or not is_command(following.text)

@@ -13,16 +13,18 @@ from bot.telegram.api import Api
 from bot.telegram.backlog import Arrival, Backlog, joined_text
 from bot.telegram.lanes import Lanes
 from bot.telegram.routers import Envelope
+from bot.telegram.supergroups import Supergroups
 from storage.sqlite.inbox import Inbox, Received
 
 log = structlog.get_logger()
 
 
 class Intake:
-    def __init__(self, api: Api, inbox: Inbox, dispatcher: Dispatcher) -> None:
+    def __init__(self, api: Api, inbox: Inbox, dispatcher: Dispatcher, supergroups: Supergroups) -> None:
         self._api = api
         self._inbox = inbox
         self._dispatcher = dispatcher
+        self._supergroups = supergroups
         self._source = f"telegram:{api.bot.id}"
         self._backlogs: dict[str, Backlog] = {}
         self.kinds = dispatcher.resolve_used_update_types()
@@ -42,12 +44,13 @@ class Intake:
         for row in rows:
             try:
                 update = types.Update.model_validate(json.loads(row.payload), context={"bot": self._api.bot})
-                chat = _chat_of(update)
+                await self._supergroups.learn_from(update.message)
+                chat = self._chat_of(update)
             except Exception as error:
                 log.warning("Set aside an update that does not parse", receipt=row.id, error=type(error).__name__)
                 unreadable.append(row.id)
             else:
-                self._backlogs.setdefault(chat, Backlog(self._api.timing.paste)).add(Arrival(row.id, update))
+                self._backlogs.setdefault(chat, Backlog(self._api.timing)).add(Arrival(row.id, update))
                 self.lanes.wake(chat)
         for receipt in unreadable:
             await self._inbox.set_aside(receipt)
@@ -59,8 +62,8 @@ class Intake:
 
     async def _feed(self, chat: str, pieces: list[Arrival]) -> None:
         update = pieces[0].update
-        message_ids = tuple(piece.update.message.message_id for piece in pieces if piece.update.message)
-        envelope = Envelope(chat, joined_text(pieces), tuple(piece.receipt for piece in pieces), message_ids)
+        messages = tuple(piece.update.message for piece in pieces if piece.update.message)
+        envelope = Envelope(chat, joined_text(pieces), tuple(piece.receipt for piece in pieces), messages)
         try:
             if any(getattr(update, kind) for kind in self.kinds):
                 await self._dispatcher.feed_update(self._api.bot, update, envelope=envelope)
@@ -71,7 +74,6 @@ class Intake:
         else:
             await self._inbox.close(envelope.receipts)
 
-
-def _chat_of(update: types.Update) -> str:
-    context = UserContextMiddleware.resolve_event_context(update)
-    return chat_key(context.chat.id, context.thread_id) if context.chat else ""
+    def _chat_of(self, update: types.Update) -> str:
+        context = UserContextMiddleware.resolve_event_context(update)
+        return chat_key(self._supergroups.first_id(context.chat.id), context.thread_id) if context.chat else ""

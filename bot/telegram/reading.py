@@ -1,10 +1,28 @@
-"""Whom a Telegram message is meant for."""
+"""What a Telegram message says, whose words they are, and whom they are meant for."""
 
 import re
 
 from aiogram import types
 
 _COMMAND = re.compile(r"(/[a-z][\w-]*)(?:@(\w+))?(?=[\s:,]|$)", re.IGNORECASE)
+
+
+def text_of(message: types.Message) -> str:
+    """With the address of each link that hides behind words."""
+    text = (message.text or message.caption or "").encode("utf-16-le", "surrogatepass")
+    links = [entity for entity in message.entities or message.caption_entities or () if entity.url]
+    for link in reversed(links):
+        end = 2 * (link.offset + link.length)
+        text = text[:end] + f" ({link.url})".encode("utf-16-le", "replace") + text[end:]
+    return text.decode("utf-16-le", "replace")
+
+
+def is_anothers(message: types.Message) -> bool:
+    """Forwarded, and not written by the one who forwarded it."""
+    origin = message.forward_origin
+    if isinstance(origin, types.MessageOriginUser) and message.from_user:
+        return origin.sender_user.id != message.from_user.id
+    return origin is not None
 
 
 def is_command(text: str) -> bool:

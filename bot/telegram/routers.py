@@ -1,12 +1,10 @@
 """The aiogram routers. They turn messages and button presses into `Incoming`, and know no command."""
 
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
-import structlog
 from aiogram import Dispatcher, F, Router, types
 from aiogram.enums import ChatType
 from aiogram.methods import AnswerCallbackQuery
@@ -14,17 +12,22 @@ from aiogram.methods import AnswerCallbackQuery
 from bot.chat.incoming import Incoming, Quote
 from bot.telegram import buttons, notices
 from bot.telegram.api import Api, Fault
+from bot.telegram.contents import Fetcher, NotTaken
 from bot.telegram.deleting import delete
 from bot.telegram.delivery import Delivery
-from bot.telegram.files import Spool, attachment_of
-from bot.telegram.reading import is_command, replied_to, without_mention
+from bot.telegram.reactions import Reactions
+from bot.telegram.reading import is_anothers, is_command, replied_to, text_of, without_mention
+from bot.voice.spoken import as_typed
 from storage.sqlite.outbox import Outbox
 
-log = structlog.get_logger()
+_UNREADABLE = ("sticker", "video_note", "location", "venue", "contact", "poll", "dice", "story", "checklist")
 
 
 class Conversation(Protocol):
     async def admits(self, user: str) -> bool: ...
+
+    async def meet_stranger(self, incoming: Incoming) -> None:
+        """For a private message from someone who is not admitted."""
 
     async def handle(self, incoming: Incoming) -> None:
         """Closes `incoming.receipts` in the transaction that acts on it."""
@@ -34,29 +37,36 @@ class Conversation(Protocol):
 
 @dataclass(frozen=True)
 class Envelope:
-    """What the intake adds to an update. `text` is the whole of a paste that came in several."""
+    """What the intake adds to an update. A paste or an album is several `messages`, and `text` is that of them all."""
 
     chat: str
     text: str
     receipts: tuple[int, ...]
-    message_ids: tuple[int, ...]
+    messages: tuple[types.Message, ...]
 
 
 class Handlers:
-    def __init__(self, api: Api, conversation: Conversation, outbox: Outbox, delivery: Delivery, spool: Spool) -> None:
+    def __init__(
+        self,
+        api: Api,
+        conversation: Conversation,
+        outbox: Outbox,
+        delivery: Delivery,
+        fetcher: Fetcher,
+        reactions: Reactions,
+    ) -> None:
         self._api = api
         self._conversation = conversation
         self._outbox = outbox
         self._delivery = delivery
-        self._spool = spool
-        self._refused_at: dict[str, float] = {}
+        self._fetcher = fetcher
+        self._reactions = reactions
 
     def dispatcher(self) -> Dispatcher:
         """Its handlers need `username`, the bot's own, in the workflow data."""
         messages = Router(name="messages")
         messages.message.filter(self._meant_for_us, self._admitted)
-        messages.message.register(self._on_message, F.text | F.document | F.photo)
-        messages.message.register(self._on_unreadable, F.voice | F.audio | F.video | F.video_note | F.sticker)
+        messages.message.register(self._on_message)
 
         presses = Router(name="presses")
         presses.callback_query.register(self._on_press, self._admitted, F.message, F.data)
@@ -76,6 +86,8 @@ class Handlers:
         return not await self._admitted(message)
 
     async def _meant_for_us(self, message: types.Message, envelope: Envelope, username: str) -> bool | dict[str, str]:
+        if is_anothers(message):
+            return _is_private(message) and {"text": envelope.text}
         text = without_mention(envelope.text, username)
         if text is None:
             return False
@@ -86,37 +98,50 @@ class Handlers:
         return False
 
     async def _on_message(self, message: types.Message, envelope: Envelope, text: str) -> None:
-        files = []
-        if attachment := attachment_of(message):
-            try:
-                files.append(await self._spool.download(attachment, envelope.receipts[0]))
-            except Fault as fault:
-                await self._outbox.add(envelope.chat, notices.not_received(attachment.name, str(fault)))
-                return
-        if text or files:
-            await self._hand_over(
-                Incoming(
-                    envelope.chat,
-                    _user(message),
-                    text,
-                    files=tuple(files),
-                    quote=await self._quote(envelope.chat, message),
-                    private=_is_private(message),
-                    receipts=envelope.receipts,
-                    delete=partial(delete, self._api, message.chat.id, envelope.message_ids),
-                )
-            )
+        try:
+            incoming = await self._read(message, envelope, text)
+        except NotTaken as refusal:
+            await self._outbox.add(envelope.chat, refusal.notice)
+            return
+        if incoming.text or incoming.files:
+            await self._hand_over(incoming)
+        elif message.content_type in _UNREADABLE:
+            await self._outbox.add(envelope.chat, notices.UNREADABLE)
 
-    async def _quote(self, chat: str, message: types.Message) -> Quote | None:
+    async def _read(self, message: types.Message, envelope: Envelope, typed: str) -> Incoming:
+        own = await self._fetcher.contents(envelope.messages, envelope.receipts[0])
+        text = "\n".join(filter(None, [typed, as_typed(own.transcript)]))
+        try:
+            quote, heard = await self._quote(message, envelope, fetch=self._conversation.is_trigger(text))
+        except NotTaken:
+            own.discard()
+            raise
+        return Incoming(
+            envelope.chat,
+            _user(message),
+            text,
+            files=tuple(own.files),
+            quote=quote,
+            private=_is_private(message),
+            receipts=envelope.receipts,
+            forwarded=is_anothers(message),
+            transcript=own.transcript or heard,
+            react=partial(self._reactions.add, envelope.chat, message.chat.id, message.message_id),
+            delete=partial(delete, self._api, message.chat.id, [piece.message_id for piece in envelope.messages]),
+        )
+
+    async def _quote(self, message: types.Message, envelope: Envelope, *, fetch: bool) -> tuple[Quote | None, str]:
+        """What the message replies to, and what was heard if that is a voice note."""
         original = replied_to(message)
         if original is None:
-            return None
-        text = original.text or original.caption or ""
-        ours = await self._outbox.sent_as(chat, original.message_id)
-        return Quote(text, ours.role, ours.loop) if ours else Quote(text)
-
-    async def _on_unreadable(self, _: types.Message, envelope: Envelope) -> None:
-        await self._outbox.add(envelope.chat, notices.UNREADABLE)
+            return None, ""
+        ours = await self._outbox.sent_as(envelope.chat, original.message_id)
+        if ours and ours.role == "pause":
+            return Quote(text_of(original), ours.role, ours.loop), ""
+        held = await self._fetcher.contents([original] if fetch else [], envelope.receipts[0])
+        text = message.quote.text if message.quote else as_typed(held.transcript) or text_of(original)
+        role, loop = (ours.role, ours.loop) if ours else ("", "")
+        return Quote(text, role, loop, tuple(held.files)), held.transcript
 
     async def _on_press(self, press: types.CallbackQuery, envelope: Envelope) -> None:
         assert press.message is not None and press.data is not None
@@ -146,14 +171,14 @@ class Handlers:
             await self._api.call(AnswerCallbackQuery(callback_query_id=press.id))
 
     async def _on_stranger(self, message: types.Message, envelope: Envelope) -> None:
-        user, now = _user(message), time.monotonic()
-        self._refused_at = {who: at for who, at in self._refused_at.items() if now - at < self._api.timing.stranger}
-        if user not in self._refused_at:
-            self._refused_at[user] = now
-            log.info("Refused a user who is not allowed", user=user)
-            await self._outbox.add(envelope.chat, notices.stranger(user))
+        if person := message.from_user:
+            name = f"{person.full_name} @{person.username}" if person.username else person.full_name
+            incoming = Incoming(envelope.chat, _user(message), envelope.text, receipts=envelope.receipts, name=name)
+            await self._conversation.meet_stranger(incoming)
 
     async def _hand_over(self, incoming: Incoming) -> None:
+        if not await self._conversation.admits(incoming.user):
+            return  # Removed while a file was on its way.
         try:
             await self._conversation.handle(incoming)
         except Exception:

@@ -2,34 +2,39 @@
 
 The two directions share only the client:
 
-    poller -> inbox -> intake -> routers -> conversation
+    poller or webhook -> inbox -> intake -> routers -> conversation
     outbox -> delivery -> sender -> pacer -> Bot API
               cards ------^
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import structlog
-from aiogram.methods import GetMe, SetMyCommands, TelegramMethod
+from aiogram.methods import GetMe, SetMyCommands
 from aiogram.types import BotCommand, User
 
-from bot.telegram.api import BAD_TOKEN, Api, Fault, Flooded, Passing, Refused, Unauthorized
+from bot.telegram.api import BAD_TOKEN, Api, Fault, Passing, Refused, Unauthorized, report
 from bot.telegram.cards import Cards, CardSource
+from bot.telegram.contents import Fetcher
 from bot.telegram.delivery import Delivery
 from bot.telegram.files import Spool
 from bot.telegram.intake import Intake
 from bot.telegram.polling import Poller
+from bot.telegram.reactions import Reactions
 from bot.telegram.routers import Conversation, Handlers
 from bot.telegram.sender import Sender
+from bot.telegram.supergroups import Supergroups
 from bot.telegram.timing import Timing
+from bot.telegram.webhook import Endpoint, Webhook
+from bot.voice.transcribers import Transcriber
 from core.errors import UserError
 from storage.sqlite.inbox import Inbox
+from storage.sqlite.moves import Moves
 from storage.sqlite.outbox import Outbox
 
-T = TypeVar("T")
 log = structlog.get_logger()
 
 
@@ -41,18 +46,28 @@ class TelegramService:
         *,
         inbox: Inbox,
         outbox: Outbox,
+        moves: Moves,
         spool: Path,
         conversation: Conversation,
         card: CardSource,
         menu: Sequence[tuple[str, str]],
+        on_connected: Callable[[str], Coroutine[Any, Any, None]],
+        webhook: Endpoint | None = None,
+        transcribe: Transcriber | None = None,
         timing: Timing | None = None,
     ) -> None:
+        """`on_connected` is started with the bot's username, ahead of the first update."""
         self._api = api = Api(token, api_url, timing or Timing())
         sender, files = Sender(api), Spool(api, spool)
         self._delivery = Delivery(api, sender, outbox, files)
         self._cards = Cards(api, sender, outbox, self._delivery, card)
-        self._dispatcher = Handlers(api, conversation, outbox, self._delivery, files).dispatcher()
-        self._intake = Intake(api, inbox, self._dispatcher)
+        self._supergroups = Supergroups(moves)
+        api.bot.session.middleware(self._supergroups)
+        self._reactions, fetcher = Reactions(api, sender.pacer, outbox), Fetcher(files, transcribe)
+        self._dispatcher = Handlers(api, conversation, outbox, self._delivery, fetcher, self._reactions).dispatcher()
+        self._intake = Intake(api, inbox, self._dispatcher, self._supergroups)
+        self._receiver = Webhook(api, self._intake, webhook) if webhook else Poller(api, self._intake)
+        self._on_connected = on_connected
         self._menu = [BotCommand(command=name.removeprefix("/"), description=purpose) for name, purpose in menu]
         self._me: User | None = None
 
@@ -64,23 +79,28 @@ class TelegramService:
             await self._api.close()
             raise UserError(BAD_TOKEN) from None
         except Fault as fault:
-            _report(fault)
+            report(fault)
 
     async def run(self) -> None:
         """Serve until cancelled."""
         try:
+            await self._supergroups.load()
             await self._delivery.load()
             await self._cards.load()
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._delivery.lanes.run())
                 tasks.create_task(self._cards.lanes.run())
-                me = self._me or await self._insist(GetMe(), upon=Fault)
+                tasks.create_task(self._reactions.lanes.run())
+                me = self._me or await self._api.insist(GetMe(), upon=Fault)
                 log.info("Connected to Telegram", bot=f"@{me.username}")
                 self._dispatcher["username"] = me.username or ""
+                tasks.create_task(self._on_connected(me.username or ""))
                 await self._intake.load()
                 tasks.create_task(self._intake.lanes.run())
-                tasks.create_task(Poller(self._api, self._intake).run())
+                tasks.create_task(self._receiver.run())
                 await self._register_menu()
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
         finally:
             await self._api.close()
 
@@ -89,23 +109,6 @@ class TelegramService:
 
     async def _register_menu(self) -> None:
         try:
-            await self._insist(SetMyCommands(commands=self._menu), upon=Passing)
+            await self._api.insist(SetMyCommands(commands=self._menu), upon=Passing)
         except Refused as refusal:
             log.warning("Telegram refused the command menu", cause=str(refusal))
-
-    async def _insist(self, method: TelegramMethod[T], *, upon: type[Fault]) -> T:
-        failures = 0
-        while True:
-            try:
-                return await self._api.call(method)
-            except upon as fault:
-                failures += 1
-                _report(fault)
-                await asyncio.sleep(fault.seconds if isinstance(fault, Flooded) else self._api.timing.backoff(failures))
-
-
-def _report(fault: Fault) -> None:
-    if isinstance(fault, Unauthorized):
-        log.error(BAD_TOKEN, cause=str(fault))
-    else:
-        log.warning("Cannot reach Telegram; trying again", cause=str(fault))

@@ -11,6 +11,7 @@ from storage.sqlite.inbox import Inbox
 from storage.sqlite.ledger import Ledger
 from storage.sqlite.loops import Loops
 from storage.sqlite.members import Invitations, Paired
+from storage.sqlite.moves import Moves
 from storage.sqlite.notes import Notes
 from storage.sqlite.outbox import Outbox
 from storage.sqlite.projects import Projects
@@ -28,6 +29,7 @@ class Store:
         self.inbox = Inbox(database)
         self.invitations = Invitations(database)
         self.ledger = Ledger(database)
+        self.moves = Moves(database)
         self.notes = Notes(database)
         self.outbox = Outbox(database)
         self.paired = Paired(database)

@@ -62,6 +62,7 @@ class TelegramEmulator:
         self.webhook, self.webhook_error, self.webhook_answers = "", "", []
         self._posting = None
         self._faults, self._files = [], {}
+        self.reactions, self._supergroups = {}, {}
         self._ids, self._update_ids = itertools.count(1), itertools.count(7000)
         self._news = asyncio.Event()
 
@@ -100,6 +101,19 @@ class TelegramEmulator:
         press = {"id": str(next(self._ids)), "from": _person(user), "chat_instance": str(sent.chat), "data": data}
         self.push(callback_query=press | {"message": _on_the_wire(sent)})
         return press["id"]
+
+    def speak(self, recording, *, seconds=3, **more):
+        return self.say(voice=self.store_file(recording) | {"duration": seconds, "mime_type": "audio/ogg"}, **more)
+
+    def show(self, picture, **more):
+        return self.say(photo=[self.store_file(picture) | {"width": 90, "height": 90}], **more)
+
+    def upgrade(self, group, supergroup, *, announce=True):
+        """From now on the old id is refused."""
+        self._supergroups[str(group)] = supergroup
+        if announce:
+            self.say(chat=supergroup, migrate_from_chat_id=group)
+            self.say(chat=group, migrate_to_chat_id=supergroup)
 
     def store_file(self, content):
         file_id = f"file-{next(self._ids)}"
@@ -149,6 +163,8 @@ class TelegramEmulator:
         outcome = self._fault_for(method, fields)
         if request.match_info["token"] != self.token:
             outcome = ApiError(401, "Unauthorized")
+        elif supergroup := self._supergroups.get(fields.get("chat_id")):
+            outcome = ApiError(400, "Bad Request: group chat was upgraded", migrate_to_chat_id=supergroup)
         if outcome == HANG:
             await asyncio.Future()
         if isinstance(outcome, int):
@@ -264,6 +280,12 @@ class TelegramEmulator:
 
     async def _api_edit_message_reply_markup(self, fields):
         return self._edit(fields, None)
+
+    async def _api_set_message_reaction(self, fields):
+        [reaction] = json.loads(fields["reaction"])
+        require(reaction["emoji"] in "👀👍🎉", "REACTION_INVALID")
+        self.reactions[int(fields["chat_id"]), int(fields["message_id"])] = reaction["emoji"]
+        return True
 
     async def _api_delete_message(self, fields):
         message = int(fields["chat_id"]), int(fields["message_id"])

@@ -45,7 +45,7 @@ async def test_odd_updates_block_nothing(rig, telegram):
     telegram.push(message={"text": "no chat, no date"})
     telegram.push(kind_from_the_future={})
     telegram.push(edited_message=telegram.say("raise"))
-    telegram.say(voice=telegram.store_file(b"x") | {"duration": 1})
+    telegram.say(dice={"emoji": "🎲", "value": 6})
     telegram.say("last")
     await rig.start()
     assert await rig.hears("last") == ["last"]
@@ -55,7 +55,7 @@ async def test_odd_updates_block_nothing(rig, telegram):
     assert states == ["set aside", "handled", "set aside", "handled", "handled", "handled"]
 
 
-async def test_a_stranger_gets_one_refusal_and_causes_nothing(rig, telegram):
+async def test_a_stranger_is_met_only_in_private_and_causes_nothing(rig, telegram):
     telegram.say("ralph loop mine coins", user=STRANGER, document=("a.txt", b"a"))
     telegram.say("/status", user=STRANGER)
     telegram.say("/status", user=STRANGER, chat=GROUP)
@@ -65,7 +65,7 @@ async def test_a_stranger_gets_one_refusal_and_causes_nothing(rig, telegram):
     await rig.until(lambda: press in telegram.answered)
     await rig.post("The end", chat=STRANGER)
     await rig.sees("The end", STRANGER)
-    assert len(telegram.holding(str(STRANGER), STRANGER)) == 1 and len(telegram.sent) == 3
+    assert [(met.chat, met.files) for met in rig.strangers] == [(str(STRANGER), ())] * 2 and len(telegram.sent) == 2
     assert not rig.heard and not telegram.calls_to("getFile")
 
 

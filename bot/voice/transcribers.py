@@ -1,0 +1,91 @@
+"""From a recording to its words: on this machine, or through an OpenAI-compatible API."""
+
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable
+from importlib.util import find_spec
+from pathlib import Path
+from subprocess import DEVNULL, PIPE
+
+from bot.settings import Settings
+from core.errors import UserError
+from core.text import one_line, printable
+
+Transcriber = Callable[[Path], Awaitable[str]]
+"""Gives no words for silence, and raises `UserError` with the cause when it fails."""
+
+LOCAL_MODEL, HOSTED_MODEL = "small", "whisper-1"
+LOCAL_SECONDS, HOSTED_SECONDS = 900, 120
+HINT = "Ralph Loop"
+"""Whisper spells a name as its prompt does."""
+
+
+def transcriber(settings: Settings) -> Transcriber | None:
+    """A recording leaves the machine only for an address that was set for the purpose."""
+    if settings.voice_url:
+        key = settings.voice_key.get_secret_value() if settings.voice_key else ""
+        return Hosted(settings.voice_url, key, settings.voice_model or HOSTED_MODEL)
+    return Local(settings.voice_model or LOCAL_MODEL) if find_spec("faster_whisper") else None
+
+
+class Local:
+    """Each recording gets a process: it can be ended at once, and the model's memory is free again afterwards."""
+
+    def __init__(self, model: str) -> None:
+        self._model = model
+        self._one_at_a_time = asyncio.Lock()
+
+    async def __call__(self, recording: Path) -> str:
+        command = [sys.executable, "-P", Path(__file__).with_name("whisper.py"), self._model, recording, HINT]
+        async with self._one_at_a_time:
+            process = await asyncio.create_subprocess_exec(*map(str, command), stdin=DEVNULL, stdout=PIPE, stderr=PIPE)
+            try:
+                words, errors = await asyncio.wait_for(process.communicate(), LOCAL_SECONDS)
+            except TimeoutError:
+                raise UserError("it took too long; RALPH_VOICE_MODEL can name a smaller model") from None
+            finally:
+                if process.returncode is None:
+                    process.kill()
+                    await process.wait()
+        if process.returncode:
+            cause = errors.decode(errors="replace").strip().rpartition("\n")[2]
+            raise UserError(_short(cause) if process.returncode > 0 else "the speech model's process was killed")
+        return words.decode()
+
+
+class Hosted:
+    def __init__(self, url: str, key: str, model: str) -> None:
+        self._url = f"{url}/audio/transcriptions"
+        self._key = key
+        self._model = model
+
+    async def __call__(self, recording: Path) -> str:
+        import aiohttp
+
+        form = aiohttp.FormData({"model": self._model, "prompt": HINT})
+        form.add_field("file", recording.read_bytes(), filename=f"voice{recording.suffix}")
+        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        try:
+            async with (
+                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(HOSTED_SECONDS), trust_env=True) as session,
+                session.post(self._url, data=form, headers=headers) as response,
+            ):
+                if response.status in (401, 403):
+                    raise UserError("the transcription service refused RALPH_VOICE_KEY")
+                if not response.ok:
+                    said = self._without_key(await response.text(errors="replace"))
+                    raise UserError(f"RALPH_VOICE_URL answered {response.status}: {_short(said)}")
+                answer = await response.json(content_type=None)
+        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+            raise UserError(f"RALPH_VOICE_URL gave no usable answer ({type(error).__name__})") from None
+        match answer:
+            case {"text": str(words)}:
+                return words
+        raise UserError("RALPH_VOICE_URL answered with no transcript")
+
+    def _without_key(self, text: str) -> str:
+        return text.replace(self._key, "[hidden]") if self._key else text
+
+
+def _short(cause: str) -> str:
+    return one_line(printable(cause), 200)
