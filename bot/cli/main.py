@@ -105,7 +105,9 @@ def reply(context: typer.Context, text: list[str], env_file: EnvFile = None) -> 
 
 
 def _read_unseen() -> str:
-    answer = typer.prompt("Answer", hide_input=True) if sys.stdin.isatty() else sys.stdin.read().replace("\r\n", "\n")
+    from bot.terminal.keyboard import ask_unseen
+
+    answer = ask_unseen("Answer: ") if sys.stdin.isatty() else sys.stdin.read().replace("\r\n", "\n")
     if not answer.strip():
         raise UserError("Standard input held no answer. Pipe one in, or give it as an argument.")
     return answer.strip()
