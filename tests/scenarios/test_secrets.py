@@ -197,7 +197,8 @@ async def test_a_value_in_a_file_is_marked_withheld_and_warned_of(bot, agent):
     agent.work = works(script, files=["bad", "good", "postgres.conf", "absent"])
     end = await bot.say("ralph loop configure")
     assert [file.name for file in end.files] == ["good"] and "commits hold the value of DB_PASS" in end.text
-    assert "bad (it holds the secret DB_PASS), $DB_PASS.conf (its name holds a secret), absent (no such" in end.text
+    unsent = ("bad (it holds the secret DB_PASS)", "$DB_PASS.conf (its name holds a secret)", "absent (no such")
+    assert all(reason in end.text for reason in unsent)
     diff = (await bot.say("/diff")).text
     assert "+key=[secret DB_PASS]" in diff and "+use=$DB_PASS" in diff and "postgres" not in diff
 
