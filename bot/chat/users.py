@@ -1,7 +1,7 @@
 """The owner's commands for letting people in and out."""
 
 from bot.chat.exchange import Exchange
-from bot.chat.texts.spans import bold, code, joined, lines, message, quoted
+from bot.chat.texts.spans import Part, bold, code, joined, lines, message, quoted
 from bot.members import LINK_SECONDS
 from core.errors import UserError
 from core.loop.events import Cancelled
@@ -49,12 +49,12 @@ def _require_owner_in_private(exchange: Exchange) -> None:
 
 async def _list(exchange: Exchange) -> None:
     members = exchange.services.members
-    rows = [
+    rows: list[Part] = [
         *(["• ", quoted(guest.name)] for guest in members.guests),
         *(["• ", quoted(members.name_of(user)), ", by ", code("RALPH_ALLOWED_USERS")] for user in members.listed[1:]),
     ]
     buttons = [Button(f"Remove {guest.name}", "/users remove", guest.user) for guest in members.guests[:MOST_BUTTONS]]
-    hint = [code("/users remove NAME"), " shuts one out and cancels their loops."] if buttons else ""
+    hint: Part = [code("/users remove NAME"), " shuts one out and cancels their loops."] if buttons else ""
     text = lines("In, besides you:", *rows, hint) if rows else "Only you are in."
     await exchange.send(message(text, buttons=[*buttons, Button("Invite someone", "/invite")]))
 
