@@ -49,10 +49,9 @@ def _require_owner_in_private(exchange: Exchange) -> None:
 
 async def _list(exchange: Exchange) -> None:
     members = exchange.services.members
-    rows: list[Part] = [
-        *(["• ", quoted(guest.name)] for guest in members.guests),
-        *(["• ", quoted(members.name_of(user)), ", by ", code("RALPH_ALLOWED_USERS")] for user in members.listed[1:]),
-    ]
+    rows: list[Part] = [["• ", quoted(guest.name)] for guest in members.guests]
+    for user in members.listed[1:]:
+        rows.append(["• ", quoted(members.name_of(user)), ", by ", code("RALPH_ALLOWED_USERS")])
     buttons = [Button(f"Remove {guest.name}", "/users remove", guest.user) for guest in members.guests[:MOST_BUTTONS]]
     hint: Part = [code("/users remove NAME"), " shuts one out and cancels their loops."] if buttons else ""
     text = lines("In, besides you:", *rows, hint) if rows else "Only you are in."
