@@ -8,18 +8,21 @@ from typing import Any
 
 import structlog
 
+from bot.actions import Deeds
 from bot.agents import roster
+from bot.brake import Brake
 from bot.chat.commands import MENU
 from bot.chat.conversation import Conversation
 from bot.chat.exchange import Services
 from bot.chat.live_cards import LiveCards
+from bot.chat.post import Post
 from bot.chat.reminders import Reminders
-from bot.chat.texts.narrator import narrate
 from bot.logs import configure_logs
 from bot.members import Members
 from bot.settings import Settings
 from bot.telegram.address import TELEGRAM_CHATS, is_telegram
 from bot.voice.transcribers import transcriber
+from core.actions.desk import Desk
 from core.engine.alarms import Alarms
 from core.engine.engine import Engine
 from core.engine.performer import Performer
@@ -58,13 +61,13 @@ async def open_app(settings: Settings, *, check_agent: bool = True) -> AsyncIter
             settings.github().host,
         )
         alarms = Alarms()
-        performer = Performer(sites, agents, alarms)
-        engine = Engine(
-            store, lambda loop, news: secrets.masked(loop.chat, narrate(loop, news)), performer, settings.max_parallel
-        )
+        desk = Desk(Deeds(settings), settings.home, secrets)
+        post = Post(lambda: members.owner if settings.telegram_bot_token else "", secrets)
+        engine = Engine(store, post, Performer(sites, agents, desk, alarms), settings.max_parallel)
+        brake = Brake(engine, settings.vault or settings.home)
         engine.watchers.append(KeepAwake())
         try:
-            yield Services(settings, store, engine, sites, agents, alarms, members)
+            yield Services(settings, store, engine, sites, agents, alarms, desk, brake, members)
         finally:
             await engine.stop()
 
@@ -78,7 +81,7 @@ async def serve_telegram(services: Services, token: str) -> None:
     store = services.store
     cards = LiveCards(store.loops)
     services.engine.watchers.append(cards)
-    await services.engine.recover(is_telegram)
+    await services.brake.fit(is_telegram)
     # The import takes seconds, and in a thread it holds up neither loops nor signals.
     await asyncio.to_thread(__import__, "bot.telegram.service")
     from bot.pairing import seek_owner
@@ -103,7 +106,7 @@ async def serve_telegram(services: Services, token: str) -> None:
     cards.on_change = telegram.refresh_card
     await telegram.connect()
     log.info("ready", agent=services.agents.name_of(""), sandbox=services.sites.sandbox.name)
-    await _together(telegram.run(), Reminders(services, TELEGRAM_CHATS).run())
+    await _together(telegram.run(), Reminders(services, TELEGRAM_CHATS).run(), services.brake.watch())
 
 
 async def _together(*parts: Coroutine[Any, Any, None]) -> None:

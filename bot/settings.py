@@ -31,7 +31,7 @@ from core.agents.builtin.config import VARIABLES, BuiltinConfig, ToolCalls
 from core.errors import UserError
 from core.projects.github import API_URL, GitHub
 
-_FOLDERS = ("RALPH_HOME", "RALPH_WORKSPACE")
+_FOLDERS = ("RALPH_HOME", "RALPH_WORKSPACE", "RALPH_VAULT")
 PROJECT_NAME = "up to 60 letters, digits, dots and dashes, other than add and none"
 
 
@@ -179,6 +179,13 @@ class Settings(BaseModel):
     remind_after: Seconds = Field(
         default=4 * 3600.0, alias="RALPH_REMIND_AFTER", description="a duration above zero, such as 90m or 4h"
     )
+    approval_timeout: Seconds = Field(
+        default=72 * 3600.0, alias="RALPH_APPROVAL_TIMEOUT", description="a duration above zero, such as 12h"
+    )
+    action_users: UserIds = Field(
+        default=(), alias="RALPH_ACTION_USERS", description="numeric Telegram user ids with commas, such as 1234,5678"
+    )
+    vault: Folder | None = Field(default=None, alias="RALPH_VAULT", description="a folder you can write in")
     max_idle: NonNegativeInt = Field(default=3, alias="RALPH_MAX_IDLE", description="a whole number; 0 for no limit")
     budget: Dollars = Field(default=10, alias="RALPH_BUDGET", description="US dollars, such as 10; 0 for no limit")
     daily_budget: Dollars = Field(

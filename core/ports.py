@@ -1,6 +1,6 @@
 """What the engine needs from the layers above it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
@@ -71,7 +71,8 @@ class Watcher(Protocol):
     def busy_with(self, loop: Loop, activity: str) -> None: ...
 
 
-Narrator = Callable[[Loop, Notice], Message]
+Narrator = Callable[[Loop, Notice], Iterable[tuple[str, Message]]]
+"""Which chats hear of a notice, and in what words."""
 
 
 class Views(Protocol):

@@ -11,8 +11,8 @@ from core.loop.state import Loop, PauseReason
 from core.text import dollars, duration
 
 NOTHING_WAITS = "Nothing waits for approval."
-YES_OR_NO: tuple[PauseReason, ...] = ("start", "plan", "command", "budget", "time", "daily")
-FOR_THE_OWNER: tuple[PauseReason, ...] = ("daily",)
+YES_OR_NO: tuple[PauseReason, ...] = ("start", "plan", "command", "action", "budget", "time", "daily")
+FOR_THE_OWNER: tuple[PauseReason, ...] = ("daily", "action")
 
 _YES = re.compile(
     r"(?:(?:y|yes|yep|yeah|ok|okay|sure|go|go ahead|go on|do it|approved?|proceed|lgtm|please|👍)[\s,.!]*+)+"
@@ -21,15 +21,15 @@ _NO = re.compile(r"(?:n|no|nope|cancel|stop|reject)[.!]*")
 
 
 async def approve(exchange: Exchange, _: str = "") -> None:
-    loop = await exchange.loop()
+    loop = await exchange.loop_to_answer()
     if loop.pause and loop.pause.reason in FOR_THE_OWNER and not exchange.from_owner:
         raise UserError("Only the bot's owner can approve that.")
-    await exchange.request(loop, Approved(exchange.pause), otherwise=NOTHING_WAITS)
+    await exchange.request(loop, Approved(exchange.pause or loop.pause_number, _who(exchange)), otherwise=NOTHING_WAITS)
 
 
 async def reject(exchange: Exchange, instead: str = "") -> None:
-    loop = await exchange.loop()
-    await exchange.request(loop, Rejected(exchange.pause), otherwise=NOTHING_WAITS)
+    loop = await exchange.loop_to_answer()
+    await exchange.request(loop, Rejected(exchange.pause, _who(exchange)), otherwise=NOTHING_WAITS)
     if instead:
         await exchange.services.engine.submit(loop.id, Told(instead))
 
@@ -44,6 +44,11 @@ async def timeout(exchange: Exchange, length: str) -> None:
     loop, seconds = await exchange.loop(), with_flag(Flags(), "timeout", length).timeout or 0
     await exchange.request(loop, LimitSet(work_seconds=seconds), otherwise="That changes nothing.")
     await exchange.reply(f"The working time is now {duration(seconds)} in all.")
+
+
+def is_yes_or_no(text: str) -> bool:
+    words = text.strip().lower()
+    return bool(_YES.fullmatch(words) or _NO.fullmatch(words))
 
 
 async def answered(exchange: Exchange, loop: Loop) -> bool:
@@ -62,3 +67,7 @@ async def answered(exchange: Exchange, loop: Loop) -> bool:
                 return True
         return False
     return True
+
+
+def _who(exchange: Exchange) -> str:
+    return f"{'the owner' if exchange.from_owner else 'a user'} ({exchange.incoming.user})"

@@ -6,6 +6,7 @@ from itertools import chain, count
 from pathlib import Path, PurePath
 
 from bot.chat import secrets, starting, steering
+from bot.chat.approving import is_yes_or_no
 from bot.chat.commands import BY_NAME
 from bot.chat.door import Door
 from bot.chat.exchange import Exchange, Services, exchanging
@@ -15,6 +16,7 @@ from bot.chat.texts.spans import code, joined, quoted
 from bot.chat.triggers import is_trigger, parse_command, parse_task, parse_trigger
 from core.engine.site import take_in
 from core.errors import UserError
+from core.loop.state import Loop
 from core.messages import File
 
 
@@ -88,8 +90,8 @@ async def _route(exchange: Exchange) -> None:
     in_hand = next(iter(await exchange.open_loops()), None)
     if command := BY_NAME.get(name):
         await command.run(exchange, argument)
-    elif in_hand and incoming.quote and incoming.quote.role == "pause" and incoming.quote.loop == in_hand.id:
-        await steering.tell(exchange, in_hand)
+    elif replied_to := await exchange.replied_to():
+        await steering.tell(exchange, replied_to)
     elif trigger := parse_trigger(own_words):
         await starting.start(exchange, trigger)
     elif name and not (in_hand and in_hand.pause and in_hand.pause.reason == "question" and incoming.private):
@@ -101,7 +103,16 @@ async def _route(exchange: Exchange) -> None:
         await starting.start(exchange, parse_task(incoming.text))
     else:
         exchange.record.previous[incoming.user] = incoming.text
-        await (steering.tell(exchange, in_hand) if in_hand else _while_idle(exchange))
+        listener = in_hand or await _sole_asker(exchange)
+        await (steering.tell(exchange, listener) if listener else _while_idle(exchange))
+
+
+async def _sole_asker(exchange: Exchange) -> Loop | None:
+    """Stray words must not refuse an action that the chat did not start."""
+    match await exchange.asking():
+        case [loop] if loop.pause and (not loop.actions or is_yes_or_no(exchange.incoming.text)):
+            return loop
+    return None
 
 
 async def _while_idle(exchange: Exchange) -> None:

@@ -6,11 +6,14 @@ from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 
+from bot.brake import Brake
 from bot.chat.incoming import Incoming
+from bot.chat.post import concerns
 from bot.chat.texts.spans import Part, message
 from bot.members import Members
 from bot.settings import Settings
 from bot.terminal.chats import TERMINAL
+from core.actions.desk import Desk
 from core.agents.roster import Roster
 from core.engine.alarms import Alarms
 from core.engine.engine import Engine
@@ -33,6 +36,8 @@ class Services:
     sites: Sites
     agents: Roster
     alarms: Alarms
+    desk: Desk
+    brake: Brake
     members: Members
 
 
@@ -62,14 +67,41 @@ class Exchange:
         return int(number) if number.isdecimal() else None
 
     async def loop(self) -> Loop:
-        """The one that the pressed button belongs to, else the chat's current or last."""
+        """The one whose button was pressed or whose pause was replied to, else the chat's current or last."""
+        chat, loops = self.incoming.chat, self.store.loops
         if self.incoming.target:
-            loop = await self.store.loops.get(self.incoming.target.partition(".")[0])
-            if loop is None or loop.chat != self.incoming.chat:
+            if (loop := await self._within_reach(self.incoming.target.partition(".")[0])) is None:
                 raise UserError(STALE)
-        elif (loop := await self.store.loops.current_in(self.incoming.chat)) is None:
+            return loop
+        found = [*filter(None, [await self.replied_to()])] or await self.open_loops() or await loops.beside(chat)
+        if not (found := found or await self.asking() or await loops.recent_in(chat, 1)):
             raise UserError("No loop has run here yet. Write “Start Ralph Loop on” and your task.")
-        return loop
+        return found[0]
+
+    async def loop_to_answer(self) -> Loop:
+        """As `loop`, except that one which waits for an answer comes first."""
+        if self.incoming.target or await self.replied_to():
+            return await self.loop()
+        waiting = [loop for loop in await self.open_loops() if loop.pause] or await self.asking()
+        if waiting[1:]:
+            raise UserError(f"{len(waiting)} loops wait for you. Use the buttons, or reply to the message of one.")
+        return waiting[0] if waiting else await self.loop()
+
+    async def replied_to(self) -> Loop | None:
+        quote = self.incoming.quote
+        loop = await self._within_reach(quote.loop) if quote and quote.role == "pause" else None
+        return loop if loop and not loop.ended else None
+
+    async def asking(self) -> list[Loop]:
+        """The loops outside the chat's own queue that wait for its answer."""
+        return [loop for loop in await self.store.loops.asking(self.incoming.chat) if self._reaches(loop)]
+
+    async def _within_reach(self, loop_id: str) -> Loop | None:
+        return loop if (loop := await self.store.loops.get(loop_id)) and self._reaches(loop) else None
+
+    def _reaches(self, loop: Loop) -> bool:
+        chat = self.incoming.chat
+        return loop.chat == chat or (self.from_owner and chat == self.incoming.user and concerns(chat, loop))
 
     async def open_loops(self) -> list[Loop]:
         return await self.store.loops.open_in(self.incoming.chat)

@@ -4,7 +4,7 @@ from pathlib import PurePath
 
 from bot.chat.exchange import Exchange
 from bot.chat.texts.endings import not_sent
-from bot.chat.texts.spans import lines, message, quoted
+from bot.chat.texts.spans import Part, lines, message, quoted
 from core.engine.site import Site
 from core.errors import UserError
 
@@ -18,5 +18,5 @@ async def files(exchange: Exchange, name: str) -> None:
     if not paths:
         raise UserError("This loop made no file of that name. /files sends them all." if name else "No files yet.")
     parcel = await site.send_out(paths, loop.head)
-    heading = ["📎 ", quoted(loop.title)] if parcel.files else ""
+    heading: Part = ["📎 ", quoted(loop.title)] if parcel.files else ""
     await exchange.send(message(lines(heading, not_sent(parcel.unsent)), files=parcel.files, loop=loop.id))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from bot.brake import HALTED
 from bot.chat.exchange import Exchange
 from bot.chat.texts import journal, progress
 from bot.chat.texts.spans import block, message
@@ -14,7 +15,12 @@ LOG_ENTRIES = 5000
 
 
 async def status(exchange: Exchange, _: str) -> None:
-    await exchange.send(progress.status(await exchange.loop(), (await exchange.open_loops())[1:]))
+    if exchange.services.brake.is_on:
+        await exchange.reply(HALTED)
+    loop = await exchange.loop()
+    beside = [*await exchange.store.loops.beside(exchange.incoming.chat), *await exchange.asking()]
+    others = {other.id: other for other in beside if other.id != loop.id}
+    await exchange.send(progress.status(loop, (await exchange.open_loops())[1:], [*others.values()]))
 
 
 async def plan(exchange: Exchange, _: str) -> None:

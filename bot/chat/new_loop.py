@@ -11,8 +11,10 @@ from typing import cast
 from bot.chat.exchange import Services
 from bot.chat.flags import Flags
 from bot.chat.incoming import Incoming
+from bot.chat.post import VAULT_CHAT
 from bot.chat.triggers import Trigger
 from bot.settings import Settings
+from bot.terminal.chats import TERMINAL
 from core.errors import UserError
 from core.loop.modes import MODES, Mode
 from core.loop.state import Limits, Loop
@@ -93,11 +95,16 @@ def new_loop(
         promise=flags.completion_promise or task.promise,
         agent=flags.agent or "",
         agent_asks_permission=services.agents.get(flags.agent or "").asks_permission,
+        may_act=not mode.supervised and _may_act(services, incoming.user),
         preapproved=trigger.preapproved,
         iterations=task.iterations_done,
         steps=task.steps,
         checks=(*map(Check, task.feedback), *(Check(command, goal=True) for command in flags.checks)),
     )
+
+
+def _may_act(services: Services, user: str) -> bool:
+    return user in (TERMINAL, VAULT_CHAT, services.members.owner, *map(str, services.settings.action_users))
 
 
 def _mode(trigger: Trigger, task: TaskFile) -> Mode:
@@ -126,6 +133,7 @@ def _limits(settings: Settings, flags: Flags, task: TaskFile, mode: Mode) -> Lim
         budget_is_explicit=bool(flags.budget),
         daily_usd=settings.daily_budget,
         remind_seconds=settings.remind_after,
+        approval_seconds=settings.approval_timeout,
     )
 
 

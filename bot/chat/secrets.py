@@ -104,9 +104,12 @@ def _bare(name: str, value: str) -> str:
 async def _keep(exchange: Exchange, name: str, value: str) -> None:
     _check(name, value := _bare(name, value))
     await exchange.begin()
-    await exchange.store.keyring.put(exchange.incoming.chat, name, value)
+    if (loop := await _asking(exchange)) and name != _name_wanted(loop):
+        loop = None
+    for chat in {exchange.incoming.chat, *([loop.chat] if loop else [])}:
+        await exchange.store.keyring.put(chat, name, value)
     await exchange.reply("Kept ", code(name), ", encrypted. This chat's turns get it as an environment variable.")
-    if (loop := await _asking(exchange)) and name == _name_wanted(loop):
+    if loop:
         await exchange.request(loop, Told(f"The secret is now in the environment variable {name}."), otherwise=STALE)
 
 
@@ -120,7 +123,8 @@ def _check(name: str, value: str) -> None:
 
 
 async def _asking(exchange: Exchange) -> Loop | None:
-    return next((loop for loop in await exchange.open_loops() if loop.pause and loop.pause.reason == "secret"), None)
+    loops = [*await exchange.open_loops(), *await exchange.asking()]
+    return next((loop for loop in loops if loop.pause and loop.pause.reason == "secret"), None)
 
 
 def _name_wanted(loop: Loop) -> str:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from bot.brake import HALTED
 from bot.chat.exchange import STALE, Exchange
 from bot.chat.flags import Flags
 from bot.chat.new_loop import Origin, new_loop, task_among, task_in_project
@@ -68,6 +69,8 @@ async def enqueue(exchange: Exchange, trigger: Trigger, origin: Origin) -> Loop 
     exchange.record.files = []
     for task_file in set(exchange.incoming.files) - set(files):
         exchange.store.database.after_commit(partial(Path(task_file.path).unlink, missing_ok=True))
+    if exchange.services.brake.is_on:
+        await exchange.reply(HALTED)
     if ahead:
         held = ", which is paused" if ahead[0].state == "paused" else ""
         behind: Part = [quoted(ahead[0].title), held, f" and {len(ahead) - 1} more" if ahead[1:] else ""]

@@ -46,6 +46,7 @@ def refuse_command(message: str) -> None:
 async def run(settings: Settings, trigger: Trigger, paths: Sequence[Path], project: str | None, carry_on: bool) -> int:
     chosen = project or await enclosing_repository(Path.cwd())
     async with open_app(settings, check_agent=not trigger.flags.agent) as services:
+        _refuse_while_halted(services)
         on = await project_named(services, str(chosen)) if chosen else None
         chat = chat_for(on.path if on else None)
         claim = await _wait_for_claim(settings, chat)
@@ -60,6 +61,11 @@ async def run(settings: Settings, trigger: Trigger, paths: Sequence[Path], proje
             if (loop := await starting.enqueue(exchange, trigger, origin)) is None:
                 raise UserError("There is no task: name one, as in `ralphbot run 'write a README'`.")
         return await _drive(services, claim, loop)
+
+
+def _refuse_while_halted(services: Services) -> None:
+    if services.brake.is_on:
+        raise UserError(f"All work is halted while {services.brake.file} exists. Remove it to go on.")
 
 
 async def _wait_for_claim(settings: Settings, chat: str) -> Claim:
@@ -95,6 +101,8 @@ async def _send(settings: Settings, text: str, states: Sequence[str], otherwise:
         if not claim.take():
             return await _hand_over(store, claim, loop, answer)
     async with open_app(settings, check_agent=text != "/cancel" and not loop.agent) as services:
+        if text != "/cancel":
+            _refuse_while_halted(services)
         if text != "/resume" or loop.state != "running":
             await Conversation(services).handle(answer)
         return await _drive(services, claim, loop, only=text == "/cancel")

@@ -23,7 +23,7 @@ async def serve(settings: Settings) -> int:
     async with open_app(settings) as services:
         print(f"{GREETING} The agent is {services.agents.name_of('')}.\n", flush=True)
         session = Session(services, TERMINAL, claim)
-        await services.engine.recover(TERMINAL.__eq__)
+        await services.brake.fit(TERMINAL.__eq__)
         session.read_input()
         await session.run(stay=True)
     return 0

@@ -49,14 +49,14 @@ def _ralphbot(root: Path, *arguments: str, capture: bool = False) -> subprocess.
     return subprocess.run(
         [sys.executable, "-P", "-m", "bot", *arguments],
         cwd=root,
-        env=_environment(root),
+        env=environment(root),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE if capture else None,
         check=False,
     )
 
 
-def _environment(root: Path) -> dict[str, str]:
+def environment(root: Path) -> dict[str, str]:
     """None of the user's settings but the choice of sandbox, so the demo meets no real loop, model or bot."""
     python = Path(sys.executable)
     # The sandbox shows the programs on PATH but not this package, so the script travels in the command line.

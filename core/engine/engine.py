@@ -12,7 +12,7 @@ import structlog
 from core.agents.protocol import Activity, Usage
 from core.engine.performer import Performer
 from core.loop.events import ApprovalUsed, Began, DailyLimitReached, Event, JobEnded, Spent
-from core.loop.jobs import Job, Judge, Look, RunTurn, TakeBaseline
+from core.loop.jobs import Close, Job, Judge, Look, RunTurn, TakeBaseline
 from core.loop.machine import decide
 from core.loop.notices import Remember
 from core.loop.state import Loop
@@ -32,6 +32,8 @@ class Engine:
         self._latest_task: dict[str, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._stopping = False
+        self.halted: Callable[[], bool] = lambda: False
+        """While it holds, no job starts but a cancellation. `recover` starts those that were kept back."""
         self.watchers: list[Watcher] = []
 
     async def recover(self, owns: Callable[[str], bool]) -> None:
@@ -42,12 +44,12 @@ class Engine:
             if loop.job:
                 self._launch(loop)
             else:
-                await self._begin_next(loop.chat)
+                await self._begin_next(loop.queue)
 
     async def enqueue(self, loop: Loop) -> None:
         async with self._transactions.transaction():
             await self._loops.add(loop)
-            await self._begin_next(loop.chat)
+            await self._begin_next(loop.queue)
 
     async def submit(self, loop_id: str, event: Event) -> bool:
         """Whether the event changed anything."""
@@ -65,28 +67,36 @@ class Engine:
                 elif isinstance(effect, Remember):
                     await self._records.notes.add(loop, effect.kind, effect.text)
                 else:
-                    await self._records.outbox.add(loop.chat, self._narrate(loop, effect))
+                    for chat, message in self._narrate(loop, effect):
+                        await self._records.outbox.add(chat, message)
             for watcher in self.watchers:
                 self._transactions.after_commit(partial(watcher.changed, loop))
             if loop.ended:
-                await self._begin_next(loop.chat)
+                await self._begin_next(loop.queue)
             return loop != before
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._tasks)
+
     async def stop(self) -> None:
-        """End every job under way. Each stays in its snapshot, and runs again at the next start."""
         self._stopping = True
+        await self.interrupt()
+
+    async def interrupt(self) -> None:
+        """End every job under way. Each stays in its snapshot, and runs again at the next `recover`."""
         for task in self._tasks:
             _cancel_once(task)
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def _begin_next(self, chat: str) -> None:
+    async def _begin_next(self, queue: str) -> None:
         async with self._transactions.transaction():
-            waiting = await self._loops.open_in(chat)
+            waiting = await self._loops.open_in(queue)
             if waiting and waiting[0].state == "queued":
                 await self.submit(waiting[0].id, Began(tuple(await self._records.notes.recall(waiting[0]))))
 
     def _launch(self, loop: Loop) -> None:
-        if self._stopping:
+        if self._stopping or (loop.job != Close("cancelled") and self.halted()):
             return
         replaced = self._latest_task.get(loop.id)
         task = self._latest_task[loop.id] = asyncio.create_task(self._carry_out(loop, replaced))

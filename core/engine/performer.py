@@ -7,6 +7,7 @@ from typing import assert_never
 
 import structlog
 
+from core.actions.desk import Desk
 from core.agents.protocol import Activity, Usage
 from core.agents.roster import Hold, Roster
 from core.checks.gate import Gate
@@ -17,7 +18,7 @@ from core.engine.turns import Turns, commit_message
 from core.engine.watch import Reporter
 from core.errors import UserError
 from core.loop import events as e
-from core.loop.jobs import Close, Job, Judge, Look, Park, Prepare, Revert, RunTurn, TakeBaseline, Wait
+from core.loop.jobs import Act, Close, Job, Judge, Look, Park, Prepare, Revert, RunTurn, TakeBaseline, Wait
 from core.loop.state import Loop
 from core.loop.verdict import Verdict
 from core.text import printable
@@ -28,8 +29,8 @@ UNFINISHED = "Keep unfinished work"
 
 
 class Performer:
-    def __init__(self, sites: Sites, roster: Roster, alarms: Alarms) -> None:
-        self._sites, self._roster, self._alarms = sites, roster, alarms
+    def __init__(self, sites: Sites, roster: Roster, desk: Desk, alarms: Alarms) -> None:
+        self._sites, self._roster, self._desk, self._alarms = sites, roster, desk, alarms
         self._open: dict[str, Site] = {}
 
     async def perform(self, loop: Loop, observe: Reporter) -> e.JobEnded:
@@ -40,7 +41,7 @@ class Performer:
             return e.JobEnded(loop.job_number, e.Completed())
         started = time.monotonic()
         site = self._open.pop(loop.id, None)
-        run = _Run(loop, site or Site(self._sites, loop), self._roster, observe, loop.head)
+        run = _Run(loop, site or Site(self._sites, loop), self._roster, self._desk, observe, loop.head)
         try:
             outcome = await run.perform(job, is_open=bool(site))
         except Exception as error:
@@ -70,6 +71,7 @@ class _Run:
     loop: Loop
     site: Site
     roster: Roster
+    desk: Desk
     observe: Reporter
     head: str
     changed_since: str = ""
@@ -81,10 +83,11 @@ class _Run:
     async def report(self, seen: Activity | Usage | e.ApprovalUsed) -> None:
         await self.observe(self.site.masked(seen) if isinstance(seen, Activity) else seen)
 
-    async def perform(self, job: Job, *, is_open: bool) -> e.Outcome:
+    async def perform(self, job: Job, *, is_open: bool) -> e.Outcome:  # noqa: C901 (a table)
         assert not isinstance(job, Wait)
         if isinstance(job, Park | Close) and not self.loop.directory:
             return e.Closed()
+        self.site.offline = self.loop.has_read_mail and self.roster.name_of(self.loop.agent) == "builtin"
         if not is_open:
             await self.site.open()
         await self.commit_attachments()
@@ -97,6 +100,8 @@ class _Run:
                 return await self.gate(job)
             case Look():
                 return await self.look(job)
+            case Act():
+                return await self.desk.act(self.loop, job.action, self.site.directory)
             case Revert():
                 return await self.revert(job)
             case Park():
@@ -129,7 +134,7 @@ class _Run:
         if loop.mode.stories:
             # Their views are committed, and must not pass for the agent's work.
             self.head = await site.repository.checkpoint("Update the stories", force=staying)
-        outcome = await self.turns.take(job.kind)
+        outcome = await self.turns.take(job.kind, await self.desk.offered(loop) if job.kind in ("plan", "work") else {})
         before, self.head = self.head, await site.commit(loop, commit_message(loop, job.kind, outcome))
         self.changed_since = before if self.head != before else ""
         return outcome

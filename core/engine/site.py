@@ -64,10 +64,12 @@ class Site:
     def __init__(self, sites: Sites, loop: Loop) -> None:
         self._sites, self._loop, self.spooled = sites, loop, sites.spooled
         project = loop.project
-        self.directory = sites.workspace / "checkouts" / loop.id if project else sites.directory_of(loop.chat)
+        own = sites.workspace / "checkouts" / loop.id if project else sites.directory_of(loop.queue)
+        self.directory = Path(loop.place.directory) if loop.place else own
         self.branch = loop.branch
-        self.repository = Repository(self.directory, sites.workspace / "history" / self.directory.name)
-        self._scratch = sites.workspace / "scratch" / self.directory.name
+        self.offline = False
+        self.repository = Repository(self.directory, sites.workspace / "history" / own.name)
+        self._scratch = sites.workspace / "scratch" / own.name
         self._checkout = Checkout(project, self.repository) if project else None
         self._dependencies = Dependencies(project, self.directory, self._scratch) if project else None
         self.leftovers = self._checkout.leftovers if self._checkout else None
@@ -96,8 +98,13 @@ class Site:
         return self._shell(writable, readable)
 
     def _shell(self, writable: bool, readable: Sequence[Path]) -> Shell:
-        shell = partial(self._sites.sandbox.shell, self.directory, self._scratch, writable=writable)
+        shell = partial(
+            self._sites.sandbox.shell, self.directory, self._scratch, writable=writable, network=not self.offline
+        )
         readable = [self.repository.git_dir, *readable]
+        if place := self._loop.place:
+            readable += map(Path, place.readable)
+            return shell(readable=readable, hidden=[*map(Path, place.hidden)], env=self.secrets)
         if not (self._checkout and self._dependencies):
             return shell(readable=readable, env=self.secrets)
         readable += [*self._checkout.readable, *self._dependencies.readable]

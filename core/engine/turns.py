@@ -1,5 +1,6 @@
 """One turn of an agent, from its prompt to an outcome that the machine understands."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import structlog
@@ -34,7 +35,7 @@ class Turns:
     loop: Loop
     observe: Reporter
 
-    async def take(self, kind: TurnKind) -> e.Outcome:
+    async def take(self, kind: TurnKind, actions: Mapping[str, str]) -> e.Outcome:
         loop, site = self.loop, self.site
         wanted = "codex" if kind == "review" and loop.mode.critic == "codex" else loop.agent
         name = self.roster.on_duty(wanted, guarded=loop.mode.supervised)
@@ -42,7 +43,10 @@ class Turns:
             return e.Unavailable(name.reason, name.until)
         agent = self.roster.get(name)
         diff = await site.diff(loop) if kind in ("review", "cleanup") else ""
-        prompt = build_prompt(loop, kind, diff, answers_in_text=agent.answers_in_text, secrets=site.secrets)
+        prompt = build_prompt(
+            loop, kind, diff, answers_in_text=agent.answers_in_text, secrets=site.secrets, actions=actions
+        )
+        site.offline = loop.has_read_mail and name == "builtin"
         shell = await site.shell(writable=kind in ("work", "cleanup"), readable=agent.readable)
         needs_result = loop.mode.plans or kind != "work"
         turn = Turn(kind, prompt, loop.step_number, max(loop.iteration, 1), shell, needs_result)

@@ -1,6 +1,6 @@
 """What a running loop does next. It follows from the loop's state alone, never from how the loop got there."""
 
-from core.loop.jobs import Close, Job, Judge, Look, Prepare, Revert, RunTurn, TakeBaseline
+from core.loop.jobs import Act, Close, Job, Judge, Look, Prepare, Revert, RunTurn, TakeBaseline, Wait
 from core.loop.state import Loop, Pause
 from core.text import count
 
@@ -15,7 +15,9 @@ def next_move(loop: Loop) -> Job | Pause:
         return loop.pause_wanted
     if isinstance(move, Look):
         return _allowance_spent(loop) or move
-    return (_limit_reached(loop, move) or move) if isinstance(move, RunTurn) else move
+    if isinstance(move, RunTurn):
+        return _limit_reached(loop, move) or (Wait(loop.retry_at) if loop.retry_at else move)
+    return move
 
 
 def _groundwork(loop: Loop) -> Job | Pause | None:
@@ -35,6 +37,8 @@ def _groundwork(loop: Loop) -> Job | Pause | None:
 
 
 def _work(loop: Loop) -> Job | None:
+    if loop.actions:
+        return Act(loop.actions[0])
     if loop.claim and loop.page and not loop.page_seen:
         return Look(loop.page)
     if loop.claim:
@@ -55,7 +59,7 @@ def _limit_reached(loop: Loop, turn: RunTurn) -> Job | Pause | None:
         if loop.checks and not loop.verdict and not loop.mode.plans:
             return Judge(final=True)
         return Close("stopped", f"it reached its limit of {count(loop.limits.iterations, 'iteration')}")
-    if loop.failures >= loop.mode.max_failures and loop.mode.supervised:
+    if loop.failures >= loop.mode.max_failures and loop.mode.gives_up:
         return Close("stopped", f"it failed {count(loop.failures, 'time')} in a row")
     reached = [
         (loop.failures >= loop.mode.max_failures, Pause("failures", loop.attempts[-1].error if loop.attempts else "")),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, fields, replace
 
 from core.loop import notices
-from core.loop.jobs import Job, Park
+from core.loop.jobs import Job, Park, Wait
 from core.loop.plan import Step, StepStatus, phases
 from core.loop.state import Attempt, Loop, Pause
 from core.text import both_ends, head, one_line
@@ -11,6 +11,7 @@ from core.text import both_ends, head, one_line
 Effect = Job | notices.Notice | notices.Remember
 
 KEPT_ATTEMPTS = 5
+LONGEST_WAIT = 15 * 60
 ERROR_LENGTH, SUMMARY_LENGTH, LESSON_LENGTH = 6000, 3000, 300
 
 
@@ -27,21 +28,28 @@ class Draft(Loop):
 
     def start(self, job: Job) -> None:
         self.job, self.job_number = job, self.job_number + 1
+        self.state = "waiting" if isinstance(job, Wait) else self.state
         self.effects.append(job)
 
     def hold(self, pause: Pause) -> None:
         self.state, self.pause, self.pause_wanted = "paused", pause, None
-        self.pause_number, self.paused_at, self.reminded = self.pause_number + 1, self.now, pause.reason == "asked"
+        self.pause_number, self.paused_at, self.reminded = (
+            self.pause_number + 1,
+            self.now,
+            pause.reason in ("asked", "cycle"),
+        )
         self.tell(notices.Paused())
         self.start(Park())
 
     def go_on(self) -> None:
         """A person's word wipes the run of failures, never the iterations or the money spent."""
         self.state, self.job, self.pause, self.stop_reason = "running", None, None, ""
-        self.failures = self.idle = 0
+        self.failures = self.idle = self.retry_at = 0
         self.review = replace(self.review, refusals=0)
 
     def fail_attempt(self, error: str, strategy: str = "") -> None:
+        if self.mode.retry_seconds:
+            self.retry_at = self.now + min(self.mode.retry_seconds * 2**self.failures, LONGEST_WAIT)
         self.failures += 1
         self.record_attempt(error, strategy)
 

@@ -36,11 +36,13 @@ class Undone:
 @dataclass(frozen=True)
 class Approved:
     pause: int | None = None
+    by: str = "the user"
 
 
 @dataclass(frozen=True)
 class Rejected:
     pause: int | None = None
+    by: str = "the user"
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,35 @@ class CommandHeld:
 
 
 @dataclass(frozen=True)
+class ActionHeld:
+    """It needs a person's approval of exactly this."""
+
+    shown: str
+
+
+@dataclass(frozen=True)
+class ActionEnded:
+    """`text` is the outcome, or why there is none."""
+
+    text: str
+    succeeded: bool = True
+    read_mail: bool = False
+    bookmark: str = ""
+
+
+@dataclass(frozen=True)
+class ActionInDoubt:
+    """It was begun, and nobody knows whether it took effect."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class ActionPutOff:
+    """This cycle has done its share."""
+
+
+@dataclass(frozen=True)
 class Blocked:
     """Trying again is useless until a person has acted."""
 
@@ -150,7 +181,8 @@ class Closed:
 
 
 Obstacle = Unavailable | CommandHeld | Blocked | DailyLimitReached
-Outcome = Prepared | Result | Verdict | Seen | Crashed | CutShort | Obstacle | Completed | Closed
+ActionOutcome = ActionHeld | ActionEnded | ActionInDoubt | ActionPutOff
+Outcome = Prepared | Result | Verdict | Seen | ActionOutcome | Crashed | CutShort | Obstacle | Completed | Closed
 
 # What the engine reports.
 

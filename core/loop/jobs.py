@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from core.loop.action import Action
 from core.loop.verdict import Page
 
 TurnKind = Literal["plan", "work", "review", "cleanup"]
@@ -44,6 +45,14 @@ class Look:
 
 
 @dataclass(frozen=True)
+class Act:
+    """The job may run twice. The action never does."""
+
+    action: Action
+    job: Literal["act"] = "act"
+
+
+@dataclass(frozen=True)
 class Revert:
     """Bring the files back to a commit. That is a new commit, so what is taken back stays in the history."""
 
@@ -76,4 +85,4 @@ class Close:
     job: Literal["close"] = "close"
 
 
-Job = Prepare | TakeBaseline | RunTurn | Judge | Look | Revert | Wait | Park | Close
+Job = Prepare | TakeBaseline | RunTurn | Judge | Look | Act | Revert | Wait | Park | Close

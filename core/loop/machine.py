@@ -1,4 +1,4 @@
-"""Every transition of a loop. The tables here name them; `people`, `work` and `proof` spell them out.
+"""Every transition of a loop. The tables here name them; `people`, `work`, `acting` and `proof` spell them out.
 
     queued ──▶ running ──▶ done, stopped or cancelled
                 │  ▲
@@ -16,8 +16,8 @@ is normal: the loop comes back unchanged, with no effects. There is no I/O here,
 
 from typing import assert_never
 
+from core.loop import acting, notices, people, proof, work
 from core.loop import events as e
-from core.loop import notices, people, proof, work
 from core.loop.agenda import next_move
 from core.loop.draft import Draft, Effect
 from core.loop.jobs import Close, Job, Judge, Park, Revert, RunTurn, TakeBaseline, Wait
@@ -69,9 +69,9 @@ def _requested(loop: Draft, request: e.Request) -> None:  # noqa: C901 (a table)
         case e.Undone():
             people.undone(loop)
         case e.Approved():
-            people.approved(loop)
+            people.approved(loop, request.by)
         case e.Rejected():
-            people.rejected(loop)
+            people.rejected(loop, request.by)
         case e.LimitSet():
             people.limit_set(loop, request)
         case e.CheckChanged():
@@ -103,7 +103,7 @@ def _job_ended(loop: Draft, job: Job, ended: e.JobEnded) -> None:  # noqa: C901 
         case _, e.Unavailable() as outage:
             work.wait_out(loop, outage)
         case Wait(), _:
-            loop.state = "running"
+            loop.state, loop.retry_at = "running", 0
         case Revert(), _:
             loop.revert_to = ""
         case RunTurn("cleanup"), _:
@@ -120,6 +120,8 @@ def _job_ended(loop: Draft, job: Job, ended: e.JobEnded) -> None:  # noqa: C901 
             work.reported(loop, result)
         case _, ReviewResult() as review:
             proof.reviewed(loop, review)
+        case _, e.ActionHeld() | e.ActionEnded() | e.ActionInDoubt() | e.ActionPutOff() as outcome:
+            acting.came_out(loop, outcome)
         case _, e.Seen() as seen:
             proof.looked(loop, seen)
         case TakeBaseline(), Verdict() as verdict:

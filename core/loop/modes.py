@@ -13,17 +13,23 @@ class Mode:
     plans: bool = True
     """Without a plan, every turn gets the same prompt, and only the promise asks for the gate."""
     supervised: bool = False
-    """The start and the plan wait for approval, nothing destructive runs, and a run of failures stops the loop."""
+    """The start and the plan wait for approval, nothing destructive runs, and no action is offered."""
     stories: bool = False
     """Steps have criteria, are shown in prd.json, and may leave no red test behind."""
     critic: str = "none"
     cleans_up: bool = False
     quality: Quality = "production"
+    gives_up: bool = False
+    """A run of failures stops the loop, where it would otherwise pause."""
+    retry_seconds: float = 0
+    """The wait after a failure. It doubles with each one in a row."""
 
 
 SPRINT = Mode("sprint", max_failures=2, max_iterations=50)
 REPEAT = Mode("repeat", max_failures=3, max_iterations=0, plans=False)
 PRD = Mode("prd", max_failures=3, max_iterations=100, stories=True, critic="architect", cleans_up=True)
-GUARDED = Mode("guarded", max_failures=3, max_iterations=10, supervised=True)
+GUARDED = Mode("guarded", max_failures=3, max_iterations=10, supervised=True, gives_up=True)
+VAULT = Mode("vault", max_failures=4, max_iterations=50, gives_up=True, retry_seconds=2)
 
+# Those that a message may choose.
 MODES = {mode.name: mode for mode in (SPRINT, REPEAT, PRD, GUARDED)}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from core.loop.action import Action
 from core.loop.events import Closed, Seen, Unavailable
 from core.loop.plan import Phase
 from core.loop.state import Approval
@@ -47,11 +48,19 @@ class StoodIn:
 
 
 @dataclass(frozen=True)
+class Acted:
+    """For the record: it was carried out, failed or was refused."""
+
+    action: Action
+    outcome: str
+
+
+@dataclass(frozen=True)
 class Ended:
     closed: Closed
 
 
-Notice = Started | PhaseEnded | Paused | Preapproved | PageSeen | Waiting | StoodIn | Ended
+Notice = Started | PhaseEnded | Paused | Preapproved | PageSeen | Waiting | StoodIn | Acted | Ended
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from core.loop import acting, notices
 from core.loop import events as e
-from core.loop import notices
 from core.loop.draft import Draft
 from core.loop.jobs import Close
 from core.loop.state import Approval, Guidance, Loop, Pause, Review
@@ -22,11 +22,12 @@ def told(loop: Draft, words: e.Told) -> None:
     question = loop.pause.detail if loop.pause and loop.pause.reason == "question" else ""
     loop.guidance += (Guidance(words.text, words.files, question),)
     if loop.pause:
+        acting.abandon(loop, "the user wrote something new")
         loop.go_on()
 
 
 def kept_waiting(loop: Draft) -> None:
-    if loop.due_at is not None and loop.due_at <= loop.now:
+    if not acting.expire(loop) and loop.due_at is not None and loop.due_at <= loop.now:
         loop.reminded = True
         loop.tell(notices.Paused(reminder=True))
 
@@ -43,7 +44,9 @@ def resumed(loop: Draft) -> None:
     if loop.state == "stopped":
         loop.allowance_from = replace(loop.allowance_from, iterations=loop.iterations)
     elif loop.pause and loop.pause.reason == "secret":
-        rejected(loop)
+        rejected(loop, "the user")
+    elif loop.pause and loop.pause.reason == "doubt":
+        acting.try_again(loop)
     elif loop.pause:
         _grant_more(loop, loop.pause)
     if loop.state in ("paused", "waiting", "stopped"):
@@ -52,6 +55,7 @@ def resumed(loop: Draft) -> None:
 
 def skipped(loop: Draft) -> None:
     if loop.step and loop.has_baseline:
+        acting.abandon(loop, "the user skipped the step")
         loop.go_on()
         loop.void_proof()
         loop.end_step("skipped")
@@ -63,6 +67,7 @@ def undone(loop: Draft) -> None:
     if not begun:
         return
     step = loop.steps[begun[-1] - 1]
+    acting.abandon(loop, "the user undid the step")
     loop.go_on()
     loop.start_afresh()
     loop.void_proof()
@@ -73,8 +78,10 @@ def undone(loop: Draft) -> None:
     loop.pause_wanted = Pause("undone", step.title)
 
 
-def approved(loop: Draft) -> None:
+def approved(loop: Draft, by: str) -> None:
     match loop.pause:
+        case Pause("action"):
+            acting.approved(loop, by)
         case Pause("start" | "plan" as approval):
             loop.go_on()
             give_approval(loop, approval)
@@ -101,8 +108,12 @@ def give_approval(loop: Draft, approval: Approval) -> None:
         begin_work(loop)
 
 
-def rejected(loop: Draft) -> None:
+def rejected(loop: Draft, by: str) -> None:
     match loop.pause:
+        case Pause("action"):
+            acting.refuse(loop, f"refused: rejected by {by}. Do without it.")
+        case Pause("doubt"):
+            acting.refuse(loop, f"in doubt: it may or may not have taken effect, and {by} wants no second try.")
         case Pause("command", subject=command):
             loop.go_on()
             loop.refused_commands += (command,)
@@ -142,6 +153,7 @@ def pause_asked(loop: Draft, at_once: bool) -> None:
 
 
 def cancelled(loop: Draft) -> None:
+    acting.abandon(loop, "the loop was cancelled")
     loop.go_on()
     loop.start(Close("cancelled"))
 

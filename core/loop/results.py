@@ -54,6 +54,11 @@ class Evidence(_Lenient):
     proof: Text = ""
 
 
+class ActionRequest(_Lenient):
+    name: Text
+    args: dict[str, Any] = {}
+
+
 class WorkResult(_Lenient):
     """How the turn went. A question, from any kind of turn, is the status `ask`."""
 
@@ -68,6 +73,7 @@ class WorkResult(_Lenient):
     checks: Texts = []
     secret: Text = ""
     page: Page | None = None
+    actions: list[ActionRequest] = []
 
 
 class ReviewResult(_Lenient):

@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 
 from pydantic import Discriminator
 
+from core.loop.action import Action
 from core.loop.jobs import Ending, Job, RunTurn
 from core.loop.modes import Mode
 from core.loop.plan import Step, StepStatus
-from core.loop.task import Project
+from core.loop.task import Place, Project
 from core.loop.verdict import Check, Page, Verdict
 from core.messages import File
 
@@ -17,9 +18,9 @@ VAST = 10**12
 State = Literal["queued", "running", "paused", "waiting", Ending]
 Approval = Literal["start", "plan"]
 Allowance = Literal["budget", "time", "daily"]
-PauseReason = Literal[
-    "failures", "question", "secret", "command", "idle", "blocked", "asked", "review", "undone", Approval, Allowance
-]
+Acting = Literal["action", "doubt", "cycle"]
+Trouble = Literal["failures", "idle", "blocked", "review"]
+PauseReason = Literal["question", "secret", "command", "asked", "undone", Trouble, Acting, Approval, Allowance]
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Pause:
     detail: str = ""
     choices: tuple[str, ...] = ()
     subject: str = ""
-    """The secret's name, or the command that waits for approval."""
+    """The name of the secret or the action, or the command that waits for approval."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ class Limits:
     """For all of the user's loops together."""
     remind_seconds: float = 0
     """How long a pause waits for its one reminder."""
+    approval_seconds: float = 0
+    """How long an action waits for approval."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,12 @@ class Loop:
     agent: str = ""
     """Empty for the default."""
     agent_asks_permission: bool = True
+    may_act: bool = False
+    lane: str = ""
+    """A queue beside the chat's own, for work that nobody is watching."""
+    place: Place | None = None
+    bookmark: str = ""
+    """How far the lane's last good run read the mail."""
 
     # Where it stands. The counters let a late result or an old button be told from a current one.
     state: State = "queued"
@@ -145,6 +154,14 @@ class Loop:
     """What earlier loops learned on this subject."""
     files: tuple[str, ...] = ()
 
+    # Actions: those still to come, the outcomes that no turn has read, and a line on each of the latest.
+    actions: tuple[Action, ...] = ()
+    action_count: int = 0
+    outcomes: tuple[str, ...] = ()
+    acted: tuple[str, ...] = ()
+    has_read_mail: bool = False
+    next_bookmark: str = ""
+
     # The proof. A `claim` is an agent's word that awaits the gate; any change to the files voids a verdict.
     checks: tuple[Check, ...] = ()
     proposed_checks: tuple[str, ...] = ()
@@ -168,6 +185,7 @@ class Loop:
     iterations: int = 0
     allowance_from: Used = field(default_factory=Used)
     failures: int = 0
+    retry_at: float = 0
     idle: int = 0
     waits: int = 0
     worked_seconds: float = 0
@@ -181,10 +199,19 @@ class Loop:
         return self.state in ("done", "stopped", "cancelled")
 
     @property
+    def queue(self) -> str:
+        return f"{self.chat}#{self.lane}" if self.lane else self.chat
+
+    @property
+    def expires_at(self) -> float | None:
+        wait = self.limits.approval_seconds
+        return self.paused_at + wait if wait and self.pause and self.pause.reason == "action" else None
+
+    @property
     def due_at(self) -> float | None:
         """When a pause next needs looking at."""
-        wait = 0 if self.reminded else self.limits.remind_seconds
-        return self.paused_at + wait if self.pause and wait else None
+        wait = 0 if self.reminded or not self.pause else self.limits.remind_seconds
+        return min(filter(None, [wait and self.paused_at + wait, self.expires_at]), default=None)
 
     @property
     def step_number(self) -> int:

@@ -31,3 +31,12 @@ class TaskFile:
     promise: str = ""
     iterations_done: int = 0
     max_iterations: int | None = None
+
+
+@dataclass(frozen=True)
+class Place:
+    """A directory in place of the chat's own, and what a loop may read around it."""
+
+    directory: str
+    readable: tuple[str, ...] = ()
+    hidden: tuple[str, ...] = ()

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from core.loop import acting, notices
 from core.loop import events as e
-from core.loop import notices
-from core.loop.draft import SUMMARY_LENGTH, Draft
+from core.loop.draft import LONGEST_WAIT, SUMMARY_LENGTH, Draft
 from core.loop.jobs import RunTurn, Wait
 from core.loop.plan import TITLE_LENGTH, Step, StepStatus, in_phases
 from core.loop.proof import add_goal_checks
@@ -12,7 +12,7 @@ from core.loop.results import PlanResult, WorkResult
 from core.loop.state import Pause
 from core.text import both_ends, head, one_line
 
-FIRST_WAIT, LONGEST_WAIT = 5, 15 * 60
+FIRST_WAIT = 5
 REMEMBER_EVERY = 3
 KEPT_NOTES, KEPT_FILES, NAME_LENGTH = 20, 200, 80
 
@@ -27,7 +27,7 @@ def count_turn(loop: Draft, turn: RunTurn, ended: e.JobEnded) -> None:
     loop.waits, loop.allowed_commands = 0, ()
     went_wrong = isinstance(ended.outcome, e.Crashed | e.CutShort) or getattr(ended.outcome, "status", "") == "failed"
     if turn.kind in ("plan", "work") and not went_wrong:
-        loop.guidance_read, loop.started_commands = ended.guidance_read, ()
+        loop.guidance_read, loop.started_commands, loop.outcomes = ended.guidance_read, (), ()
     if turn.kind == "work":
         loop.iterations += 1
         loop.idle = 0 if ended.changed_since else loop.idle + 1
@@ -70,12 +70,19 @@ def reported(loop: Draft, result: WorkResult) -> None:
         loop.tell(notices.Remember("note", loop.notes[-1]))
     if loop.iterations and loop.iterations % REMEMBER_EVERY == 0 and result.summary:
         loop.tell(notices.Remember("progress", f"Iteration {loop.iterations}: {one_line(result.summary, 300)}"))
+    if result.status in ("ask", "failed") or (result.secret and result.status != "done"):
+        acting.ignored(loop, result.actions, "that turn failed or asked the user something")
     if result.secret and result.status != "done":
         loop.hold(Pause("secret", loop.last_summary, subject=one_line(result.secret, NAME_LENGTH)))
     elif result.status == "ask":
         loop.hold(Pause("question", loop.last_summary, tuple(result.choices)))
     elif result.status == "failed":
         loop.fail_attempt(result.summary or "The agent gave no reason.", result.strategy)
+    elif result.actions:
+        # The step is not done before a turn has read the outcomes, whatever this one says.
+        _progress(loop, result.model_copy(update={"status": "continue"}))
+        acting.requested(loop, result.actions)
+        loop.failures = 0
     else:
         loop.claim = _progress(loop, result)
         if result.page and result.page.url and loop.step:
@@ -94,7 +101,7 @@ def wait_out(loop: Draft, outage: e.Unavailable) -> None:
     until = stated or loop.now + min(FIRST_WAIT * 2**loop.waits, LONGEST_WAIT)
     if not loop.waits:
         loop.tell(notices.Waiting(outage.reason, until))
-    loop.state, loop.waits = "waiting", loop.waits + 1
+    loop.waits += 1
     loop.start(Wait(until, outage.agent))
 
 

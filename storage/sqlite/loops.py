@@ -1,4 +1,4 @@
-"""Loops' snapshots, and the journal of the events that made them."""
+"""Loops' snapshots, and the journal of the events that made them. The column `chat` holds a loop's `queue`."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +11,7 @@ from storage.sqlite.database import Database
 
 # Raise it when a snapshot changes in a way that defaults cannot bridge, and upgrade the older ones in `_loaded`.
 SNAPSHOT_VERSION = 1
+_OPEN = "state IN ('queued', 'running', 'paused', 'waiting')"
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Loops:
     async def add(self, loop: Loop) -> None:
         await self._db.write(
             "INSERT INTO loops (id, chat, state, busy, version, snapshot) VALUES (?, ?, ?, ?, ?, ?)",
-            *(loop.id, loop.chat, loop.state, loop.job is not None, SNAPSHOT_VERSION, encode(loop)),
+            *(loop.id, loop.queue, loop.state, loop.job is not None, SNAPSHOT_VERSION, encode(loop)),
         )
 
     async def save(self, loop: Loop, event: Event, at: float) -> None:
@@ -43,8 +44,17 @@ class Loops:
         return next(iter(await self._where("id = ?", loop_id)), None)
 
     async def open_in(self, chat: str) -> list[Loop]:
-        loops = await self._where("chat = ? AND state IN ('queued', 'running', 'paused', 'waiting') ORDER BY seq", chat)
+        loops = await self._where(f"chat = ? AND {_OPEN} ORDER BY seq", chat)
         return sorted(loops, key=lambda loop: loop.state == "queued")
+
+    async def beside(self, chat: str) -> list[Loop]:
+        """The open loops in the chat's lanes."""
+        return await self._where(f"chat > ?1 || '#' AND chat < ?1 || '$' AND {_OPEN} ORDER BY seq", chat)
+
+    async def asking(self, chat: str) -> list[Loop]:
+        """The paused loops outside the chat's own queue that have sent it a pause."""
+        asked = "SELECT loop FROM outbox WHERE chat = ?1 AND role = 'pause'"
+        return await self._where(f"id IN ({asked}) AND state = 'paused' AND chat != ?1 ORDER BY seq", chat)
 
     async def recent_in(self, chat: str, most: int) -> list[Loop]:
         """Newest first."""

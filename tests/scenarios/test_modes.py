@@ -48,7 +48,8 @@ async def test_the_daily_limit_is_each_users_own_and_only_the_owner_lifts_it(bot
     assert "$6.00" in (await bot.say("ralph loop dig", user=FRIEND)).text
     assert "owner" in (await bot.say("/approve", user=FRIEND)).text
     assert "$6.00" in (await bot.say("/retry", user=FRIEND)).text and not agent.turns
-    assert "cost unknown" in (await bot.say("ralph loop dig")).text
+    await bot.say("ralph loop dig")
+    assert "cost unknown" in (await bot.say("/status")).text
     assert "Task complete" in (await bot.say("/approve", chat=FRIEND)).text
 
 

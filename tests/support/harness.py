@@ -58,7 +58,7 @@ class Bot:
         self.settings |= settings
         self.services = await self._stack.enter_async_context(open_app(Settings(**self.settings)))
         self.conversation = Conversation(self.services)
-        await self.services.engine.recover(lambda chat: True)
+        await self.services.brake.fit(lambda chat: True)
 
     async def stop(self):
         await self._stack.aclose()

@@ -101,7 +101,7 @@ def test_every_view_of_a_loop_and_what_the_transport_says():
     for _ in range(ROUNDS):
         loop, text = any_loop(chance), outside_text(chance)
         for state in [loop, replace(loop, state="running"), *loops_for(notices.Paused(), loop)]:
-            shown(progress.status(state, [loop]))
+            shown(progress.status(state, [loop], [loop]))
             shown(progress.card(state, text))
         for message in (progress.plan(loop), transport.not_sent(text, text), transport.not_received(text, text)):
             shown(message)

@@ -4,7 +4,7 @@ import time
 
 from bot.chat.texts import endings, pauses, progress
 from bot.chat.texts.approvals import to_approve
-from bot.chat.texts.spans import bold, lines, message, quoted, sentence
+from bot.chat.texts.spans import Part, bold, code, lines, message, quoted, sentence
 from core.loop import notices
 from core.loop.state import Loop
 from core.messages import Message
@@ -35,6 +35,10 @@ def narrate(loop: Loop, notice: notices.Notice) -> Message:
         case notices.StoodIn(outage):
             switch = quoted(f"🔁 {outage.agent} is not available, so {outage.stand_in} goes on for now.")
             return message(lines(switch, quoted(one_line(outage.reason, 300))), role="progress", loop=loop.id)
+        case notices.Acted(action, outcome):
+            by = f", approved by {action.approved_by}" if action.approved_by else ""
+            what: Part = ["⚙️ ", code(action.name), " ", quoted(f"{one_line(action.args, 300)}{by} — {outcome}")]
+            return message(what, role="progress", loop=loop.id)
         case notices.Ended(closed):
             return endings.ended(loop, closed)
 

@@ -11,7 +11,12 @@ from core.text import count, dollars, duration, one_line
 FOLDED_FROM = 700
 MOST_CHOICES = 6
 NEEDS_SECRET = "It needs the secret "
-APPROVALS = {"start": "Approve", "plan": "Approve", "budget": "Allow more", "time": "Allow more"}
+YES_AND_NO = {
+    **{reason: {"Approve": "/approve"} for reason in ("start", "plan")},
+    **{reason: {"Allow more": "/approve"} for reason in ("budget", "time")},
+    **{reason: {"Approve": "/approve", "Reject": "/reject"} for reason in ("command", "action")},
+    "doubt": {"Retry": "/retry", "Go on": "/reject"},
+}
 
 
 def paused(loop: Loop) -> Message:
@@ -36,7 +41,7 @@ def _words(loop: Loop, pause: Pause) -> Part:
             return lines(to_approve(loop, "start"), "/approve to begin.")
         case "plan":
             return lines(to_approve(loop, "plan"), "/approve to run it, or reply with what to change.")
-    return lines(["⏸️ ", bold("Ralph Loop paused"), " at ", _place(loop)], *_explanation(loop, pause))
+    return lines(["⏸️ ", bold("Ralph Loop paused")], [_place(loop), "\n"], *_explanation(loop, pause))
 
 
 def exact(text: str) -> Part:
@@ -59,7 +64,7 @@ def _explanation(loop: Loop, pause: Pause) -> tuple[Part, str]:  # noqa: C901 (a
             return lines(failed, exact(pause.detail)), f"Please advise: reply with a hint, or {_way_out(loop)}"
         case "question":
             choices = [f"{number}. {choice}" for number, choice in enumerate(pause.choices[:MOST_CHOICES], 1)]
-            return quoted("\n".join([pause.detail, *choices])), "Please advise: reply with your answer."
+            return quoted("\n".join([pause.detail, *choices])), "Please advise in a reply."
         case "secret":
             how = (
                 "Please advise: whatever you reply, text or a file, is taken as the value (never in a group). "
@@ -69,6 +74,14 @@ def _explanation(loop: Loop, pause: Pause) -> tuple[Part, str]:  # noqa: C901 (a
         case "command":
             wish = lines(["The agent wants to run this, which ", quoted(pause.detail), ":"], block(pause.subject))
             return wish, "Please advise: /approve exactly this, or /reject it."
+        case "action":
+            wish = lines(["The agent asks for ", code(pause.subject), " with:"], exact(pause.detail))
+            return wish, "Please advise: /approve exactly this, or /reject it."
+        case "doubt":
+            doubt = lines(["I cannot tell whether ", code(pause.subject), " took effect."], exact(pause.detail))
+            return doubt, "Please advise: look, then /retry it if it did not, or /reject a second try."
+        case "cycle":
+            return "This cycle has done its share of actions.", "It goes on in the next."
         case "idle":
             idle = f"The last {count(loop.idle, 'iteration')} changed nothing."
             return lines(idle, exact(pause.detail)), "Please advise: reply with a hint, or /retry."
@@ -103,10 +116,8 @@ def _way_out(loop: Loop) -> str:
 
 def _buttons(loop: Loop, pause: Pause) -> list[Button]:
     target = f"{loop.id}.{loop.pause_number}"
-    if label := APPROVALS.get(pause.reason):
-        return [Button(label, "/approve", target), Button("Cancel", "/cancel", target)]
-    if pause.reason == "command":
-        return [Button(label, f"/{label.lower()}", target) for label in ("Approve", "Reject", "Cancel")]
+    if answers := YES_AND_NO.get(pause.reason):
+        return [Button(label, command, target) for label, command in (answers | {"Cancel": "/cancel"}).items()]
     choices = enumerate(pause.choices[:MOST_CHOICES], 1)
     buttons = [Button(one_line(choice, 40), f"/choose {number}", target) for number, choice in choices]
     if pause.reason == "review":

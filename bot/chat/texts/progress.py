@@ -24,18 +24,22 @@ def card(loop: Loop, activity: str = "") -> Message:
     buttons = [Button("Cancel", "/cancel", loop.id)]
     if loop.state != "paused":
         buttons.insert(0, Button("Pause", "/pause", loop.id))
+    footer = [_now(loop, activity), _bar(loop) + _spent(loop)]
     return message(
-        lines(["🚀 ", bold(loop.title), " — Ralph Loop started"], *_progress(loop, _now(loop, activity))),
+        lines(["🚀 ", bold(loop.title), " — Ralph Loop started"], *_progress(loop), *footer),
         role="card",
         buttons=() if loop.ended else buttons,
         loop=loop.id,
     )
 
 
-def status(loop: Loop, queue: list[Loop]) -> Message:
+def status(loop: Loop, queue: list[Loop], beside: list[Loop]) -> Message:
     queued = ["Queued: ", joined(", ", [quoted(waiting.title) for waiting in queue])] if queue else ""
     waits_for = wanted(loop, loop.pause) if loop.pause else ""
-    return message(lines([bold(loop.title), " — ", _doing(loop)], *_progress(loop), waits_for, queued), loop=loop.id)
+    heading: Part = [bold(loop.title), " — ", _doing(loop)]
+    totals = [_bar(loop), figures(loop), " · cost unknown" if loop.cost_usd is None else ""]
+    also: list[Part] = [["Also: ", quoted(other.title), f", {other.state}"] for other in beside[:STEPS_SHOWN]]
+    return message(lines(heading, *_progress(loop), totals, waits_for, queued, *also), loop=loop.id)
 
 
 def plan(loop: Loop) -> Message:
@@ -54,13 +58,16 @@ def plan(loop: Loop) -> Message:
 
 
 def figures(loop: Loop) -> str:
-    cost = "cost unknown" if loop.cost_usd is None else dollars(loop.cost_usd)
-    cost += " (estimate)" if loop.estimated_usd else ""
-    return f"{count(loop.iteration, 'iteration')} · {duration(loop.worked_seconds)} · {cost}"
+    return f"{count(loop.iteration, 'iteration')} · {_spent(loop)}"
 
 
-def _progress(loop: Loop, now: Part = "") -> list[Part]:
-    return [*(_steps(loop) if loop.mode.plans else _repeating(loop)), now, f"{_bar(loop)}{figures(loop)}"]
+def _spent(loop: Loop) -> str:
+    cost = "" if loop.cost_usd is None else f" · {dollars(loop.cost_usd)}"
+    return duration(loop.worked_seconds) + cost + (" (estimate)" if loop.estimated_usd else "")
+
+
+def _progress(loop: Loop) -> list[Part]:
+    return _steps(loop) if loop.mode.plans else _repeating(loop)
 
 
 def _now(loop: Loop, activity: str) -> Part:

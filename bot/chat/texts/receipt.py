@@ -19,7 +19,7 @@ def evidence(loop: Loop) -> str:
         checks = "No check ran, so this is unverified."
     else:
         counted = [ran for ran in verdict.ran if ran.tally and ran.tally.passed]
-        tally = f": {_against_baseline(counted)}" if counted else ""
+        tally = f". Tests: {_against_baseline(counted)}" if counted else ""
         old = "" if counted or not verdict.warnings else ", with warnings"
         checks = f"{count(len(verdict.ran), 'check')} passed{tally}{old}."
     cautions = [
@@ -40,6 +40,7 @@ def details(loop: Loop) -> str:
     verdict = loop.verdict or Verdict()
     lines = [_line(ran) for ran in verdict.ran]
     lines += [f"Warning: {warning}" for warning in verdict.warnings if not warning.startswith(CAUTION)]
+    lines += [f"Action: {line}" for line in loop.acted]
     lines += [f"Dropped by you: {one_line(command, 200)}" for command in loop.dropped]
     lines += [f"Edited tests and runner settings: {_some(verdict.edited, LISTED)}"] if verdict.edited[3:] else []
     lines += ["The cleanup broke a check or broke off, and was undone."] if loop.cleanup == "undone" else []

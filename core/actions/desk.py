@@ -1,0 +1,87 @@
+"""Decides whether an action may run, and runs it at most once."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import asdict, dataclass
+from itertools import starmap
+from pathlib import Path
+
+from core.actions.deed import Deed, InDoubt, Scene
+from core.actions.marker import Marker
+from core.errors import UserError
+from core.loop import events as e
+from core.loop.action import Action
+from core.loop.state import Loop
+from core.secrets import Secrets
+from core.text import printable
+
+LONGEST_SHOWN = 30_000
+
+
+@dataclass
+class Ration:
+    """The terms on which one chat's loops act, for now."""
+
+    left: int
+    always_asks: bool = False
+
+
+class Desk:
+    def __init__(self, deeds: Callable[[], Awaitable[Sequence[Deed]]], home: Path, secrets: Secrets) -> None:
+        self._deeds, self._home, self._masked = deeds, home, secrets.masked
+        self.rations: dict[str, Ration] = {}
+
+    async def offered(self, loop: Loop) -> dict[str, str]:
+        return {name: deed.description for name, deed in (await self._open_to(loop)).items()}
+
+    async def act(self, loop: Loop, action: Action, directory: Path) -> e.ActionOutcome:
+        marker = Marker(self._home / "loops" / loop.id / f"action-{action.number}")
+        if (earlier := marker.read()) is not None:
+            return e.ActionEnded(**earlier) if earlier else e.ActionInDoubt("ralphbot stopped while carrying it out.")
+        if (deed := (await self._open_to(loop)).get(action.name)) is None:
+            return e.ActionEnded("No such action is available to this loop.", succeeded=False)
+        scene = Scene(directory, bool(action.approved_by), loop.bookmark)
+        if obstacle := await self._obstacle(loop, action, deed, scene):
+            return obstacle
+        await asyncio.to_thread(marker.begin)
+        try:
+            done = await deed.perform(json.loads(action.args), scene)
+            ended = e.ActionEnded(printable(done.text), True, done.read_mail, done.bookmark)
+        except UserError as failure:
+            ended = e.ActionEnded(printable(str(failure)), succeeded=False)
+        except InDoubt as doubt:
+            return e.ActionInDoubt(printable(str(doubt)))
+        await asyncio.to_thread(marker.end, asdict(self._masked(loop.chat, ended)))
+        return ended
+
+    async def _open_to(self, loop: Loop) -> dict[str, Deed]:
+        return {deed.name: deed for deed in await self._deeds()} if loop.may_act else {}
+
+    async def _obstacle(self, loop: Loop, action: Action, deed: Deed, scene: Scene) -> e.ActionOutcome | None:
+        args, ration = json.loads(action.args), self.rations.get(loop.chat)
+        try:
+            assessment = await deed.assess(args, scene)
+        except UserError as refusal:
+            return e.ActionEnded(printable(str(refusal)), succeeded=False)
+        shown = _visible("\n".join([*starmap(_argument, args.items()), assessment.covers]).strip() or "no arguments")
+        is_approved = action.approved_by and action.shown == shown
+        if not is_approved and (action.shown or not assessment.safe or (ration and ration.always_asks)):
+            too_long = e.ActionEnded(f"Over {LONGEST_SHOWN:,} characters: too long to approve.", succeeded=False)
+            return too_long if len(shown) > LONGEST_SHOWN else e.ActionHeld(shown)
+        if ration:
+            if ration.left <= 0:
+                return e.ActionPutOff()
+            ration.left -= 1
+        return None
+
+
+def _argument(name: str, value: object) -> str:
+    """Further lines are indented, so that no value can pass for another argument."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return f"{name}: {text}".replace("\n", "\n  ")
+
+
+def _visible(text: str) -> str:
+    """What could hide or reorder the text around it is spelled out."""
+    return "".join(char if char.isprintable() or char in "\n\u200d\u00a0" else ascii(char)[1:-1] for char in text)

@@ -1,0 +1,40 @@
+"""The proof that an action was begun. It is on disk before the action starts, so no crash leads to a second run."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Marker:
+    path: Path
+
+    def read(self) -> dict[str, Any] | None:
+        """None if it was never begun, and empty if it never ended."""
+        try:
+            outcome: dict[str, Any] = json.loads(self.path.read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValueError:
+            return {}
+        return outcome
+
+    def begin(self) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.path.touch(mode=0o600, exist_ok=False)
+        for path in (self.path, *self.path.parents[:3]):
+            _sync(path)
+
+    def end(self, outcome: dict[str, Any]) -> None:
+        self.path.write_text(json.dumps(outcome))
+        _sync(self.path)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
