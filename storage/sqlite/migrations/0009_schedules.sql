@@ -1,0 +1,10 @@
+-- `record` is the truth. The columns beside it are copies, there to be searched.
+CREATE TABLE schedules (
+    lane TEXT PRIMARY KEY,
+    chat TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    due_at REAL NOT NULL,
+    record TEXT NOT NULL,
+    UNIQUE (chat, number)
+);
+CREATE INDEX schedules_due ON schedules (due_at);
