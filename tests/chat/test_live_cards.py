@@ -46,7 +46,7 @@ async def test_the_clock_moves_on_while_the_agent_is_silent():
     cards.on_change = wakes.put_nowait
     for _ in range(2):
         await asyncio.wait_for(wakes.get(), 90)
-    assert " min " in (await cards.current("id"))[1].text
+    assert "1 min" in (await cards.current("id"))[1].text
 
 
 def test_a_card_shows_its_checks_running_and_is_one_message_however_long_the_plan():
