@@ -8,7 +8,7 @@ from typing import Any
 
 import structlog
 
-from bot.actions import Deeds
+from bot.actions import Deeds, declared_actions
 from bot.agents import roster
 from bot.brake import Brake
 from bot.chat.commands import MENU
@@ -36,12 +36,16 @@ log = structlog.get_logger()
 
 
 @asynccontextmanager
-async def open_app(settings: Settings, *, check_agent: bool = True) -> AsyncIterator[Services]:
+async def open_app(
+    settings: Settings, *, check_agent: bool = True, check_actions: bool = True
+) -> AsyncIterator[Services]:
     tokens = [token.get_secret_value() for token in (settings.telegram_bot_token, settings.github_token) if token]
     configure_logs(tokens)
     agents = roster(settings)
     if check_agent:
         agents.get("")
+    if check_actions:
+        declared_actions(settings)
     async with Store.open(settings.home) as store:
         members = await Members.load(settings.allowed_users, store)
         await store.keyring.load()

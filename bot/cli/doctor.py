@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+from bot.actions import declared_actions
 from bot.agents import credential, default_agent, locate, make_agent
 from bot.app import open_sandbox
 from bot.settings import Settings, load_settings
@@ -33,6 +34,8 @@ async def doctor(env_file: Path | None) -> int:
     checks = {"token": _token, "agent": _agent, "login": _login, "sandbox": _sandbox, "git": _git, "disk": _disk}
     if settings.fallback_agent:
         checks["fallback"] = _fallback
+    if _exists(settings.home / "actions.toml"):
+        checks["actions"] = _actions
     return 0 if all([await _passes(name, check, settings) for name, check in checks.items()]) else 1
 
 
@@ -114,6 +117,10 @@ def _credential(settings: Settings, name: str) -> str:
     if found := credential(agent):
         return f"{found} (not tried)"
     raise UserError(f"{agent.program.title} has no key or login file. {agent.program.log_in}")
+
+
+async def _actions(settings: Settings) -> str:
+    return f"actions.toml declares {', '.join(declared_actions(settings).actions) or 'nothing'}"
 
 
 async def _sandbox(settings: Settings) -> str:

@@ -100,7 +100,8 @@ async def _send(settings: Settings, text: str, states: Sequence[str], otherwise:
         claim = Claim(settings.home, folder_name(loop.chat))
         if not claim.take():
             return await _hand_over(store, claim, loop, answer)
-    async with open_app(settings, check_agent=text != "/cancel" and not loop.agent) as services:
+    goes_on = text != "/cancel"
+    async with open_app(settings, check_agent=goes_on and not loop.agent, check_actions=goes_on) as services:
         if text != "/cancel":
             _refuse_while_halted(services)
         if text != "/resume" or loop.state != "running":
