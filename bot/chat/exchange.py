@@ -67,16 +67,16 @@ class Exchange:
         return int(number) if number.isdecimal() else None
 
     async def loop(self) -> Loop:
-        """The one whose button was pressed or whose pause was replied to, else the chat's current or last."""
+        """The one whose button was pressed or whose message was replied to, else the chat's current or last."""
         chat, loops = self.incoming.chat, self.store.loops
         if self.incoming.target:
             if (loop := await self._within_reach(self.incoming.target.partition(".")[0])) is None:
                 raise UserError(STALE)
             return loop
-        found = [*filter(None, [await self.replied_to()])] or await self.open_loops() or await loops.beside(chat)
-        if not (found := found or await self.asking() or await loops.recent_in(chat, 1)):
+        found = [*filter(None, [await self._quoted()])] or await self.open_loops() or await loops.beside(chat)
+        if not (loop := next(iter(found or await self.asking()), None) or await loops.current_in(chat)):
             raise UserError("No loop has run here yet. Write “Start Ralph Loop on” and your task.")
-        return found[0]
+        return loop
 
     async def loop_to_answer(self) -> Loop:
         """As `loop`, except that one which waits for an answer comes first."""
@@ -88,8 +88,13 @@ class Exchange:
         return waiting[0] if waiting else await self.loop()
 
     async def replied_to(self) -> Loop | None:
+        """The open loop whose pause the message replies to."""
         quote = self.incoming.quote
-        loop = await self._within_reach(quote.loop) if quote and quote.role == "pause" else None
+        return await self._quoted() if quote and quote.role == "pause" else None
+
+    async def _quoted(self) -> Loop | None:
+        quote = self.incoming.quote
+        loop = await self._within_reach(quote.loop) if quote else None
         return loop if loop and not loop.ended else None
 
     async def asking(self) -> list[Loop]:

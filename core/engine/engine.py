@@ -58,7 +58,8 @@ class Engine:
                 return False
             now = time.time()
             loop, effects = decide(before, event, now)
-            await self._loops.save(loop, event, now)
+            if loop != before:
+                await self._loops.save(loop, event, now)
             if isinstance(event, Spent) and event.cost_usd and not event.estimate:
                 await self._records.ledger.add(loop.user, event.cost_usd, now)
             for effect in effects:

@@ -61,8 +61,9 @@ class Loops:
         return await self._where("chat = ? ORDER BY seq DESC LIMIT ?", chat, most)
 
     async def current_in(self, chat: str) -> Loop | None:
-        """The loop in hand, else the last one."""
-        return next(iter(await self.open_in(chat) or await self.recent_in(chat, 1)), None)
+        """The loop in hand, else the last to end: the newest may have been cancelled in the queue."""
+        last = "chat = ? ORDER BY (SELECT max(id) FROM journal WHERE loop = loops.id) DESC, seq DESC LIMIT 1"
+        return next(iter(await self.open_in(chat) or await self._where(last, chat)), None)
 
     async def latest_chat(self, prefix: str) -> str:
         """Of those whose key begins so, the one with the newest open loop, else with the newest loop."""

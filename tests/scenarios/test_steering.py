@@ -4,6 +4,8 @@ from bot.chat.reminders import Reminders
 from tests.support.harness import OWNER
 from tests.support.scripted import answers, fails, finishes, plans
 
+QUESTION = answers(status="ask", summary="How deep?")
+
 
 async def test_a_pause_gets_one_reminder_even_across_a_restart_and_its_buttons_work(bot, agent):
     agent.plan, agent.work = plans("Dig"), answers(status="ask", summary="How deep?", choices=["A spade", "Two"])
@@ -33,3 +35,16 @@ async def test_status_and_log_say_why_it_is_paused_and_a_follow_up_knows_the_las
     await bot.press(await bot.say("make it wider"), "Follow up")
     first, second = agent.of("plan")
     assert "dig a bed" in second.prompt and "make it wider" in second.prompt and second.directory == first.directory
+
+
+async def test_cancelling_a_queued_loop_by_a_reply_leaves_the_other_in_hand(bot, agent):
+    agent.plan, agent.work = plans("Dig"), QUESTION
+    await bot.say("ralph loop dig a bed")
+    queued = await bot.say("ralph loop paint the shed")
+    assert "cancelled: paint the shed" in (await bot.say("/cancel", reply_to=queued)).text
+    agent.work = finishes
+    await bot.say("a spade")
+    await bot.press(queued, "Cancel")
+    assert [file.name for file in (await bot.say("/files")).files] == ["part1.txt"]
+    await bot.say("/skip")
+    assert "skipped" not in (await bot.say("/log")).text
