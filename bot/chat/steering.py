@@ -32,7 +32,10 @@ async def cancel(exchange: Exchange, what: str) -> None:
 
 async def pause(exchange: Exchange, _: str) -> None:
     loop = await exchange.loop()
-    await exchange.request(loop, PauseAsked(), otherwise=NOTHING_RUNS)
+    if loop.state == "paused":
+        raise UserError("It is paused already. /status shows what it waits for.")
+    if not (loop.state == "running" and loop.pause_wanted):
+        await exchange.request(loop, PauseAsked(), otherwise=f"Nothing to pause: the loop is {loop.state}.")
     if loop.state == "running":
         await exchange.reply("Pausing when this turn ends. /cancel ends it at once.")
 
@@ -46,6 +49,8 @@ async def resume(exchange: Exchange, what: str) -> None:
         await exchange.reply(HALTED)
     loop = await exchange.loop_to_answer()
     await exchange.request(loop, Resumed(exchange.pause), otherwise=f"Nothing to resume: the loop is {loop.state}.")
+    if loop.state == "running":
+        await exchange.reply("It goes on without the pause.")
 
 
 async def skip(exchange: Exchange, _: str) -> None:

@@ -1,4 +1,5 @@
 import asyncio
+import threading
 
 from bot.chat.reminders import Reminders
 from tests.support.harness import OWNER
@@ -48,3 +49,14 @@ async def test_cancelling_a_queued_loop_by_a_reply_leaves_the_other_in_hand(bot,
     assert [file.name for file in (await bot.say("/files")).files] == ["part1.txt"]
     await bot.say("/skip")
     assert "skipped" not in (await bot.say("/log")).text
+
+
+async def test_pause_and_resume_say_what_is_true_when_sent_twice(bot, agent):
+    released = threading.Event()
+    agent.plan = lambda _: released.wait(90) and plans("Dig")
+    for text in ("ralph loop dig", "/pause", "/pause", "/resume", "/pause"):
+        await bot.send(text)
+    released.set()
+    assert "Ralph Loop paused" in (await bot.settled()).text
+    assert [said.text.split()[0] for said in bot.heard[:4]] == ["Pausing", "Pausing", "It", "Pausing"]
+    assert "paused already" in (await bot.say("/pause")).text
