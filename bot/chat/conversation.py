@@ -121,5 +121,5 @@ async def _while_idle(exchange: Exchange) -> None:
         take_in(exchange.services.sites.directory_of(incoming.chat), incoming.files, keep=True)
         exchange.record.files += incoming.files
         await exchange.reply("Kept ", joined(", ", [code(file.name) for file in incoming.files]), " for the next loop.")
-    if incoming.text and incoming.private:
+    if incoming.text and (incoming.private or (incoming.quote and incoming.quote.role == "ending")):
         await starting.offer(exchange)

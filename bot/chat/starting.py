@@ -30,10 +30,12 @@ async def start(exchange: Exchange, trigger: Trigger, origin: Origin | None = No
     if trigger.refers_back:
         earlier = incoming.quote.text if incoming.quote else record.previous.get(incoming.user, "")
         trigger = _with_task(trigger, earlier or _task_in_files(exchange))
+        record.offers = {target: text for target, text in record.offers.items() if text != earlier}
     if not await enqueue(exchange, trigger, origin or Origin(await chosen_project(exchange))):
         record.unfinished[incoming.user] = incoming.text
         record.files += incoming.files
-        await exchange.reply("What is the task? Send it as your next message.")
+        how = "your next message" if incoming.private else "a reply to this message"
+        await exchange.reply(f"What is the task? Send it as {how}.")
 
 
 async def carry_on(exchange: Exchange, task: str) -> None:

@@ -60,3 +60,12 @@ async def test_pause_and_resume_say_what_is_true_when_sent_twice(bot, agent):
     assert "Ralph Loop paused" in (await bot.settled()).text
     assert [said.text.split()[0] for said in bot.heard[:4]] == ["Pausing", "Pausing", "It", "Pausing"]
     assert "paused already" in (await bot.say("/pause")).text
+
+
+async def test_a_group_follows_up_by_a_reply_and_an_offer_that_was_taken_in_words_is_spent(bot, agent):
+    agent.plan = plans("Dig")
+    offer = await bot.say("dig a bed")
+    ending = await bot.say("Run it in Ralph loop")
+    assert "no longer applies" in (await bot.press(offer, "Run it")).text
+    assert "Follow up" in (await bot.say("wider", reply_to=ending, private=False)).buttons[1].label
+    assert "as a reply" in (await bot.say("/loop", private=False)).text
