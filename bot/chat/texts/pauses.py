@@ -41,7 +41,9 @@ def _words(loop: Loop, pause: Pause) -> Part:
             return lines(to_approve(loop, "start"), "/approve to begin.")
         case "plan":
             return lines(to_approve(loop, "plan"), "/approve to run it, or reply with what to change.")
-    return lines(["⏸️ ", bold("Ralph Loop paused")], [_place(loop), "\n"], *_explanation(loop, pause))
+    cause, advice = _explanation(loop, pause)
+    body = (advice, cause) if len(pause.detail) > FOLDED_FROM else (cause, advice)
+    return lines(["⏸️ ", bold("Ralph Loop paused")], [_place(loop), "\n"], *body)
 
 
 def exact(text: str) -> Part:
