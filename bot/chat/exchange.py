@@ -124,12 +124,12 @@ class Exchange:
     async def reply(self, *parts: Part) -> None:
         await self.send(message(*parts))
 
-    async def acknowledge(self, words: str) -> None:
-        """With a reaction where the transport has them, else in these words."""
+    async def acknowledge(self, words: str = "") -> None:
+        """With a reaction where the transport has them, else in these words, if any."""
         if react := self.incoming.react:
             await self.begin()
-            self.store.database.after_commit(partial(react, message(words)))
-        else:
+            self.store.database.after_commit(partial(react, message(words) if words else None))
+        elif words:
             await self.reply(words)
 
 

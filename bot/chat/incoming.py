@@ -41,5 +41,5 @@ class Incoming:
     name: str = ""
     forwarded: bool = False
     transcript: str = ""
-    react: Callable[[Message], None] | None = field(default=None, compare=False, repr=False)
+    react: Callable[[Message | None], None] | None = field(default=None, compare=False, repr=False)
     delete: Callable[[], Awaitable[bool]] | None = field(default=None, compare=False, repr=False)

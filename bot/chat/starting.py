@@ -83,6 +83,8 @@ async def enqueue(exchange: Exchange, trigger: Trigger, origin: Origin) -> Loop 
                 loop=loop.id,
             )
         )
+    else:
+        await exchange.acknowledge()
     return loop
 
 

@@ -15,8 +15,7 @@ async def tell(exchange: Exchange, loop: Loop) -> None:
     if await approving.answered(exchange, loop):
         return
     await exchange.request(loop, Told(exchange.incoming.text, exchange.incoming.files), otherwise=NOTHING_RUNS)
-    if loop.state != "paused":
-        await exchange.acknowledge("Noted for the next turn.")
+    await exchange.acknowledge("" if loop.state == "paused" else "Noted for the next turn.")
 
 
 async def cancel(exchange: Exchange, what: str) -> None:

@@ -21,10 +21,10 @@ class Reactions:
     def __init__(self, api: Api, pacer: Pacer, outbox: Outbox) -> None:
         self._pacer = pacer
         self._outbox = outbox
-        self._due: dict[str, deque[tuple[SetMessageReaction, Message]]] = {}
+        self._due: dict[str, deque[tuple[SetMessageReaction, Message | None]]] = {}
         self.lanes = Lanes(self._drain, api)
 
-    def add(self, chat: str, real_chat: int, message_id: int, otherwise: Message) -> None:
+    def add(self, chat: str, real_chat: int, message_id: int, otherwise: Message | None) -> None:
         reaction = SetMessageReaction(chat_id=real_chat, message_id=message_id, reaction=[SEEN])
         self._due.setdefault(chat, deque()).append((reaction, otherwise))
         self.lanes.wake(chat)
@@ -35,5 +35,6 @@ class Reactions:
             try:
                 await self._pacer.call(Address.parse(chat), reaction)
             except Fault:
-                await self._outbox.add(chat, otherwise)
+                if otherwise:
+                    await self._outbox.add(chat, otherwise)
         self._due.pop(chat, None)

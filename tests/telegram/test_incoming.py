@@ -163,18 +163,18 @@ async def test_a_spoken_secret_is_neither_kept_nor_echoed(served, telegram, agen
     assert not telegram.holding("sesame") and telegram.deleted == [(OWNER, note["message_id"])]
 
 
-async def test_guidance_gets_a_reaction_or_where_that_is_refused_a_word(served, telegram, agent):
+async def test_a_trigger_and_guidance_get_a_reaction_or_where_that_is_refused_a_word(served, telegram, agent):
     released = threading.Event()
     agent.plan = lambda _: released.wait(90) and QUESTION
-    telegram.say("ralph loop dig")
-    first = telegram.say("deeper")
+    seen = [telegram.say("ralph loop dig"), telegram.say("deeper")]
     await served.start()
-    await eventually(lambda: telegram.reactions)
+    await eventually(lambda: len(telegram.reactions) == 2)
     telegram.fail("setMessageReaction", ApiError(400, "Bad Request: REACTION_INVALID"))
     telegram.say("wider")
     await served.sees("Noted")
     released.set()
-    assert telegram.reactions == {(OWNER, first["message_id"]): "👀"} and len(telegram.holding("Noted")) == 1
+    assert telegram.reactions == {(OWNER, message["message_id"]): "👀" for message in seen}
+    assert len(telegram.holding("Noted")) == 1
 
 
 async def test_each_topic_has_its_loop_and_chatter_answers_no_pause(served, telegram, bot):
