@@ -12,6 +12,7 @@ from bot.telegram.lanes import Lanes
 from bot.telegram.render import Part, render
 from bot.telegram.sender import Sender
 from core.messages import Message
+from storage.sqlite.moves import LEFT_BEHIND
 from storage.sqlite.outbox import Outbox
 
 log = structlog.get_logger()
@@ -67,8 +68,9 @@ class Cards:
                 await self._messages.finished(chat)
             elif (delay := self._sender.pacer.wait_for_spare(address)) > 0:
                 await asyncio.sleep(delay)
+            elif (message_id := await self._outbox.card_of(loop)) == LEFT_BEHIND and found[1].buttons:
+                await self._outbox.add(chat, found[1])  # The loop is still open, so the supergroup gets a card too.
             else:
-                message_id = await self._outbox.card_of(loop)
                 return (address, message_id, parts[0]) if message_id and parts else None
 
     async def _edit(self, address: Address, message_id: int, part: Part) -> None:

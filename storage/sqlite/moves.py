@@ -2,6 +2,9 @@
 
 from storage.sqlite.database import Database
 
+LEFT_BEHIND = 0
+"""The id of a message from before the move. The new chat numbers afresh, so the old number would name another."""
+
 
 class Moves:
     def __init__(self, database: Database) -> None:
@@ -21,6 +24,5 @@ class Moves:
                 *(old, new),
             )
             if added:
-                # The new chat numbers its messages afresh, so an old number would name some other message.
-                await self._db.write("UPDATE sent_parts SET message_id = 0 WHERE chat = ?", str(old))
+                await self._db.write("UPDATE sent_parts SET message_id = ? WHERE chat = ?", LEFT_BEHIND, str(old))
         return bool(added)

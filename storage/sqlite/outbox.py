@@ -58,10 +58,10 @@ class Outbox:
         return decode(Message, row[0]) if row else None
 
     async def card_of(self, loop: str) -> int | None:
-        """The transport's id for the loop's start message, once that has been sent."""
+        """The transport's id for the loop's latest start message, once that has been sent."""
         row = await self._db.row(
-            "SELECT message_id FROM outbox JOIN sent_parts ON outbox.id = sent_parts.outbox "
-            "WHERE loop = ? AND role = 'card' AND part = 0 ORDER BY id DESC",
+            "SELECT message_id FROM sent_parts "
+            "WHERE part = 0 AND outbox = (SELECT max(id) FROM outbox WHERE loop = ? AND role = 'card')",
             loop,
         )
         return int(row[0]) if row else None

@@ -9,6 +9,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
 from bot.app import serve_telegram
+from core.messages import Button, Message, Span
 from tests.support.harness import eventually
 from tests.support.scripted import answers, finishes, plans
 from tests.support.telegram import GROUP, OWNER, ApiError
@@ -205,7 +206,7 @@ async def test_a_group_that_becomes_a_supergroup_keeps_its_loop_across_a_restart
     await served.sees("Task complete", GROUP)
     assert [loop.chat for loop in await bot.loops()] == [str(OLD_GROUP)]
     later = [call for call in telegram.calls[calls_before:] if "chat_id" in call.fields]
-    assert {(call.method, call.fields["chat_id"]) for call in later} == {("sendMessage", str(GROUP))}
+    assert {call.fields["chat_id"] for call in later} == {str(GROUP)}
 
 
 async def test_a_refused_send_reveals_the_supergroup_too(rig, telegram):
@@ -243,3 +244,20 @@ async def test_bad_input_gets_a_short_answer_or_none(served, telegram, bot):
     await eventually(lambda: telegram.answered == ["0", "1"])
     unreadable, kept, _ = (sent.text for sent in telegram.sent)
     assert "not this kind" in unreadable and kept == "Kept file for the next loop." and not await bot.loops()
+
+
+async def test_a_card_that_stayed_behind_in_the_old_group_is_sent_anew_and_then_edited(rig, telegram):
+    def show(text):
+        rig.cards["L1"] = str(OLD_GROUP), Message((Span(text),), "card", (Button("Pause", "/pause", "L1"),), loop="L1")
+        rig.service.refresh_card("L1")
+
+    await rig.post("Digging", chat=OLD_GROUP, role="card", loop="L1")
+    await rig.start()
+    await rig.sees("Digging", OLD_GROUP)
+    telegram.upgrade(OLD_GROUP, GROUP)
+    telegram.say("/status", chat=GROUP)
+    await rig.hears("/status")
+    show("Sowing")
+    card = await rig.sees("Sowing", GROUP)
+    show("Watering")
+    assert await rig.sees("Watering", GROUP) is card and len(telegram.sent) == 2
