@@ -35,6 +35,10 @@ class Conversation:
     def is_trigger(self, text: str) -> bool:
         return is_trigger(text)
 
+    def is_cancel(self, text: str) -> bool:
+        name, _ = parse_command(text) or ("", "")
+        return BY_NAME.get(name) is BY_NAME["cancel"]
+
     async def handle(self, incoming: Incoming) -> None:
         if incoming.quote and incoming.quote.files:
             incoming = replace(

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import deque
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -48,6 +49,14 @@ class Backlog:
             self._waiting.remove(piece)
             pieces.append(piece)
         return pieces
+
+    async def until(self, wanted: Callable[[types.Update], Awaitable[bool]]) -> None:
+        """Returns once such an update waits here. It keeps its place."""
+        while True:
+            self._grew.clear()
+            if any([await wanted(arrival.update) for arrival in list(self._waiting)]):
+                return
+            await self._grew.wait()
 
     async def _continuation(self, last: Arrival) -> Arrival | None:
         message = last.update.message

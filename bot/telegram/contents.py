@@ -1,6 +1,7 @@
 """Fetching what messages hold besides their text: files, and the words of voice notes."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +15,9 @@ from core.errors import UserError
 from core.messages import File, Message
 
 VOICE_MINUTES = 10
+
+Cancellation = Callable[[], Awaitable[None]]
+"""Returns once the chat has asked to cancel, which must not wait minutes for a transcript."""
 
 
 class NotTaken(Exception):
@@ -36,14 +40,15 @@ class Fetcher:
         self._spool = spool
         self._transcribe = transcribe
 
-    async def contents(self, messages: Sequence[types.Message], receipt: int) -> Contents:
+    async def contents(self, messages: Sequence[types.Message], receipt: int, cancelled: Cancellation) -> Contents:
         """All of it, or `NotTaken`: a task with a part missing is another task."""
         contents = Contents()
         try:
             for message in messages:
                 label = f"{receipt}-{message.message_id}"
                 if message.voice:
-                    contents.transcript = f"{contents.transcript}\n{await self._words(message.voice, label)}".strip()
+                    words = await self._words(message.voice, label, cancelled)
+                    contents.transcript = f"{contents.transcript}\n{words}".strip()
                 elif attachment := attachment_of(message):
                     contents.files.append(await self._download(attachment, label))
         except NotTaken:
@@ -57,7 +62,7 @@ class Fetcher:
         except Fault as fault:
             raise NotTaken(notices.not_received(attachment.name, str(fault))) from None
 
-    async def _words(self, voice: types.Voice, label: str) -> str:
+    async def _words(self, voice: types.Voice, label: str, cancelled: Cancellation) -> str:
         if not self._transcribe:
             raise NotTaken(notices.NO_VOICE)
         if voice.duration > VOICE_MINUTES * 60:
@@ -67,7 +72,7 @@ class Fetcher:
             (await self._download(Attachment(voice.file_id, f"voice.{suffix}", voice.file_size), label)).path
         )
         try:
-            words = (await self._transcribe(recording)).strip()
+            words = (await _unless(cancelled, self._transcribe(recording))).strip()
         except UserError as failure:
             raise NotTaken(notices.not_heard(str(failure))) from None
         finally:
@@ -75,3 +80,16 @@ class Fetcher:
         if not words:
             raise NotTaken(notices.not_heard("I heard no words in it"))
         return words
+
+
+async def _unless(cancelled: Cancellation, transcript: Awaitable[str]) -> str:
+    hearing, waiting = asyncio.ensure_future(transcript), asyncio.ensure_future(cancelled())
+    try:
+        await asyncio.wait([hearing, waiting], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        hearing.cancel()
+        waiting.cancel()
+        await asyncio.wait([hearing, waiting])
+    if hearing.cancelled():
+        raise UserError("you cancelled before I had heard it")
+    return hearing.result()

@@ -63,7 +63,8 @@ class Intake:
     async def _feed(self, chat: str, pieces: list[Arrival]) -> None:
         update = pieces[0].update
         messages = tuple(piece.update.message for piece in pieces if piece.update.message)
-        envelope = Envelope(chat, joined_text(pieces), tuple(piece.receipt for piece in pieces), messages)
+        receipts = tuple(piece.receipt for piece in pieces)
+        envelope = Envelope(chat, joined_text(pieces), receipts, messages, self._backlogs[chat])
         try:
             if any(getattr(update, kind) for kind in self.kinds):
                 await self._dispatcher.feed_update(self._api.bot, update, envelope=envelope)

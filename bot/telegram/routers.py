@@ -1,5 +1,6 @@
 """The aiogram routers. They turn messages and button presses into `Incoming`, and know no command."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +13,8 @@ from aiogram.methods import AnswerCallbackQuery
 from bot.chat.incoming import Incoming, Quote
 from bot.telegram import buttons, notices
 from bot.telegram.api import Api, Fault
-from bot.telegram.contents import Fetcher, NotTaken
+from bot.telegram.backlog import Backlog
+from bot.telegram.contents import Contents, Fetcher, NotTaken
 from bot.telegram.deleting import delete
 from bot.telegram.delivery import Delivery
 from bot.telegram.reactions import Reactions
@@ -34,6 +36,8 @@ class Conversation(Protocol):
 
     def is_trigger(self, text: str) -> bool: ...
 
+    def is_cancel(self, text: str) -> bool: ...
+
 
 @dataclass(frozen=True)
 class Envelope:
@@ -43,6 +47,7 @@ class Envelope:
     text: str
     receipts: tuple[int, ...]
     messages: tuple[types.Message, ...]
+    later: Backlog
 
 
 class Handlers:
@@ -61,6 +66,7 @@ class Handlers:
         self._delivery = delivery
         self._fetcher = fetcher
         self._reactions = reactions
+        self._dispatcher = Dispatcher(disable_fsm=True)
 
     def dispatcher(self) -> Dispatcher:
         """Its handlers need `username`, the bot's own, in the workflow data."""
@@ -75,9 +81,8 @@ class Handlers:
         strangers = Router(name="strangers")
         strangers.message.register(self._on_stranger, F.chat.type == ChatType.PRIVATE, self._not_admitted)
 
-        dispatcher = Dispatcher(disable_fsm=True)
-        dispatcher.include_routers(messages, presses, strangers)
-        return dispatcher
+        self._dispatcher.include_routers(messages, presses, strangers)
+        return self._dispatcher
 
     async def _admitted(self, event: types.Message | types.CallbackQuery) -> bool:
         return event.from_user is not None and await self._conversation.admits(_user(event))
@@ -109,7 +114,7 @@ class Handlers:
             await self._outbox.add(envelope.chat, notices.UNREADABLE)
 
     async def _read(self, message: types.Message, envelope: Envelope, typed: str) -> Incoming:
-        own = await self._fetcher.contents(envelope.messages, envelope.receipts[0])
+        own = await self._contents(envelope.messages, envelope)
         text = "\n".join(filter(None, [typed, as_typed(own.transcript)]))
         try:
             quote, heard = await self._quote(message, envelope, fetch=self._conversation.is_trigger(text))
@@ -130,6 +135,19 @@ class Handlers:
             delete=partial(delete, self._api, message.chat.id, [piece.message_id for piece in envelope.messages]),
         )
 
+    async def _contents(self, messages: Sequence[types.Message], envelope: Envelope) -> Contents:
+        return await self._fetcher.contents(
+            messages, envelope.receipts[0], partial(envelope.later.until, self._cancels)
+        )
+
+    async def _cancels(self, update: types.Update) -> bool:
+        if (press := update.callback_query) and (button := buttons.pressed(press.data or "", ())):
+            return self._conversation.is_cancel(button.command) and await self._admitted(press)
+        if (message := update.message) and not is_anothers(message):
+            text = without_mention(text_of(message), self._dispatcher["username"])
+            return self._conversation.is_cancel(text or "") and await self._admitted(message)
+        return False
+
     async def _quote(self, message: types.Message, envelope: Envelope, *, fetch: bool) -> tuple[Quote | None, str]:
         """What the message replies to, and what was heard if that is a voice note."""
         original = replied_to(message)
@@ -138,7 +156,7 @@ class Handlers:
         ours = await self._outbox.sent_as(envelope.chat, original.message_id)
         if ours and ours.role == "pause":
             return Quote(text_of(original), ours.role, ours.loop), ""
-        held = await self._fetcher.contents([original] if fetch else [], envelope.receipts[0])
+        held = await self._contents([original] if fetch else [], envelope)
         text = message.quote.text if message.quote else as_typed(held.transcript) or text_of(original)
         role, loop = (ours.role, ours.loop) if ours else ("", "")
         return Quote(text, role, loop, tuple(held.files)), held.transcript

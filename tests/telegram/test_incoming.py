@@ -261,3 +261,16 @@ async def test_a_card_that_stayed_behind_in_the_old_group_is_sent_anew_and_then_
     card = await rig.sees("Sowing", GROUP)
     show("Watering")
     assert await rig.sees("Watering", GROUP) is card and len(telegram.sent) == 2
+
+
+async def test_a_cancel_does_not_wait_for_a_transcript(served, telegram, speech):
+    settings, released = speech
+    telegram.say("ralph loop dig", chat=GROUP)
+    await served.start(**settings)
+    pause = await served.sees("Which bed?", GROUP)
+    telegram.speak(b"slowly", chat=GROUP, reply_to=pause)
+    await eventually(lambda: telegram.calls_to("download"))
+    telegram.say("/cancel@ralph_test_bot", chat=GROUP)
+    await served.sees("Ralph Loop cancelled", GROUP)
+    released.set()
+    assert telegram.holding("before I had heard it", GROUP) and not telegram.holding("🎤", GROUP)
