@@ -13,6 +13,7 @@ from bot.agents import credential, default_agent, locate, make_agent
 from bot.app import open_sandbox
 from bot.settings import Settings, load_settings
 from bot.telegram.identity import bot_name
+from bot.voice.transcribers import Hosted, Local, transcriber
 from core.agents.programs import PROGRAMS
 from core.agents.programs.program import ProgramAgent
 from core.errors import UserError
@@ -32,6 +33,8 @@ async def doctor(env_file: Path | None) -> int:
     files = dict.fromkeys(str(path) for path in (settings.env_file, settings.home / ".env") if _exists(path))
     _report("ok", "settings", f"read from {', '.join(['the environment', *files])}")
     checks = {"token": _token, "agent": _agent, "login": _login, "sandbox": _sandbox, "git": _git, "disk": _disk}
+    if settings.telegram_bot_token:
+        checks["voice"] = _voice
     if settings.fallback_agent:
         checks["fallback"] = _fallback
     if _exists(settings.home / "actions.toml"):
@@ -121,6 +124,18 @@ def _credential(settings: Settings, name: str) -> str:
 
 async def _actions(settings: Settings) -> str:
     return f"actions.toml declares {', '.join(declared_actions(settings).actions) or 'nothing'}"
+
+
+async def _voice(settings: Settings) -> str:
+    match transcriber(settings):
+        case Hosted():
+            return f"RALPH_VOICE_URL transcribes, {'with' if settings.voice_key else 'without'} a key (not tried)"
+        case Local():
+            return "faster-whisper transcribes on this machine (not tried)"
+    cure = "install ralphbot's `voice` extra, or set RALPH_VOICE_URL."
+    if settings.voice_model or settings.voice_key:
+        raise UserError(f"A voice model or key is set, but nothing transcribes: {cure}")
+    return f"voice notes are off. To have them, {cure}"
 
 
 async def _sandbox(settings: Settings) -> str:

@@ -39,7 +39,7 @@ def test_all_is_well_and_nothing_is_changed(cli, tmp_path):
     with TelegramEmulator() as telegram:
         telegram_settings = {"TELEGRAM_BOT_TOKEN": telegram.token, "TELEGRAM_API_URL": telegram.url}
         ran = cli("doctor", PYTHONPROFILEIMPORTTIME="1", **telegram_settings)
-    names = ["settings", "token", "agent", "login", "sandbox", "git", "disk"]
+    names = ["settings", "token", "agent", "login", "sandbox", "git", "disk", "voice"]
     assert [line.split()[:2] for line in ran.stdout.splitlines()] == [["ok", name] for name in names]
     assert "@ralph_test_bot" in ran.stdout and telegram.token not in ran.stdout + ran.stderr
     assert [call.method for call in telegram.calls] == ["getMe"] and "aiogram" not in ran.stderr
@@ -96,3 +96,11 @@ async def test_a_disk_without_room_is_named(examine, monkeypatch):
     monkeypatch.setattr("bot.cli.doctor._LEAST_FREE_BYTES", 10**18)
     lines, failed = await examine(RALPH_AGENT_COMMAND="echo")
     assert failed == ["disk"] and "RALPH_HOME" in lines["disk"]
+
+
+async def test_voice_is_off_hosted_or_half_set_up(examine, monkeypatch):
+    monkeypatch.setattr("bot.voice.transcribers.find_spec", lambda _: None)
+    assert "are off" in (await examine(TELEGRAM_BOT_TOKEN="none"))[0]["voice"]
+    keyed = {"TELEGRAM_BOT_TOKEN": "none", "RALPH_VOICE_KEY": "s3cret"}
+    assert "voice" in (await examine(**keyed))[1]
+    assert "with a key" in (await examine(**keyed, RALPH_VOICE_URL="http://127.0.0.1:9/v1"))[0]["voice"]
