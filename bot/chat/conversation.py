@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path, PurePath
 
-from bot.chat import secrets, starting, steering
+from bot.chat import schedules, secrets, starting, steering
 from bot.chat.approving import is_yes_or_no
 from bot.chat.commands import BY_NAME
 from bot.chat.door import Door
@@ -105,7 +105,7 @@ async def _route(exchange: Exchange) -> None:
         await starting.complete_trigger(exchange)
     elif not (in_hand and in_hand.pause) and task_among(incoming.files)[0]:
         await starting.start(exchange, parse_task(incoming.text))
-    else:
+    elif not await schedules.answered(exchange):
         exchange.record.previous[incoming.user] = incoming.text
         listener = in_hand or await _sole_asker(exchange)
         await (steering.tell(exchange, listener) if listener else _while_idle(exchange))

@@ -24,16 +24,14 @@ class Reminders:
         pass
 
     async def run(self) -> None:
-        while True:
-            self._stirred.clear()
-            self._set_for = None
-            self._set_for = await self.ring()
-            await self._services.alarms.sleep_until(self._set_for, or_until=self._stirred)
+        await self._services.alarms.keep_ringing(self.ring, self._stirred)
 
     async def ring(self) -> float | None:
         """Tells the loops that have come due, and returns the time of the next."""
+        self._set_for = None
         while (loop := await self._services.store.loops.next_due(self._chats)) and loop.due_at:
             if loop.due_at > time.time():
-                return loop.due_at
+                self._set_for = loop.due_at
+                break
             await self._services.engine.record(loop.id, CameDue())
-        return None
+        return self._set_for

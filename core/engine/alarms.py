@@ -1,6 +1,7 @@
 """The alarm clock. It stores nothing: due times live in the database, and are set again at each start."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
@@ -16,6 +17,12 @@ class Alarms:
         scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
         scheduler.start()
         return scheduler
+
+    async def keep_ringing(self, ring: Callable[[], Awaitable[float | None]], stirred: asyncio.Event) -> None:
+        """`ring` does what is due, and returns when to be called next. Setting `stirred` has it called at once."""
+        while True:
+            stirred.clear()
+            await self.sleep_until(await ring(), or_until=stirred)
 
     async def sleep_until(self, at: float | None, *, or_until: asyncio.Event | None = None) -> None:
         """The alarm sets `or_until` too."""

@@ -19,6 +19,7 @@ class ChatRecord:
     """The texts that a button offers to run, by the button's target."""
     project: str = ""
     """The name of the project that its loops work on."""
+    timezone: str = ""
 
 
 class Chats:

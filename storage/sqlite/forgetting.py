@@ -9,7 +9,7 @@ from core.text import printable
 from storage.sqlite.codec import decode, encode
 from storage.sqlite.database import Database
 from storage.sqlite.inbox import Inbox
-from storage.sqlite.loops import Loops
+from storage.sqlite.loops import IN_A_LANE, Loops
 
 _FILES_NAMED = """
     SELECT DISTINCT node.atom FROM (
@@ -30,7 +30,7 @@ class Forgetting:
         self._db = database
 
     async def ids_beginning(self, chat: str, handle: str) -> list[str]:
-        sql = "SELECT id FROM loops WHERE chat = ? AND instr(id, ?) = 1 ORDER BY seq"
+        sql = f"SELECT id FROM loops WHERE (chat = ?1 OR {IN_A_LANE}) AND instr(id, ?2) = 1 ORDER BY seq"
         return [loop_id for (loop_id,) in await self._db.rows(sql, chat, printable(handle))]
 
     async def erase(self, loop: Loop) -> list[str]:

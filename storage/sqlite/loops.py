@@ -12,6 +12,7 @@ from storage.sqlite.database import Database
 # Raise it when a snapshot changes in a way that defaults cannot bridge, and upgrade the older ones in `_loaded`.
 SNAPSHOT_VERSION = 1
 _OPEN = "state IN ('queued', 'running', 'paused', 'waiting')"
+IN_A_LANE = "chat > ?1 || '#' AND chat < ?1 || '$'"
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Loops:
 
     async def beside(self, chat: str) -> list[Loop]:
         """The open loops in the chat's lanes."""
-        return await self._where(f"chat > ?1 || '#' AND chat < ?1 || '$' AND {_OPEN} ORDER BY seq", chat)
+        return await self._where(f"{IN_A_LANE} AND {_OPEN} ORDER BY seq", chat)
 
     async def asking(self, chat: str) -> list[Loop]:
         """The paused loops outside the chat's own queue that have sent it a pause."""
@@ -59,6 +60,14 @@ class Loops:
     async def recent_in(self, chat: str, most: int) -> list[Loop]:
         """Newest first."""
         return await self._where("chat = ? ORDER BY seq DESC LIMIT ?", chat, most)
+
+    async def recent_beside(self, chat: str, most: int) -> list[Loop]:
+        """In the chat's lanes, newest first."""
+        newest = f"SELECT seq FROM loops WHERE {IN_A_LANE} ORDER BY seq DESC LIMIT ?2"
+        return await self._where(f"seq IN ({newest}) ORDER BY seq DESC", chat, most)
+
+    async def last_done_in(self, queue: str) -> Loop | None:
+        return next(iter(await self._where("chat = ? AND state = 'done' ORDER BY seq DESC LIMIT 1", queue)), None)
 
     async def current_in(self, chat: str) -> Loop | None:
         """The loop in hand, else the last to end: the newest may have been cancelled in the queue."""

@@ -15,6 +15,7 @@ from storage.sqlite.moves import Moves
 from storage.sqlite.notes import Notes
 from storage.sqlite.outbox import Outbox
 from storage.sqlite.projects import Projects
+from storage.sqlite.schedules import Schedules
 from storage.sqlite.secrets import Keyring
 
 FILE_NAME = "ralph.db"
@@ -34,6 +35,7 @@ class Store:
         self.outbox = Outbox(database)
         self.paired = Paired(database)
         self.projects = Projects(database)
+        self.schedules = Schedules(database)
         self.keyring = Keyring(database)
 
     @classmethod

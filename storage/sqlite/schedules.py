@@ -1,0 +1,77 @@
+"""Tasks that run again and again, and when each is next due."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from storage.sqlite.codec import decode, encode
+from storage.sqlite.database import Database
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Either an interval in `seconds` or a `cron` line. `words` are the user's own for it."""
+
+    words: str
+    seconds: float = 0
+    cron: str = ""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Its `number` is for people, and may be used again once it is removed. Its `lane` never is."""
+
+    lane: str
+    chat: str
+    user: str
+    number: int
+    timing: Timing
+    task: str
+    """A trigger or a bare task, as it was written."""
+    title: str = ""
+    project: str = ""
+    due_at: float | None = None
+    """None until the chat has a time zone."""
+    skipped: int = 0
+    """Since its last run began."""
+    skip_said_at: float = 0
+    has_read_mail: bool = False
+
+    @property
+    def queue(self) -> str:
+        return f"{self.chat}#{self.lane}"
+
+
+class Schedules:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+        self._listeners: list[Callable[[], None]] = []
+
+    def listen(self, listener: Callable[[], None]) -> None:
+        """It is called after each commit that may have brought a due time forward."""
+        self._listeners.append(listener)
+
+    async def put(self, schedule: Schedule) -> None:
+        async with self._db.transaction():
+            await self._db.write(
+                "INSERT OR REPLACE INTO schedules (lane, chat, number, due_at, record) VALUES (?, ?, ?, ?, ?)",
+                *(schedule.lane, schedule.chat, schedule.number, schedule.due_at, encode(schedule)),
+            )
+            for listener in self._listeners:
+                self._db.after_commit(listener)
+
+    async def remove(self, lane: str) -> None:
+        await self._db.write("DELETE FROM schedules WHERE lane = ?", lane)
+
+    async def get(self, lane: str) -> Schedule | None:
+        return next(iter(await self._where("lane = ?", lane)), None)
+
+    async def in_chat(self, chat: str) -> list[Schedule]:
+        return await self._where("chat = ? ORDER BY number", chat)
+
+    async def next_due(self, chats: str) -> Schedule | None:
+        """`chats` is a GLOB pattern."""
+        return next(iter(await self._where("due_at IS NOT NULL AND chat GLOB ? ORDER BY due_at LIMIT 1", chats)), None)
+
+    async def _where(self, condition: str, *values: object) -> list[Schedule]:
+        rows = await self._db.rows(f"SELECT record FROM schedules WHERE {condition}", *values)
+        return [decode(Schedule, record) for (record,) in rows]
