@@ -1,10 +1,20 @@
 """From the settings to the actions. One that is not set up is not offered."""
 
+import asyncio
+from collections.abc import Mapping
+from itertools import chain
+
 from bot.settings import Settings
 from core.actions.command import CommandDeed
-from core.actions.declared import Declared, read_declared
+from core.actions.declared import Declared, Server, read_declared
 from core.actions.deed import Deed
+from core.actions.invoices.deeds import DraftInvoice, FinaliseInvoice
+from core.actions.invoices.ledger import Ledger
+from core.actions.mcp_deeds import McpSource
+from core.actions.vault_files import DeleteFile, MoveFile
+from core.actions.vault_paths import VaultPaths
 from core.agents.builtin.config import VARIABLES
+from core.errors import UserError
 from core.workspace.process import Keeper
 from core.workspace.shell import Shell
 
@@ -22,11 +32,42 @@ def _operators_shell(settings: Settings) -> Shell:
     return Shell(settings.home, settings.home / "scratch" / "actions", True, Keeper(settings.home), env)
 
 
+def _built_in(settings: Settings) -> list[Deed]:
+    invoices = (settings.vault or settings.home) / "Invoices"
+    drafts, ledger = invoices / "Drafts", Ledger(settings.home / "invoices.db", invoices / "Final")
+    deeds: list[Deed] = [DraftInvoice(drafts), FinaliseInvoice(drafts, ledger)]
+    if settings.vault:
+        reserved = (ledger.folder, settings.home, settings.workspace, settings.env_file)
+        vault = VaultPaths(settings.vault, filter(None, reserved))
+        deeds += [MoveFile(vault), DeleteFile(vault)]
+    return deeds
+
+
 class Deeds:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._shell = settings, _operators_shell(settings)
+        self._sources: dict[str, McpSource] = {}
 
     async def __call__(self) -> list[Deed]:
         declared = declared_actions(self._settings)
-        deeds: list[Deed] = [CommandDeed(name, command, self._shell) for name, command in declared.actions.items()]
+        deeds = _built_in(self._settings)
+        deeds += [CommandDeed(name, command, self._shell) for name, command in declared.actions.items()]
+        deeds += chain(*await asyncio.gather(*(source.deeds() for source in self._sources_of(declared.mcp))))
         return deeds
+
+    async def checked(self) -> list[str]:
+        """The names of those in actions.toml, once every server has answered and has the tools that are named."""
+        declared = declared_actions(self._settings)
+        names = list(declared.actions)
+        for source in self._sources_of(declared.mcp):
+            deeds = await source.listed()
+            if unknown := {*source.server.safe, *(source.server.tools or ())} - {deed.tool for deed in deeds}:
+                raise UserError(f"mcp.{source.name} offers no tool {min(unknown)}: mend that name in actions.toml.")
+            names += [deed.name for deed in deeds]
+        return names
+
+    def _sources_of(self, servers: Mapping[str, Server]) -> list[McpSource]:
+        for name, server in servers.items():
+            if name not in self._sources or self._sources[name].server != server:
+                self._sources[name] = McpSource(name, server, self._shell)
+        return [self._sources[name] for name, server in servers.items() if not server.disabled]

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from bot.actions import declared_actions
+from bot.actions import Deeds
 from bot.agents import credential, default_agent, locate, make_agent
 from bot.app import open_sandbox
 from bot.settings import Settings, load_settings
@@ -123,7 +123,7 @@ def _credential(settings: Settings, name: str) -> str:
 
 
 async def _actions(settings: Settings) -> str:
-    return f"actions.toml declares {', '.join(declared_actions(settings).actions) or 'nothing'}"
+    return f"actions.toml declares {', '.join(await Deeds(settings).checked()) or 'nothing'}"
 
 
 async def _voice(settings: Settings) -> str:

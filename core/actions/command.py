@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from core.actions.declared import Command
 from core.actions.deed import Args, Assessment, Done, InDoubt, Scene
+from core.actions.hiding import hidden, secrets_among
 from core.errors import UserError
 from core.text import duration, tail
 from core.workspace.shell import Shell
@@ -32,7 +33,9 @@ class CommandDeed:
         )
         if ran.timed_out:
             raise InDoubt(f"Its command was still running after {duration(declared.timeout)}, and was ended.")
+        secrets = secrets_among(self.shell.env, declared.env)
+        stdout, stderr = hidden(ran.stdout, secrets).strip(), hidden(ran.stderr, secrets).strip()
         if ran.exit_code:
-            last_words = tail(ran.stderr.strip() or ran.stdout.strip(), ERROR_LENGTH) or "it printed nothing"
+            last_words = tail(stderr or stdout, ERROR_LENGTH) or "it printed nothing"
             raise UserError(f"Its command exited with {ran.exit_code}: {last_words}")
-        return Done(ran.stdout.strip() or "It printed nothing.")
+        return Done(stdout or "It printed nothing.")

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from core.actions.toml_file import read_toml
-from core.agents.builtin.mcp_file import Text
+from core.agents.builtin.mcp_file import McpServer, Text
 
 
 def _filled(text: str) -> str:
@@ -33,8 +33,16 @@ class Command(_Table):
     env: dict[str, Text] = Field(default={}, repr=False)
 
 
+class Server(McpServer):
+    tools: list[str] | None = None
+    """Those to offer, if not all."""
+    safe: list[str] = Field(default=[])
+    timeout: Timeout = 300
+
+
 class Declared(_Table):
     actions: dict[Name, Command] = {}
+    mcp: dict[Name, Server] = {}
 
 
 def read_declared(file: Path, variables: Mapping[str, str]) -> Declared:

@@ -15,6 +15,8 @@ class Scene:
     approved: bool = False
     bookmark: str = ""
     """What an action of the lane's last good run returned."""
+    covers: str = ""
+    """For `perform`: what `assess` has just found, and so what any approval was for."""
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import starmap
 from pathlib import Path
 
-from core.actions.deed import Deed, InDoubt, Scene
+from core.actions.deed import Assessment, Deed, InDoubt, Scene
 from core.actions.marker import Marker
 from core.errors import UserError
 from core.loop import events as e
@@ -41,12 +41,16 @@ class Desk:
             return e.ActionEnded(**earlier) if earlier else e.ActionInDoubt("ralphbot stopped while carrying it out.")
         if (deed := (await self._open_to(loop)).get(action.name)) is None:
             return e.ActionEnded("No such action is available to this loop.", succeeded=False)
-        scene = Scene(directory, bool(action.approved_by), loop.bookmark)
-        if obstacle := await self._obstacle(loop, action, deed, scene):
+        args, scene = json.loads(action.args), Scene(directory, bool(action.approved_by), loop.bookmark)
+        try:
+            assessment = await deed.assess(args, scene)
+        except UserError as refusal:
+            return e.ActionEnded(printable(str(refusal)), succeeded=False)
+        if obstacle := self._obstacle(loop, action, assessment):
             return obstacle
         await asyncio.to_thread(marker.begin)
         try:
-            done = await deed.perform(json.loads(action.args), scene)
+            done = await deed.perform(args, replace(scene, covers=assessment.covers))
             ended = e.ActionEnded(printable(done.text), True, done.read_mail, done.bookmark)
         except UserError as failure:
             ended = e.ActionEnded(printable(str(failure)), succeeded=False)
@@ -58,12 +62,8 @@ class Desk:
     async def _open_to(self, loop: Loop) -> dict[str, Deed]:
         return {deed.name: deed for deed in await self._deeds()} if loop.may_act else {}
 
-    async def _obstacle(self, loop: Loop, action: Action, deed: Deed, scene: Scene) -> e.ActionOutcome | None:
+    def _obstacle(self, loop: Loop, action: Action, assessment: Assessment) -> e.ActionOutcome | None:
         args, ration = json.loads(action.args), self.rations.get(loop.chat)
-        try:
-            assessment = await deed.assess(args, scene)
-        except UserError as refusal:
-            return e.ActionEnded(printable(str(refusal)), succeeded=False)
         shown = _visible("\n".join([*starmap(_argument, args.items()), assessment.covers]).strip() or "no arguments")
         is_approved = action.approved_by and action.shown == shown
         if not is_approved and (action.shown or not assessment.safe or (ration and ration.always_asks)):

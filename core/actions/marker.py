@@ -24,17 +24,17 @@ class Marker:
     def begin(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self.path.touch(mode=0o600, exist_ok=False)
-        for path in (self.path, *self.path.parents[:3]):
-            _sync(path)
+        sync(self.path, *self.path.parents[:3])
 
     def end(self, outcome: dict[str, Any]) -> None:
         self.path.write_text(json.dumps(outcome))
-        _sync(self.path)
+        sync(self.path)
 
 
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def sync(*paths: Path) -> None:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

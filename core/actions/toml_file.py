@@ -25,7 +25,7 @@ _WRONG = {
     "string_type": "must be text in quotes",
     "string_pattern_mismatch": "must be named with up to 40 letters, digits, _ and -",
     "bool_type": "must be true or false, without quotes",
-    "list_type": "must be a list in [ ]",
+    "list_type": 'must be a list, such as ["one", "two"]',
     "dict_type": "must be a table, with single [ ] around its heading",
     "model_type": "must be a table, under a heading such as [actions.NAME]",
     "literal_error": "must be stdio, http or sse",

@@ -1,0 +1,89 @@
+"""The tools of an MCP server as actions. Only the operator says which are safe: the server's hints are never read."""
+
+import asyncio
+import json
+import time
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+import structlog
+
+from core.actions.declared import Server
+from core.actions.deed import Args, Assessment, Done, Scene
+from core.errors import UserError
+from core.text import head, one_line, printable
+from core.workspace.shell import Shell
+
+if TYPE_CHECKING:
+    from core.actions.mcp_client import McpClient
+
+log = structlog.get_logger()
+
+FRESH_SECONDS, FIRST_WAIT_SECONDS = 120, 30
+DESCRIPTION_LENGTH, SCHEMA_LENGTH = 500, 2000
+
+
+class McpSource:
+    """One server, and the tools that it last listed."""
+
+    def __init__(self, name: str, server: Server, shell: Shell) -> None:
+        self.name, self.server, self._shell = name, server, shell
+        self._deeds: list[McpDeed] = []
+        self._listing: asyncio.Task[None] | None = None
+        self._listed_at = self._waited_until = 0.0
+
+    async def deeds(self) -> list["McpDeed"]:
+        """Only the first listing is waited for, and not long. Later ones run beside the work."""
+        now = time.monotonic()
+        if self._listing is None:
+            self._waited_until = now + FIRST_WAIT_SECONDS
+        if self._listing is None or (self._listing.done() and now - self._listed_at > FRESH_SECONDS):
+            self._listing = asyncio.create_task(self._refresh())
+        if now < self._waited_until:
+            await asyncio.wait([self._listing], timeout=self._waited_until - now)
+        return self._deeds
+
+    async def listed(self) -> list["McpDeed"]:
+        tools, wanted = await (await self.client()).list_tools(), self.server.tools
+        return [
+            McpDeed(self, tool.name, _described(tool.description or "", tool.input_schema))
+            for tool in tools
+            if wanted is None or tool.name in wanted
+        ]
+
+    async def client(self) -> "McpClient":
+        # The import takes a second, which only those who declare a server should pay.
+        await asyncio.to_thread(import_module, "core.actions.mcp_client")
+        from core.actions.mcp_client import McpClient
+
+        return McpClient(self.name, self.server, self._shell)
+
+    async def _refresh(self) -> None:
+        try:
+            self._deeds = await self.listed()
+        except UserError as down:
+            log.warning("tools not listed", reason=str(down))
+        self._listed_at = time.monotonic()
+
+
+@dataclass(frozen=True)
+class McpDeed:
+    source: McpSource
+    tool: str
+    description: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.source.name}.{self.tool}"
+
+    async def assess(self, args: Args, scene: Scene) -> Assessment:
+        return Assessment(self.tool in self.source.server.safe)
+
+    async def perform(self, args: Args, scene: Scene) -> Done:
+        return Done(await (await self.source.client()).call(self.tool, args))
+
+
+def _described(description: str, schema: Args) -> str:
+    arguments = head(json.dumps(schema, ensure_ascii=False, separators=(",", ":")), SCHEMA_LENGTH)
+    return printable(f"{one_line(description, DESCRIPTION_LENGTH)} Args, as a JSON schema: {arguments}").strip()
