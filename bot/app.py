@@ -19,6 +19,7 @@ from bot.chat.post import Post
 from bot.chat.reminders import Reminders
 from bot.logs import configure_logs
 from bot.members import Members
+from bot.schedules.scheduler import Scheduler
 from bot.settings import Settings
 from bot.telegram.address import TELEGRAM_CHATS, is_telegram
 from bot.voice.transcribers import transcriber
@@ -39,7 +40,8 @@ log = structlog.get_logger()
 async def open_app(
     settings: Settings, *, check_agent: bool = True, check_actions: bool = True
 ) -> AsyncIterator[Services]:
-    tokens = [token.get_secret_value() for token in (settings.telegram_bot_token, settings.github_token) if token]
+    hidden = (settings.telegram_bot_token, settings.github_token, settings.mail_password)
+    tokens = [token.get_secret_value() for token in hidden if token]
     configure_logs(tokens)
     agents = roster(settings)
     if check_agent:
@@ -110,7 +112,12 @@ async def serve_telegram(services: Services, token: str) -> None:
     cards.on_change = telegram.refresh_card
     await telegram.connect()
     log.info("ready", agent=services.agents.name_of(""), sandbox=services.sites.sandbox.name)
-    await _together(telegram.run(), Reminders(services, TELEGRAM_CHATS).run(), services.brake.watch())
+    await _together(
+        telegram.run(),
+        Reminders(services, TELEGRAM_CHATS).run(),
+        Scheduler(services, TELEGRAM_CHATS).run(),
+        services.brake.watch(),
+    )
 
 
 async def _together(*parts: Coroutine[Any, Any, None]) -> None:

@@ -74,7 +74,8 @@ class Exchange:
                 raise UserError(STALE)
             return loop
         found = [*filter(None, [await self._quoted()])] or await self.open_loops() or await loops.beside(chat)
-        if not (loop := next(iter(found or await self.asking()), None) or await loops.current_in(chat)):
+        loop = next(iter(found or await self.asking()), None) or await loops.current_in(chat)
+        if not (loop := loop or next(iter(await loops.recent_beside(chat, 1)), None)):
             raise UserError("No loop has run here yet. Write “Start Ralph Loop on” and your task.")
         return loop
 

@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import structlog
@@ -19,15 +20,17 @@ from storage.sqlite.forgetting import Forgetting, said_to
 
 log = structlog.get_logger()
 
-SHOWN, SEARCHED, HANDLE_LENGTH = 10, 100, 6
+SHOWN, RUNS_SHOWN, SEARCHED, HANDLE_LENGTH = 10, 5, 100, 6
 DAY = 24 * 3600
 
 
 async def history(exchange: Exchange, _: str) -> None:
     loops = await exchange.store.loops.recent_in(exchange.incoming.chat, SHOWN)
-    if not loops:
+    runs = await exchange.store.loops.recent_beside(exchange.incoming.chat, RUNS_SHOWN)
+    if not (loops or runs):
         raise UserError("No loop is on record here. Write “Start Ralph Loop on” and your task.")
-    await exchange.reply(lines(*map(_entry, loops), "\n/forget and a handle erases that loop."))
+    scheduled = lines("Scheduled:", *map(_entry, runs)) if runs else ""
+    await exchange.reply(lines(*map(_entry, loops), scheduled, "\n/forget and a handle erases that loop."))
 
 
 async def forget(exchange: Exchange, handle: str) -> None:
@@ -44,6 +47,9 @@ async def forget(exchange: Exchange, handle: str) -> None:
         raise UserError("That loop is still closing. Try again in a moment.")
     paths = await exchange.store.forgetting.erase(loop)
     erased.append(loop)
+    if (schedule := await exchange.store.schedules.get(loop.lane)) and loop.has_read_mail:
+        # The mail may still lie in the directory, where the next run works.
+        await exchange.store.schedules.put(replace(schedule, has_read_mail=True))
     await asyncio.to_thread(_remove_files, exchange.services.sites, loop, paths)
     for texts in (exchange.record.previous, exchange.record.unfinished, exchange.record.offers):
         for key in [key for key, text in texts.items() if said_to(loop, text)]:
@@ -51,6 +57,7 @@ async def forget(exchange: Exchange, handle: str) -> None:
     await exchange.reply(
         ["Forgot loop ", code(loop.id[:HANDLE_LENGTH]), ": its task, log and notes are erased. "],
         "Its files and commits, what it cost, and the messages already in this chat are kept.",
+        f" Its schedule holds the task until /unschedule {schedule.number}." if schedule else "",
     )
 
 
@@ -63,7 +70,7 @@ def _entry(loop: Loop) -> Part:
 async def _chosen(exchange: Exchange, handle: str) -> Loop:
     chat, loops = exchange.incoming.chat, exchange.store.loops
     if not handle:
-        recent = await loops.recent_in(chat, SEARCHED)
+        recent = await loops.recent_in(chat, SEARCHED) or await loops.recent_beside(chat, SEARCHED)
         if not recent:
             raise UserError("No loop is on record here, so there is nothing to forget.")
         return next((loop for loop in recent if loop.ended), recent[0])

@@ -1,6 +1,9 @@
 """`ralphbot serve`: the Telegram bot or, without a token, the same chat in the terminal."""
 
+import asyncio
+
 from bot.app import open_app, serve_telegram
+from bot.schedules.scheduler import Scheduler
 from bot.settings import Settings
 from bot.terminal.chats import TERMINAL
 from bot.terminal.session import Session
@@ -25,5 +28,10 @@ async def serve(settings: Settings) -> int:
         session = Session(services, TERMINAL, claim)
         await services.brake.fit(TERMINAL.__eq__)
         session.read_input()
-        await session.run(stay=True)
+        scheduler = asyncio.create_task(Scheduler(services, TERMINAL).run())
+        try:
+            await session.run(stay=True)
+        finally:
+            scheduler.cancel()
+            await asyncio.wait([scheduler])
     return 0

@@ -1,6 +1,8 @@
 """A loop's last message."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from bot.chat.texts import progress, receipt
 from bot.chat.texts.pauses import exact
@@ -8,11 +10,13 @@ from bot.chat.texts.spans import Part, bold, code, fold, joined, lines, message,
 from core.loop.events import Closed
 from core.loop.plan import Step
 from core.loop.state import Loop
-from core.messages import Button, Message
-from core.text import head, one_line
+from core.messages import Button, File, Message
+from core.text import head, one_line, printable
 
 NAMED = 8
 SUMMARY_LENGTH = 1500
+INLINE_BYTES = 3000
+"""For all of a message's files together."""
 
 
 def ended(loop: Loop, closed: Closed) -> Message:
@@ -34,26 +38,53 @@ def _cautions(closed: Closed) -> list[Part]:
 def _done(loop: Loop, closed: Closed) -> list[Part]:
     if loop.plan_only:
         return ["📋 Dry run: this is the plan, and none of it was done.", progress.plan(loop).spans]
+    cheer: Part = ["🎉 ", bold("Task complete"), ": ", quoted(loop.title)]
+    skipped = _titles("Skipped: ", [step for step in loop.steps if step.status == "skipped"])
+    files: Part = ["Files: ", _names(closed.changed) or "none changed"]
+    if loop.lane:
+        footer = [_branch(loop), quoted(receipt.evidence(loop)), " ", files]
+        return [cheer, *_result(loop, closed), skipped, footer, fold(receipt.details(loop)) if loop.acted else ""]
     return [
-        ["🎉 ", bold("Task complete"), ": ", quoted(loop.title)],
+        cheer,
         sentence(head(loop.last_summary, SUMMARY_LENGTH)) if loop.last_summary else "",
-        _titles("Skipped: ", [step for step in loop.steps if step.status == "skipped"]),
+        skipped,
         quoted(receipt.evidence(loop)),
-        ["Files: ", _names(closed.changed) or "none changed"],
+        files,
         [_branch(loop), progress.figures(loop)],
         fold(details) if (details := receipt.details(loop)) else "",
     ]
 
 
+def _result(loop: Loop, closed: Closed) -> list[Part]:
+    """Nobody watched a lane's loop, so its one message is the result, and no pointer to it."""
+    parts: list[Part] = [quoted(loop.last_summary)] if loop.last_summary else []
+    room = INLINE_BYTES
+    for file in closed.files:
+        if (text := _short_text(file, room)) and text not in loop.last_summary:
+            parts.append(["\n", bold(file.name), "\n", quoted(text), "\n"])
+            room -= len(text.encode())
+    return parts
+
+
+def _short_text(file: File, most_bytes: int) -> str:
+    with suppress(OSError, UnicodeError):
+        if (path := Path(file.path)).stat().st_size <= most_bytes and "\0" not in (text := path.read_text("utf-8-sig")):
+            return printable(text).strip()
+    return ""
+
+
 def _stopped(loop: Loop, closed: Closed) -> list[Part]:
+    title: Part = [quoted(loop.title), " — "] if loop.lane else ""
+    way_on = "" if loop.lane else ". /resume goes on with a new allowance."
     return [
-        ["🛑 ", bold("Ralph Loop stopped"), ": ", sentence(loop.stop_reason)],
+        ["🛑 ", bold("Ralph Loop stopped"), ": ", title, sentence(loop.stop_reason)],
+        *(_result(loop, closed) if loop.lane and not loop.attempts else ()),
         lines("Last error:", exact(loop.attempts[-1].error)) if loop.attempts else "",
         _tried(loop) if loop.mode.plans else _unfinished(loop, closed),
         "No turn has acted on your last message." if loop.unread else "",
         _titles("Done: ", [step for step in loop.steps if step.passed]),
         _titles("Not done: ", [step for step in loop.steps if not step.passed]),
-        [_branch(loop), f"{progress.figures(loop)}. /resume goes on with a new allowance."],
+        [_branch(loop), progress.figures(loop), way_on],
     ]
 
 
