@@ -1,0 +1,40 @@
+"""Asking for actions as the engine does, with no loop around them."""
+
+import os
+
+import pytest
+
+from bot.actions import Deeds
+from bot.settings import Settings
+from core.actions.deed import Scene
+from tests.support.harness import PATH
+
+
+class Counter:
+    def __init__(self, root):
+        self.home, self.vault, self.directory = root / "home", root / "vault", root / "loop"
+        for folder in (self.home, self.vault, self.directory):
+            folder.mkdir()
+        self.set_up()
+
+    def set_up(self, variables=None, **more):
+        folders = {"home": self.home, "workspace": self.directory, "vault": self.vault}
+        self.deeds = Deeds(Settings(**folders | more, variables={"PATH": PATH, **(variables or {})}))
+
+    def declare(self, text):
+        (self.home / "actions.toml").write_bytes(text if isinstance(text, bytes) else os.fsencode(text))
+
+    async def offered(self):
+        return {deed.name: deed for deed in await self.deeds()}
+
+    async def assess(self, name, /, **args):
+        return await (await self.offered())[name].assess(args, Scene(self.directory))
+
+    async def do(self, name, /, **args):
+        scene = Scene(self.directory, covers=(await self.assess(name, **args)).covers)
+        return (await (await self.offered())[name].perform(args, scene)).text
+
+
+@pytest.fixture
+def counter(tmp_path):
+    return Counter(tmp_path)
