@@ -10,6 +10,7 @@ from core.actions.declared import Declared, Server, read_declared
 from core.actions.deed import Deed
 from core.actions.invoices.deeds import DraftInvoice, FinaliseInvoice
 from core.actions.invoices.ledger import Ledger
+from core.actions.mail.contacts import Contacts
 from core.actions.mcp_deeds import McpSource
 from core.actions.vault_files import DeleteFile, MoveFile
 from core.actions.vault_paths import VaultPaths
@@ -43,6 +44,14 @@ def _built_in(settings: Settings) -> list[Deed]:
     return deeds
 
 
+def _mail_deeds(settings: Settings) -> list[Deed]:
+    if not (account := settings.mail_account()):
+        return []
+    from core.actions.mail.offer import mail_deeds
+
+    return mail_deeds(account, Contacts(settings.mail_contacts, settings.home / "contacts.txt"))
+
+
 class Deeds:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._shell = settings, _operators_shell(settings)
@@ -53,6 +62,7 @@ class Deeds:
         deeds = _built_in(self._settings)
         deeds += [CommandDeed(name, command, self._shell) for name, command in declared.actions.items()]
         deeds += chain(*await asyncio.gather(*(source.deeds() for source in self._sources_of(declared.mcp))))
+        deeds += _mail_deeds(self._settings)
         return deeds
 
     async def checked(self) -> list[str]:

@@ -1,7 +1,7 @@
 """The one place where the parts are wired together."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
@@ -22,6 +22,7 @@ from bot.members import Members
 from bot.schedules.scheduler import Scheduler
 from bot.settings import Settings
 from bot.telegram.address import TELEGRAM_CHATS, is_telegram
+from bot.vault.cycle import Vault
 from bot.voice.transcribers import transcriber
 from core.actions.desk import Desk
 from core.engine.alarms import Alarms
@@ -87,7 +88,7 @@ async def serve_telegram(services: Services, token: str) -> None:
     store = services.store
     cards = LiveCards(store.loops)
     services.engine.watchers.append(cards)
-    await services.brake.fit(is_telegram)
+    vault = await take_up_work(services, is_telegram)
     # The import takes seconds, and in a thread it holds up neither loops nor signals.
     await asyncio.to_thread(__import__, "bot.telegram.service")
     from bot.pairing import seek_owner
@@ -112,15 +113,23 @@ async def serve_telegram(services: Services, token: str) -> None:
     cards.on_change = telegram.refresh_card
     await telegram.connect()
     log.info("ready", agent=services.agents.name_of(""), sandbox=services.sites.sandbox.name)
-    await _together(
+    await together(
         telegram.run(),
         Reminders(services, TELEGRAM_CHATS).run(),
         Scheduler(services, TELEGRAM_CHATS).run(),
         services.brake.watch(),
+        *([vault.run()] if vault else []),
     )
 
 
-async def _together(*parts: Coroutine[Any, Any, None]) -> None:
+async def take_up_work(services: Services, owns: Callable[[str], bool]) -> Vault | None:
+    """That of the chats which this process `owns`, and of RALPH_VAULT."""
+    vault = Vault(services, services.settings.vault) if services.settings.vault else None
+    await services.brake.fit(lambda chat: owns(chat) or (vault is not None and chat == vault.chat))
+    return vault
+
+
+async def together(*parts: Coroutine[Any, Any, None]) -> None:
     """The first to fail ends the others."""
     try:
         async with asyncio.TaskGroup() as group:

@@ -16,7 +16,6 @@ from dotenv.parser import parse_stream
 from platformdirs import user_data_path
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -27,6 +26,7 @@ from pydantic import (
 )
 
 from bot.durations import parse_duration
+from bot.mail_settings import MailSettings
 from core.agents.builtin.config import VARIABLES, BuiltinConfig, ToolCalls
 from core.errors import UserError
 from core.projects.github import API_URL, GitHub
@@ -105,7 +105,7 @@ UserIds = Annotated[tuple[PositiveInt, ...], BeforeValidator(_listed)]
 AnyCase = BeforeValidator(lambda value: str(value).lower())
 
 
-class Settings(BaseModel):
+class Settings(MailSettings):
     """A field's alias is its variable, and its description ends the sentence "NAME must be ..."."""
 
     model_config = ConfigDict(frozen=True, validate_by_name=True, validate_default=True, hide_input_in_errors=True)

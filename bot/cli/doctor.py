@@ -37,6 +37,8 @@ async def doctor(env_file: Path | None) -> int:
         checks["voice"] = _voice
     if settings.fallback_agent:
         checks["fallback"] = _fallback
+    if settings.mail_account():
+        checks["mail"] = _mail
     if _exists(settings.home / "actions.toml"):
         checks["actions"] = _actions
     return 0 if all([await _passes(name, check, settings) for name, check in checks.items()]) else 1
@@ -136,6 +138,14 @@ async def _voice(settings: Settings) -> str:
     if settings.voice_model or settings.voice_key:
         raise UserError(f"A voice model or key is set, but nothing transcribes: {cure}")
     return f"voice notes are off. To have them, {cure}"
+
+
+async def _mail(settings: Settings) -> str:
+    from core.actions.mail.offer import try_servers
+
+    account = settings.mail_account()
+    assert account
+    return await try_servers(account)
 
 
 async def _sandbox(settings: Settings) -> str:

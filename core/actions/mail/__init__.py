@@ -1,0 +1,1 @@
+"""Reading, sorting and writing mail, over IMAP and SMTP."""

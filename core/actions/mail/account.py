@@ -1,0 +1,79 @@
+"""Whose mail it is, and where its servers are."""
+
+import re
+import ssl
+from dataclasses import dataclass, field
+from email.headerregistry import Address
+from urllib.parse import urlsplit
+
+from core.errors import UserError
+from core.text import one_line, printable
+
+PATIENCE_SECONDS = 60
+_STARTTLS_PORTS = (25, 143, 587)
+# Narrower than the standard: nothing in it can be read as a second address, or as encoded text.
+_ADDRESS = r"[\w+'=#&/~-]+(?:\.[\w+'=#&/~-]+)*@[a-z0-9-]+(?:\.[a-z0-9-]+)*"
+
+
+def parse_address(text: str) -> Address:
+    named = re.fullmatch(r"([^<>@]*)<(.*)>", text := text.strip())
+    name, address = named.groups() if named else ("", text)
+    if len(text) > 254 or not text.isprintable() or not re.fullmatch(_ADDRESS, address, re.ASCII | re.IGNORECASE):
+        raise ValueError(f"{one_line(text, 80)!r} is not one address such as ann@example.com")
+    username, domain = address.split("@")
+    return Address(name.strip(' "'), username, domain)
+
+
+def parse_addresses(written: object) -> tuple[str, ...]:
+    """From a list, or from text with commas. Names are dropped."""
+    entries = written if isinstance(written, list | tuple) else re.split(r"[,;]", str(written))
+    return tuple(parse_address(str(entry)).addr_spec for entry in entries if str(entry).strip())
+
+
+@dataclass(frozen=True)
+class Server:
+    host: str
+    port: int
+    security: str
+    """tls, starttls or plain. Neither of the first two falls back to the last."""
+
+    @classmethod
+    def parse(cls, text: str, *, tls_port: int, other_port: int) -> "Server":
+        parts = urlsplit(text if "://" in text else f"//{text}")
+        security = parts.scheme or ("starttls" if parts.port in _STARTTLS_PORTS else "tls")
+        if (
+            security not in ("tls", "starttls", "plain")
+            or not parts.hostname
+            or re.search(r"[\s@]", text)
+            or parts.path
+        ):
+            raise ValueError("not a mail server")
+        port = parts.port or (tls_port if security == "tls" else other_port)
+        return cls(parts.hostname.encode("idna").decode(), port, security)
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port} ({'unencrypted' if self.security == 'plain' else self.security.upper()})"
+
+
+@dataclass(frozen=True)
+class Account:
+    sender: str
+    user: str
+    password: str = field(repr=False)
+    imap: Server | None
+    smtp: Server | None
+
+    def words_of(self, error: object) -> str:
+        """A server may repeat what it was sent."""
+        words = str(error).replace(self.password, "[hidden]") if self.password else str(error)
+        return one_line(printable(words), 300) or type(error).__name__
+
+    def unreachable(self, server: Server, setting: str, error: Exception) -> UserError:
+        is_distrusted = any(isinstance(cause, ssl.SSLCertVerificationError) for cause in (error, error.__cause__))
+        cure = "for a certificate of your own, set SSL_CERT_FILE" if is_distrusted else f"check {setting}"
+        return UserError(f"The connection to {server} failed ({self.words_of(error)}): {cure}.")
+
+    def login_refused(self, server: Server) -> UserError:
+        return UserError(
+            f"{server} refused the login: check RALPH_MAIL_USER and RALPH_MAIL_PASSWORD. Many need an app password."
+        )

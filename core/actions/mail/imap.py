@@ -1,0 +1,153 @@
+"""One IMAP session.
+
+imap-tools' own `flag` and `move` expunge, which would destroy whatever else the user has marked as deleted.
+"""
+
+import asyncio
+import imaplib
+import ssl
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+from imap_tools.errors import ImapToolsError, MailboxFolderSelectError, MailboxLoginError, UnexpectedCommandStatusError
+from imap_tools.mailbox import BaseMailBox, MailBox, MailBoxStartTls, MailBoxUnencrypted
+from imap_tools.query import AND
+from imap_tools.utils import check_command_status, encode_folder
+
+from core.actions.deed import InDoubt
+from core.actions.mail.account import PATIENCE_SECONDS, Account, Server
+from core.actions.mail.fields import MailId
+from core.errors import UserError
+from core.text import one_line
+
+T = TypeVar("T")
+
+FETCHED_BYTES = 1_000_000
+_BROKEN_OFF = (OSError, imaplib.IMAP4.abort)
+
+
+class Mailbox:
+    def __init__(self, box: BaseMailBox) -> None:
+        self._box = box
+
+    def open(self, folder: str, *, writable: bool = False) -> MailId:
+        """Returns the highest id that the folder has given out."""
+        try:
+            self._box.folder.set(folder, readonly=not writable)
+        except MailboxFolderSelectError:
+            names = one_line(", ".join(one.name for one in self._box.folder.list()), 1000)
+            raise UserError(f"There is no folder {folder}. There are: {names}.") from None
+        status = self._box.folder.status(folder, ["UIDVALIDITY", "UIDNEXT"])
+        return MailId(folder, status["UIDVALIDITY"], status["UIDNEXT"] - 1)
+
+    def find(self, ids: Sequence[MailId], *, writable: bool = False) -> str:
+        """Opens their folder, and returns them as a UID set."""
+        if len({one.folder for one in ids}) > 1:
+            raise UserError("These ids are of several folders: ask once for each folder.")
+        top, uids = self.open(ids[0].folder, writable=writable), ",".join(str(one.uid) for one in ids)
+        present = {MailId(top.folder, top.validity, uid) for uid in self.search(uid=uids)}
+        if gone := [str(one) for one in ids if one not in present]:
+            raise UserError(f"Nothing was done: {', '.join(gone)} has moved or gone. Get its new id from read_email.")
+        return uids
+
+    def search(self, **criteria: Any) -> list[int]:
+        query = str(AND(deleted=False, **criteria))
+        return sorted(map(int, self._box.uids(query, None if query.isascii() else "UTF-8")))
+
+    def fetch(self, uid: int, part: str = "") -> list[Any]:
+        """The start of the message, which stays unread."""
+        return self._command("FETCH", str(uid), f"(UID FLAGS RFC822.SIZE BODY.PEEK[{part}]<0.{FETCHED_BYTES}>)")
+
+    def flag(self, uids: str, flag: str, *, on: bool) -> None:
+        with _changing():
+            self._command("STORE", uids, "+FLAGS" if on else "-FLAGS", f"({flag})")
+
+    def copy(self, uids: str, folder: str) -> None:
+        with _changing():
+            self._command("COPY", uids, encode_folder(folder).decode())
+
+    def move(self, uids: str, folder: str) -> None:
+        # Asked anew, since servers name most of what they can do only after the login.
+        if b"MOVE" in self._box.client.capability()[1][-1].upper().split():
+            with _changing():
+                self._command("MOVE", uids, encode_folder(folder).decode())
+        else:
+            self.copy(uids, folder)
+            self.flag(uids, r"\Deleted", on=True)
+
+    def add_draft(self, message: bytes, folder: str) -> None:
+        with _changing():
+            self._box.append(message, folder, flag_set=[r"\Draft", r"\Seen"])
+
+    def folders_for(self, *uses: str) -> list[str]:
+        """Those that the server marks for these uses, in their order."""
+        folders = self._box.folder.list()
+        return [one.name for use in uses for one in folders if use.lower() in map(str.lower, one.flags)]
+
+    def provide(self, name: str, *uses: str) -> str:
+        """The folder for one of these uses, or else of this name, which is made if need be."""
+        if marked := self.folders_for(*uses):
+            return marked[0]
+        for one in self._box.folder.list():
+            if one.name.lower() in (name.lower(), f"inbox{one.delim}{name.lower()}"):
+                return one.name
+        self._box.folder.create(name)
+        self._box.folder.subscribe(name, True)
+        return name
+
+    def _command(self, *words: str) -> list[Any]:
+        answer = self._box.client.uid(*words)
+        check_command_status(answer, UnexpectedCommandStatusError)
+        return answer[1]
+
+
+async def in_mailbox(account: Account, work: Callable[[Mailbox], T]) -> T:
+    if not (server := account.imap):
+        raise UserError("This needs the mailbox, and RALPH_IMAP_SERVER is not set.")
+
+    def visit() -> T:
+        with _session(account, server) as box:
+            return work(Mailbox(box))
+
+    try:
+        return await asyncio.to_thread(visit)
+    except UnexpectedCommandStatusError as error:
+        raise UserError(f"{server} refused: {account.words_of(error.command_result[1])}.") from None
+    except (OSError, imaplib.IMAP4.error, ImapToolsError) as error:
+        raise account.unreachable(server, "RALPH_IMAP_SERVER", error) from None
+
+
+@contextmanager
+def _session(account: Account, server: Server) -> Iterator[BaseMailBox]:
+    box = _connect(server)
+    try:
+        log_in = box.login if f"{account.user}{account.password}".isascii() else box.login_utf8
+        try:
+            log_in(account.user, account.password, None)
+        except _BROKEN_OFF:
+            raise
+        except (MailboxLoginError, imaplib.IMAP4.error):
+            raise account.login_refused(server) from None
+        yield box
+    finally:
+        with suppress(OSError, imaplib.IMAP4.error):
+            box.client.logout()
+        with suppress(OSError):
+            box.client.shutdown()
+
+
+def _connect(server: Server) -> BaseMailBox:
+    if server.security == "plain":
+        return MailBoxUnencrypted(server.host, server.port, PATIENCE_SECONDS)
+    secure = MailBox if server.security == "tls" else MailBoxStartTls
+    # Without a context of ours, imaplib checks no certificate.
+    return secure(server.host, server.port, PATIENCE_SECONDS, ssl_context=ssl.create_default_context())
+
+
+@contextmanager
+def _changing() -> Iterator[None]:
+    try:
+        yield
+    except _BROKEN_OFF:
+        raise InDoubt("The mail server broke off before it confirmed the change.") from None
