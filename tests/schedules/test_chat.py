@@ -112,6 +112,7 @@ async def test_a_run_is_skipped_while_the_last_goes_on_and_that_is_said_sparingl
     await at_rest(bot)
     (pause,) = await come_due(bot)
     assert "skipped" in (await come_due(bot))[0].text
+    assert "goes on" in (await bot.say("/unschedule")).text
     agent.work = finishes
     await bot.send("The Post", reply_to=pause)
     assert "Task complete" in (await at_rest(bot))[0].text
