@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import reduce
 from operator import getitem
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -99,7 +99,7 @@ def _line_of(lines: Sequence[str], keys: Sequence[str | int]) -> int:
     return _line_of(lines, keys[:-1]) if keys else 1
 
 
-def _parsed(lines: Sequence[str]) -> object | None:
+def _parsed(lines: Sequence[str]) -> Any:
     try:
         return tomllib.loads("\n".join(lines))
     except tomllib.TOMLDecodeError:
