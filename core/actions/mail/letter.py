@@ -73,6 +73,10 @@ class Letter:
         everyone = (*self.wording.to, *self.wording.cc, *self.wording.bcc)
         return list({address.lower(): address for address in everyone}.values())
 
+    @property
+    def digests(self) -> list[str]:
+        return [f"attached: {attachment}" for attachment in self.attachments]
+
     def as_bytes(self, sender: str, *, with_bcc: bool) -> bytes:
         wording, message, author = self.wording, EmailMessage(_POLICY), parse_address(sender)
         message["From"] = author
