@@ -22,3 +22,16 @@ def test_utf16_in_another_script(mark):
 @pytest.mark.parametrize("data", [b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", b"PK\x03\x04\x14", bytes(64), bytes(range(256))])
 def test_binary_is_not_text(data):
     assert decode(data) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Составь список покупок на неделю и сохрани в файл.", "cp1251"),
+        ("来週の会議の議題をまとめて、ファイルに保存してください。", "cp932"),
+        ("请总结下周会议的议题，并保存到文件中。", "gb18030"),
+        ("Größe prüfen, à côté de l’été: ação", "cp1252"),
+    ],
+)
+def test_older_encodings_are_told_apart(text, encoding):
+    assert decode(text.encode(encoding)) == text
