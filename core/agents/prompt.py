@@ -27,6 +27,7 @@ def build_prompt(
     sections = {
         "Goal": loop.goal,
         "Files from the user, in the current directory": _bullets(_file_names(loop)),
+        "Folders of the user's that you may read": _bullets(loop.place.readable if loop.place else ()),
         "From earlier loops on this subject": _bullets(loop.recalled if kind == "plan" or not loop.mode.plans else ()),
         "Notes from earlier turns": _bullets(_newest(loop.notes, NOTES_BUDGET)),
         "What the user said earlier": _bullets(_newest(_said(loop.guidance[: loop.guidance_read]), GUIDANCE_BUDGET)),

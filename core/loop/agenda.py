@@ -61,10 +61,11 @@ def _limit_reached(loop: Loop, turn: RunTurn) -> Job | Pause | None:
         return Close("stopped", f"it reached its limit of {count(loop.limits.iterations, 'iteration')}")
     if loop.failures >= loop.mode.max_failures and loop.mode.gives_up:
         return Close("stopped", f"it failed {count(loop.failures, 'time')} in a row")
+    is_retry = loop.mode.retry_seconds and loop.failures
     reached = [
         (loop.failures >= loop.mode.max_failures, Pause("failures", loop.attempts[-1].error if loop.attempts else "")),
         (loop.review.refusals >= MOST_REFUSALS, Pause("review", "\n".join(loop.review.findings))),
-        (0 < loop.limits.idle_iterations <= loop.idle, Pause("idle", loop.last_summary)),
+        (0 < loop.limits.idle_iterations <= loop.idle and not is_retry, Pause("idle", loop.last_summary)),
     ]
     return _allowance_spent(loop) or next((pause for is_reached, pause in reached if is_reached), None)
 

@@ -8,7 +8,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 from core.errors import UserError
@@ -107,7 +106,6 @@ class _Launcher:
         self.keeper.interrupt(pid)
 
 
-@lru_cache(maxsize=64)
 def _reading(view: View) -> Rules:
     """A rule covers all beneath it, so a folder with something hidden inside is allowed entry by entry."""
     holes = view.holes()

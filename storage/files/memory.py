@@ -25,7 +25,9 @@ def render(loop: Loop) -> str:
 
 
 def _status(loop: Loop) -> str:
-    return {"paused": "⏸️ Paused — Awaiting Input", "done": "✅ Done"}.get(loop.state, "🟡 In Progress")
+    # Only a vault's copy outlives a loop that was stopped or cancelled.
+    ended = {"done": "✅ Done", "stopped": "🛑 Stopped", "cancelled": "⏹ Cancelled"}
+    return {"paused": "⏸️ Paused — Awaiting Input", **ended}.get(loop.state, "🟡 In Progress")
 
 
 def _plan_lines(number: int, step: Step) -> list[str]:
