@@ -51,6 +51,10 @@ def is_yes_or_no(text: str) -> bool:
     return bool(_YES.fullmatch(words) or _NO.fullmatch(words))
 
 
+def is_no(text: str) -> bool:
+    return bool(_NO.fullmatch(text.strip().lower()))
+
+
 async def answered(exchange: Exchange, loop: Loop) -> bool:
     """Whether the message was a bare yes, no or figure that settles the loop's pause."""
     words = exchange.incoming.text.strip().lower()
@@ -58,7 +62,7 @@ async def answered(exchange: Exchange, loop: Loop) -> bool:
         return False
     if _YES.fullmatch(words):
         await approve(exchange)
-    elif _NO.fullmatch(words) and loop.pause.reason != "plan":
+    elif is_no(words) and loop.pause.reason != "plan":
         await reject(exchange)
     else:
         with suppress(UserError):

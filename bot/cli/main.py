@@ -155,6 +155,21 @@ def verify(
 
 
 @app.command()
+def vault(
+    context: typer.Context,
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="The vault. Tasks go in its Needs_Action.")],
+    once: Annotated[bool, typer.Option("--once", help="One cycle, until its tasks end or wait.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what a cycle would do, and change nothing.")] = False,
+    env_file: EnvFile = None,
+) -> None:
+    """Work through a folder of task files, cycle after cycle."""
+    from bot.cli import vault
+
+    work = vault.vault(_settings(context, env_file), directory, once=once, dry_run=dry_run)
+    finish(work, when_stopped=INTERRUPTED if once else 0)
+
+
+@app.command()
 def setup(context: typer.Context, env_file: EnvFile = None) -> None:
     """Answer the first-run questions, and get the link that makes you the bot's owner."""
     from bot.cli.pair import pair

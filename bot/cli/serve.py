@@ -2,7 +2,7 @@
 
 import asyncio
 
-from bot.app import open_app, serve_telegram
+from bot.app import open_app, serve_telegram, take_up_work, together
 from bot.schedules.scheduler import Scheduler
 from bot.settings import Settings
 from bot.terminal.chats import TERMINAL
@@ -26,11 +26,12 @@ async def serve(settings: Settings) -> int:
     async with open_app(settings) as services:
         print(f"{GREETING} The agent is {services.agents.name_of('')}.\n", flush=True)
         session = Session(services, TERMINAL, claim)
-        await services.brake.fit(TERMINAL.__eq__)
+        vault = await take_up_work(services, TERMINAL.__eq__)
         session.read_input()
         scheduler = asyncio.create_task(Scheduler(services, TERMINAL).run())
         try:
-            await session.run(stay=True)
+            # A vault is kept going after the input has ended.
+            await together(session.run(stay=True), *([vault.run(), services.brake.watch()] if vault else []))
         finally:
             scheduler.cancel()
             await asyncio.wait([scheduler])

@@ -17,6 +17,7 @@ from storage.sqlite.outbox import Outbox
 from storage.sqlite.projects import Projects
 from storage.sqlite.schedules import Schedules
 from storage.sqlite.secrets import Keyring
+from storage.sqlite.vault_tasks import VaultTasks
 
 FILE_NAME = "ralph.db"
 
@@ -37,6 +38,7 @@ class Store:
         self.projects = Projects(database)
         self.schedules = Schedules(database)
         self.keyring = Keyring(database)
+        self.vault_tasks = VaultTasks(database)
 
     @classmethod
     @asynccontextmanager

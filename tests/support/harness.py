@@ -54,11 +54,15 @@ class Bot:
         self.services = None
 
     async def restart(self, **settings):
+        await self.open(**settings)
+        await self.services.brake.fit(lambda chat: True)
+
+    async def open(self, **settings):
+        """No earlier work is taken up."""
         await self.stop()
         self.settings |= settings
         self.services = await self._stack.enter_async_context(open_app(Settings(**self.settings)))
         self.conversation = Conversation(self.services)
-        await self.services.brake.fit(lambda chat: True)
 
     async def stop(self):
         await self._stack.aclose()

@@ -1,0 +1,71 @@
+"""ralph_loop_config.json. Every complaint names the key and the line."""
+
+import json
+import re
+from dataclasses import replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+
+from core.errors import UserError
+from core.loop.modes import VAULT, Mode
+from storage.files.decoding import decode
+
+FILE_NAME = "ralph_loop_config.json"
+YEAR = 365 * 24 * 60
+
+_NoBoolean = BeforeValidator(lambda value: None if isinstance(value, bool) else value)
+
+
+class Config(BaseModel, frozen=True):
+    """A field's description ends the sentence "KEY must be ..."."""
+
+    interval_minutes: Annotated[float, _NoBoolean] = Field(default=10, gt=0, le=YEAR, description="a number above 0")
+    max_actions_per_cycle: Annotated[int, _NoBoolean] = Field(default=10, ge=1, description="a whole number, 1 or more")
+    auto_approve_safe_actions: bool = Field(default=True, description="true or false")
+    enable_self_healing: bool = Field(default=True, description="true or false")
+    max_retries: Annotated[int, _NoBoolean] = Field(default=3, ge=0, le=1000, description="a whole number up to 1000")
+
+    @property
+    def mode(self) -> Mode:
+        return replace(VAULT, max_failures=1 + self.max_retries if self.enable_self_healing else 1)
+
+
+def read_config(vault: Path) -> Config:
+    path = vault / FILE_NAME
+    try:
+        text = decode(path.read_bytes())
+    except FileNotFoundError:
+        return Config()
+    except OSError as error:
+        raise UserError(f"Cannot read {path} ({error.strerror}): make it a file that you may read.") from None
+    if text is None:
+        raise UserError(f"{path} is not text: save it as UTF-8.")
+    given = _parsed(path, text)
+    # Other tools may keep keys of their own here, but a slip must not leave a default in force unnoticed.
+    for key in given.keys() - Config.model_fields.keys():
+        if meant := get_close_matches(re.sub(r"\W", "_", key.lower()), Config.model_fields, 1, cutoff=0.8):
+            raise UserError(f"{_place(path, text, key)}: there is no setting {key!r}. Write {meant[0]}.")
+    try:
+        return Config.model_validate(given)
+    except ValidationError as error:
+        key = str(error.errors()[0]["loc"][0])
+        raise UserError(f"{_place(path, text, key)}: {key} must be {Config.model_fields[key].description}.") from None
+
+
+def _parsed(path: Path, text: str) -> dict[str, object]:
+    try:
+        given = json.loads(text) if text.strip() else {}
+    except json.JSONDecodeError as error:
+        near = "".join(f" near {key}" for key in re.findall(r'"(\w+)"', text[: error.pos])[-1:])
+        raise UserError(f"{path}, line {error.lineno}: this is not JSON{near} ({error.msg}). Mend it.") from None
+    if not isinstance(given, dict):
+        raise UserError(f'{path}, line 1: the settings must be one object, such as {{"max_retries": 3}}.')
+    return given
+
+
+def _place(path: Path, text: str, key: str) -> str:
+    line = text[: max(text.rfind(f'"{key}"'), 0)].count("\n") + 1
+    return f"{path}, line {line}"

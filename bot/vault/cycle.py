@@ -1,0 +1,190 @@
+"""The vault's rhythm. A cycle takes its share of new files, and lasts until its tasks have ended or wait."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import structlog
+
+from bot.chat.exchange import Services
+from bot.chat.reminders import Reminders
+from bot.vault import dashboard, notes
+from bot.vault.clerk import Clerk
+from bot.vault.config import read_config
+from bot.vault.folders import Arrival, Folders
+from bot.vault.log import Log
+from bot.vault.requests import Requests, requests_among
+from bot.vault.wording import last_error
+from core.actions.desk import Ration
+from core.errors import UserError
+from core.loop.events import Resumed
+from core.loop.jobs import Act, Wait
+from core.loop.state import Loop
+from core.text import duration
+from storage.claims import Claim
+from storage.sqlite.vault_tasks import Task
+
+# Synced folders send no word of a change, so they are looked at, but only while a loop runs or waits for approval.
+LOOK_AGAIN = 2
+SHORT_WAIT = 15
+
+
+class Taken(UserError):
+    pass
+
+
+class Vault:
+    def __init__(self, services: Services, root: Path, echo: Callable[[str], None] = lambda _line: None) -> None:
+        """Make it before the engine recovers any loop, for it sets the terms on which they act."""
+        self._services, self._store, self._folders = services, services.store, Folders(root)
+        self.chat = self._folders.chat
+        self._folders.create()
+        # In the vault and not in the home, since two homes could be given one vault.
+        self.claim = Claim(root / "Logs" / ".ralphbot", "vault")
+        if not self.claim.take():
+            raise Taken(f"Another ralphbot is already running the vault {root}: leave it to that one, or stop it.")
+        self._log = Log(services, self._folders, echo)
+        self._clerk = Clerk(services, self._folders, self._log)
+        self._requests = Requests(services, self._folders, self._log)
+        self._reminders = Reminders(services, f"{self.chat}#*")
+        self._pulse, self._stirred = dashboard.Pulse(), asyncio.Event()
+        self._told: set[str] = set()
+        self._retries: dict[str, Loop] = {}
+        self._bad_config = self._renew_terms()
+        services.engine.watchers.append(self)
+
+    def changed(self, loop: Loop) -> None:
+        if loop.chat == self.chat:
+            self._stirred.set()
+            if isinstance(loop.job, Wait) and loop.retry_at:
+                self._retries[loop.lane] = loop
+
+    def busy_with(self, loop: Loop, activity: str) -> None:
+        pass
+
+    async def run(self) -> None:
+        while True:
+            await self.cycle(repeats=True)
+            await self._attend(lambda _loops: time.time() >= (self._pulse.next_cycle or 0))
+            while self._services.brake.is_on:
+                await asyncio.sleep(LOOK_AGAIN)
+
+    async def cycle(self, *, repeats: bool = False) -> None:
+        if self._pulse.last_cycle:
+            self._bad_config = self._renew_terms()
+        self._told.intersection_update(self._pulse.troubles)
+        now = time.time()
+        self._pulse = dashboard.Pulse(now, now + self._clerk.config.interval_minutes * 60 if repeats else None)
+        async with self._surviving("The cycle"):
+            self._folders.create()
+            halted = self._services.brake.is_on
+            self._log.write("Nothing runs while STOP exists." if halted else "A cycle begins.")
+            if self._bad_config:
+                raise self._bad_config
+            if not halted:
+                await self._take_share()
+        await self._attend(lambda loops: not any(map(_is_at_work, loops)))
+
+    def _renew_terms(self) -> UserError | None:
+        rations = self._services.desk.rations
+        try:
+            config = self._clerk.config = read_config(self._folders.root)
+        except UserError as error:
+            rations[self.chat] = Ration(0, always_asks=not self._clerk.config.auto_approve_safe_actions)
+            return error
+        rations[self.chat] = Ration(config.max_actions_per_cycle, always_asks=not config.auto_approve_safe_actions)
+        return None
+
+    async def _take_share(self) -> None:
+        # Listed first, so that what this cycle hands back waits for the next.
+        arrivals = await self._folders.settled_arrivals()
+        for loop in await self._store.loops.beside(self.chat):
+            if loop.pause and loop.pause.reason == "cycle":
+                await self._services.engine.submit(loop.id, Resumed(loop.pause_number))
+        # Actions that are owed come first, or a full inbox would starve them.
+        await self._attend(lambda loops: not any(isinstance(loop.job, Act) for loop in loops))
+        handed_back = await self._handed_back()
+        for arrival in arrivals:
+            async with self._surviving(arrival.path.name):
+                if self._is_due(arrival, task := handed_back.get(arrival.path)):
+                    await self._clerk.take(arrival.path, task)
+
+    async def _handed_back(self) -> dict[Path, Task]:
+        found = {}
+        for task in await self._store.vault_tasks.live(self.chat):
+            if task.stage in ("asking", "returned") and not self._folders.holds(task):
+                if path := self._clerk.find(task):
+                    found[path] = task
+                else:
+                    await self._clerk.withdraw(task)
+        return found
+
+    def _is_due(self, arrival: Arrival, task: Task | None) -> bool:
+        if self._services.brake.is_on or not arrival.is_unchanged:
+            return False
+        if task and task.stage == "asking":
+            return bool(notes.written_since(arrival.path, task.seen))
+        return self._services.desk.rations[self.chat].left > 0
+
+    async def _attend(self, is_over: Callable[[Sequence[Loop]], bool]) -> None:
+        """Keeps the folders in step with the loops until `is_over` holds for those that are open, or until STOP."""
+        while True:
+            self._stirred.clear()
+            loops: list[Loop] = []
+            alarms = [self._pulse.next_cycle]
+            async with self._surviving("The vault"):
+                loops = await self._store.loops.beside(self.chat)
+                if not self._services.brake.is_on:
+                    alarms.append(await self._reminders.ring())
+                    await self._tend()
+                await self._report()
+            if self._services.brake.is_on or (is_over(loops) and not self._stirred.is_set()):
+                return
+            now = time.time()
+            ahead = [at for at in alarms if at and at > now]
+            if not ahead or any(loop.job or loop.actions for loop in loops):
+                ahead.append(now + LOOK_AGAIN)
+            await self._services.alarms.sleep_until(min(ahead), or_until=self._stirred)
+
+    async def _tend(self) -> None:
+        for task in await self._store.vault_tasks.live(self.chat):
+            async with self._surviving(task.name):
+                if loop := self._retries.pop(task.id, None):
+                    delay = duration(max(loop.retry_at - time.time(), 0))
+                    await self._log.record(task, f"retry {loop.failures} in {delay}, after: {last_error(loop)}")
+                await self._clerk.tend(task)
+        async with self._surviving("Approvals"):
+            await self._requests.follow(requests_among(await self._running()))
+
+    async def _report(self) -> None:
+        async with self._surviving("The log"):
+            await self._log.flush()
+        await dashboard.show(self._services, self._folders, self._pulse, await self._running())
+
+    async def _running(self) -> list[tuple[Task, Loop]]:
+        tasks = await self._store.vault_tasks.live(self.chat)
+        return [(task, loop) for task in tasks if (loop := await self._store.loops.get(task.loop))]
+
+    @asynccontextmanager
+    async def _surviving(self, subject: str) -> AsyncIterator[None]:
+        """One file's trouble stops neither the others nor the bot. It is told once, and the step is tried again."""
+        try:
+            yield
+        except Exception as error:
+            if (trouble := f"{subject}: {error}") not in self._pulse.troubles:
+                self._pulse.troubles.append(trouble)
+            if trouble not in self._told:
+                self._told.add(trouble)
+                structlog.get_logger().error(trouble, exc_info=not isinstance(error, UserError | OSError))
+                with suppress(Exception):
+                    await self._log.tell_owner(subject, str(error))
+                    self._log.write(trouble)
+
+
+def _is_at_work(loop: Loop) -> bool:
+    """The delay before a retry is part of the work. A long wait for the model is not."""
+    if isinstance(loop.job, Wait) and not loop.retry_at:
+        return loop.job.until - time.time() < SHORT_WAIT
+    return loop.job is not None

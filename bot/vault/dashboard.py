@@ -1,0 +1,91 @@
+"""Dashboard.md: a view of the vault that is never read back."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from bot.chat.exchange import Services
+from bot.chat.post import VAULT_CHAT
+from bot.vault import notes
+from bot.vault.folders import INBOX, Folders
+from bot.vault.requests import PENDING, requests_among
+from bot.vault.wording import code, link, when
+from core.loop.state import Loop
+from core.text import dollars
+from storage.sqlite.vault_tasks import Task
+
+LISTED = 100
+DAY = 24 * 3600
+_STATES = ("new", "running", "waiting", "needs approval", "needs an answer", "handed back", "done", "failed")
+
+
+@dataclass
+class Pulse:
+    """What only the running process knows."""
+
+    last_cycle: float | None = None
+    next_cycle: float | None = None
+    troubles: list[str] = field(default_factory=list)
+
+
+async def show(services: Services, folders: Folders, pulse: Pulse, running: Sequence[tuple[Task, Loop]]) -> None:
+    store = services.store
+    stages, recent = await store.vault_tasks.counts(folders.chat), await store.vault_tasks.recent(folders.chat, LISTED)
+    handed_back = {task.path for task, _ in running if task.stage != "open"}
+    new = [path.name for path in folders.files_in(INBOX) if f"{INBOX}/{path.name}" not in handed_back]
+    counts = Counter(_state(task, loop) for task, loop in running if task.stage not in ("done", "failed", "cancelled"))
+    counts.update(new=len(new), done=stages.get("done", 0), failed=stages.get("failed", 0))
+    ended = counts["done"] + counts["failed"]
+    rate = f"{counts['done'] / ended:.0%}" if ended else "no task has ended yet"
+    spent = [dollars(await store.ledger.spent(VAULT_CHAT, since)) for since in (time.time() - DAY, 0)]
+    sections = {
+        "# Dashboard": [
+            f"- Health: {_health(services, pulse)}",
+            *(f"  - {code(trouble)}" for trouble in pulse.troubles[:LISTED]),
+            f"- Last cycle: {when(pulse.last_cycle) if pulse.last_cycle else 'none yet'}",
+            f"- Next cycle: {when(pulse.next_cycle) if pulse.next_cycle else 'not scheduled'}",
+            f"- Success rate: {rate}",
+            f"- Spend: {spent[0]} in the last 24 hours, {spent[1]} in all",
+        ],
+        "## Tasks by state": ["| State | Tasks |", "|---|---|", *(f"| {one} | {counts[one]} |" for one in _STATES)],
+        "## Waiting for approval": [
+            f"- {link(request.action, f'{PENDING}/{request.name}')} for {code(request.task.name)}"
+            for request in requests_among(running)
+        ],
+        "## Open tasks": [
+            *(f"- {_named(folders, task)}: {_state(task, loop)}" for task, loop in running),
+            *(f"- {link(name, f'{INBOX}/{name}')}: new" for name in new[:LISTED]),
+        ],
+        "## Recent tasks": [f"- {_named(folders, task)}: {task.stage}" for task in recent],
+    }
+    _write(folders, "\n".join(f"{title}\n\n" + "\n".join(body or ["None."]) + "\n" for title, body in sections.items()))
+
+
+def _health(services: Services, pulse: Pulse) -> str:
+    if services.brake.is_on:
+        return "🛑 halted while the STOP file exists"
+    return "⚠️ in trouble" if pulse.troubles else "✅ healthy"
+
+
+def _state(task: Task, loop: Loop) -> str:
+    if task.stage == "returned":
+        return "handed back"
+    if loop.pause:
+        return {"action": "needs approval", "cycle": "waiting"}.get(loop.pause.reason, "needs an answer")
+    return "waiting" if loop.state == "waiting" else "running"
+
+
+def _named(folders: Folders, task: Task) -> str:
+    path = f"Work/{folders.held(task).name}" if task.stage == "open" else task.path
+    return link(path.partition("/")[2] if task.stage != "open" else task.name, path) if path else code(task.name)
+
+
+def _write(folders: Folders, text: str) -> None:
+    """In place: a file that is replaced slips out from under the mount that hides it from a running agent."""
+    path, data = folders.root / "Dashboard.md", text.encode()
+    if notes.read(path) != data:
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644), "wb") as file:
+            file.write(data)
+            file.truncate()

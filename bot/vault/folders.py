@@ -1,0 +1,153 @@
+"""The vault on disk. A file is only ever renamed, and never onto another."""
+
+import asyncio
+import os
+import re
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, count
+from pathlib import Path, PurePath
+
+from bot.chat.post import VAULT_CHAT
+from core.actions.vault_layout import FILES, FOLDERS
+from core.engine.site import folder_name
+from core.loop.task import Place
+from storage.sqlite.vault_tasks import Task
+
+INBOX = "Needs_Action"
+QUIET_SECONDS = 2.0
+"""A file that changed more recently than this may still be on its way in."""
+LONGEST_STEM, LONGEST_FOLDER = 200, 80
+# They hold copies of the control folders, or the keys of plugins.
+_TOOLS_FOLDERS = (".git", ".obsidian", ".trash", ".stversions")
+_PASSING = re.compile(
+    r"\..*|~[$s].*|.*~|#.*#|.*\.(?:te?mp|sw[opx]|part(?:ial)?|(?:cr)?download|crswap|!sync)"
+    r"|thumbs\.db|desktop\.ini|icon\r",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+@dataclass(frozen=True)
+class Arrival:
+    path: Path
+    modified: int
+    touched: int
+    size: int
+
+    @classmethod
+    def at(cls, path: Path) -> "Arrival":
+        facts = path.lstat()
+        return cls(path, facts.st_mtime_ns, facts.st_ctime_ns, facts.st_size)
+
+    @property
+    def is_unchanged(self) -> bool:
+        return os.path.lexists(self.path) and self.at(self.path) == self
+
+
+@dataclass(frozen=True)
+class Folders:
+    root: Path
+
+    @property
+    def chat(self) -> str:
+        return f"{VAULT_CHAT}:{folder_name(str(self.root))}"
+
+    def create(self) -> None:
+        for name in FOLDERS:
+            (self.root / name).mkdir(parents=True, exist_ok=True)
+
+    def files_in(self, folder: str) -> list[Path]:
+        """Less the hidden and the temporary ones."""
+        try:
+            paths = sorted((self.root / folder).iterdir())
+        except FileNotFoundError:
+            return []
+        return [path for path in paths if not _PASSING.fullmatch(path.name) and not path.is_dir()]
+
+    def arrivals(self) -> list[Arrival]:
+        """Oldest first."""
+        found = []
+        for path in self.files_in(INBOX):
+            with suppress(FileNotFoundError):
+                found.append(Arrival.at(path))
+        return sorted(found, key=lambda arrival: arrival.modified)
+
+    async def settled_arrivals(self) -> list[Arrival]:
+        """Those that are still `is_unchanged` after this have been quiet for long enough."""
+        if arrivals := self.arrivals():
+            quiet = time.time() - max(arrival.touched for arrival in arrivals) / 1e9
+            await asyncio.sleep(QUIET_SECONDS - max(quiet, 0))
+        return arrivals
+
+    def work(self, task: Task) -> Path:
+        return self.root / "Work" / task.folder
+
+    def held(self, task: Task) -> Path:
+        """Where the file is while its loop runs: beside the loop's folder, so that the agent cannot write in it."""
+        return self.root / "Work" / f"{task.folder}{_split(task.name)[1] or '.txt'}"
+
+    def holds(self, task: Task) -> bool:
+        return os.path.lexists(self.held(task))
+
+    def plan(self, task: Task) -> Path:
+        return self.root / "Plans" / f"{task.folder}.plan.md"
+
+    def free_folder(self, name: str) -> str:
+        def is_free(folder: str) -> bool:
+            task = Task("", "", name, folder)
+            return not any(map(os.path.lexists, (self.work(task), self.held(task), self.plan(task))))
+
+        return next(filter(is_free, _numbered(slug(_split(name)[0]) or "task")))
+
+    def place(self, task: Task) -> Place:
+        hidden = (str(self.root / name) for name in (*FOLDERS, *FILES, *_TOOLS_FOLDERS))
+        return Place(str(self.work(task)), readable=(str(self.root),), hidden=tuple(hidden))
+
+    def made_by(self, task: Task) -> Iterator[str]:
+        """Regular files only: a link of the agent's could lead a reader anywhere."""
+        for folder, folders, names in os.walk(top := self.work(task)):
+            folders[:] = sorted(name for name in folders if not name.startswith((".", "__pycache__", "node_modules")))
+            paths = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+            yield from (str(path.relative_to(top)) for path in paths if stat.S_ISREG(path.lstat().st_mode))
+
+
+def slug(text: str) -> str:
+    return _cut(re.sub(r"[^\w-]+", "-", text).strip("-"), LONGEST_FOLDER)
+
+
+def free(path: Path) -> Path:
+    """That path, or else the first of name-2, name-3 ... that is not taken."""
+    stem, suffix = _split(path.name)
+    others = (path.with_name(name + suffix) for name in _numbered(_cut(stem, LONGEST_STEM)))
+    return next(one for one in chain([path], others) if not os.path.lexists(one))
+
+
+def move(source: Path, target: Path) -> None:
+    """It is on disk when this returns, so the database is never ahead of it."""
+    if os.path.lexists(target):
+        raise FileExistsError(f"{target} is in the way")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    source.rename(target)
+    # Some mounted folders cannot be synced.
+    with suppress(OSError):
+        descriptor = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _numbered(stem: str) -> Iterator[str]:
+    return chain([stem], (f"{stem}-{number}" for number in count(2)))
+
+
+def _split(name: str) -> tuple[str, str]:
+    path = PurePath(name)
+    return (path.stem, path.suffix) if re.fullmatch(r"\.\w{1,10}", path.suffix) else (name, "")
+
+
+def _cut(text: str, most_bytes: int) -> str:
+    return os.fsencode(text)[:most_bytes].decode(errors="ignore")

@@ -1,0 +1,51 @@
+"""Logs/ralph_loop.log. It is the transport of the vault's chat, so no crash loses the record of an action."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import closing
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+from bot.chat.exchange import Services
+from bot.chat.texts.spans import bold, lines, message, quoted
+from bot.vault.folders import Folders
+from bot.vault.wording import when
+from core.text import head, one_line, printable
+from storage.sqlite.vault_tasks import Task
+
+MOST_BYTES, OLDER_FILES = 1_000_000, 5
+LINE_LENGTH = 4000
+
+
+class Log:
+    def __init__(self, services: Services, folders: Folders, echo: Callable[[str], None]) -> None:
+        self._services, self._store, self._echo = services, services.store, echo
+        self._chat, self._path = folders.chat, folders.root / "Logs" / "ralph_loop.log"
+
+    def write(self, text: str) -> None:
+        line = f"{when(time.time())} {one_line(printable(text), LINE_LENGTH)}"
+        self._echo(line)
+        self._path.parent.mkdir(exist_ok=True)
+        # Opened for each line, since sync tools replace files.
+        with closing(RotatingFileHandler(self._path, "a", MOST_BYTES, OLDER_FILES, "utf-8")) as file:
+            file.emit(logging.makeLogRecord({"msg": line}))
+
+    async def record(self, task: Task, decision: str) -> None:
+        """For the transaction that makes the decision."""
+        await self._store.outbox.add(self._chat, message(quoted(f"{task.name}: {decision}")))
+
+    async def tell_owner(self, subject: str, trouble: str) -> None:
+        if self._services.settings.telegram_bot_token and (owner := self._services.members.owner):
+            words = lines(["⚠️ Vault: ", bold(subject)], quoted(head(trouble, 1500)))
+            await self._store.outbox.add(owner, message(words, role="ending"))
+
+    async def flush(self) -> None:
+        while unsent := await self._store.outbox.next_for(self._chat):
+            loop = await self._store.loops.get(unsent.message.loop)
+            task = await self._store.vault_tasks.get(loop.lane) if loop else None
+            self.write(f"{task.name}: {unsent.message.text}" if task else unsent.message.text)
+            for copy in unsent.message.files:
+                if copy.origin:
+                    Path(copy.path).unlink(missing_ok=True)
+            await self._store.outbox.close(unsent.id)

@@ -1,0 +1,83 @@
+"""What the vault adds to a task file, and how that is told from the author's own words."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable
+from hashlib import blake2b
+from pathlib import Path
+
+from core.text import printable
+from core.workspace.files import read_inside
+from storage.files.decoding import decode, encoding_of
+
+MOST_BYTES = 25_000_000
+QUESTION = "question"
+
+_END = "<!-- /ralphbot -->"
+_NOTE = re.compile(rf"(?:\r?\n){{0,2}}<!-- ralphbot \w+ [\w.]+ -->(?:(?!<!--).)*+{_END}", re.DOTALL)
+_FRONT_MATTER = re.compile(r"\A---[ \t]*\n(?:[\w\"' -]+:.*?\n)??(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
+
+
+def read(path: Path) -> bytes | None:
+    """None unless it is a regular file that can be read. One byte more than MOST_BYTES shows that it was cut."""
+    return read_inside(path.parent, path.name, MOST_BYTES + 1)
+
+
+def text_of(path: Path) -> str:
+    return decode(read(path) or b"") or ""
+
+
+def append(path: Path, task_id: str, key: str, note: str) -> None:
+    """Once for each key, in the file's own encoding and line ends. No byte that was there changes."""
+    data, opening = read(path) or b"", f"<!-- ralphbot {task_id} {key} -->"
+    before = decode(data, keep_line_ends=True) or ""
+    if opening in before:
+        return
+    text = f"\n\n{opening}\n{printable(note).replace('<!--', '<! --')} {_END}\n"
+    text = text.replace("\n", "\r\n") if "\r\n" in before else text
+    if not os.access(path, os.W_OK):
+        path.chmod(path.stat().st_mode | 0o200)
+    with path.open("ab") as file:
+        file.write(text.encode(encoding_of(data), errors="xmlcharrefreplace"))
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def belongs_to(path: Path, task_id: str) -> bool:
+    return f"<!-- ralphbot {task_id} " in text_of(path)
+
+
+def ends_with_question(path: Path) -> bool:
+    return any(QUESTION in note.partition("-->")[0] for note in _NOTE.findall(text_of(path))[-1:])
+
+
+def without_notes(text: str) -> str:
+    return _NOTE.sub("", text)
+
+
+def own_lines(text: str) -> list[str]:
+    """Without the front matter, which editors change on their own."""
+    return [line.rstrip() for line in _FRONT_MATTER.sub("", without_notes(text)).split("\n") if line.strip()]
+
+
+def is_blank(path: Path) -> bool:
+    text = None if (data := read(path)) is None else decode(data)
+    return text is not None and not own_lines(text)
+
+
+def digests(path: Path) -> tuple[str, ...]:
+    return tuple(map(_digest, own_lines(text_of(path))))
+
+
+def written_since(path: Path, seen: Iterable[str]) -> str:
+    unmatched, added = Counter(seen), []
+    for line in own_lines(text_of(path)):
+        unmatched[digest := _digest(line)] -= 1
+        if unmatched[digest] < 0:
+            added.append(line)
+    return printable("\n".join(added)).strip()
+
+
+def _digest(line: str) -> str:
+    return blake2b(ascii(line).encode(), digest_size=6).hexdigest()
