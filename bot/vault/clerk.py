@@ -38,9 +38,9 @@ class Clerk:
     async def take(self, path: Path, task: Task | None) -> None:
         """`task` is the one that the file belongs to, unless it is new."""
         if task is None:
-            name = printable(path.name) or "task"
-            task = Task(secrets.token_hex(5), self._folders.chat, name, self._folders.free_folder(name))
-            await self._tasks.put(task)
+            name, chat = printable(path.name) or "task", self._folders.chat
+            folder = self._folders.free_folder(name, await self._tasks.live(chat))
+            task = await self._tasks.put(Task(secrets.token_hex(5), chat, name, folder))
         move(path, self._folders.held(task))
         await self.tend(task)
 

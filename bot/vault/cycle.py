@@ -69,6 +69,7 @@ class Vault:
             await self.cycle(repeats=True)
             await self._attend(lambda _loops: time.time() >= (self._pulse.next_cycle or 0))
             while self._services.brake.is_on:
+                await self._report()
                 await asyncio.sleep(LOOK_AGAIN)
 
     async def cycle(self, *, repeats: bool = False) -> None:
@@ -86,6 +87,7 @@ class Vault:
             if not halted:
                 await self._take_share()
         await self._attend(lambda loops: not any(map(_is_at_work, loops)))
+        await self._report()
 
     def _renew_terms(self) -> UserError | None:
         rations = self._services.desk.rations
@@ -139,9 +141,9 @@ class Vault:
                 if not self._services.brake.is_on:
                     alarms.append(await self._reminders.ring())
                     await self._tend()
-                await self._report()
             if self._services.brake.is_on or (is_over(loops) and not self._stirred.is_set()):
                 return
+            await self._report()
             now = time.time()
             ahead = [at for at in alarms if at and at > now]
             if not ahead or any(loop.job or loop.actions for loop in loops):
@@ -161,7 +163,8 @@ class Vault:
     async def _report(self) -> None:
         async with self._surviving("The log"):
             await self._log.flush()
-        await dashboard.show(self._services, self._folders, self._pulse, await self._running())
+        async with self._surviving("The dashboard"):
+            await dashboard.show(self._services, self._folders, self._pulse, await self._running())
 
     async def _running(self) -> list[tuple[Task, Loop]]:
         tasks = await self._store.vault_tasks.live(self.chat)

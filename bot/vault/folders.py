@@ -5,7 +5,7 @@ import os
 import re
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, count
@@ -95,10 +95,11 @@ class Folders:
     def plan(self, task: Task) -> Path:
         return self.root / "Plans" / f"{task.folder}.plan.md"
 
-    def free_folder(self, name: str) -> str:
+    def free_folder(self, name: str, live: Sequence[Task]) -> str:
         def is_free(folder: str) -> bool:
             task = Task("", "", name, folder)
-            return not any(map(os.path.lexists, (self.work(task), self.held(task), self.plan(task))))
+            on_disk = any(map(os.path.lexists, (self.work(task), self.held(task), self.plan(task))))
+            return not on_disk and all(other.folder != folder for other in live)
 
         return next(filter(is_free, _numbered(slug(_split(name)[0]) or "task")))
 

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, field
 from email import message_from_bytes, policy
-from email.message import EmailMessage
+from email.message import EmailMessage, MIMEPart
 from pathlib import Path, PurePath
-from typing import cast
 
 from bot.vault import notes
 from bot.vault.folders import slug
@@ -46,7 +45,7 @@ async def read_task(path: Path) -> Reading:
 async def _mail(data: bytes) -> Reading:
     # Latin-1 keeps every byte, and each part names its own encoding.
     raw = notes.without_notes(data.decode("latin-1")).encode("latin-1").lstrip()
-    mail = cast(EmailMessage, message_from_bytes(raw, policy=policy.default))
+    mail = message_from_bytes(raw, policy=policy.default)
     try:
         headers = [f"{name}: {mail[name]}" for name in _HEADERS if name in mail]
         body = await _body(mail)
@@ -62,12 +61,12 @@ async def _body(mail: EmailMessage) -> str:
     return "" if part is None else await text_of(_bytes(part), str(part.get("Content-Type", "")))
 
 
-def _bytes(part: EmailMessage) -> bytes:
+def _bytes(part: MIMEPart) -> bytes:
     payload = part.get_payload(decode=True)
     return payload if isinstance(payload, bytes) else part.as_bytes()
 
 
-def _name(number: int, part: EmailMessage) -> str:
+def _name(number: int, part: MIMEPart) -> str:
     """Numbered, so that no sender can supply a file that an agent or the gate would take for the user's settings."""
     given = PurePath(part.get_filename() or "attachment")
     return f"{number}-{slug(given.stem)}.{slug(given.suffix)}".rstrip(".")

@@ -88,7 +88,8 @@ class Loops:
 
     async def next_due(self, chats: str) -> Loop | None:
         """`chats` is a GLOB pattern."""
-        return next(iter(await self._where("due_at IS NOT NULL AND chat GLOB ? ORDER BY due_at LIMIT 1", chats)), None)
+        # The + keeps SQLite off the index of chats, which would take it through every finished loop.
+        return next(iter(await self._where("due_at IS NOT NULL AND +chat GLOB ? ORDER BY due_at LIMIT 1", chats)), None)
 
     async def all(self) -> list[Loop]:
         return await self._where("TRUE ORDER BY seq")

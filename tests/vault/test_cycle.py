@@ -82,6 +82,21 @@ async def test_self_healing_retries_hands_back_gives_up_and_can_be_sent_round(va
     assert (await bot.loop()).goal == "Close the books"
 
 
+async def test_a_handed_back_email_that_is_edited_starts_afresh_and_one_that_is_deleted_ends(vault, bot, agent):
+    agent.plan = "exit 1"
+    vault.configure(max_retries=0)
+    vault.drop("mail.eml", "Subject: Prices\n\nHow much?\n")
+    vault.drop("other.md", "Never mind")
+    await vault.cycle()
+    vault.add("Needs_Action/mail.eml", "Use the new list.\n")
+    (vault / "Needs_Action/other.md").unlink()
+    agent.plan = plans("Reply")
+    await vault.cycle()
+    loop = await bot.loop()
+    assert loop.has_read_mail and loop.goal.endswith("Use the new list.") and "Error" not in loop.goal
+    assert vault.names("Done") == ["mail.eml"] and "other.md: withdrawn" in vault.read(LOG)
+
+
 async def test_only_the_unedited_request_moved_to_approved_runs(vault, bot, agent):
     bot.settings["telegram_bot_token"] = "1:dummy"
     posts = vault.action()
