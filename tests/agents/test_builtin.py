@@ -113,6 +113,16 @@ async def test_a_small_model_that_goes_in_circles_must_end_its_turn(bench, circl
     assert offered == [True] * len(circle) + [False]
 
 
+async def test_a_small_planner_that_goes_in_circles_must_plan_and_sees_its_own_thoughts(bench):
+    look = json.dumps({"thought": "Look first.", "action": {"tool": "read_file", "args": {"path": "."}}})
+    plan = Call("submit_plan", steps=["A"]).as_action()
+    await bench.turn(look, look, plan, agent=bench.agent(tool_calls="prompted"), kind="plan")
+
+    offered = ["ask_user" in json.dumps(request.body["response_format"]) for request in bench.server.requests]
+    assert offered == [True, True, False]
+    assert "Look first." in bench.server.requests[1].text
+
+
 async def test_a_model_that_only_talks_crashes_the_turn_and_is_still_paid_for(bench):
     with pytest.raises(AgentCrashed):
         await bench.turn(*["Hello."] * 9, agent=bench.agent(tool_calls="native"))

@@ -34,9 +34,12 @@ from core.agents.builtin.failures import outgrew_context
 from core.text import one_line
 
 HOW_TO_ACT = """\
-Each reply of yours is one JSON object and nothing else: {"action": {"tool": NAME, "args": {...}}}
+Each reply of yours is one JSON object and nothing else:
+{"thought": ONE SENTENCE ON WHAT THE GOAL NEEDS NEXT, "action": {"tool": NAME, "args": {...}}}
 You then get the tool's result, and reply with your next action. The tools:"""
 REMINDER = "Your next action? If nothing else is needed in this turn, it is {ending}."
+LONGEST_THOUGHT = 300
+"""Without a thought before it, a small model's action has little to do with its task."""
 _REFUSALS = (400, 404, 422, 500, 501)
 _ABOUT_TOOLS = re.compile(r"\btools?\b|tool.choice|function.call", re.IGNORECASE)
 _ABOUT_SCHEMAS = re.compile(r"response.format|schema|grammar", re.IGNORECASE)
@@ -92,10 +95,10 @@ class ToolsForAnyModel(WrapperModel):
         tools = [*endings, *parameters.function_tools]
         instructions = [part.content for part in parameters.instruction_parts or []]
         briefing = "\n".join([*instructions, HOW_TO_ACT, *map(_described, tools)])
-        conversation = _alternating(briefing, messages, REMINDER.format(ending=endings[0].name))
+        conversation = _alternating(briefing, messages, parameters)
         if self._abilities.takes_schemas:
             try:
-                allowed = endings if _goes_in_circles(messages) else tools
+                allowed = endings[:1] if _goes_in_circles(messages) else tools
                 return _as_call(await self.wrapped.request(conversation, settings, _held_to(allowed)))
             except ModelHTTPError as error:
                 if not _refuses(error, _ABOUT_SCHEMAS):
@@ -145,7 +148,8 @@ def _shape(schema: object) -> str:
 
 def _held_to(tools: list[ToolDefinition]) -> ModelRequestParameters:
     actions = [_object(tool={"type": "string", "enum": [tool.name]}, args=_arguments(tool)) for tool in tools]
-    schema = OutputObjectDefinition(_object(action={"anyOf": actions}), name="action", strict=False)
+    reply = _object(thought={"type": "string", "maxLength": LONGEST_THOUGHT}, action={"anyOf": actions})
+    schema = OutputObjectDefinition(reply, name="action", strict=False)
     return ModelRequestParameters(output_mode="native", output_object=schema, prompted_output_template=False)
 
 
@@ -153,16 +157,24 @@ def _object(**properties: dict[str, Any]) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-def _alternating(briefing: str, messages: list[ModelMessage], reminder: str) -> list[ModelMessage]:
+def _alternating(briefing: str, messages: list[ModelMessage], parameters: ModelRequestParameters) -> list[ModelMessage]:
     """One text a message, since many chat templates refuse two user messages in a row."""
     conversation: list[ModelMessage] = [ModelRequest([SystemPromptPart(briefing)])]
     for message in messages:
         if isinstance(message, ModelRequest):
-            conversation.append(ModelRequest([UserPromptPart("\n\n".join([*map(_told, message.parts), reminder]))]))
+            told = [*map(_told, message.parts), _reminder(message, parameters)]
+            conversation.append(ModelRequest([UserPromptPart("\n\n".join(told))]))
         else:
-            actions = [json.dumps({"action": {"tool": c.tool_name, "args": c.args}}) for c in message.tool_calls]
-            conversation.append(ModelResponse([TextPart("\n".join(actions) or message.text or "")]))
+            conversation.append(ModelResponse([TextPart(message.text or "")]))
     return conversation
+
+
+def _reminder(message: ModelRequest, parameters: ModelRequestParameters) -> str:
+    """A small model forgets its tools. But if they are named after a success, it tries the next and never ends."""
+    reminder = REMINDER.format(ending=parameters.output_tools[0].name)
+    if any(isinstance(part, ToolReturnPart) and part.outcome == "success" for part in message.parts):
+        return reminder
+    return f"Your tools: {', '.join(tool.name for tool in parameters.function_tools)}. {reminder}"
 
 
 def _told(part: ModelRequestPart) -> str:
@@ -180,5 +192,5 @@ def _as_call(response: ModelResponse) -> ModelResponse:
         data, _ = json.JSONDecoder(strict=False).raw_decode(text, text.index("{"))
         match data.get("action", data):
             case {"tool": str(name), "args": dict(args)}:
-                return replace(response, parts=[ToolCallPart(name, args)])
+                return replace(response, parts=[TextPart(text), ToolCallPart(name, args)])
     return response

@@ -25,10 +25,9 @@ class Tools:
     search: Search | None
 
     def offered(self) -> list[Callable[..., Awaitable[str]]]:
-        tools: list[Callable[..., Awaitable[str]]] = [self.run_command, self.read_file, self.search_files]
-        if self.shell.writable:
-            tools += [self.write_file, self.edit_file]
-        return [*tools, self.fetch_page, self.search_web] if self.search else [*tools, self.fetch_page]
+        tools: list[Callable[..., Awaitable[str]]] = [self.write_file, self.edit_file] if self.shell.writable else []
+        tools += [self.read_file, self.search_files, self.run_command, self.fetch_page]
+        return [*tools, self.search_web] if self.search else tools
 
     async def run_command(self, command: str, timeout_seconds: int = 300) -> str:
         """Run a shell command in the working directory. Whatever it leaves running is ended with it."""
