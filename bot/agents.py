@@ -13,9 +13,9 @@ from core.agents.roster import Roster
 from core.errors import UserError
 
 
-def roster(settings: Settings) -> Roster:
+def roster(settings: Settings, kind: type[Roster] = Roster) -> Roster:
     default = partial(default_agent, settings)
-    return Roster(lambda name: make_agent(settings, name), default, locate, settings.fallback_agent or "")
+    return kind(lambda name: make_agent(settings, name), default, locate, settings.fallback_agent or "")
 
 
 def default_agent(settings: Settings) -> str:

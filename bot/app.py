@@ -3,10 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import structlog
+from pydantic import SecretStr
 
 from bot.actions import Deeds, declared_actions
 from bot.agents import roster
@@ -25,10 +28,16 @@ from bot.telegram.address import TELEGRAM_CHATS, is_telegram
 from bot.vault.cycle import Vault
 from bot.voice.transcribers import transcriber
 from core.actions.desk import Desk
+from core.agents.roster import Roster
 from core.engine.alarms import Alarms
 from core.engine.engine import Engine
+from core.engine.errands import Errands
 from core.engine.performer import Performer
 from core.engine.site import Sites
+from core.errors import UserError
+from core.ports import Narrator
+from core.projects.remote import Login
+from core.secrets import Secrets
 from core.workspace.awake import KeepAwake
 from core.workspace.sandbox import Sandbox
 from storage.files.views import FileViews
@@ -41,42 +50,91 @@ log = structlog.get_logger()
 async def open_app(
     settings: Settings, *, check_agent: bool = True, check_actions: bool = True
 ) -> AsyncIterator[Services]:
-    hidden = (settings.telegram_bot_token, settings.github_token, settings.mail_password)
-    tokens = [token.get_secret_value() for token in hidden if token]
-    configure_logs(tokens)
+    _configure_logs(settings, Secrets())
     agents = roster(settings)
     if check_agent:
         agents.get("")
     if check_actions:
         declared_actions(settings)
+    async with _open_services(settings, agents, Engine) as services:
+        yield services
+
+
+@asynccontextmanager
+async def open_cluster(settings: Settings) -> AsyncIterator[Services]:
+    """As `open_app`, with workers for the jobs."""
+    _require_temporal()
+    from bot.cluster.connection import connect
+    from bot.cluster.engine import ClusterEngine
+    from bot.cluster.errands import RemoteErrands
+    from bot.cluster.hub import hosting
+    from bot.cluster.office import Office
+    from bot.cluster.roster import WorkersRoster
+
+    declared_actions(settings)
+    client = await connect(settings, "ralphbot")
+    async with _open_services(settings, roster(settings, WorkersRoster), ClusterEngine) as services:
+        assert isinstance(services.engine, ClusterEngine)
+        async with hosting(client, Office(services.store, services.engine, services.sites, services.desk)):
+            yield replace(services, errands=RemoteErrands(services.sites, services.store.homes, client))
+
+
+@asynccontextmanager
+async def open_worker(settings: Settings) -> AsyncIterator[None]:
+    _require_temporal()
+    from bot.cluster.checkpoints import Checkpoints
+    from bot.cluster.connection import BOT_QUEUE, connect
+    from bot.cluster.line import ask
+    from bot.cluster.worker import lasting_name, working
+    from bot.cluster.workshop import RemoteDesk, Workshop
+
+    sites, agents = await _open_sites(settings, Secrets()), roster(settings)
+    client = await connect(settings, name := lasting_name(settings.workspace))
+    agents.get("")
+    desk = RemoteDesk(partial(ask, client, BOT_QUEUE))
+    checkpoints = Checkpoints(settings.checkpoint_remote, Login(sites.git_token, sites.git_host))
+    workshop = Workshop(name, settings, sites, Performer(sites, agents, desk, Alarms()), desk, checkpoints)
+    async with working(client, workshop):
+        log.info("ready", worker=name, agent=agents.name_of(""), sandbox=sites.sandbox.name)
+        yield
+
+
+def _require_temporal() -> None:
+    if not find_spec("temporalio"):
+        raise UserError('A cluster needs the extra `temporal`: run pip install ".[temporal]".')
+
+
+@asynccontextmanager
+async def _open_services(
+    settings: Settings, agents: Roster, make_engine: Callable[[Store, Narrator, Performer, int], Engine]
+) -> AsyncIterator[Services]:
     async with Store.open(settings.home) as store:
         members = await Members.load(settings.allowed_users, store)
         await store.keyring.load()
-        secrets = store.keyring.secrets
-        configure_logs(tokens, secrets.masked_for_all)
-        settings.workspace.mkdir(parents=True, exist_ok=True)
-        git_token = settings.github_token.get_secret_value() if settings.github_token else None
-        sandbox = await open_sandbox(settings)
-        sites = Sites(
-            settings.home,
-            settings.workspace,
-            sandbox,
-            FileViews(),
-            secrets,
-            settings.check_timeout,
-            git_token,
-            settings.github().host,
-        )
-        alarms = Alarms()
-        desk = Desk(Deeds(settings), settings.home, secrets)
-        post = Post(lambda: members.owner if settings.telegram_bot_token else "", secrets)
-        engine = Engine(store, post, Performer(sites, agents, desk, alarms), settings.max_parallel)
+        sites, alarms = await _open_sites(settings, store.keyring.secrets), Alarms()
+        desk = Desk(Deeds(settings), settings.home, sites.secrets)
+        post = Post(lambda: members.owner if settings.telegram_bot_token else "", sites.secrets)
+        engine = make_engine(store, post, Performer(sites, agents, desk, alarms), settings.max_parallel)
         brake = Brake(engine, settings.vault or settings.home)
         engine.watchers.append(KeepAwake())
         try:
-            yield Services(settings, store, engine, sites, agents, alarms, desk, brake, members)
+            yield Services(settings, store, engine, sites, Errands(sites), agents, alarms, desk, brake, members)
         finally:
             await engine.stop()
+
+
+async def _open_sites(settings: Settings, secrets: Secrets) -> Sites:
+    _configure_logs(settings, secrets)
+    for folder in (settings.home, settings.workspace):
+        folder.mkdir(parents=True, exist_ok=True)
+    sandbox, github = await open_sandbox(settings), settings.github()
+    home, workspace, check_seconds = settings.home, settings.workspace, settings.check_timeout
+    return Sites(home, workspace, sandbox, FileViews(), secrets, check_seconds, github.token, github.host)
+
+
+def _configure_logs(settings: Settings, secrets: Secrets) -> None:
+    tokens = [value.get_secret_value() for _, value in settings if isinstance(value, SecretStr)]
+    configure_logs(tokens, secrets.masked_for_all)
 
 
 async def open_sandbox(settings: Settings) -> Sandbox:
@@ -112,7 +170,8 @@ async def serve_telegram(services: Services, token: str) -> None:
     )
     cards.on_change = telegram.refresh_card
     await telegram.connect()
-    log.info("ready", agent=services.agents.name_of(""), sandbox=services.sites.sandbox.name)
+    agent = "each worker's own" if services.settings.temporal_url else services.agents.name_of("")
+    log.info("ready", agent=agent, sandbox=services.sites.sandbox.name)
     await together(
         telegram.run(),
         Reminders(services, TELEGRAM_CHATS).run(),

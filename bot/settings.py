@@ -186,6 +186,16 @@ class Settings(MailSettings):
         default=(), alias="RALPH_ACTION_USERS", description="numeric Telegram user ids with commas, such as 1234,5678"
     )
     vault: Folder | None = Field(default=None, alias="RALPH_VAULT", description="a folder you can write in")
+    temporal_url: str | None = Field(
+        default=None,
+        alias="RALPH_TEMPORAL_URL",
+        pattern=r"^[^\s/]+:\d+$",
+        description="host:port, such as localhost:7233",
+    )
+    temporal_namespace: str = Field(default="default", alias="RALPH_TEMPORAL_NAMESPACE")
+    temporal_tls: bool | None = Field(default=None, alias="RALPH_TEMPORAL_TLS", description="on or off")
+    temporal_api_key: SecretStr | None = Field(default=None, alias="RALPH_TEMPORAL_API_KEY")
+    checkpoint_remote: str = Field(default="", alias="RALPH_CHECKPOINT_REMOTE", repr=False)
     max_idle: NonNegativeInt = Field(default=3, alias="RALPH_MAX_IDLE", description="a whole number; 0 for no limit")
     budget: Dollars = Field(default=10, alias="RALPH_BUDGET", description="US dollars, such as 10; 0 for no limit")
     daily_budget: Dollars = Field(

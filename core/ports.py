@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from pathlib import Path
 from typing import Protocol
 
-from core.loop.events import Event
+from core.loop.action import Action
+from core.loop.events import ActionOutcome, Event
 from core.loop.notices import Notice
 from core.loop.state import Loop
 from core.messages import Message
@@ -61,6 +63,13 @@ class Records(Protocol):
     def notes(self) -> Memory: ...
     @property
     def ledger(self) -> Ledger: ...
+
+
+class Actions(Protocol):
+    async def offered(self, loop: Loop) -> Mapping[str, str]:
+        """Each one's description, by name."""
+
+    async def act(self, loop: Loop, action: Action, directory: Path) -> ActionOutcome: ...
 
 
 class Watcher(Protocol):

@@ -40,6 +40,7 @@ class Conversation:
         return BY_NAME.get(name) is BY_NAME["cancel"]
 
     async def handle(self, incoming: Incoming) -> None:
+        await self._services.engine.settle()
         if incoming.quote and incoming.quote.files:
             incoming = replace(
                 incoming, files=incoming.files + await self._not_kept(incoming.chat, incoming.quote.files)

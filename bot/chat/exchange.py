@@ -17,6 +17,7 @@ from core.actions.desk import Desk
 from core.agents.roster import Roster
 from core.engine.alarms import Alarms
 from core.engine.engine import Engine
+from core.engine.errands import Errands
 from core.engine.site import Sites
 from core.errors import UserError
 from core.loop.events import Request
@@ -34,6 +35,7 @@ class Services:
     store: Store
     engine: Engine
     sites: Sites
+    errands: Errands
     agents: Roster
     alarms: Alarms
     desk: Desk

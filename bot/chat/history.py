@@ -83,7 +83,7 @@ async def _chosen(exchange: Exchange, handle: str) -> Loop:
 
 
 def _remove_files(sites: Sites, loop: Loop, paths: list[str]) -> None:
-    remove_tree(sites.home / "loops" / loop.id)
+    remove_tree(sites.folder_for(loop.id))
     for path in map(Path, paths):
         if path.parent == sites.spool:
             path.unlink(missing_ok=True)

@@ -7,7 +7,6 @@ from bot.chat.exchange import Exchange
 from bot.chat.texts import journal, progress
 from bot.chat.texts.spans import block, message
 from bot.terminal.chats import is_terminal
-from core.engine.site import Site
 from core.text import head, tail
 
 SHOWN_LENGTH, ATTACHED_LENGTH = 3500, 10_000_000
@@ -29,7 +28,7 @@ async def plan(exchange: Exchange, _: str) -> None:
 
 async def diff(exchange: Exchange, _: str) -> None:
     loop = await exchange.loop()
-    text = await Site(exchange.services.sites, loop).diff(loop, ATTACHED_LENGTH) if loop.base else ""
+    text = await exchange.services.errands.diff(loop, ATTACHED_LENGTH)
     await _show_or_attach(exchange, text or "Nothing has changed yet.", "changes.diff")
 
 

@@ -94,7 +94,7 @@ def new_loop(
         source=task.source,
         promise=flags.completion_promise or task.promise,
         agent=flags.agent or "",
-        agent_asks_permission=services.agents.get(flags.agent or "").asks_permission,
+        agent_asks_permission=services.agents.asks_permission(flags.agent or ""),
         may_act=not mode.supervised and _may_act(services, incoming.user),
         preapproved=trigger.preapproved,
         iterations=task.iterations_done,

@@ -6,8 +6,6 @@ from bot.chat.texts import receipt
 from bot.chat.texts.spans import Part, code, quoted
 from core.errors import UserError
 from core.loop.state import Loop
-from core.loop.task import Project
-from core.projects import remote
 from core.projects.github import GitHub
 
 
@@ -20,24 +18,10 @@ async def pull_request(exchange: Exchange, _: str) -> None:
         raise UserError("That loop is still at work. Send /pr when it ends, or /pause it first.")
     if loop.head in ("", loop.base):
         raise UserError("That loop has changed nothing, so there is nothing to push.")
-    await _refuse_secrets(exchange, loop, loop.project)
-    github, url = exchange.services.settings.github(), await remote.origin(loop.project)
-    await remote.push(loop.project, loop.branch, loop.base, remote.Login(github.token, github.host))
+    github, url = exchange.services.settings.github(), await exchange.services.errands.push(loop)
     repository = github.repository_at(url)
     outcome = await _open(github, repository, loop) if repository else "Open a pull request for it there."
     await exchange.reply("Pushed ", code(loop.branch), " to ", quoted(repository or url), ". ", outcome)
-
-
-async def _refuse_secrets(exchange: Exchange, loop: Loop, project: Project) -> None:
-    secrets = exchange.store.keyring.secrets
-    if not secrets.of(loop.chat):
-        return
-    added = await remote.added_on(project, loop.branch, loop.base, continued=bool(loop.start_from))
-    for name in secrets.names_in(loop.chat, added):
-        raise UserError(
-            f"Nothing was pushed: a commit on {loop.branch} holds the value of the secret {name}. "
-            f"Rewrite the branch without it, or /secret remove {name} if it may be public."
-        )
 
 
 async def _open(github: GitHub, repository: str, loop: Loop) -> Part:

@@ -195,6 +195,14 @@ def doctor(context: typer.Context, env_file: EnvFile = None) -> None:
 
 
 @app.command()
+def worker(context: typer.Context, env_file: EnvFile = None) -> None:
+    """Run turns and checks for a bot on another machine."""
+    from bot.cli import serve
+
+    finish(serve.work(_settings(context, env_file)), when_stopped=0)
+
+
+@app.command()
 def demo() -> None:
     """Take a tour that needs no account, key or network."""
     from bot.demo import run_demo

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from bot.app import open_app, serve_telegram, take_up_work, together
+from bot.app import open_app, open_cluster, open_worker, serve_telegram, take_up_work, together
 from bot.schedules.scheduler import Scheduler
 from bot.settings import Settings
 from bot.terminal.chats import TERMINAL
@@ -17,7 +17,7 @@ async def serve(settings: Settings) -> int:
     if not Claim(settings.home, "serve").take():
         raise UserError(f"Another `ralphbot serve` is already running on {settings.home}: stop it, or set RALPH_HOME.")
     if settings.telegram_bot_token:
-        async with open_app(settings) as services:
+        async with (open_cluster if settings.temporal_url else open_app)(settings) as services:
             await serve_telegram(services, settings.telegram_bot_token.get_secret_value())
         return 0
     claim = Claim(settings.home, TERMINAL)
@@ -35,4 +35,12 @@ async def serve(settings: Settings) -> int:
         finally:
             scheduler.cancel()
             await asyncio.wait([scheduler])
+    return 0
+
+
+async def work(settings: Settings) -> int:
+    if not Claim(settings.workspace, "worker").take():
+        raise UserError(f"Another worker is already running on {settings.workspace}: stop it, or set RALPH_WORKSPACE.")
+    async with open_worker(settings):
+        await asyncio.Event().wait()
     return 0

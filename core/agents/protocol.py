@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from core.loop.events import Spent
 from core.loop.jobs import TurnKind
 from core.loop.results import Result
 from core.workspace.shell import Shell
@@ -60,6 +61,10 @@ class Usage:
     output_tokens: int = 0
     cost_usd: float | None = None
     estimate: bool = False
+
+    @property
+    def spent(self) -> Spent:
+        return Spent(self.input_tokens + self.output_tokens, self.cost_usd, self.estimate)
 
 
 Observer = Callable[[Activity | Usage], Awaitable[None]]

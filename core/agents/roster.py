@@ -41,6 +41,9 @@ class Roster:
         """Raises UserError unless that agent is set up and installed."""
         self._locate(self.get(wanted))
 
+    def asks_permission(self, wanted: str) -> bool:
+        return self.get(wanted).asks_permission
+
     def pass_over_fallback(self, cure: str) -> None:
         """For a while only, since a person may mend it."""
         log.warning("the fallback agent cannot work", agent=self._fallback, error=cure)

@@ -22,6 +22,7 @@ log = structlog.get_logger()
 
 LONGEST_RETRY = 30
 DAY = 24 * 3600
+NEED_A_SLOT = RunTurn | TakeBaseline | Judge | Look
 
 
 class Engine:
@@ -76,6 +77,9 @@ class Engine:
                 await self._begin_next(loop.queue)
             return loop != before
 
+    async def settle(self) -> None:
+        """For a host where `submit` takes effect later: afterwards the snapshots show all that was submitted."""
+
     @property
     def is_busy(self) -> bool:
         return bool(self._tasks)
@@ -111,17 +115,17 @@ class Engine:
 
     async def _carry_out(self, loop: Loop, replaced: asyncio.Task[None] | None) -> None:
         if replaced:
-            await _end(replaced)
-        async with self._slots if isinstance(loop.job, RunTurn | TakeBaseline | Judge | Look) else nullcontext():
+            await end_task(replaced)
+        async with self._slots if isinstance(loop.job, NEED_A_SLOT) else nullcontext():
             # Guidance may have come while the job waited for its slot.
             latest = await self._loops.get(loop.id)
             if latest is None or latest.job_number != loop.job_number:
                 return
             observe = partial(self._observe, latest)
-            ended = await self._over_daily_limit(latest) or await self._performer.perform(latest, observe)
+            ended = await self.over_daily_limit(latest) or await self._performer.perform(latest, observe)
         await self.record(loop.id, ended)
 
-    async def _over_daily_limit(self, loop: Loop) -> JobEnded | None:
+    async def over_daily_limit(self, loop: Loop) -> JobEnded | None:
         if not (isinstance(loop.job, RunTurn | Look) and loop.limits.daily_usd):
             return None
         spent = await self._records.ledger.spent(loop.user, time.time() - DAY)
@@ -132,7 +136,7 @@ class Engine:
             await self.record(loop.id, seen)
             return
         if isinstance(seen, Usage):
-            await self.record(loop.id, Spent(seen.input_tokens + seen.output_tokens, seen.cost_usd, seen.estimate))
+            await self.record(loop.id, seen.spent)
             return
         log.info(seen.text, loop=loop.id)
         for watcher in self.watchers:
@@ -155,7 +159,7 @@ def _cancel_once(task: asyncio.Task[None]) -> None:
         task.cancel()
 
 
-async def _end(task: asyncio.Task[None]) -> None:
+async def end_task(task: asyncio.Task[None]) -> None:
     """Two jobs of one loop never overlap, even if the second is itself replaced while it waits for the first."""
     _cancel_once(task)
     try:

@@ -7,7 +7,6 @@ from typing import assert_never
 
 import structlog
 
-from core.actions.desk import Desk
 from core.agents.protocol import Activity, Usage
 from core.agents.roster import Hold, Roster
 from core.checks.gate import Gate
@@ -21,6 +20,7 @@ from core.loop import events as e
 from core.loop.jobs import Act, Close, Job, Judge, Look, Park, Prepare, Revert, RunTurn, TakeBaseline, Wait
 from core.loop.state import Loop
 from core.loop.verdict import Verdict
+from core.ports import Actions
 from core.text import printable
 
 log = structlog.get_logger()
@@ -29,7 +29,7 @@ UNFINISHED = "Keep unfinished work"
 
 
 class Performer:
-    def __init__(self, sites: Sites, roster: Roster, desk: Desk, alarms: Alarms) -> None:
+    def __init__(self, sites: Sites, roster: Roster, desk: Actions, alarms: Alarms) -> None:
         self._sites, self._roster, self._desk, self._alarms = sites, roster, desk, alarms
         self._open: dict[str, Site] = {}
 
@@ -55,6 +55,10 @@ class Performer:
             loop.job_number, outcome, seconds, run.head, len(loop.guidance), run.changed_since, run.site.branch
         )
 
+    def forget(self, loop_id: str) -> None:
+        """Its directory has changed behind its back."""
+        self._open.pop(loop_id, None)
+
     async def _wait(self, job: Wait) -> None:
         hold = Hold(job.until, f"Another loop found {job.agent} unavailable.")
         self._roster.hold(job.agent, hold)
@@ -71,7 +75,7 @@ class _Run:
     loop: Loop
     site: Site
     roster: Roster
-    desk: Desk
+    desk: Actions
     observe: Reporter
     head: str
     changed_since: str = ""

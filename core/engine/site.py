@@ -56,6 +56,10 @@ class Sites:
         (path := self.spool / uuid4().hex).write_bytes(data)
         return File(name, str(path))
 
+    def folder_for(self, loop_id: str) -> Path:
+        """What the engine keeps about a loop."""
+        return self.home / "loops" / loop_id
+
     def directory_of(self, chat: str) -> Path:
         return self.workspace / "chats" / folder_name(chat)
 
@@ -128,7 +132,7 @@ class Site:
         return self._sites.secrets.names_in(loop.chat, added_lines(patches))
 
     async def gate(self) -> Gate:
-        folder = self._sites.home / "loops" / self._loop.id
+        folder = self._sites.folder_for(self._loop.id)
         shell = await self.shell(writable=True)
         return Gate(shell, folder, timeout=self._sites.check_seconds, quality=self._loop.mode.quality)
 
@@ -196,6 +200,11 @@ def take_in(directory: Path, files: Iterable[File], *, keep: bool = False) -> No
             write_inside(directory, file.name, source.read_bytes())
             if not keep:
                 source.unlink()
+
+
+def folder_of(loop: Loop) -> str:
+    """The same for all loops that work in one directory."""
+    return loop.id if loop.project else folder_name(loop.queue)
 
 
 def folder_name(key: str) -> str:

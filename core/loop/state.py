@@ -112,6 +112,8 @@ class Loop:
     may_act: bool = False
     lane: str = ""
     """A queue beside the chat's own, for work that nobody is watching."""
+    remote: bool = False
+    """Its directory is on a worker."""
     place: Place | None = None
     bookmark: str = ""
     """How far the lane's last good run read the mail."""

@@ -56,7 +56,7 @@ async def clone(project: Project, login: Login) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     arguments = ["clone", "--quiet", "--bare", "--no-local", "--origin=origin", "--", project.url, project.path]
     try:
-        await _git(path.parent, arguments, failure, login)
+        await git(path.parent, arguments, failure, login)
         await _default_branch(project, failure, login)
     except BaseException:
         remove_tree(path)
@@ -75,50 +75,50 @@ async def refresh(project: Project, token: str | None, host: str = HOST) -> None
     fetch = ["fetch", "--quiet", "--no-tags", "--no-prune", "origin", f"{force}refs/heads/{branch}:refs/heads/{branch}"]
     for arguments in (fetch, ["symbolic-ref", "HEAD", f"refs/heads/{branch}"]):
         try:
-            await _git(project.path, arguments, failure, login)
+            await git(project.path, arguments, failure, login)
         except UserError as error:
             # Another loop on this project is doing the same.
             if "lock" not in str(error):
                 raise
-            await _git(project.path, arguments, failure, login)
+            await git(project.path, arguments, failure, login)
 
 
 async def origin(project: Project) -> str:
     failure = f"{project.name} has nowhere to push to"
-    if "origin" not in (await _git(project.path, ["remote"], failure)).split():
+    if "origin" not in (await git(project.path, ["remote"], failure)).split():
         raise UserError(f"{failure}: give it a remote with `git remote add origin URL`.")
-    return without_login(await _git(project.path, ["remote", "get-url", "--push", "origin"], failure))
+    return without_login(await git(project.path, ["remote", "get-url", "--push", "origin"], failure))
 
 
 async def added_on(project: Project, branch: str, base: str, *, continued: bool) -> str:
     """Every line that the branch's commits add. A `continued` one also carries those of the loops before it."""
     ranges = [f"{since}..refs/heads/{branch}" for since in ([base, "HEAD"] if continued else [base])]
-    patches = [await _git(project.path, [*PATCHES, each, "--"], f"Could not read {branch}") for each in ranges]
+    patches = [await git(project.path, [*PATCHES, each, "--"], f"Could not read {branch}") for each in ranges]
     return added_lines("\n".join(patches))
 
 
 async def push(project: Project, branch: str, base: str, login: Login) -> None:
     """Only that branch, and only onto the loop's own earlier push: a prd.json may name any branch, `main` too."""
     ref, failure = f"refs/heads/{branch}", f"Could not push {branch}"
-    there = await _git(project.path, ["ls-remote", "origin", ref], failure, login)
-    own = (await _git(project.path, ["rev-list", f"{base}..{ref}", "--"], failure)).split()
+    there = await git(project.path, ["ls-remote", "origin", ref], failure, login)
+    own = (await git(project.path, ["rev-list", f"{base}..{ref}", "--"], failure)).split()
     if any(name == ref and commit not in own for commit, name in map(str.split, there.splitlines())):
         raise UserError(
             f"Nothing was pushed: origin's {branch} holds commits that are not this loop's. "
             "Merge them by hand, or use /continue for a new branch."
         )
     only_this = ["--no-verify", "--no-follow-tags", "--recurse-submodules=no", "origin", f"{ref}:{ref}"]
-    await _git(project.path, ["-c", "remote.origin.mirror=false", "push", "--quiet", *only_this], failure, login)
+    await git(project.path, ["-c", "remote.origin.mirror=false", "push", "--quiet", *only_this], failure, login)
 
 
 async def _default_branch(project: Project, failure: str, login: Login) -> str:
-    heads = await _git(project.path, ["ls-remote", "--symref", "origin", "HEAD"], failure, login)
+    heads = await git(project.path, ["ls-remote", "--symref", "origin", "HEAD"], failure, login)
     if not (named := re.match(r"ref: refs/heads/(\S+)\tHEAD\n\w+\tHEAD", heads)):
         raise UserError(f"{project.url} has no commit on a default branch. Push one there first.")
     return named[1]
 
 
-async def _git(directory: Path | str, arguments: Sequence[str], failure: str, login: Login | None = None) -> str:
+async def git(directory: Path | str, arguments: Sequence[str], failure: str, login: Login | None = None) -> str:
     env = {name: value for name, value in os.environ.items() if name not in _NAMING_A_REPOSITORY} | _UNATTENDED
     settings = [f"core.hooksPath={os.devnull}", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false"]
     if login and login.token:

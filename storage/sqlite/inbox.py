@@ -34,6 +34,9 @@ class Inbox:
     async def unhandled(self, source: str) -> list[Received]:
         return await self._where("source = ? AND state = 'new'", source)
 
+    async def sources_waiting(self) -> list[str]:
+        return [source for (source,) in await self._db.rows("SELECT DISTINCT source FROM inbox WHERE state = 'new'")]
+
     async def all_set_aside(self) -> list[Received]:
         return await self._where("state = 'set aside'")
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from storage.sqlite.chats import Chats
 from storage.sqlite.database import Database
 from storage.sqlite.forgetting import Forgetting
+from storage.sqlite.homes import Homes
 from storage.sqlite.inbox import Inbox
 from storage.sqlite.ledger import Ledger
 from storage.sqlite.loops import Loops
@@ -28,6 +29,7 @@ class Store:
         self.loops = Loops(database)
         self.chats = Chats(database)
         self.forgetting = Forgetting(database)
+        self.homes = Homes(database)
         self.inbox = Inbox(database)
         self.invitations = Invitations(database)
         self.ledger = Ledger(database)

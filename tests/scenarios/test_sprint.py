@@ -123,7 +123,7 @@ async def test_odd_names_and_a_repository_of_the_agents_own_break_and_lose_nothi
     agent.plan = plans("Write")
     agent.work = works("touch \"$(printf 'caf\\351.txt')\"; rm .git; git init -q")
     assert "caf\ufffd.txt" in (await bot.say("ralph loop write")).text
-    assert list((bot.root / "workspace/history").glob("*/set-aside-*.git/HEAD"))
+    assert list(bot.root.glob("*workspace/history/*/set-aside-*.git/HEAD"))
 
 
 async def test_a_result_that_a_crash_printed_counts_when_it_is_given_again(bot, agent):

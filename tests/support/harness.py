@@ -61,8 +61,11 @@ class Bot:
         """No earlier work is taken up."""
         await self.stop()
         self.settings |= settings
-        self.services = await self._stack.enter_async_context(open_app(Settings(**self.settings)))
+        self.services = await self._stack.enter_async_context(self.open(Settings(**self.settings)))
         self.conversation = Conversation(self.services)
+
+    def open(self, settings):
+        return open_app(settings)
 
     async def stop(self):
         await self._stack.aclose()
@@ -86,9 +89,12 @@ class Bot:
 
     async def settled(self, chat=OWNER):
         async with asyncio.timeout(PATIENCE):
-            while any(loop.job for loop in await self.services.store.loops.open_in(chat)):
+            while await self.is_busy(chat):
                 await asyncio.sleep(0.01)
         return await self.read(chat)
+
+    async def is_busy(self, chat):
+        return any(loop.job for loop in await self.services.store.loops.open_in(chat))
 
     async def read(self, chat=OWNER):
         outbox, last = self.services.store.outbox, None

@@ -1,0 +1,52 @@
+"""Checkpoints on a git remote, from where another worker can pick a loop up.
+
+Each worker writes only its own branches, and a loop is restored to the commit that the bot has on record. So a worker
+that was given up for lost can push what it likes.
+"""
+
+import asyncio
+from dataclasses import dataclass
+
+import structlog
+
+from core.engine.site import Site
+from core.errors import UserError
+from core.projects import remote
+from storage.sqlite.homes import Home
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    url: str
+    login: remote.Login
+
+    async def save(self, site: Site, worker: str, head: str) -> bool:
+        if not (self.url and head):
+            return False
+        try:
+            await self._git(site, "push", "--no-verify", self.url, f"+{head}:{_branch(site, worker)}")
+        except UserError as error:
+            log.error("the checkpoint stays on this worker alone", error=str(error))
+            return False
+        return True
+
+    async def restore(self, site: Site, home: Home) -> None:
+        if not self.url:
+            raise UserError(
+                f"The files are on the git remote: set RALPH_CHECKPOINT_REMOTE on the worker {home.worker}."
+            )
+        await site.repository.open()
+        await self._git(site, "fetch", "--no-tags", self.url, _branch(site, home.holder))
+        await site.repository.git("update-ref", "HEAD", home.head)
+        await site.repository.restore("HEAD")
+        await asyncio.to_thread(site.clear)
+
+    async def _git(self, site: Site, verb: str, *arguments: str) -> None:
+        failure = f"Could not {verb} the checkpoint"
+        await remote.git(site.repository.git_dir, [verb, "--quiet", *arguments], failure, self.login)
+
+
+def _branch(site: Site, worker: str) -> str:
+    return f"refs/heads/ralphbot/{worker}/{site.repository.git_dir.name}"

@@ -1,0 +1,34 @@
+"""Reaching Temporal, and the names that the bot and its workers meet under."""
+
+from temporalio.client import Client
+from temporalio.service import RPCError
+
+from bot.settings import Settings
+from core.errors import UserError
+from core.text import one_line
+
+BOT_QUEUE = "ralphbot"
+FREE_WORKERS = "ralphbot/free"
+
+
+def queue_of(worker: str) -> str:
+    return f"ralphbot/worker/{worker}"
+
+
+async def connect(settings: Settings, identity: str) -> Client:
+    if not settings.temporal_url:
+        raise UserError("A worker needs RALPH_TEMPORAL_URL: set it to Temporal's host:port.")
+    key = settings.temporal_api_key.get_secret_value() if settings.temporal_api_key else None
+    tls = bool(key) if settings.temporal_tls is None else settings.temporal_tls
+    namespace = settings.temporal_namespace
+    try:
+        client = await Client.connect(
+            settings.temporal_url, namespace=namespace, api_key=key, tls=tls, identity=identity
+        )
+        await client.count_workflows()
+    except (RuntimeError, ValueError, RPCError) as error:
+        raise UserError(
+            f"Cannot use Temporal at {settings.temporal_url} ({one_line(str(error), 200)}): "
+            "start it, or mend RALPH_TEMPORAL_URL and the settings beside it."
+        ) from None
+    return client

@@ -1,0 +1,120 @@
+"""The engine of a bot whose jobs run on workers. An event waits in the inbox until the loop's workflow asks for it."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from uuid import uuid4
+
+import structlog
+from temporalio.client import Client
+from temporalio.service import RPCError
+
+from bot.cluster.cargo import pack, unpack
+from bot.cluster.connection import BOT_QUEUE
+from bot.cluster.workflow import LoopWorkflow
+from core.engine.engine import Engine
+from core.engine.performer import Performer
+from core.loop.events import CameDue, Event, name_of
+from core.loop.machine import decide
+from core.loop.state import Loop
+from core.ports import Narrator
+from storage.sqlite.store import Store
+
+log = structlog.get_logger()
+
+SOURCE = "loop:"
+RETRY_SECONDS = 2
+
+
+class ClusterEngine(Engine):
+    """The vault's loops, and those that were begun on this machine, stay here."""
+
+    def __init__(self, store: Store, narrate: Narrator, performer: Performer, max_parallel: int) -> None:
+        super().__init__(store, narrate, performer, max_parallel)
+        self._store = store
+        self._signals: asyncio.Queue[tuple[str, str]] = asyncio.Queue()
+        self.at_work: set[str] = set()
+
+    @property
+    def is_busy(self) -> bool:
+        return super().is_busy or bool(self.at_work)
+
+    async def recover(self, owns: Callable[[str], bool]) -> None:
+        await super().recover(owns)
+        for loop_id in await self._behind():
+            self.signal(loop_id, "Restarted")
+
+    async def settle(self) -> None:
+        """A message must not be answered from a state that the one before it has outdated."""
+        while behind := await self._behind():
+            for loop_id in behind:
+                await self.catch_up(loop_id)
+
+    async def interrupt(self) -> None:
+        await super().interrupt()
+        while self.at_work:
+            self.signal(self.at_work.pop(), "Halted")
+
+    async def enqueue(self, loop: Loop) -> None:
+        await super().enqueue(replace(loop, remote=not loop.place))
+
+    async def submit(self, loop_id: str, event: Event) -> bool:
+        """Whether the event will change anything."""
+        async with self._store.database.transaction():
+            if not (loop := await self._store.loops.get(loop_id)) or not loop.remote:
+                return await super().submit(loop_id, event)
+            for waiting in await self._store.inbox.unhandled(SOURCE + loop_id):
+                loop, _ = decide(loop, unpack(waiting.payload), time.time())
+            await self.post(loop_id, event)
+            if isinstance(event, CameDue):
+                # The reminders look for the next one at once.
+                await self.catch_up(loop_id)
+            return decide(loop, event, time.time())[0] != loop
+
+    async def post(self, loop_id: str, event: Event, key: str = "") -> bool:
+        """False if an event with that key came before."""
+        async with self._store.database.transaction():
+            added = await self._store.inbox.add(SOURCE + loop_id, [(key or uuid4().hex, pack(event))])
+            self._store.database.after_commit(partial(self.signal, loop_id, name_of(event)))
+        return bool(added)
+
+    async def catch_up(self, loop_id: str) -> Loop | None:
+        """Puts the waiting events to the machine, in the transaction that takes them out of the inbox."""
+        async with self._store.database.transaction():
+            for waiting in await self._store.inbox.unhandled(SOURCE + loop_id):
+                await super().submit(loop_id, unpack(waiting.payload))
+                await self._store.inbox.close([waiting.id])
+            return await self._store.loops.get(loop_id)
+
+    def signal(self, loop_id: str, kind: str) -> None:
+        self._signals.put_nowait((loop_id, kind))
+
+    async def send_signals(self, client: Client) -> None:
+        """One that is lost with the bot is sent again by `recover`."""
+        while True:
+            loop_id, kind = await self._signals.get()
+            try:
+                await client.start_workflow(
+                    LoopWorkflow.run,
+                    loop_id,
+                    id=f"{BOT_QUEUE}/loop/{loop_id}",
+                    task_queue=BOT_QUEUE,
+                    start_signal="happened",
+                    start_signal_args=[kind],
+                )
+            except RPCError as error:
+                log.warning("Temporal does not answer; trying again", error=str(error))
+                self.signal(loop_id, kind)
+                await asyncio.sleep(RETRY_SECONDS)
+
+    async def _behind(self) -> list[str]:
+        sources = await self._store.inbox.sources_waiting()
+        return [source.removeprefix(SOURCE) for source in sources if source.startswith(SOURCE)]
+
+    def _launch(self, loop: Loop) -> None:
+        if not loop.remote:
+            super()._launch(loop)
+        elif loop.id not in self.at_work:
+            self.signal(loop.id, "Started")

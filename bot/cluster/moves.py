@@ -1,0 +1,83 @@
+"""The local activities of a loop's workflow. They run in the bot, beside its database."""
+
+from dataclasses import replace
+
+from temporalio import activity
+
+from bot.chat.texts.spans import Part, code, message, quoted
+from bot.cluster.engine import ClusterEngine
+from bot.cluster.workflow import Move
+from core.engine.engine import NEED_A_SLOT
+from core.engine.site import folder_of
+from core.loop import events as e
+from core.loop.jobs import Close, Park, Wait
+from core.loop.state import Loop
+from storage.sqlite.homes import Home
+from storage.sqlite.store import Store
+
+CANCELLING = Close("cancelled")
+
+
+class Moves:
+    def __init__(self, store: Store, engine: ClusterEngine) -> None:
+        self._store, self._engine = store, engine
+
+    @activity.defn
+    async def decide(self, loop_id: str) -> Move:
+        async with self._store.database.transaction():
+            self._engine.at_work.add(loop_id)
+            loop = await self._engine.catch_up(loop_id)
+            if loop and isinstance(loop.job, Park | Close) and not loop.directory:
+                await self._engine.post(loop_id, e.JobEnded(loop.job_number, e.Closed()))
+                loop = await self._engine.catch_up(loop_id)
+            if not (loop and loop.job) or (loop.job != CANCELLING and self._engine.halted()):
+                self._engine.at_work.discard(loop_id)
+                return Move(loop_id, over=not loop or loop.ended)
+            if isinstance(loop.job, Wait):
+                return Move(loop_id, loop.job_number, until=loop.job.until)
+            home = await self._home_of(loop)
+            stalled = home.stalled and loop.job != CANCELLING
+            return Move(loop_id, loop.job_number, 0, isinstance(loop.job, NEED_A_SLOT), home.worker, stalled)
+
+    @activity.defn
+    async def woke(self, move: Move) -> None:
+        await self._engine.post(move.loop, e.JobEnded(move.job, e.Completed()))
+
+    @activity.defn
+    async def stalled(self, move: Move) -> None:
+        """No worker takes the job."""
+        async with self._store.database.transaction():
+            loop = await self._engine.catch_up(move.loop)
+            if not loop or not loop.job or loop.job_number != move.job:
+                return
+            if (home := await self._home_of(loop)).worker != move.worker:
+                return
+            if loop.job == CANCELLING:
+                await self._engine.post(loop.id, e.JobEnded(move.job, e.Blocked("Its worker is missing.")))
+                home = replace(home, worker="", stalled=False) if home.saved else Home()
+            elif home.worker and (home.saved or not home.holder):
+                home = replace(home, worker="", stalled=False)
+            elif not home.stalled:
+                home = replace(home, stalled=True)
+                await self._store.outbox.add(loop.chat, message(_why(loop, home), role="progress", loop=loop.id))
+            await self._store.homes.put(folder_of(loop), home)
+
+    async def _home_of(self, loop: Loop) -> Home:
+        """A loop that carries on from a branch goes where that branch is."""
+        homes = self._store.homes
+        if (home := await homes.get(folder_of(loop))) == Home() and loop.start_from and loop.project:
+            for earlier in await self._store.loops.recent_in(loop.queue, 50):
+                if earlier.branch == loop.start_from and earlier.directory:
+                    worker = (await homes.get(folder_of(earlier))).worker
+                    await homes.put(folder_of(loop), home := Home(worker, worker))
+                    break
+        return home
+
+
+def _why(loop: Loop, home: Home) -> Part:
+    if not home.worker:
+        return ["⏳ ", quoted(loop.title), " waits for a free worker."]
+    return [
+        ["⏳ The worker ", code(home.worker), " is missing, and it holds the files of ", quoted(loop.title), ". "],
+        "The loop goes on when it is back. After /cancel, the next loop starts afresh on another.",
+    ]

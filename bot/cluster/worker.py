@@ -1,0 +1,100 @@
+"""A worker's end of the cluster: the activities that a loop's workflow starts."""
+
+import asyncio
+import re
+import secrets
+import socket
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import asynccontextmanager, nullcontext
+from datetime import timedelta
+from pathlib import Path
+
+from temporalio import activity
+from temporalio.client import Client
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from bot.cluster import questions as q
+from bot.cluster.connection import FREE_WORKERS, queue_of
+from bot.cluster.hub import STICKY
+from bot.cluster.line import Line, Switchboard
+from bot.cluster.workflow import Move
+from bot.cluster.workshop import Workshop
+from core.engine.engine import end_task
+
+BEAT = timedelta(seconds=1)
+# Jobs wait for their slot inside the activity, where their heartbeats show that the worker is there.
+MOST_JOBS = 10_000
+
+
+def lasting_name(workspace: Path) -> str:
+    """It is kept with the directories that it stands for."""
+    file = workspace / "worker-name"
+    if not file.exists() or not file.read_text().strip():
+        host = re.sub(r"[^a-z0-9]+", "-", socket.gethostname().lower()).strip("-")[:30]
+        file.write_text(f"{host}-{secrets.token_hex(3)}\n")
+    return file.read_text().strip()
+
+
+class Activities:
+    def __init__(self, workshop: Workshop) -> None:
+        self._workshop, self._ask = workshop, workshop.desk.ask
+        self._slots = asyncio.Semaphore(workshop.settings.max_parallel)
+        self._latest: dict[str, asyncio.Task[None]] = {}
+
+    @activity.defn
+    async def seat(self, loop_id: str) -> None:
+        async def sit() -> None:
+            if await self._ask(q.Claim(loop_id, self._workshop.name)):
+                await asyncio.Event().wait()
+
+        await _beating(sit())
+
+    @activity.defn
+    async def perform(self, move: Move) -> None:
+        task = self._latest[move.loop] = asyncio.create_task(self._perform(move, self._latest.get(move.loop)))
+        task.add_done_callback(lambda _: self._latest.get(move.loop) is task and self._latest.pop(move.loop))
+        await _beating(task)
+
+    async def _perform(self, move: Move, replaced: asyncio.Task[None] | None) -> None:
+        if replaced:
+            await end_task(replaced)
+        async with self._slots if move.needs_slot else nullcontext():
+            if order := await self._ask(q.Fetch(move.loop, self._workshop.name, move.job)):
+                await self._workshop.fill(order)
+
+
+async def _beating(work: Awaitable[None]) -> None:
+    """A cancellation reaches an activity only in the answer to a heartbeat."""
+    task = asyncio.ensure_future(work)
+    try:
+        while not (await asyncio.wait([task], timeout=BEAT.total_seconds()))[0]:
+            activity.heartbeat()
+        task.result()
+    finally:
+        await end_task(task)
+
+
+@asynccontextmanager
+async def working(client: Client, workshop: Workshop) -> AsyncIterator[None]:
+    activities, queue = Activities(workshop), queue_of(workshop.name)
+    Switchboard(queue, workshop.handlers)
+    own = Worker(
+        client,
+        task_queue=queue,
+        activities=[activities.perform],
+        workflows=[Line],
+        workflow_runner=UnsandboxedWorkflowRunner(),
+        sticky_queue_schedule_to_start_timeout=STICKY,
+        max_concurrent_activities=MOST_JOBS,
+        max_heartbeat_throttle_interval=BEAT,
+    )
+    free = Worker(
+        client,
+        task_queue=FREE_WORKERS,
+        activities=[activities.seat],
+        max_concurrent_activities=workshop.settings.max_parallel,
+        max_concurrent_activity_task_polls=1,
+        max_heartbeat_throttle_interval=BEAT,
+    )
+    async with own, free:
+        yield

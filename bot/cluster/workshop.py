@@ -1,0 +1,154 @@
+"""What a worker does with an order: the same jobs and errands as on one machine."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import structlog
+
+from bot.cluster import cargo
+from bot.cluster import questions as q
+from bot.cluster.checkpoints import Checkpoints
+from bot.cluster.line import Question
+from bot.settings import Settings
+from core.agents.protocol import Activity, Usage
+from core.checks.baseline import FILE_NAME as BASELINE
+from core.engine.errands import Errands, Sent
+from core.engine.performer import Performer
+from core.engine.site import Site, Sites
+from core.errors import UserError
+from core.loop import events as e
+from core.loop.action import Action
+from core.loop.jobs import TakeBaseline
+from core.loop.state import Loop
+from core.loop.task import Project
+from core.messages import MOST_FILE_BYTES
+from core.workspace.files import read_inside, write_inside
+
+log = structlog.get_logger()
+
+Ask = Callable[[Question[Any]], Awaitable[Any]]
+
+
+@dataclass
+class RemoteDesk:
+    """The bot's desk, as a worker reaches it."""
+
+    ask: Ask
+    offers: dict[str, Mapping[str, str]] = field(default_factory=dict)
+
+    async def offered(self, loop: Loop) -> Mapping[str, str]:
+        return self.offers.get(loop.id, {})
+
+    async def act(self, loop: Loop, action: Action, directory: Path) -> e.ActionOutcome:
+        named = {text: read_inside(directory, text, MOST_FILE_BYTES + 1) for text in _texts(json.loads(action.args))}
+        files = {path: cargo.to_text(data) for path, data in named.items() if data is not None and path[0] != "/"}
+        acted: q.Acted = await self.ask(q.CarryOut(loop.id, loop.job_number, files))
+        for path, content in acted.files.items():
+            write_inside(directory, path, cargo.to_bytes(content))
+        outcome: e.ActionOutcome = cargo.unpack(acted.outcome)
+        return outcome
+
+
+@dataclass
+class Workshop:
+    name: str
+    settings: Settings
+    sites: Sites
+    performer: Performer
+    desk: RemoteDesk
+    checkpoints: Checkpoints
+    _showing: dict[str, asyncio.Task[None]] = field(default_factory=dict)
+
+    @property
+    def handlers(self) -> Mapping[type, Callable[[Any], Awaitable[object]]]:
+        return {q.Ping: lambda _: asyncio.sleep(0), q.Diff: self._diff, q.Files: self._files, q.Push: self._push}
+
+    async def fill(self, order: q.Order) -> None:
+        loop, baseline = order.loop, self.sites.folder_for(order.loop.id) / BASELINE
+        self.desk.offers[loop.id], before, saved = order.actions, _read(baseline), False
+        try:
+            loop = await self._set_out(order)
+            ended = await self.performer.perform(loop, lambda seen: self._observe(loop.id, seen))
+            is_on_remote = order.home.saved and (order.home.holder, order.home.head) == (self.name, ended.head)
+            saved = is_on_remote or await self.checkpoints.save(Site(self.sites, loop), self.name, ended.head)
+        except (UserError, OSError) as error:
+            ended = e.JobEnded(loop.job_number, e.Blocked(str(error)))
+        finally:
+            del self.desk.offers[loop.id]
+        files, after = cargo.files_from(ended.outcome), _read(baseline)
+        crate = await asyncio.to_thread(cargo.Crate.of, files)
+        changed = after if after != before or loop.job == TakeBaseline() else ""
+        await self.desk.ask(q.Report(loop.id, self.name, "", cargo.pack(ended), crate, changed, saved))
+        cargo.discard(files)
+
+    async def _set_out(self, order: q.Order) -> Loop:
+        loop = self._here(order)
+        await asyncio.to_thread(order.files.unload, self.sites.spool)
+        if order.home.saved and order.home.holder != self.name:
+            log.info("taking over", loop=loop.id, worker=order.home.holder)
+            self.performer.forget(loop.id)
+            await self.checkpoints.restore(Site(self.sites, loop), order.home)
+        if order.baseline:
+            (folder := self.sites.folder_for(loop.id)).mkdir(parents=True, exist_ok=True)
+            write_inside(folder, BASELINE, order.baseline.encode())
+        return loop
+
+    def _here(self, order: q.Order) -> Loop:
+        """The loop with this machine's paths, and its secrets in place."""
+        loop, secrets = order.loop, self.sites.secrets
+        for name in secrets.of(loop.chat).keys() - order.secrets.keys():
+            secrets.remove(loop.chat, name)
+        for name, value in order.secrets.items():
+            secrets.put(loop.chat, name, value)
+        return replace(cargo.loop_at(loop, self.sites.spool), project=loop.project and self._own_copy(loop.project))
+
+    def _own_copy(self, project: Project) -> Project:
+        if project.url:
+            return replace(project, path=str(self.sites.workspace / "projects" / Path(project.path).name))
+        path = self.settings.projects.get(project.name, Path(project.path))
+        if not path.exists():
+            raise UserError(f"The worker {self.name} has no copy of {project.name}: name one in its RALPH_PROJECTS.")
+        return replace(project, path=str(path))
+
+    async def _observe(self, loop_id: str, seen: Activity | Usage | e.ApprovalUsed) -> None:
+        if not isinstance(seen, Activity):
+            event = seen.spent if isinstance(seen, Usage) else seen
+            await asyncio.shield(self.desk.ask(q.Report(loop_id, self.name, uuid4().hex, cargo.pack(event))))
+            return
+        log.info(seen.text, loop=loop_id)
+        # The card can miss a line, and the turn must not wait for it.
+        if loop_id not in self._showing:
+            self._showing[loop_id] = asyncio.ensure_future(self.desk.ask(q.Busy(loop_id, seen.text)))
+            self._showing[loop_id].add_done_callback(lambda _: self._showing.pop(loop_id))
+
+    async def _diff(self, asked: q.Diff) -> str:
+        return await Errands(self.sites).diff(self._here(asked.order), asked.limit)
+
+    async def _files(self, asked: q.Files) -> tuple[Sent, cargo.Crate]:
+        sent = await Errands(self.sites).files(self._here(asked.order), asked.name)
+        crate = await asyncio.to_thread(cargo.Crate.of, sent.files)
+        cargo.discard(sent.files)
+        return sent, crate
+
+    async def _push(self, asked: q.Push) -> str:
+        return await Errands(self.sites).push(self._here(asked.order))
+
+
+def _read(path: Path) -> str:
+    with suppress(FileNotFoundError):
+        return path.read_text()
+    return ""
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | dict):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _texts(inner)

@@ -1,0 +1,4 @@
+CREATE TABLE homes (
+    folder TEXT PRIMARY KEY,
+    home TEXT NOT NULL
+);

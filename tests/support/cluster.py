@@ -1,0 +1,57 @@
+"""Temporal's dev server on loopback, and the product in this process with its jobs on a worker."""
+
+import shutil
+import socket
+import subprocess
+from contextlib import asynccontextmanager, contextmanager
+from uuid import uuid4
+
+from bot.app import open_cluster, open_worker
+from tests.support.harness import Bot, wait_for
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+class Temporal:
+    def __init__(self, address):
+        self.address = address
+
+    def __call__(self, *arguments):
+        return subprocess.run(["temporal", *arguments, "--address", self.address], capture_output=True, text=True)
+
+    def new_namespace(self):
+        name = uuid4().hex
+        wait_for(lambda: self("operator", "namespace", "create", "--namespace", name).returncode == 0)
+        wait_for(lambda: self("workflow", "count", "--namespace", name).returncode == 0)
+        return name
+
+
+@contextmanager
+def dev_server():
+    assert shutil.which("temporal"), "this needs `temporal` on PATH: `make test-cluster` fetches it"
+    port = free_port()
+    command = ["temporal", "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            yield Temporal(f"127.0.0.1:{port}")
+        finally:
+            server.kill()
+
+
+class ClusterBot(Bot):
+    def __init__(self, root, agent, temporal):
+        super().__init__(root, agent)
+        self.settings |= {"temporal_url": temporal.address, "temporal_namespace": temporal.new_namespace()}
+
+    @asynccontextmanager
+    async def open(self, settings):
+        apart = {"home": self.root / "worker-home", "workspace": self.root / "worker-workspace"}
+        async with open_cluster(settings) as services, open_worker(settings.model_copy(update=apart)):
+            yield services
+
+    async def is_busy(self, chat):
+        async with self.services.store.database.transaction():
+            return bool(await self.services.store.inbox.sources_waiting()) or await super().is_busy(chat)
