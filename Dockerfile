@@ -19,7 +19,7 @@ RUN if [ -n "$AGENT_PACKAGES" ]; then npm install --global $AGENT_PACKAGES && np
 # Only the command goes on PATH, so the agent's `python` is not the one that holds the bot's packages.
 COPY . /src
 RUN python -m venv /opt/ralphbot \
-    && /opt/ralphbot/bin/pip install --no-cache-dir --constraint /src/constraints.txt /src \
+    && /opt/ralphbot/bin/pip install --no-cache-dir --constraint /src/constraints.txt '/src[temporal]' \
     && ln -s /opt/ralphbot/bin/ralphbot /usr/local/bin/ralphbot
 
 RUN useradd --create-home --uid 1000 ralph \

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run demo test test-agents test-model
+.PHONY: run demo test test-agents test-cluster test-model
 
 run: $(INSTALLED) .env
 	@$(BIN)/ralphbot serve --env-file .env
@@ -19,6 +19,10 @@ test: $(INSTALLED)
 
 test-agents: $(INSTALLED)
 	tests/programs/with-real-programs
+
+test-cluster: $(INSTALLED)
+	tests/cluster/with-temporal $(BIN)/pytest -q -n 2 --cluster -m both_hosts tests/scenarios
+	tests/cluster/with-temporal $(BIN)/pytest -q -n 3 -m cluster tests/cluster
 
 test-model: $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[voice]'

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, get_args
 
+from pydantic import BaseModel
+
 from core.loop import events as e
 from core.loop.jobs import Prepare, RunTurn
 from core.loop.state import Loop
@@ -29,6 +31,9 @@ def unpack(text: str) -> Any:
     kind, fields = json.loads(text).values()
     if kind == e.JobEnded.__name__:
         return e.JobEnded(**fields | {"outcome": unpack(fields["outcome"])})
+    if issubclass(_KINDS[kind], BaseModel):
+        # Through an adapter, a model whose build is deferred would be left with no serializer.
+        return _KINDS[kind].model_validate(fields)
     return decode(_KINDS[kind], json.dumps(fields))
 
 

@@ -1,6 +1,7 @@
 """A worker's end of the cluster: the activities that a loop's workflow starts."""
 
 import asyncio
+import logging
 import re
 import secrets
 import socket
@@ -9,6 +10,7 @@ from contextlib import asynccontextmanager, nullcontext
 from datetime import timedelta
 from pathlib import Path
 
+import structlog
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
@@ -20,6 +22,8 @@ from bot.cluster.line import Line, Switchboard
 from bot.cluster.workflow import Move
 from bot.cluster.workshop import Workshop
 from core.engine.engine import end_task
+
+log = structlog.get_logger()
 
 BEAT = timedelta(seconds=1)
 # Jobs wait for their slot inside the activity, where their heartbeats show that the worker is there.
@@ -70,6 +74,9 @@ async def _beating(work: Awaitable[None]) -> None:
         while not (await asyncio.wait([task], timeout=BEAT.total_seconds()))[0]:
             activity.heartbeat()
         task.result()
+    except Exception:
+        log.exception("an activity failed")
+        raise
     finally:
         await end_task(task)
 
@@ -77,6 +84,8 @@ async def _beating(work: Awaitable[None]) -> None:
 @asynccontextmanager
 async def working(client: Client, workshop: Workshop) -> AsyncIterator[None]:
     activities, queue = Activities(workshop), queue_of(workshop.name)
+    # It prints a traceback for every seat that outlives its workflow, which is how most of them end.
+    logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
     Switchboard(queue, workshop.handlers)
     own = Worker(
         client,

@@ -20,6 +20,8 @@ PATIENCE = timedelta(seconds=10)
 MOST_EVENTS = 1000
 _FOREVER = timedelta(days=365)
 _SOON = RetryPolicy(maximum_interval=timedelta(seconds=5))
+# Once more for a worker that restarts. No more, since the open polls of one that was cut off go on taking tasks.
+_TWICE = RetryPolicy(maximum_attempts=2)
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class LoopWorkflow:
                 schedule_to_start_timeout=None if move.stalled else PATIENCE,
                 start_to_close_timeout=_FOREVER,
                 heartbeat_timeout=PATIENCE,
-                retry_policy=_SOON,
+                retry_policy=_TWICE,
             )
         except ActivityError:
             return self._move != move

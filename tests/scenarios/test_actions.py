@@ -10,6 +10,8 @@ from core.actions.deed import Assessment, Done
 from tests.support.harness import FRIEND, OWNER, eventually
 from tests.support.scripted import answers, finishes, plans
 
+pytestmark = pytest.mark.both_hosts
+
 
 @dataclass
 class Bell:

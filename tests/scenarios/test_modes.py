@@ -1,7 +1,11 @@
 import time
 
+import pytest
+
 from tests.support.harness import FRIEND
 from tests.support.scripted import fails, finishes, prints
+
+pytestmark = pytest.mark.both_hosts
 
 
 def busy(turn, text="Working"):

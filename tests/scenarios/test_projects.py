@@ -6,6 +6,8 @@ import pytest
 from tests.support.harness import FRIEND, git
 from tests.support.scripted import answers, finishes, plans, works
 
+pytestmark = pytest.mark.both_hosts
+
 SHOP = {
     "shop.py": "def total(prices):\n    return sum(prices)\n",
     "test_shop.py": "from shop import total\n\n\ndef test_sum():\n    assert total([1, 2]) == 3\n\n\n"

@@ -1,7 +1,11 @@
 from pathlib import Path
 
+import pytest
+
 from tests.support.harness import FRIEND, OWNER, eventually, git
 from tests.support.scripted import answers, fails, finishes, plans, works
+
+pytestmark = pytest.mark.both_hosts
 
 MEMORY = "memory/ralph-loop.md"
 

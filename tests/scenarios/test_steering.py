@@ -1,9 +1,13 @@
 import asyncio
 import threading
 
+import pytest
+
 from bot.chat.reminders import Reminders
 from tests.support.harness import OWNER
 from tests.support.scripted import answers, fails, finishes, plans
+
+pytestmark = pytest.mark.both_hosts
 
 QUESTION = answers(status="ask", summary="How deep?")
 
