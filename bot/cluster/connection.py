@@ -1,6 +1,9 @@
 """Reaching Temporal, and the names that the bot and its workers meet under."""
 
+from functools import cache
+
 from temporalio.client import Client
+from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError
 
 from bot.settings import Settings
@@ -23,7 +26,7 @@ async def connect(settings: Settings, identity: str) -> Client:
     namespace = settings.temporal_namespace
     try:
         client = await Client.connect(
-            settings.temporal_url, namespace=namespace, api_key=key, tls=tls, identity=identity
+            settings.temporal_url, namespace=namespace, api_key=key, tls=tls, identity=identity, runtime=_runtime()
         )
         await client.count_workflows()
     except (RuntimeError, ValueError, RPCError) as error:
@@ -32,3 +35,9 @@ async def connect(settings: Settings, identity: str) -> Client:
             "start it, or mend RALPH_TEMPORAL_URL and the settings beside it."
         ) from None
     return client
+
+
+@cache
+def _runtime() -> Runtime:
+    """Its warnings are of ordinary things, such as a job that ends after its workflow."""
+    return Runtime(telemetry=TelemetryConfig(logging=LoggingConfig(filter="ERROR")))

@@ -47,7 +47,7 @@ class ClusterBot(Bot):
         self.settings |= {"temporal_url": temporal.address, "temporal_namespace": temporal.new_namespace()}
 
     @asynccontextmanager
-    async def open(self, settings):
+    async def host(self, settings):
         apart = {"home": self.root / "worker-home", "workspace": self.root / "worker-workspace"}
         async with open_cluster(settings) as services, open_worker(settings.model_copy(update=apart)):
             yield services

@@ -61,10 +61,10 @@ class Bot:
         """No earlier work is taken up."""
         await self.stop()
         self.settings |= settings
-        self.services = await self._stack.enter_async_context(self.open(Settings(**self.settings)))
+        self.services = await self._stack.enter_async_context(self.host(Settings(**self.settings)))
         self.conversation = Conversation(self.services)
 
-    def open(self, settings):
+    def host(self, settings):
         return open_app(settings)
 
     async def stop(self):
