@@ -21,7 +21,7 @@ test-agents: $(INSTALLED)
 	tests/programs/with-real-programs
 
 test-cluster: $(INSTALLED)
-	tests/cluster/with-temporal $(BIN)/pytest -q -n 2 --cluster -m both_hosts tests/scenarios
+	tests/cluster/with-temporal $(BIN)/pytest -q -n 2 --cluster -m both_hosts tests/scenarios tests/schedules
 	tests/cluster/with-temporal $(BIN)/pytest -q -n 3 -m cluster tests/cluster
 
 test-model: $(INSTALLED)

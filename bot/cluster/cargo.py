@@ -84,6 +84,11 @@ def files_for(loop: Loop) -> tuple[File, ...]:
     return ()
 
 
+def uncommitted(loop: Loop) -> tuple[File, ...]:
+    """A project's attachments are not in its first checkpoint, so the bot keeps them for a change of workers."""
+    return loop.attachments if loop.project and loop.head == loop.base else ()
+
+
 def files_from(outcome: e.Outcome) -> tuple[File, ...]:
     match outcome:
         case e.Closed(files=files):

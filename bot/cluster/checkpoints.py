@@ -16,21 +16,26 @@ from storage.sqlite.homes import Home
 
 log = structlog.get_logger()
 
+HURRIED_SECONDS = 5
+
 
 @dataclass(frozen=True)
 class Checkpoints:
     url: str
     login: remote.Login
 
-    async def save(self, site: Site, worker: str, head: str) -> bool:
+    async def save(self, site: Site, worker: str, head: str, *, hurried: bool) -> str:
+        """Returns the remote's branch, or nothing if the checkpoint is not there."""
         if not (self.url and head):
-            return False
+            return ""
+        branch = f"refs/heads/ralphbot/{worker}/{site.repository.git_dir.name}"
         try:
-            await self._git(site, "push", "--no-verify", self.url, f"+{head}:{_branch(site, worker)}")
-        except UserError as error:
-            log.error("the checkpoint stays on this worker alone", error=str(error))
-            return False
-        return True
+            async with asyncio.timeout(HURRIED_SECONDS if hurried else None):
+                await self._git(site, "push", "--no-verify", self.url, f"+{head}:{branch}")
+        except (UserError, TimeoutError) as error:
+            log.error("the checkpoint stays on this worker alone", error=str(error) or "The remote is too slow.")
+            return ""
+        return branch
 
     async def restore(self, site: Site, home: Home) -> None:
         if not self.url:
@@ -38,7 +43,7 @@ class Checkpoints:
                 f"The files are on the git remote: set RALPH_CHECKPOINT_REMOTE on the worker {home.worker}."
             )
         await site.repository.open()
-        await self._git(site, "fetch", "--no-tags", self.url, _branch(site, home.holder))
+        await self._git(site, "fetch", "--no-tags", self.url, home.saved)
         await site.repository.git("update-ref", "HEAD", home.head)
         await site.repository.restore("HEAD")
         await asyncio.to_thread(site.clear)
@@ -46,7 +51,3 @@ class Checkpoints:
     async def _git(self, site: Site, verb: str, *arguments: str) -> None:
         failure = f"Could not {verb} the checkpoint"
         await remote.git(site.repository.git_dir, [verb, "--quiet", *arguments], failure, self.login)
-
-
-def _branch(site: Site, worker: str) -> str:
-    return f"refs/heads/ralphbot/{worker}/{site.repository.git_dir.name}"

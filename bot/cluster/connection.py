@@ -1,10 +1,15 @@
 """Reaching Temporal, and the names that the bot and its workers meet under."""
 
+import asyncio
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import cache
 
 from temporalio.client import Client
 from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError
+from temporalio.worker import Worker
 
 from bot.settings import Settings
 from core.errors import UserError
@@ -12,6 +17,7 @@ from core.text import one_line
 
 BOT_QUEUE = "ralphbot"
 FREE_WORKERS = "ralphbot/free"
+GOODBYE_SECONDS = 1.5
 
 
 def queue_of(worker: str) -> str:
@@ -30,11 +36,27 @@ async def connect(settings: Settings, identity: str) -> Client:
         )
         await client.count_workflows()
     except (RuntimeError, ValueError, RPCError) as error:
+        *_, cause = str(error), *re.findall(r'message: "([^"]+)"', str(error))
         raise UserError(
-            f"Cannot use Temporal at {settings.temporal_url} ({one_line(str(error), 200)}): "
+            f"Cannot use Temporal at {settings.temporal_url} ({one_line(cause, 200)}): "
             "start it, or mend RALPH_TEMPORAL_URL and the settings beside it."
         ) from None
     return client
+
+
+@asynccontextmanager
+async def running(worker: Worker) -> AsyncIterator[None]:
+    """Left to itself, it does not stop before Temporal has answered."""
+    limit = asyncio.timeout(None)
+    try:
+        async with limit, worker:
+            try:
+                yield
+            finally:
+                limit.reschedule(asyncio.get_running_loop().time() + GOODBYE_SECONDS)
+    except TimeoutError:
+        if not limit.expired():
+            raise
 
 
 @cache

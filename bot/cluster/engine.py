@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from uuid import uuid4
@@ -11,6 +12,7 @@ import structlog
 from temporalio.client import Client
 from temporalio.service import RPCError
 
+from bot.chat.texts.spans import Part, message, quoted
 from bot.cluster.cargo import pack, unpack
 from bot.cluster.connection import BOT_QUEUE
 from bot.cluster.workflow import LoopWorkflow
@@ -93,6 +95,7 @@ class ClusterEngine(Engine):
 
     async def send_signals(self, client: Client) -> None:
         """One that is lost with the bot is sent again by `recover`."""
+        told: set[str] = set()
         while True:
             loop_id, kind = await self._signals.get()
             try:
@@ -104,14 +107,27 @@ class ClusterEngine(Engine):
                     start_signal="happened",
                     start_signal_args=[kind],
                 )
+                told.discard(loop_id)
             except RPCError as error:
                 log.warning("Temporal does not answer; trying again", error=str(error))
                 self.signal(loop_id, kind)
+                if loop_id not in told:
+                    told.add(loop_id)
+                    await self._tell_of_outage(loop_id)
                 await asyncio.sleep(RETRY_SECONDS)
+
+    async def _tell_of_outage(self, loop_id: str) -> None:
+        # A full disk must not end the signals.
+        with suppress(Exception):
+            if loop := await self._store.loops.get(loop_id):
+                text: Part = ["⏳ Temporal does not answer, so ", quoted(loop.title), " waits for it. Nothing is lost."]
+                await self._store.outbox.add(loop.chat, message(text, role="progress", loop=loop.id))
 
     async def _behind(self) -> list[str]:
         sources = await self._store.inbox.sources_waiting()
-        return [source.removeprefix(SOURCE) for source in sources if source.startswith(SOURCE)]
+        # Events under a lost key are never handled, and must not be waited for.
+        ours = [source for source in sources if source.startswith(SOURCE) and await self._store.inbox.unhandled(source)]
+        return [source.removeprefix(SOURCE) for source in ours]
 
     def _launch(self, loop: Loop) -> None:
         if not loop.remote:

@@ -51,7 +51,7 @@ class RemoteErrands(Errands):
 
     async def _ask(self, order: q.Order, question: Question[T]) -> T:
         """The chat waits meanwhile, so a worker first shows that it is there."""
-        if not (worker := order.home.holder):
+        if not (worker := order.home.holder and (order.home.worker or order.home.holder)):
             raise UserError("That loop's files went with its worker.")
         try:
             await asyncio.wait_for(ask(self._client, queue_of(worker), q.Ping()), ANSWERS_WITHIN)

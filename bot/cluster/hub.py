@@ -8,7 +8,7 @@ from datetime import timedelta
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from bot.cluster.connection import BOT_QUEUE
+from bot.cluster.connection import BOT_QUEUE, running
 from bot.cluster.line import Line, Switchboard
 from bot.cluster.moves import Moves
 from bot.cluster.office import Office
@@ -22,17 +22,18 @@ STICKY = timedelta(seconds=1)
 async def hosting(client: Client, office: Office) -> AsyncIterator[None]:
     Switchboard(BOT_QUEUE, office.handlers)
     moves = Moves(office.store, office.engine)
+    worker = Worker(
+        client,
+        task_queue=BOT_QUEUE,
+        workflows=[LoopWorkflow, Line],
+        activities=[moves.decide, moves.woke, moves.stalled],
+        no_remote_activities=True,
+        workflow_runner=UnsandboxedWorkflowRunner(),
+        sticky_queue_schedule_to_start_timeout=STICKY,
+    )
     signals = asyncio.create_task(office.engine.send_signals(client))
     try:
-        async with Worker(
-            client,
-            task_queue=BOT_QUEUE,
-            workflows=[LoopWorkflow, Line],
-            activities=[moves.decide, moves.woke, moves.stalled],
-            no_remote_activities=True,
-            workflow_runner=UnsandboxedWorkflowRunner(),
-            sticky_queue_schedule_to_start_timeout=STICKY,
-        ):
+        async with running(worker):
             yield
     finally:
         signals.cancel()

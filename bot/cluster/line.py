@@ -76,6 +76,8 @@ class Switchboard:
                 call.answer = asyncio.create_task(self._answer(_joined(list(call.question.values()))))
         if not call.answer or not (await asyncio.wait([call.answer], timeout=PROMPT))[0]:
             return Packet(packet.call)
+        if call.answer.exception():
+            self._calls.pop(packet.call, None)
         parts, part = call.answer.result(), 0 if packet.parts else packet.part
         if part == len(parts) - 1:
             self._calls.pop(packet.call, None)
@@ -103,10 +105,11 @@ class Line:
 
 async def ask(client: Client, queue: str, question: Question[T]) -> T:
     """Tries until it is answered, or cancelled. The other side's UserError is raised here."""
-    parts = _cut(type(question).__name__, encode(question))
+    # A repeat joins the call that is under way, so that an action does not meet itself half done.
+    call, parts = uuid4().hex, _cut(type(question).__name__, encode(question))
     for tries in count():
         try:
-            heading, text = await _call(client, queue, parts)
+            heading, text = await _call(client, queue, call, parts)
             break
         except (RPCError, WorkflowQueryFailedError) as error:
             if tries % 20 == 1:
@@ -118,8 +121,8 @@ async def ask(client: Client, queue: str, question: Question[T]) -> T:
     return answer
 
 
-async def _call(client: Client, queue: str, parts: list[str]) -> tuple[str, str]:
-    call, line = uuid4().hex, f"{queue}/line/{random.randrange(LINES)}"
+async def _call(client: Client, queue: str, call: str, parts: list[str]) -> tuple[str, str]:
+    line = f"{queue}/line/{random.randrange(LINES)}"
 
     async def send(packet: Packet) -> Packet:
         handle = client.get_workflow_handle(line)

@@ -7,6 +7,7 @@ from temporalio import activity
 from bot.chat.texts.spans import Part, code, message, quoted
 from bot.cluster.engine import ClusterEngine
 from bot.cluster.workflow import Move
+from bot.cluster.workshop import CANCELLING
 from core.engine.engine import NEED_A_SLOT
 from core.engine.site import folder_of
 from core.loop import events as e
@@ -14,8 +15,6 @@ from core.loop.jobs import Close, Park, Wait
 from core.loop.state import Loop
 from storage.sqlite.homes import Home
 from storage.sqlite.store import Store
-
-CANCELLING = Close("cancelled")
 
 
 class Moves:
@@ -63,13 +62,13 @@ class Moves:
             await self._store.homes.put(folder_of(loop), home)
 
     async def _home_of(self, loop: Loop) -> Home:
-        """A loop that carries on from a branch goes where that branch is."""
+        """A loop that carries on from a branch goes where that branch is, or starts from its last checkpoint."""
         homes = self._store.homes
         if (home := await homes.get(folder_of(loop))) == Home() and loop.start_from and loop.project:
             for earlier in await self._store.loops.recent_in(loop.queue, 50):
                 if earlier.branch == loop.start_from and earlier.directory:
-                    worker = (await homes.get(folder_of(earlier))).worker
-                    await homes.put(folder_of(loop), home := Home(worker, worker))
+                    home = replace(await homes.get(folder_of(earlier)), stalled=False)
+                    await homes.put(folder_of(loop), home)
                     break
         return home
 

@@ -11,12 +11,15 @@ from typing import Any
 from bot.cluster import cargo
 from bot.cluster import questions as q
 from bot.cluster.engine import ClusterEngine
+from bot.cluster.workshop import CANCELLING
 from core.actions.desk import Desk
 from core.checks.baseline import FILE_NAME as BASELINE
 from core.engine.site import Sites, folder_of
 from core.errors import UserError
 from core.loop import events as e
-from core.loop.jobs import Act, RunTurn
+from core.loop.jobs import Act, Close, Prepare, RunTurn
+from core.loop.state import Loop
+from core.messages import File
 from core.workspace.files import write_inside
 from storage.sqlite.homes import Home
 from storage.sqlite.store import Store
@@ -34,6 +37,7 @@ class Office:
         return {
             q.Claim: self.claim,
             q.Fetch: self.fetch,
+            q.StillDue: self.is_due,
             q.Report: self.report,
             q.Busy: self.busy,
             q.CarryOut: self.act,
@@ -50,11 +54,9 @@ class Office:
             return home.worker == claim.worker
 
     async def fetch(self, fetch: q.Fetch) -> q.Order | None:
-        loop = await self.engine.catch_up(fetch.loop)
-        if not loop or not loop.job or loop.job_number != fetch.job:
+        if not (due := await self._due(fetch.loop, fetch.job, fetch.worker)):
             return None
-        if (home := await self.store.homes.get(folder_of(loop))).worker != fetch.worker:
-            return None
+        loop, home = due
         try:
             ended = await self.engine.over_daily_limit(loop)
             actions = await self.desk.offered(loop) if isinstance(loop.job, RunTurn) else {}
@@ -64,9 +66,23 @@ class Office:
             await self.engine.post(loop.id, ended)
             return None
         baseline = self.sites.folder_for(loop.id) / BASELINE
-        text = baseline.read_text() if home.holder != home.worker and baseline.exists() else ""
-        files = await asyncio.to_thread(cargo.Crate.of, cargo.files_for(loop))
+        moves = home.holder != home.worker
+        text = baseline.read_text() if moves and baseline.exists() else ""
+        needed = {*cargo.files_for(loop), *(cargo.uncommitted(loop) if moves else ())}
+        files = await asyncio.to_thread(cargo.Crate.of, needed)
         return q.Order(loop, self.sites.secrets.of(loop.chat), home, files, actions, text)
+
+    async def is_due(self, asked: q.StillDue) -> bool:
+        due = await self._due(asked.loop, asked.job, asked.worker)
+        return due is not None and (due[0].job == CANCELLING or not self.engine.halted())
+
+    async def _due(self, loop_id: str, job: int, worker: str) -> tuple[Loop, Home] | None:
+        """Nothing once the job has ended or gone to another worker."""
+        loop = await self.engine.catch_up(loop_id)
+        if not loop or not loop.job or loop.job_number != job:
+            return None
+        home = await self.store.homes.get(folder_of(loop))
+        return (loop, home) if home.worker == worker else None
 
     async def report(self, report: q.Report) -> None:
         event = cargo.unpack(report.event)
@@ -74,16 +90,13 @@ class Office:
             await self.engine.post(report.loop, event, report.key)
             return
         async with self.store.database.transaction():
-            loop = await self.engine.catch_up(report.loop)
-            if not loop or not loop.job or loop.job_number != event.number:
+            if not (due := await self._due(report.loop, event.number, report.worker)):
                 return
-            if (home := await self.store.homes.get(folder_of(loop))).worker != report.worker:
-                return
+            loop, home = due
             await asyncio.to_thread(self._keep, report)
             if not isinstance(event.outcome, e.Blocked):
                 home = Home(report.worker, report.worker, event.head, report.saved)
-                read = replace(loop, guidance=loop.guidance[: event.guidance_read])
-                self.store.database.after_commit(partial(cargo.discard, cargo.files_for(read)))
+                self.store.database.after_commit(partial(cargo.discard, _delivered(loop, event)))
             await self.store.homes.put(folder_of(loop), replace(home, stalled=False))
             await self.engine.post(loop.id, replace(event, outcome=cargo.outcome_at(event.outcome, self.sites.spool)))
 
@@ -111,3 +124,12 @@ class Office:
             files = {str(path.relative_to(folder)): cargo.to_text(path.read_bytes()) for path in there}
         written = {path: content for path, content in files.items() if content != asked.files.get(path)}
         return q.Acted(cargo.pack(outcome), written)
+
+
+def _delivered(loop: Loop, ended: e.JobEnded) -> tuple[File, ...]:
+    """The spooled files that no worker will need again."""
+    if isinstance(loop.job, Close):
+        return loop.attachments
+    if isinstance(loop.job, Prepare) and loop.project:
+        return ()
+    return cargo.files_for(replace(loop, guidance=loop.guidance[: ended.guidance_read]))

@@ -45,8 +45,18 @@ class Fetch(Question[Order | None]):
 
 
 @dataclass(frozen=True)
+class StillDue(Question[bool]):
+    """For a job whose activity has ended."""
+
+    answer = bool
+    loop: str
+    worker: str
+    job: int
+
+
+@dataclass(frozen=True)
 class Report(Question[None]):
-    """`key` makes a repeat harmless. `saved` says that the checkpoint is on the remote."""
+    """`key` makes a repeat harmless. `saved` is the remote's branch that holds the checkpoint."""
 
     answer = type(None)
     loop: str
@@ -55,7 +65,7 @@ class Report(Question[None]):
     event: str
     files: Crate = field(default_factory=Crate)
     baseline: str = ""
-    saved: bool = False
+    saved: str = ""
 
 
 @dataclass(frozen=True)

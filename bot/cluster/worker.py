@@ -5,8 +5,9 @@ import logging
 import re
 import secrets
 import socket
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
+from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from bot.cluster import questions as q
-from bot.cluster.connection import FREE_WORKERS, queue_of
+from bot.cluster.connection import FREE_WORKERS, queue_of, running
 from bot.cluster.hub import STICKY
 from bot.cluster.line import Line, Switchboard
 from bot.cluster.workflow import Move
@@ -39,11 +40,22 @@ def lasting_name(workspace: Path) -> str:
     return file.read_text().strip()
 
 
+@dataclass
+class _Job:
+    number: int
+    task: asyncio.Task[None]
+    watch: asyncio.Task[None] | None = None
+
+    def unwatch(self) -> None:
+        if self.watch:
+            self.watch.cancel()
+
+
 class Activities:
     def __init__(self, workshop: Workshop) -> None:
         self._workshop, self._ask = workshop, workshop.desk.ask
         self._slots = asyncio.Semaphore(workshop.settings.max_parallel)
-        self._latest: dict[str, asyncio.Task[None]] = {}
+        self._latest: dict[str, _Job] = {}
 
     @activity.defn
     async def seat(self, loop_id: str) -> None:
@@ -51,13 +63,39 @@ class Activities:
             if await self._ask(q.Claim(loop_id, self._workshop.name)):
                 await asyncio.Event().wait()
 
-        await _beating(sit())
+        sitting = asyncio.create_task(sit())
+        try:
+            await _beating(sitting)
+        finally:
+            sitting.cancel()
 
     @activity.defn
     async def perform(self, move: Move) -> None:
-        task = self._latest[move.loop] = asyncio.create_task(self._perform(move, self._latest.get(move.loop)))
-        task.add_done_callback(lambda _: self._latest.get(move.loop) is task and self._latest.pop(move.loop))
-        await _beating(task)
+        """An outage of Temporal ends the activity too. So only the bot ends a job, and a retry joins it."""
+        job = self._latest.get(move.loop)
+        if not job or job.number != move.job or job.task.cancelling():
+            job = self._start(move, job.task if job else None)
+        job.unwatch()
+        try:
+            await _beating(job.task)
+        except asyncio.CancelledError:
+            if not job.task.done():
+                job.unwatch()
+                job.watch = asyncio.create_task(self._end_unless_due(move, job.task))
+            raise
+
+    async def end_jobs(self) -> None:
+        await asyncio.gather(*(end_task(job.task) for job in self._latest.values()))
+
+    def _start(self, move: Move, replaced: asyncio.Task[None] | None) -> _Job:
+        job = self._latest[move.loop] = _Job(move.job, asyncio.create_task(self._perform(move, replaced)))
+        job.task.add_done_callback(lambda _: self._forget(move.loop, job))
+        return job
+
+    def _forget(self, loop_id: str, job: _Job) -> None:
+        job.unwatch()
+        if self._latest.get(loop_id) is job:
+            del self._latest[loop_id]
 
     async def _perform(self, move: Move, replaced: asyncio.Task[None] | None) -> None:
         if replaced:
@@ -66,10 +104,14 @@ class Activities:
             if order := await self._ask(q.Fetch(move.loop, self._workshop.name, move.job)):
                 await self._workshop.fill(order)
 
+    async def _end_unless_due(self, move: Move, task: asyncio.Task[None]) -> None:
+        while await self._ask(q.StillDue(move.loop, self._workshop.name, move.job)):
+            await asyncio.sleep(BEAT.total_seconds())
+        await end_task(task)
 
-async def _beating(work: Awaitable[None]) -> None:
+
+async def _beating(task: asyncio.Task[None]) -> None:
     """A cancellation reaches an activity only in the answer to a heartbeat."""
-    task = asyncio.ensure_future(work)
     try:
         while not (await asyncio.wait([task], timeout=BEAT.total_seconds()))[0]:
             activity.heartbeat()
@@ -77,8 +119,6 @@ async def _beating(work: Awaitable[None]) -> None:
     except Exception:
         log.exception("an activity failed")
         raise
-    finally:
-        await end_task(task)
 
 
 @asynccontextmanager
@@ -105,5 +145,8 @@ async def working(client: Client, workshop: Workshop) -> AsyncIterator[None]:
         max_concurrent_activity_task_polls=1,
         max_heartbeat_throttle_interval=BEAT,
     )
-    async with own, free:
-        yield
+    try:
+        async with running(own), running(free):
+            yield
+    finally:
+        await activities.end_jobs()

@@ -24,15 +24,18 @@ from core.engine.site import Site, Sites
 from core.errors import UserError
 from core.loop import events as e
 from core.loop.action import Action
-from core.loop.jobs import TakeBaseline
+from core.loop.jobs import Close, TakeBaseline
 from core.loop.state import Loop
 from core.loop.task import Project
 from core.messages import MOST_FILE_BYTES
+from core.projects.remote import refresh
 from core.workspace.files import read_inside, write_inside
+from storage.sqlite.homes import Home
 
 log = structlog.get_logger()
 
 Ask = Callable[[Question[Any]], Awaitable[Any]]
+CANCELLING = Close("cancelled")
 
 
 @dataclass
@@ -71,12 +74,11 @@ class Workshop:
 
     async def fill(self, order: q.Order) -> None:
         loop, baseline = order.loop, self.sites.folder_for(order.loop.id) / BASELINE
-        self.desk.offers[loop.id], before, saved = order.actions, _read(baseline), False
+        self.desk.offers[loop.id], before, saved = order.actions, _read(baseline), ""
         try:
             loop = await self._set_out(order)
             ended = await self.performer.perform(loop, lambda seen: self._observe(loop.id, seen))
-            is_on_remote = order.home.saved and (order.home.holder, order.home.head) == (self.name, ended.head)
-            saved = is_on_remote or await self.checkpoints.save(Site(self.sites, loop), self.name, ended.head)
+            saved = await self._save(loop, order.home, ended.head)
         except (UserError, OSError) as error:
             ended = e.JobEnded(loop.job_number, e.Blocked(str(error)))
         finally:
@@ -87,12 +89,19 @@ class Workshop:
         await self.desk.ask(q.Report(loop.id, self.name, "", cargo.pack(ended), crate, changed, saved))
         cargo.discard(files)
 
+    async def _save(self, loop: Loop, home: Home, head: str) -> str:
+        if home.saved and (home.holder, home.head) == (self.name, head):
+            return home.saved
+        return await self.checkpoints.save(Site(self.sites, loop), self.name, head, hurried=loop.job == CANCELLING)
+
     async def _set_out(self, order: q.Order) -> Loop:
         loop = self._here(order)
         await asyncio.to_thread(order.files.unload, self.sites.spool)
         if order.home.saved and order.home.holder != self.name:
             log.info("taking over", loop=loop.id, worker=order.home.holder)
             self.performer.forget(loop.id)
+            if loop.project:
+                await refresh(loop.project, self.sites.git_token, self.sites.git_host)
             await self.checkpoints.restore(Site(self.sites, loop), order.home)
         if order.baseline:
             (folder := self.sites.folder_for(loop.id)).mkdir(parents=True, exist_ok=True)

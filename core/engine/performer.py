@@ -127,6 +127,7 @@ class _Run:
 
     async def commit_attachments(self) -> None:
         if self.loop.project and self.loop.attachments and self.loop.base and self.head == self.loop.base:
+            take_in(self.site.directory, self.loop.attachments)
             self.head = await self.site.repository.checkpoint("Add the attached files")
 
     async def turn(self, job: RunTurn) -> e.Outcome:

@@ -13,8 +13,8 @@ class Home:
     holder: str = ""
     """The worker that made `head`, the last checkpoint."""
     head: str = ""
-    saved: bool = False
-    """Whether `head` is on the git remote."""
+    saved: str = ""
+    """The branch of the git remote that holds `head`, if one does."""
     stalled: bool = False
 
 

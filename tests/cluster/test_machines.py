@@ -7,12 +7,14 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
 import pytest
 
-from tests.support.cluster import ClusterBot
+from bot.cluster.workflow import PATIENCE
+from tests.support.cluster import ClusterBot, dev_server
 from tests.support.harness import PATH, git, wait_for
 from tests.support.scripted import answers, finishes, plans, works
 from tests.support.telegram import OWNER, TelegramEmulator
@@ -59,6 +61,11 @@ class Cluster:
     def host_of(self, turn):
         return turn.directory.relative_to(self.cli.root).parts[0]
 
+    def sleepers(self):
+        """Not those of a test that runs beside this one."""
+        found = [one for one in psutil.process_iter(["cmdline", "cwd"]) if one.info["cmdline"] == ["sleep", "613"]]
+        return [one for one in found if Path(one.info["cwd"] or "/").is_relative_to(self.cli.root)]
+
     def history(self):
         """Of every workflow, with the payloads decoded."""
         runs = json.loads(self.temporal("workflow", "list", "-n", self.namespace, "-o", "json").stdout)
@@ -80,17 +87,13 @@ def hangs_once_at_step_2(agent):
     agent.work = lambda turn: "echo stray > half.txt; sleep 613" if agent.steps == [1, 2] else finishes(turn)
 
 
-def sleepers():
-    return [one for one in psutil.process_iter(["cmdline"]) if one.info["cmdline"] == ["sleep", "613"]]
-
-
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen and back"])
 def test_the_loop_of_a_worker_that_is_gone_finishes_on_the_other(cluster, agent, ending):
     hangs_once_at_step_2(agent)
     cluster.with_remote()
     cluster.serve()
     cluster.telegram.say("ralph loop beans --check 'test -f part1.txt'")
-    wait_for(sleepers)
+    wait_for(cluster.sleepers)
     first = cluster.host_of(agent.turns[-1])
     cluster.workers[first].send_signal(ending)
     wait_for(lambda: len(agent.steps) == 3)
@@ -100,7 +103,7 @@ def test_the_loop_of_a_worker_that_is_gone_finishes_on_the_other(cluster, agent,
     assert (
         "1 check passed" in last_message.text and "part1.txt" in last_message.text and "half" not in last_message.text
     )
-    wait_for(lambda: not sleepers())
+    wait_for(lambda: not cluster.sleepers())
 
 
 def test_without_a_remote_the_loop_waits_for_the_worker_that_it_names(cluster, agent):
@@ -108,7 +111,7 @@ def test_without_a_remote_the_loop_waits_for_the_worker_that_it_names(cluster, a
     cluster.work("a")
     cluster.serve()
     cluster.telegram.say("ralph loop beans")
-    wait_for(sleepers)
+    wait_for(cluster.sleepers)
     cluster.work("b")
     cluster.workers["a"].kill()
     name = (cluster.cli.root / "a/work/worker-name").read_text().strip()
@@ -152,7 +155,7 @@ def test_files_and_secrets_cross_outside_the_history_and_cancel_ends_the_turn(cl
     cluster.serve()
     telegram.say("/secret API_KEY hunter2hunter2")
     telegram.say("ralph loop marmalade", document=("in.bin", data))
-    wait_for(sleepers)
+    wait_for(cluster.sleepers)
     telegram.say("/diff")
     telegram.wait_for("+14 letters")
     telegram.say("/files out.bin")
@@ -160,9 +163,41 @@ def test_files_and_secrets_cross_outside_the_history_and_cancel_ends_the_turn(cl
     telegram.say("/cancel")
     telegram.wait_for("Ralph Loop cancelled")
     history = cluster.history()
-    assert not sleepers() and not list(Path(cluster.cli.env["RALPH_WORKSPACE"]).glob("chats/*/out.bin"))
+    assert not cluster.sleepers() and not list(Path(cluster.cli.env["RALPH_WORKSPACE"]).glob("chats/*/out.bin"))
     assert "Cancelled" in history and len(history) < 500_000
     assert "hunter2" not in history and "marmalade" not in history
+
+
+def test_a_turn_outlives_an_outage_of_temporal_and_processes_stop_without_it(cli, agent, tmp_path):
+    agent.work = "sleep 613"
+    with dev_server("--db-filename", str(tmp_path / "temporal.db")) as temporal, TelegramEmulator() as telegram:
+        cluster = Cluster(cli, telegram, temporal)
+        cluster.work("a")
+        bot, worker = cluster.serve(), cluster.workers["a"]
+        telegram.say("ralph loop beans")
+        turn = wait_for(cluster.sleepers)
+        temporal.kill()
+        telegram.say("plant them deep")
+        telegram.wait_for("Temporal does not answer")
+        assert "(Connection refused): start it" in cli("worker", exits=2).stderr
+        time.sleep(PATIENCE.total_seconds())
+        temporal.start()
+        describe = ("workflow", "describe", "-n", cluster.namespace, "-w", f"ralphbot/loop/{cli.loops()[0]['id']}")
+        wait_for(lambda: _is_tried_again(temporal(*describe, "-o", "json").stdout))
+        time.sleep(3)
+        assert cluster.sleepers() == turn and agent.steps == [1]
+        temporal.kill()
+        for process in (bot, worker):
+            process.terminate()
+        assert (bot.wait(20), worker.wait(20)) == (0, 0) and not cluster.sleepers()
+
+
+def _is_tried_again(description):
+    pending = json.loads(description or "{}").get("pendingActivities", [])
+    return any(
+        one["activityType"]["name"] == "perform" and one["attempt"] == 2 and one["state"].endswith("STARTED")
+        for one in pending
+    )
 
 
 async def test_a_long_loop_continues_as_new(tmp_path, agent, temporal, monkeypatch):

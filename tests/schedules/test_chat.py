@@ -11,6 +11,8 @@ from core.actions.deed import Assessment, Done
 from tests.support.harness import FRIEND, OWNER, PATIENCE, git
 from tests.support.scripted import answers, finishes, plans, prints, works
 
+pytestmark = pytest.mark.both_hosts
+
 
 @pytest.fixture(autouse=True)
 def one_step(agent):
@@ -28,7 +30,7 @@ async def stored(bot, chat=OWNER):
 
 async def at_rest(bot, chat=OWNER):
     async with asyncio.timeout(PATIENCE):
-        while any(loop.job for loop in await bot.loops()):
+        while await bot.is_busy(chat) or any(loop.job for loop in await bot.loops()):
             await asyncio.sleep(0.01)
     before = len(bot.heard)
     await bot.read(chat)

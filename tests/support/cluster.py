@@ -16,8 +16,18 @@ def free_port():
 
 
 class Temporal:
-    def __init__(self, address):
-        self.address = address
+    def __init__(self, *options):
+        assert shutil.which("temporal"), "this needs `temporal` on PATH: `make test-cluster` fetches it"
+        port = free_port()
+        self.address, self._options = f"127.0.0.1:{port}", ["--ip", "127.0.0.1", "--port", str(port), *options]
+
+    def start(self):
+        command = ["temporal", "server", "start-dev", "--headless", *self._options]
+        self._server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+    def kill(self):
+        self._server.kill()
+        self._server.wait()
 
     def __call__(self, *arguments):
         return subprocess.run(["temporal", *arguments, "--address", self.address], capture_output=True, text=True)
@@ -30,15 +40,13 @@ class Temporal:
 
 
 @contextmanager
-def dev_server():
-    assert shutil.which("temporal"), "this needs `temporal` on PATH: `make test-cluster` fetches it"
-    port = free_port()
-    command = ["temporal", "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(port)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            yield Temporal(f"127.0.0.1:{port}")
-        finally:
-            server.kill()
+def dev_server(*options):
+    temporal = Temporal(*options)
+    temporal.start()
+    try:
+        yield temporal
+    finally:
+        temporal.kill()
 
 
 class ClusterBot(Bot):
