@@ -15,11 +15,6 @@ from storage.sqlite.chats import ChatRecord
 from storage.sqlite.schedules import Schedule
 from storage.sqlite.store import Store
 
-UNATTENDED = (
-    "This is a scheduled run. The user sees only the last step's summary and its `files`, so that summary must be "
-    "the result itself, whole, however many sentences it takes. Past a page, use a text file."
-)
-
 
 async def new_run(services: Services, schedule: Schedule) -> Loop:
     """As if its user had just sent the task, with the rights that they have now. What forbids it is a UserError."""
@@ -27,7 +22,7 @@ async def new_run(services: Services, schedule: Schedule) -> Loop:
         raise UserError("A schedule runs a task, and that is a command. Write what the agent should do.")
     trigger, incoming = parse_task(schedule.task), Incoming(schedule.chat, schedule.user)
     as_it_was = Exchange(services, incoming, ChatRecord(project=schedule.project), AsyncExitStack())
-    origin = Origin(await chosen_project(as_it_was), notes=(UNATTENDED,))
+    origin = Origin(await chosen_project(as_it_was))
     task = await task_in_project(origin) if MODES[trigger.mode].stories else None
     if not (task or trigger.goal):
         raise UserError("There is no task. Write it after the time, as in: /schedule daily 09:00 sum up the news")

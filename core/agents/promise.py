@@ -5,21 +5,23 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from core.agents.results import UnusableAnswer, read_result
+from core.loop.draft import SUMMARY_LENGTH
 from core.loop.results import Result, WorkResult
 from core.text import printable, tail
 
-SUMMARY_LENGTH = 600
+PROGRESS_LENGTH = 600
 
 _PROMISE = re.compile(r"^[ \t]*<promise>((?:(?!</?promise>).){0,5000})</promise>[ \t]*$", re.MULTILINE | re.DOTALL)
 _FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})(.*)")
 _TAGGED = re.compile(r"<(promise|result)>.{0,5000}?</\1>", re.DOTALL)
 
 
-def read_iteration(answer: str | Result, prompt: str, promise: str) -> WorkResult:
+def read_iteration(answer: str | Result, prompt: str, promise: str, *, unattended: bool = False) -> WorkResult:
     """A result is optional here. It may ask or fail, but its "done" counts for nothing."""
+    length = SUMMARY_LENGTH if unattended else PROGRESS_LENGTH
     text = answer if isinstance(answer, str) else getattr(answer, "summary", "")
     own_words = printable(text).replace(printable(prompt).strip(), "")
-    said = tail(_TAGGED.sub("", own_words[-10 * SUMMARY_LENGTH :]).strip(), SUMMARY_LENGTH)
+    said = tail(_TAGGED.sub("", own_words[-10 * length :]).strip(), length)
     result = answer.model_copy(update={"summary": said}) if isinstance(answer, WorkResult) else None
     with suppress(UnusableAnswer):
         if isinstance(found := result or read_result("work", text, prompt, {"status": "continue"}), WorkResult):

@@ -69,6 +69,8 @@ def _instructions(loop: Loop, kind: TurnKind) -> list[str]:
         names.append("review-critic" if mode.critic == "critic" else "review-architect")
     if kind in ("plan", "work"):
         names += [f"{kind}-stories"] * mode.stories + [f"{kind}-supervised"] * mode.supervised
+    if kind == "work" and loop.lane:
+        names.append("work-unattended")
     return [*names, f"quality-{mode.quality}"] if mode.stories else names
 
 

@@ -93,7 +93,7 @@ class Turns:
 
 def _read(answer: str | Result, turn: Turn, loop: Loop) -> Result:
     if not turn.needs_result:
-        return read_iteration(answer, turn.prompt, loop.promise)
+        return read_iteration(answer, turn.prompt, loop.promise, unattended=bool(loop.lane))
     return read_result(turn.kind, answer, turn.prompt) if isinstance(answer, str) else answer
 
 

@@ -95,9 +95,17 @@ async def test_missed_runs_are_made_up_once_beside_the_chat_and_one_message_hold
     assert all(part in result.text for part in ("Task complete", summary, "Frost on Friday", "unverified", "Files:"))
     assert "4999" not in result.text and "PNG" not in result.text and len(result.files) == 3
     own, run = await bot.loops()
-    assert own.state == "paused" and run.directory != own.directory and "scheduled run" in agent.turns[-1].prompt
+    assert own.state == "paused" and run.directory != own.directory and "unattended" not in agent.turns[1].prompt
     assert run.id[:6] in (await bot.say("/history")).text
     assert "/unschedule 1" in (await bot.say(f"/forget {run.id[:6]}")).text and await bot.loops() == [own]
+
+
+async def test_a_repeating_run_is_told_in_every_turn_to_answer_in_full_and_is_heard_in_full(bot, agent):
+    news = "Rain is coming. " * 150 + "Bring a coat."
+    agent.work = prints(f'{news}\n<result>{{"notes": "{"n" * 600}"}}</result>')
+    await schedule(bot, "every 10m /ralph-loop sum up the news --max-iterations 2")
+    (result,) = await come_due(bot)
+    assert news in result.text and ["unattended" in turn.prompt for turn in agent.turns] == [True, True]
 
 
 async def test_a_run_is_skipped_while_the_last_goes_on_and_that_is_said_sparingly(bot, agent):
