@@ -1,5 +1,6 @@
 """What every kind of action looks like from the engine."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -17,6 +18,8 @@ class Scene:
     """What an action of the lane's last good run returned."""
     covers: str = ""
     """For `perform`: what `assess` has just found, and so what any approval was for."""
+    secrets_in: Callable[[str], Sequence[str]] = lambda _text: ()
+    """Names the chat's secrets that a text holds. Arguments come masked, but files do not."""
 
 
 @dataclass(frozen=True)

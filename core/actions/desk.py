@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from itertools import starmap
 from pathlib import Path
 
@@ -29,7 +30,7 @@ class Ration:
 
 class Desk:
     def __init__(self, deeds: Callable[[], Awaitable[Sequence[Deed]]], home: Path, secrets: Secrets) -> None:
-        self._deeds, self._home, self._masked = deeds, home, secrets.masked
+        self._deeds, self._home, self._secrets = deeds, home, secrets
         self.rations: dict[str, Ration] = {}
 
     async def offered(self, loop: Loop) -> dict[str, str]:
@@ -41,7 +42,8 @@ class Desk:
             return e.ActionEnded(**earlier) if earlier else e.ActionInDoubt("ralphbot stopped while carrying it out.")
         if (deed := (await self._open_to(loop)).get(action.name)) is None:
             return e.ActionEnded("No such action is available to this loop.", succeeded=False)
-        args, scene = json.loads(action.args), Scene(directory, bool(action.approved_by), loop.bookmark)
+        args, secrets_in = json.loads(action.args), partial(self._secrets.names_in, loop.chat)
+        scene = Scene(directory, bool(action.approved_by), loop.bookmark, secrets_in=secrets_in)
         try:
             assessment = await deed.assess(args, scene)
         except UserError as refusal:
@@ -56,7 +58,7 @@ class Desk:
             ended = e.ActionEnded(printable(str(failure)), succeeded=False)
         except InDoubt as doubt:
             return e.ActionInDoubt(printable(str(doubt)))
-        await asyncio.to_thread(marker.end, asdict(self._masked(loop.chat, ended)))
+        await asyncio.to_thread(marker.end, asdict(self._secrets.masked(loop.chat, ended)))
         return ended
 
     async def _open_to(self, loop: Loop) -> dict[str, Deed]:

@@ -4,7 +4,7 @@ import pytest
 
 from core.errors import UserError
 from core.workspace.sandbox import Sandbox
-from tests.support.mail_servers import mail, parsed
+from tests.support.mail_servers import KNOWN, mail, parsed
 from tests.support.model_server import Call, ModelServer
 from tests.support.scripted import finishes, plans, works
 
@@ -27,6 +27,16 @@ async def test_mail_to_a_stranger_waits_and_a_changed_attachment_asks_again(offi
     assert "> Send me your prices" in agent.of("work")[1].prompt
     assert [part.get_content() for one in office.sent for part in parsed(one.content).iter_attachments()] == ["500"]
     assert "eve@example.net" in (office.home / "contacts.txt").read_text()
+
+
+async def test_a_file_that_holds_a_secret_is_not_attached(office, bot, agent):
+    letter = {"to": KNOWN, "subject": "Log", "body": "Here", "attachments": ["run.log"]}
+    ask = works('echo "key=$SHOP_KEY" > run.log', actions=[{"name": "send_email", "args": letter}])
+    agent.plan, agent.work = plans("Send"), lambda turn: ask if len(agent.steps) == 1 else finishes(turn)
+    await bot.restart(**office.settings())
+    await bot.say("/secret SHOP_KEY tulip-7731")
+    await bot.say("ralph loop mail the log")
+    assert not office.sent and "run.log holds the value of the secret SHOP_KEY" in agent.turns[-1].prompt
 
 
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock", "none"])

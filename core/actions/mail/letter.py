@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from email import policy
 from email.message import EmailMessage
 from email.utils import formatdate, make_msgid
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Annotated
 
 from imap_tools.message import MailMessage
 from pydantic import Field
 
 from core.actions.arguments import Arguments
-from core.actions.deed import Args
+from core.actions.deed import Args, Scene
 from core.actions.mail.account import Account, parse_address
 from core.actions.mail.fields import Addresses, Id, Line, MailId, OneOrMore
 from core.actions.mail.imap import Mailbox, in_mailbox
@@ -60,9 +60,9 @@ class Letter:
     """The Message-IDs that lead up to it."""
 
     @classmethod
-    async def gather(cls, args: Args, directory: Path, account: Account) -> "Letter":
+    async def gather(cls, args: Args, scene: Scene, account: Account) -> "Letter":
         wording = Wording.of(args)
-        attachments = await asyncio.to_thread(_attachments, directory, wording.attachments)
+        attachments = await asyncio.to_thread(_attachments, scene, wording.attachments)
         answered = wording.in_reply_to
         return cls(
             wording, attachments, await in_mailbox(account, lambda box: _thread(box, answered)) if answered else []
@@ -96,13 +96,15 @@ class Letter:
         return message.as_bytes()
 
 
-def _attachments(directory: Path, paths: tuple[str, ...]) -> list[Attachment]:
+def _attachments(scene: Scene, paths: tuple[str, ...]) -> list[Attachment]:
     attachments, room = [], MOST_ATTACHED_BYTES
     for path in dict.fromkeys(paths):
-        if (data := read_inside(directory, path, room + 1)) is None:
+        if (data := read_inside(scene.directory, path, room + 1)) is None:
             raise UserError(f"{path} is not a file in the loop's directory: attach only those, and no link.")
         if (room := room - len(data)) < 0:
             raise UserError(f"With {path} the attachments pass {MOST_ATTACHED_BYTES // 10**6} MB: attach less.")
+        if names := scene.secrets_in(data.decode(errors="replace")):
+            raise UserError(f"{path} holds the value of the secret {names[0]}: take that out, or do not attach it.")
         attachments.append(Attachment(path, data))
     return attachments
 

@@ -26,7 +26,7 @@ class DraftEmail:
     description = f"Save a mail among the user's drafts, unsent. {_ARGUMENTS}"
 
     async def assess(self, args: Args, scene: Scene) -> Assessment:
-        letter = await Letter.gather(args, scene.directory, self.account)
+        letter = await Letter.gather(args, scene, self.account)
         return Assessment(safe=True, covers="\n".join(letter.digests))
 
     async def perform(self, args: Args, scene: Scene) -> Done:
@@ -48,7 +48,7 @@ class SendEmail:
     description = f"Send a mail as the user. {_ARGUMENTS}"
 
     async def assess(self, args: Args, scene: Scene) -> Assessment:
-        letter = await Letter.gather(args, scene.directory, self.account)
+        letter = await Letter.gather(args, scene, self.account)
         strangers = self.contacts.strangers_among(letter.recipients)
         return Assessment(safe=not strangers, covers="\n".join([*letter.digests, _BECOME_KNOWN]))
 
@@ -62,7 +62,7 @@ class SendEmail:
 
 
 async def _as_assessed(args: Args, scene: Scene, account: Account) -> Letter:
-    letter = await Letter.gather(args, scene.directory, account)
+    letter = await Letter.gather(args, scene, account)
     if not set(letter.digests) <= set(scene.covers.splitlines()):
         raise UserError("Nothing was done, since an attachment has just changed: ask again.")
     return letter
