@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run demo test test-agents test-model
+.PHONY: run demo test test-agents test-model bench
 
 run: $(INSTALLED) .env
 	@$(BIN)/ralphbot serve --env-file .env
@@ -23,6 +23,14 @@ test-agents: $(INSTALLED)
 test-model: $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[voice]'
 	$(BIN)/pytest -m model -s
+
+# `make bench ROWS="iteration launch"` runs only those.
+bench: $(INSTALLED) .venv/ralphify/bin/ralph
+	@$(BIN)/python -m benchmarks $(ROWS)
+
+.venv/ralphify/bin/ralph: | $(INSTALLED)
+	@$(BIN)/python -m venv .venv/ralphify
+	@.venv/ralphify/bin/pip install --quiet --disable-pip-version-check ralphify==0.3.0
 
 # It will hold keys, so only its owner may read it.
 .env:

@@ -1,8 +1,8 @@
-"""How long the gate takes to load a baseline and compare a run with it: `python -m benchmarks.compare`."""
+"""How long the gate takes to load a baseline and compare a run with it."""
 
 import time
+from collections.abc import Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from core.checks.baseline import Baseline
 from core.checks.compare import Rules, compare, tally
@@ -28,12 +28,8 @@ def measure(size: int, folder: Path) -> float:
     return min(seconds)
 
 
-def main() -> None:
-    with TemporaryDirectory() as folder:
-        for size in SIZES:
-            seconds = measure(size, Path(folder))
-            print(f"{size:>7,} results  {seconds * 1e3:6.1f} ms  {seconds / size * 1e6:.2f} µs each")
-
-
-if __name__ == "__main__":
-    main()
+def compare_runs(folder: Path) -> Iterator[str]:
+    """the gate loads a baseline and compares a run with it"""
+    for size in SIZES:
+        seconds = measure(size, folder)
+        yield f"{size:>7,} results  {seconds * 1e3:6.1f} ms  {seconds / size * 1e6:.2f} µs each"

@@ -1,10 +1,10 @@
-"""How long an idle cycle takes in a vault with many finished tasks: `python -m benchmarks.vault`."""
+"""How long an idle cycle takes in a vault with many finished tasks."""
 
 import asyncio
 import statistics
 import time
+from collections.abc import Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from bot.app import open_app
 from bot.chat.post import VAULT_CHAT
@@ -47,12 +47,8 @@ async def measure(size: int, folder: Path) -> list[float]:
     return seconds
 
 
-def main() -> None:
+def idle_cycle(folder: Path) -> Iterator[str]:
+    """an idle cycle of a vault with many finished tasks"""
     for size in SIZES:
-        with TemporaryDirectory() as folder:
-            seconds = asyncio.run(measure(size, Path(folder)))
-        print(f"{size:>6,} done  median {statistics.median(seconds) * 1e3:5.1f} ms  worst {max(seconds) * 1e3:5.1f} ms")
-
-
-if __name__ == "__main__":
-    main()
+        seconds = asyncio.run(measure(size, folder / str(size)))
+        yield f"{size:>6,} done  median {statistics.median(seconds) * 1e3:5.1f} ms  worst {max(seconds) * 1e3:5.1f} ms"

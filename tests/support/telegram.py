@@ -120,6 +120,9 @@ class TelegramEmulator:
         self._files[file_id] = content
         return {"file_id": file_id, "file_unique_id": file_id, "file_size": len(content)}
 
+    def count_updates_from(self, first):
+        self._update_ids = itertools.count(first)
+
     def push(self, **update):
         self.unconfirmed.append({"update_id": next(self._update_ids)} | update)
         self._loop.call_soon_threadsafe(self._news.set)

@@ -1,0 +1,35 @@
+"""`python -m benchmarks [ROW ...]`: the named rows, or all of them. docs/figures.md explains each."""
+
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import compare, iterating, serving, vault
+
+ROWS = {
+    "iteration": iterating.iteration,
+    "aged": iterating.aged,
+    "large": iterating.large,
+    "launch": iterating.launch,
+    "status": serving.status,
+    "crowd": serving.crowd,
+    "idle": serving.idle,
+    "compare": compare.compare_runs,
+    "vault": vault.idle_cycle,
+}
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names) - set(ROWS):
+        sys.exit(f"There is no row {min(unknown)}. Choose from {', '.join(ROWS)}.")
+    began = time.monotonic()
+    for name in names or ROWS:
+        print(f"\n{name}: {ROWS[name].__doc__}", flush=True)
+        with TemporaryDirectory(prefix="ralphbot-bench-") as folder:
+            for line in ROWS[name](Path(folder)):
+                print(f"  {line}", flush=True)
+    print(f"\nMeasured in {time.monotonic() - began:.0f} s.")
+
+
+main(sys.argv[1:])
