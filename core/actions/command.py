@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from core.actions.declared import Command
 from core.actions.deed import Args, Assessment, Done, InDoubt, Scene
-from core.actions.hiding import hidden, secrets_among
 from core.errors import UserError
+from core.hiding import hidden, secrets_among
 from core.text import duration, tail
 from core.workspace.shell import Shell
 

@@ -1,7 +1,6 @@
 """Speaking to a server of actions.toml. Each request has a connection of its own, so no server idles or goes stale."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -9,14 +8,15 @@ from mcp import Client, MCPError, types
 
 from core.actions.declared import Server
 from core.actions.deed import Args, InDoubt
-from core.actions.hiding import hidden, secrets_among
+from core.agents.builtin.mcp_answers import START_SECONDS, explained, innermost, listed_tools, text_of
 from core.agents.builtin.mcp_transports import transport_to
 from core.errors import UserError
-from core.text import both_ends, duration, printable, tail
+from core.hiding import hidden, secrets_among
+from core.text import both_ends, duration
 from core.workspace.process import Output
 from core.workspace.shell import Shell
 
-START_SECONDS, OUTPUT_LENGTH = 120, 20_000
+OUTPUT_LENGTH = 20_000
 _NEVER_RAN = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
 
 
@@ -29,18 +29,11 @@ class McpClient:
         self._stderr = Output(4000)
 
     async def list_tools(self) -> list[types.Tool]:
-        tools: list[types.Tool] = []
         try:
             async with self._connected() as (client, _):
-                cursor = None
-                while client.server_capabilities.tools:
-                    page = await client.list_tools(cursor=cursor)
-                    tools += page.tools
-                    if not (cursor := page.next_cursor):
-                        break
+                return await listed_tools(client)
         except Exception as error:
             raise self._down(error) from None
-        return tools
 
     async def call(self, tool: str, args: Args) -> str:
         is_sent, result = False, None
@@ -53,8 +46,8 @@ class McpClient:
             if not is_sent:
                 raise self._down(error) from None
             if result is None:
-                raise self._broken_off(_innermost(error)) from None
-        text = both_ends(hidden(_text_of(result), self._secrets), OUTPUT_LENGTH)
+                raise self._broken_off(innermost(error)) from None
+        text = both_ends(hidden(text_of(result), self._secrets), OUTPUT_LENGTH)
         if result.is_error:
             raise UserError(text)
         return text
@@ -66,7 +59,7 @@ class McpClient:
             yield client, deadline
 
     def _down(self, error: Exception) -> UserError:
-        why = self._explained(_innermost(error))
+        why = self._explained(error)
         return UserError(f"The MCP server {self._name} is down ({why}): mend it, or its entry in actions.toml.")
 
     def _broken_off(self, error: BaseException) -> Exception:
@@ -77,19 +70,4 @@ class McpClient:
         return InDoubt(f"The MCP server {self._name} failed after it was asked ({self._explained(error)}).")
 
     def _explained(self, error: BaseException) -> str:
-        reason = "no answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
-        text = ": ".join(filter(None, [reason, bytes(self._stderr).decode(errors="replace").strip()]))
-        text = hidden(text, [*self._secrets, self._server.url, *self._server.headers.values()])
-        return tail(" ".join(printable(text).split()), 400)
-
-
-def _innermost(error: BaseException) -> BaseException:
-    return _innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
-
-
-def _text_of(result: types.CallToolResult) -> str:
-    if texts := [block.text for block in result.content if isinstance(block, types.TextContent)]:
-        return "\n".join(texts)
-    if result.structured_content is not None:
-        return json.dumps(result.structured_content, ensure_ascii=False)
-    return "It answered with no text."
+        return explained(error, self._stderr, [*self._secrets, self._server.url, *self._server.headers.values()])

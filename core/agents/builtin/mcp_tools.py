@@ -1,7 +1,6 @@
 """The tools of the user's MCP servers, for the length of one turn."""
 
 import asyncio
-import json
 import re
 import zlib
 from collections.abc import AsyncIterator, Mapping
@@ -12,16 +11,15 @@ from pydantic_ai import Tool
 from pydantic_ai.exceptions import ToolFailed
 
 from core.agents.builtin.access import has_network
-from core.agents.builtin.failures import SHORTEST_SECRET
+from core.agents.builtin.mcp_answers import START_SECONDS, explained, listed_tools, text_of
 from core.agents.builtin.mcp_file import McpServer
 from core.agents.builtin.mcp_transports import transport_to
 from core.agents.builtin.tools import clipped
 from core.agents.protocol import Activity, AgentMisconfigured, Observer, Turn
-from core.text import one_line, printable, tail
+from core.text import one_line, printable
 from core.workspace.process import Output
 from core.workspace.shell import Shell
 
-START_SECONDS = 120
 CALL_SECONDS = 300
 LONGEST_NAME = 64
 
@@ -58,17 +56,17 @@ class _Connection:
         self.failure = ""
         self.settled = asyncio.Event()
         self._stderr = Output(4000)
-        self._listed: dict[str, types.Tool] = {}
+        self._listed: list[types.Tool] = []
         self._client = Client(transport_to(server, shell, self._stderr), read_timeout_seconds=CALL_SECONDS)
         self.task = asyncio.create_task(self._hold())
 
     def tools(self, may_change: bool) -> list[Tool[None]]:
-        return [self._offer(tool) for tool in self._listed.values() if may_change or _only_reads(tool)]
+        return [self._offer(tool) for tool in self._listed if may_change or _only_reads(tool)]
 
     async def _hold(self) -> None:
         try:
             async with asyncio.timeout(START_SECONDS) as starting, self._client:
-                await self._list_tools()
+                self._listed = await listed_tools(self._client)
                 starting.reschedule(None)
                 self.settled.set()
                 await asyncio.Future()
@@ -76,14 +74,6 @@ class _Connection:
             self.failure = self._explained(error)
         finally:
             self.settled.set()
-
-    async def _list_tools(self) -> None:
-        cursor = None
-        while self._client.server_capabilities.tools:
-            page = await self._client.list_tools(cursor=cursor)
-            self._listed |= {tool.name: tool for tool in page.tools}
-            if not (cursor := page.next_cursor):
-                break
 
     def _offer(self, tool: types.Tool) -> Tool[None]:
         async def call(**arguments: object) -> str:
@@ -93,21 +83,15 @@ class _Connection:
             except Exception as error:
                 raise ToolFailed(f"The server failed ({self.failure or self._explained(error)}).") from None
             if result.is_error:
-                raise ToolFailed(_text_of(result))
-            return _text_of(result)
+                raise ToolFailed(clipped(text_of(result)))
+            return clipped(text_of(result))
 
         name = _fit_for_any_provider(f"mcp__{self.name}__{tool.name}")
         return Tool.from_schema(call, name, tool.description, tool.input_schema, sequential=True)
 
     def _explained(self, error: BaseException) -> str:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        reason = "no answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
-        text = ": ".join(filter(None, [reason, bytes(self._stderr).decode(errors="replace").strip()]))
-        for value in (self._server.url, *self._server.env.values(), *self._server.headers.values()):
-            for word in value.split():
-                text = text.replace(word, "[hidden]") if len(word) >= SHORTEST_SECRET else text
-        return tail(" ".join(printable(text).split()), 400)
+        secrets = (self._server.url, *self._server.env.values(), *self._server.headers.values())
+        return explained(error, self._stderr, secrets)
 
 
 def _only_reads(tool: types.Tool) -> bool:
@@ -119,18 +103,3 @@ def _fit_for_any_provider(name: str) -> str:
     if plain == name and len(name) <= LONGEST_NAME:
         return name
     return f"{plain[: LONGEST_NAME - 9]}_{zlib.crc32(name.encode(errors='replace')):08x}"
-
-
-def _text_of(result: types.CallToolResult) -> str:
-    if not result.content and result.structured_content is not None:
-        return clipped(json.dumps(result.structured_content, ensure_ascii=False))
-    return clipped("\n".join(map(_as_text, result.content))) or "(empty)"
-
-
-def _as_text(block: types.ContentBlock) -> str:
-    match block:
-        case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
-            return text
-        case types.ResourceLink():
-            return f"{block.name}: {block.uri}"
-    return f"({block.type} content, which cannot be shown)"
