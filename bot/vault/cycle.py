@@ -80,11 +80,10 @@ class Vault:
         self._pulse = dashboard.Pulse(now, now + self._clerk.config.interval_minutes * 60 if repeats else None)
         async with self._surviving("The cycle"):
             self._folders.create()
-            halted = self._services.brake.is_on
-            self._log.write("Nothing runs while STOP exists." if halted else "A cycle begins.")
-            if self._bad_config:
-                raise self._bad_config
-            if not halted:
+            if not self._services.brake.is_on:
+                self._log.write("A cycle begins.")
+                if self._bad_config:
+                    raise self._bad_config
                 await self._take_share()
         await self._attend(lambda loops: not any(map(_is_at_work, loops)))
         await self._report()
@@ -163,6 +162,7 @@ class Vault:
     async def _report(self) -> None:
         async with self._surviving("The log"):
             await self._log.flush()
+            self._log.follow_brake()
         async with self._surviving("The dashboard"):
             await dashboard.show(self._services, self._folders, self._pulse, await self._running())
 

@@ -22,6 +22,7 @@ class Log:
     def __init__(self, services: Services, folders: Folders, echo: Callable[[str], None]) -> None:
         self._services, self._store, self._echo = services, services.store, echo
         self._chat, self._path = folders.chat, folders.root / "Logs" / "ralph_loop.log"
+        self._halted = False
 
     def write(self, text: str) -> None:
         line = f"{when(time.time())} {one_line(printable(text), LINE_LENGTH)}"
@@ -30,6 +31,11 @@ class Log:
         # Opened for each line, since sync tools replace files.
         with closing(RotatingFileHandler(self._path, "a", MOST_BYTES, OLDER_FILES, "utf-8")) as file:
             file.emit(logging.makeLogRecord({"msg": line}))
+
+    def follow_brake(self) -> None:
+        if (halted := self._services.brake.is_on) != self._halted:
+            self.write("Nothing runs while STOP exists." if halted else "STOP is lifted.")
+            self._halted = halted
 
     async def record(self, task: Task, decision: str) -> None:
         """For the transaction that makes the decision."""

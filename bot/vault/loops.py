@@ -24,8 +24,8 @@ def loop_for(services: Services, task: Task, reading: Reading, place: Place, mod
     files = [services.sites.spooled(name, data) for name, data in reading.attachments.items()]
     goal = services.sites.secrets.masked(task.chat, reading.goal)
     trigger = Trigger(SPRINT.name, goal, Flags(max_iterations=mode.max_iterations))
-    origin = Origin(notes=(_bearings(task, place),))
-    loop = new_loop(services, Incoming(task.chat, VAULT_CHAT), trigger, None, files, origin)
+    place = replace(place, bearings=_bearings(task, place))
+    loop = new_loop(services, Incoming(task.chat, VAULT_CHAT), trigger, None, files, Origin())
     loop = replace(loop, mode=mode, title=task.name, lane=task.id, place=place, has_read_mail=reading.is_mail)
     if earlier is None:
         return loop

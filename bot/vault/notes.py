@@ -12,7 +12,7 @@ from core.workspace.files import read_inside
 from storage.files.decoding import decode, encoding_of
 
 MOST_BYTES = 25_000_000
-QUESTION = "question"
+QUESTION, INVITATION = "question", "Write your answer below this line."
 
 _END = "<!-- /ralphbot -->"
 _NOTE = re.compile(rf"(?:\r?\n){{0,2}}<!-- ralphbot \w+ [\w.]+ -->(?:(?!<!--).)*+{_END}", re.DOTALL)
@@ -49,11 +49,11 @@ def belongs_to(path: Path, task_id: str) -> bool:
 
 
 def ends_with_question(path: Path) -> bool:
-    return any(QUESTION in note.partition("-->")[0] for note in _NOTE.findall(text_of(path))[-1:])
+    return any(map(_is_question, _NOTE.findall(text_of(path))[-1:]))
 
 
 def without_notes(text: str) -> str:
-    return _NOTE.sub("", text)
+    return _NOTE.sub(lambda note: _typed_inside(note[0]), text)
 
 
 def own_lines(text: str) -> list[str]:
@@ -77,6 +77,16 @@ def written_since(path: Path, seen: Iterable[str]) -> str:
         if unmatched[digest] < 0:
             added.append(line)
     return printable("\n".join(added)).strip()
+
+
+def _is_question(note: str) -> bool:
+    return QUESTION in note.partition("-->")[0]
+
+
+def _typed_inside(note: str) -> str:
+    """Where an editor hides comments, the line after the invitation is still inside the note."""
+    _, invited, rest = note.removesuffix(_END).rpartition(INVITATION)
+    return f"\n{rest}" if invited and rest.strip() and _is_question(note) else ""
 
 
 def _digest(line: str) -> str:

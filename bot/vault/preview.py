@@ -14,6 +14,7 @@ from core.text import count, printable
 async def preview(folders: Folders, config: Config) -> list[str]:
     halted = ["Nothing runs while STOP exists. Without it:"] if (folders.root / "STOP").exists() else []
     lines = [f"Would read {name}/{path.name}" for name in (APPROVED, REJECTED) for path in folders.files_in(name)]
+    lines += [f"Would go on with Work/{path.name}, unless it awaits approval" for path in folders.files_in("Work")]
     lines += [line async for line in _tasks(folders, config.max_actions_per_cycle)]
     return [*halted, *map(printable, lines or ["Nothing to do."])]
 

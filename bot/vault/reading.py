@@ -33,7 +33,7 @@ async def read_task(path: Path) -> Reading:
     if (text := decode(data)) is None or data.startswith((b"%PDF-", b"\xff\xd8\xff")):
         raise UserError("It is binary, not text. Keep it elsewhere in the vault, and name it in a note.")
     if not notes.own_lines(text):
-        raise UserError("It is empty. Write the task in it.")
+        raise UserError("It is empty, or has only front matter. Write the task in its text.")
     if path.suffix.lower() == ".eml":
         return await _mail(text.encode() if b"\0" in data or data.startswith(b"\xef\xbb\xbf") else data)
     goal = printable(notes.without_notes(text)).strip()

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from bot.chat.texts import pauses, progress, receipt
 from bot.chat.texts.spans import message
+from bot.vault.notes import INVITATION
 from core.loop.state import Loop
 from core.text import one_line, printable
 from storage.sqlite.vault_tasks import Task
@@ -61,7 +62,7 @@ def question(loop: Loop) -> str:
         asked = _paragraphs(loop.pause.detail, f"It needs the secret {code(loop.pause.subject)}. {_SECRET}")
     else:
         asked = message(pauses.wanted(loop, loop.pause)).text
-    return _paragraphs(f"## Waiting for you, {when(loop.paused_at)}", asked, "Write your answer below this line.")
+    return _paragraphs(f"## Waiting for you, {when(loop.paused_at)}", asked, INVITATION)
 
 
 def when(at: float) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from core.loop.jobs import TurnKind
 from core.loop.plan import Step
 from core.loop.state import Guidance, Loop
+from core.loop.task import Place
 from core.loop.verdict import Verdict
 from core.text import both_ends, head, one_line
 
@@ -27,7 +28,7 @@ def build_prompt(
     sections = {
         "Goal": loop.goal,
         "Files from the user, in the current directory": _bullets(_file_names(loop)),
-        "Folders of the user's that you may read": _bullets(loop.place.readable if loop.place else ()),
+        "Folders of the user's that you may read": _surroundings(loop.place) if loop.place else "",
         "From earlier loops on this subject": _bullets(loop.recalled if kind == "plan" or not loop.mode.plans else ()),
         "Notes from earlier turns": _bullets(_newest(loop.notes, NOTES_BUDGET)),
         "What the user said earlier": _bullets(_newest(_said(loop.guidance[: loop.guidance_read]), GUIDANCE_BUDGET)),
@@ -108,6 +109,10 @@ def _story(step: Step) -> str:
 def _actions(actions: Mapping[str, str]) -> str:
     listed = _bullets(f"{name}: {description}" for name, description in actions.items())
     return listed and f"{_text('actions')}\n{listed}"
+
+
+def _surroundings(place: Place) -> str:
+    return f"{_bullets(place.readable)}\n{place.bearings}".strip()
 
 
 def _checks(loop: Loop) -> str:

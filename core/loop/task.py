@@ -40,3 +40,5 @@ class Place:
     directory: str
     readable: tuple[str, ...] = ()
     hidden: tuple[str, ...] = ()
+    bearings: str = ""
+    """What every turn is told about it."""

@@ -5,7 +5,9 @@ from contextlib import suppress
 import pytest
 
 from bot.vault import clerk, folders, notes, requests
+from bot.vault.config import read_config
 from bot.vault.cycle import Taken, Vault
+from bot.vault.preview import preview
 from core.errors import UserError
 from core.workspace.sandbox import Sandbox
 from storage.sqlite.vault_tasks import VaultTasks
@@ -129,7 +131,7 @@ async def test_a_cycle_counts_tasks_and_actions_and_owed_actions_come_first(vaul
     vault.drop("a.md", "Announce")
     vault.drop("b.md", "Wait")
     await vault.cycle()
-    assert not posts()
+    assert not posts() and "Work/a.md" in (await preview(folders.Folders(vault.root), read_config(vault.root)))[0]
     await vault.cycle()
     assert posts() == ["one"] and (vault.names("Done"), vault.names("Needs_Action")) == (["a.md"], ["b.md"])
 
@@ -183,6 +185,24 @@ async def test_stop_halts_a_turn_and_the_running_vault_goes_on_when_it_is_lifted
     running.cancel()
     with suppress(asyncio.CancelledError):
         await running
+    assert vault.read(LOG).count("while STOP exists") == vault.read(LOG).count("STOP is lifted") == 1
+
+
+async def test_an_answer_counts_when_it_is_typed_before_the_comment_that_editors_hide(vault, agent):
+    agent.work = in_turn(answers(status="ask", summary=f"Which colour? {notes.INVITATION} Red?"))
+    vault.drop("task.md", "Paint")
+    await vault.cycle()
+    vault.drop("task.md", vault.read("Needs_Action/task.md").replace(" <!-- /", "\nteal <!-- /"))
+    await vault.cycle()
+    assert "the user answered: teal\n" in agent.turns[-1].prompt
+
+
+async def test_the_agents_notes_do_not_crowd_out_what_the_vault_holds(vault, agent):
+    agent.plan, agent.work = plans("One", "Two", "Three"), works("true", notes="n" * 600)
+    (vault / "Clients").mkdir()
+    vault.drop("task.md", "Count")
+    await vault.cycle()
+    assert agent.steps == [1, 2, 3] and all("Clients" in turn.prompt for turn in agent.turns)
 
 
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
