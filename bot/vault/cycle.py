@@ -80,6 +80,7 @@ class Vault:
         self._pulse = dashboard.Pulse(now, now + self._clerk.config.interval_minutes * 60 if repeats else None)
         async with self._surviving("The cycle"):
             self._folders.create()
+            self._log.follow_brake()
             if not self._services.brake.is_on:
                 self._log.write("A cycle begins.")
                 if self._bad_config:

@@ -33,6 +33,10 @@ class Request:
         return self.loop.actions[0].name
 
     @property
+    def arguments(self) -> str:
+        return fenced(self.loop.actions[0].shown)
+
+    @property
     def name(self) -> str:
         return f"{self.task.folder}.{slug(self.action)}.{self.mark}.md"
 
@@ -41,7 +45,7 @@ class Request:
         lapses = f" It lapses at {when(self.loop.expires_at)}." if self.loop.expires_at else ""
         return (
             f"<!-- ralphbot request {self.mark} -->\n# Approve {code(self.action)}?\n\n"
-            f"{code(self.task.name)} asks for it with exactly this:\n\n{fenced(self.loop.actions[0].shown)}\n\n"
+            f"{code(self.task.name)} asks for it with exactly this:\n\n{self.arguments}\n\n"
             f"Move this file to {APPROVED} or to {REJECTED}. If it is edited, nothing runs.{lapses}\n"
         )
 
@@ -81,13 +85,17 @@ def _answer(request: Request, places: dict[str, Path]) -> Approved | Rejected | 
     number = request.loop.pause_number
     if REJECTED in places:
         return Rejected(number, f"a person, who moved the request to {REJECTED}")
-    # A copy is no answer, and an empty file is still being synced.
-    if PENDING in places or not (text := notes.text_of(places[APPROVED])):
+    # An empty file is still being synced.
+    if not (text := _trimmed(notes.text_of(places.get(PENDING) or places[APPROVED]))):
         return None
-    if _lines(text) != _lines(request.text):
-        return Rejected(number, "ralphbot, since the request was edited")
+    edited = Rejected(number, "ralphbot, since the request was edited")
+    if PENDING in places:
+        # A copy is no answer. But whoever changes the arguments and then approves in chat must not get the old ones.
+        return None if _trimmed(request.arguments) in text else edited
+    if text != _trimmed(request.text):
+        return edited
     return Approved(number, f"a person, who moved the request to {APPROVED}")
 
 
-def _lines(text: str) -> list[str]:
-    return [line.rstrip() for line in text.strip().split("\n")]
+def _trimmed(text: str) -> str:
+    return "\n".join(line.rstrip() for line in text.strip().split("\n"))

@@ -124,6 +124,19 @@ async def test_only_the_unedited_request_moved_to_approved_runs(vault, bot, agen
     assert "approved by a person, who moved" in log and f"approved by the owner ({OWNER})" in log
 
 
+async def test_a_pending_request_is_void_once_its_arguments_are_edited(vault, agent):
+    posts = vault.action()
+    agent.work = in_turn(posts_("one"))
+    vault.drop("task.md", "Announce")
+    await vault.cycle()
+    (request,) = (vault / "Pending_Approval").iterdir()
+    request.write_text(f"---\nopened: today\n---\n{request.read_text()}")
+    await vault.cycle()
+    request.write_text(request.read_text().replace("text: one", "text: one more"))
+    await vault.cycle()
+    assert not posts() and "the request was edited" in vault.read("Done/task.md")
+
+
 async def test_a_cycle_counts_tasks_and_actions_and_owed_actions_come_first(vault, agent):
     posts = vault.action(safe=True)
     agent.work = in_turn(posts_("one"))
