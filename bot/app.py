@@ -14,6 +14,7 @@ from bot.brake import Brake
 from bot.chat.commands import MENU
 from bot.chat.conversation import Conversation
 from bot.chat.exchange import Services
+from bot.chat.full_disk import announce_shortages
 from bot.chat.live_cards import LiveCards
 from bot.chat.post import Post
 from bot.chat.reminders import Reminders
@@ -118,6 +119,7 @@ async def serve_telegram(services: Services, token: str) -> None:
         Reminders(services, TELEGRAM_CHATS).run(),
         Scheduler(services, TELEGRAM_CHATS).run(),
         services.brake.watch(),
+        announce_shortages(services.sites.room, store.loops, telegram.send_unrecorded),
         *([vault.run()] if vault else []),
     )
 

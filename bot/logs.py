@@ -3,11 +3,22 @@
 import logging
 import sys
 from collections.abc import Callable, Iterable, MutableMapping
+from contextlib import suppress
 from typing import Any
 
 import structlog
 
 from core.text import printable
+
+
+class _Printer:
+    def info(self, line: str) -> None:
+        """A log on a full disk loses lines, and stops no work."""
+        with suppress(OSError):
+            sys.stderr.write(f"{line}\n")
+            sys.stderr.flush()
+
+    warning = error = critical = exception = info
 
 
 def configure_logs(tokens: Iterable[str], masked: Callable[[str], str] = str) -> None:
@@ -28,6 +39,5 @@ def configure_logs(tokens: Iterable[str], masked: Callable[[str], str] = str) ->
             render,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
-        # Looked up at each line, since the live display swaps the stream.
-        logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
+        logger_factory=lambda *_: _Printer(),
     )

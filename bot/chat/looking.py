@@ -5,7 +5,7 @@ from collections.abc import Callable
 from bot.brake import HALTED
 from bot.chat.exchange import Exchange
 from bot.chat.texts import journal, progress
-from bot.chat.texts.spans import block, message
+from bot.chat.texts.spans import block, message, quoted
 from bot.terminal.chats import is_terminal
 from core.engine.site import Site
 from core.text import head, tail
@@ -17,6 +17,8 @@ LOG_ENTRIES = 5000
 async def status(exchange: Exchange, _: str) -> None:
     if exchange.services.brake.is_on:
         await exchange.reply(HALTED)
+    if shortage := exchange.services.sites.room.shortage():
+        await exchange.reply(quoted(shortage))
     loop = await exchange.loop()
     beside = [*await exchange.store.loops.beside(exchange.incoming.chat), *await exchange.asking()]
     others = {other.id: other for other in beside if other.id != loop.id}

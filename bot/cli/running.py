@@ -1,8 +1,11 @@
 """How a command's coroutine is run and ended."""
 
 import asyncio
+import os
 import signal
+import sys
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any, NoReturn
 
 INTERRUPTED = 130
@@ -19,6 +22,14 @@ def finish(work: Coroutine[Any, Any, int], *, when_stopped: int = INTERRUPTED) -
         try:
             return await task
         except asyncio.CancelledError:
-            return when_stopped
+            _exit_now(when_stopped)
 
     raise SystemExit(asyncio.run(main()))
+
+
+def _exit_now(code: int) -> NoReturn:
+    """An ordinary exit waits for every thread, and an import or a transcription takes many seconds."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(code)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -9,18 +10,20 @@ import structlog
 
 from bot.telegram import notices
 from bot.telegram.address import Address, is_telegram
-from bot.telegram.api import Api, Flooded, Moved, Passing, Refused
+from bot.telegram.api import Api, Flooded, Moved, Passing, Refused, Unauthorized
 from bot.telegram.files import Spool, why_unsendable
 from bot.telegram.lanes import Lanes
 from bot.telegram.render import Part, render
 from bot.telegram.sender import Sender
 from core.messages import File, Message
+from storage.sqlite.database import despite_full_disk
 from storage.sqlite.outbox import Outbox, Unsent
 
 T = TypeVar("T")
 log = structlog.get_logger()
 
 RINGING = ("pause", "ending")
+UPLOAD_TRIES = 3
 
 
 class Delivery:
@@ -40,6 +43,12 @@ class Delivery:
     def remove_keyboard(self, chat: str, message_id: int) -> None:
         self._spent_keyboards.setdefault(chat, set()).add(message_id)
         self._wake(chat)
+
+    async def send_unrecorded(self, chat: str, message: Message) -> None:
+        """For a short text that has to go out even if the outbox cannot be written."""
+        if is_telegram(chat):
+            with suppress(Refused):
+                await self._insist(chat, partial(self._send, Address.parse(chat), render(message)[0], True))
 
     def _wake(self, chat: str) -> None:
         if is_telegram(chat):
@@ -62,7 +71,7 @@ class Delivery:
             for number, part in list(enumerate(parts))[unsent.parts_sent :]:
                 ring = number == 0 and message.role in RINGING
                 message_id = await self._insist(chat, partial(self._send, Address.parse(chat), part, ring))
-                await self._outbox.part_sent(unsent.id, number, chat, message_id)
+                await despite_full_disk(partial(self._outbox.part_sent, unsent.id, number, chat, message_id))
         except Refused as refusal:
             log.error("Telegram refused a message for good", chat=chat, role=message.role, cause=str(refusal))
             delivered = False
@@ -96,11 +105,25 @@ class Delivery:
         if reason := why_unsendable(part):
             return await self._say(address, notices.not_sent(part.name, reason))
         try:
-            return await self._sender.file(address, part)
+            return await self._upload(address, part)
         except Moved:
             raise
         except Refused as refusal:
             return await self._say(address, notices.not_sent(part.name, f"Telegram refused it ({refusal})"))
+
+    async def _upload(self, address: Address, file: File) -> int:
+        """A file that keeps failing must not block its chat. In an outage the notice fails too, and the file stays."""
+        failures = 0
+        while True:
+            try:
+                return await self._sender.file(address, file)
+            except (Flooded, Unauthorized):
+                raise
+            except Passing as fault:
+                if (failures := failures + 1) == UPLOAD_TRIES:
+                    reason = f"the upload failed {failures} times ({fault})"
+                    return await self._say(address, notices.not_sent(file.name, reason))
+            await asyncio.sleep(self._timing.backoff(failures))
 
     async def _say(self, address: Address, notice: Message) -> int:
         return await self._sender.text(address, render(notice)[0], ring=False)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import structlog
@@ -14,6 +15,7 @@ from bot.telegram.backlog import Arrival, Backlog, joined_text
 from bot.telegram.lanes import Lanes
 from bot.telegram.routers import Envelope
 from bot.telegram.supergroups import Supergroups
+from storage.sqlite.database import despite_full_disk
 from storage.sqlite.inbox import Inbox, Received
 
 log = structlog.get_logger()
@@ -67,7 +69,7 @@ class Intake:
         envelope = Envelope(chat, joined_text(pieces), receipts, messages, self._backlogs[chat])
         try:
             if any(getattr(update, kind) for kind in self.kinds):
-                await self._dispatcher.feed_update(self._api.bot, update, envelope=envelope)
+                await despite_full_disk(partial(self._dispatcher.feed_update, self._api.bot, update, envelope=envelope))
         except Exception as error:
             log.error("Set aside an update that could not be handled", chat=chat, error=self._api.trace(error))
             for receipt in envelope.receipts:

@@ -1,8 +1,10 @@
 """Every call aimed at a chat passes here, to stay within Telegram's flood limits."""
 
 import asyncio
+import sqlite3
 import time
 from collections import deque
+from contextlib import suppress
 from typing import TypeVar
 
 import structlog
@@ -10,6 +12,7 @@ from aiogram.methods import TelegramMethod
 
 from bot.telegram.address import Address
 from bot.telegram.api import Api, Flooded
+from storage.sqlite.outbox import Outbox
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -40,10 +43,15 @@ class Window:
 class Pacer:
     """The topics of a forum share their chat's limit. Locks are first come, first served, which keeps chats fair."""
 
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, outbox: Outbox) -> None:
         self._api = api
+        self._outbox = outbox
         self._overall = Window(30, 1)
         self._chats: dict[int, Window] = {}
+
+    async def load(self) -> None:
+        for chat, until in (await self._outbox.holds(time.time())).items():
+            self._window(Address(chat)).hold(time.monotonic() + until - time.time())
 
     def wait_for_spare(self, address: Address) -> float:
         """Seconds until a call that can wait, such as an edit, would leave room for a burst of messages."""
@@ -62,6 +70,8 @@ class Pacer:
             except Flooded as flood:
                 log.warning("Telegram asks for a wait", chat=address.chat, seconds=flood.seconds)
                 window.hold(time.monotonic() + flood.seconds)
+                with suppress(sqlite3.Error):  # It is then kept until a restart.
+                    await self._outbox.hold(address.chat, time.time() + flood.seconds)
                 raise
 
     def _window(self, address: Address) -> Window:

@@ -17,9 +17,11 @@ from bot.telegram.backlog import Backlog
 from bot.telegram.contents import Contents, Fetcher, NotTaken
 from bot.telegram.deleting import delete
 from bot.telegram.delivery import Delivery
+from bot.telegram.pacing import Pacer
 from bot.telegram.reactions import Reactions
 from bot.telegram.reading import is_anothers, is_command, replied_to, text_of, without_mention
 from bot.voice.spoken import as_typed
+from storage.sqlite.database import is_disk_full
 from storage.sqlite.outbox import Outbox
 
 _UNREADABLE = ("sticker", "video_note", "location", "venue", "contact", "poll", "dice", "story", "checklist")
@@ -54,6 +56,7 @@ class Handlers:
     def __init__(
         self,
         api: Api,
+        pacer: Pacer,
         conversation: Conversation,
         outbox: Outbox,
         delivery: Delivery,
@@ -61,6 +64,7 @@ class Handlers:
         reactions: Reactions,
     ) -> None:
         self._api = api
+        self._pacer = pacer
         self._conversation = conversation
         self._outbox = outbox
         self._delivery = delivery
@@ -132,7 +136,7 @@ class Handlers:
             forwarded=is_anothers(message),
             transcript=own.transcript or heard,
             react=partial(self._reactions.add, envelope.chat, message.chat.id, message.message_id),
-            delete=partial(delete, self._api, message.chat.id, [piece.message_id for piece in envelope.messages]),
+            delete=partial(delete, self._pacer, self._api.timing, envelope.chat, envelope.messages),
         )
 
     async def _contents(self, messages: Sequence[types.Message], envelope: Envelope) -> Contents:
@@ -199,8 +203,9 @@ class Handlers:
             return  # Removed while a file was on its way.
         try:
             await self._conversation.handle(incoming)
-        except Exception:
-            await self._outbox.add(incoming.chat, notices.FAILED)
+        except Exception as error:
+            if not is_disk_full(error):  # The intake hands it over again.
+                await self._outbox.add(incoming.chat, notices.FAILED)
             raise
 
 

@@ -33,8 +33,8 @@ _ABOUT_FORMATTING = re.compile(r"entit|can't parse|too long", re.IGNORECASE)
 class Sender:
     """Each method makes one attempt. Whether to try again is the caller's choice."""
 
-    def __init__(self, api: Api) -> None:
-        self.pacer = Pacer(api)
+    def __init__(self, api: Api, pacer: Pacer) -> None:
+        self.pacer = pacer
         self._timing = api.timing
 
     async def text(self, address: Address, part: Part, *, ring: bool) -> int:

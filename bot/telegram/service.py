@@ -22,6 +22,7 @@ from bot.telegram.contents import Fetcher
 from bot.telegram.delivery import Delivery
 from bot.telegram.files import Spool
 from bot.telegram.intake import Intake
+from bot.telegram.pacing import Pacer
 from bot.telegram.polling import Poller
 from bot.telegram.reactions import Reactions
 from bot.telegram.routers import Conversation, Handlers
@@ -31,6 +32,7 @@ from bot.telegram.timing import Timing
 from bot.telegram.webhook import Endpoint, Webhook
 from bot.voice.transcribers import Transcriber
 from core.errors import UserError
+from core.messages import Message
 from storage.sqlite.inbox import Inbox
 from storage.sqlite.moves import Moves
 from storage.sqlite.outbox import Outbox
@@ -58,13 +60,15 @@ class TelegramService:
     ) -> None:
         """`on_connected` is started with the bot's username, ahead of the first update."""
         self._api = api = Api(token, api_url, timing or Timing())
-        sender, files = Sender(api), Spool(api, spool)
+        self._pacer = pacer = Pacer(api, outbox)
+        sender, files = Sender(api, pacer), Spool(api, spool)
         self._delivery = Delivery(api, sender, outbox, files)
         self._cards = Cards(api, sender, outbox, self._delivery, card)
         self._supergroups = Supergroups(moves)
         api.bot.session.middleware(self._supergroups)
-        self._reactions, fetcher = Reactions(api, sender.pacer, outbox), Fetcher(files, transcribe)
-        self._dispatcher = Handlers(api, conversation, outbox, self._delivery, fetcher, self._reactions).dispatcher()
+        self._reactions, fetcher = Reactions(api, pacer, outbox), Fetcher(files, transcribe)
+        handlers = Handlers(api, pacer, conversation, outbox, self._delivery, fetcher, self._reactions)
+        self._dispatcher = handlers.dispatcher()
         self._intake = Intake(api, inbox, self._dispatcher, self._supergroups)
         self._receiver = Webhook(api, self._intake, webhook) if webhook else Poller(api, self._intake)
         self._on_connected = on_connected
@@ -85,6 +89,7 @@ class TelegramService:
         """Serve until cancelled."""
         try:
             await self._supergroups.load()
+            await self._pacer.load()
             await self._delivery.load()
             await self._cards.load()
             async with asyncio.TaskGroup() as tasks:
@@ -103,6 +108,9 @@ class TelegramService:
             raise failures.exceptions[0] from None
         finally:
             await self._api.close()
+
+    async def send_unrecorded(self, chat: str, message: Message) -> None:
+        await self._delivery.send_unrecorded(chat, message)
 
     def refresh_card(self, loop_id: str) -> None:
         self._cards.lanes.wake(loop_id)

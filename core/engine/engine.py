@@ -146,6 +146,7 @@ class Engine:
                 return
             except Exception as error:
                 log.error("cannot save progress; trying again", loop=loop_id, error=str(error))
+                await self._performer.room.wait()
                 await asyncio.sleep(min(2**tries, LONGEST_RETRY))
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import assert_never
 
 import structlog
@@ -26,12 +27,14 @@ from core.text import printable
 log = structlog.get_logger()
 
 UNFINISHED = "Keep unfinished work"
+DELETED = "The directory was deleted during the turn. It is back as of the last checkpoint, without that turn's work."
 
 
 class Performer:
     def __init__(self, sites: Sites, roster: Roster, desk: Desk, alarms: Alarms) -> None:
         self._sites, self._roster, self._desk, self._alarms = sites, roster, desk, alarms
         self._open: dict[str, Site] = {}
+        self.room = sites.room
 
     async def perform(self, loop: Loop, observe: Reporter) -> e.JobEnded:
         job = loop.job
@@ -39,11 +42,22 @@ class Performer:
         if isinstance(job, Wait):
             await self._wait(job)
             return e.JobEnded(loop.job_number, e.Completed())
+        if job in (Park(), Close("cancelled")):
+            return await self._attempt(loop, job, observe)
+        while True:
+            await self.room.wait()
+            ended = await self._attempt(loop, job, observe)
+            if isinstance(ended.outcome, e.Blocked) and loop.directory and not Path(loop.directory).exists():
+                ended = await self._attempt(loop, job, observe)
+            if not (_full_disk_could_cause(ended.outcome) and self.room.shortage()):
+                return ended
+
+    async def _attempt(self, loop: Loop, job: Job, observe: Reporter) -> e.JobEnded:
         started = time.monotonic()
         site = self._open.pop(loop.id, None)
         run = _Run(loop, site or Site(self._sites, loop), self._roster, self._desk, observe, loop.head)
         try:
-            outcome = await run.perform(job, is_open=bool(site))
+            outcome = await run.perform(job, is_open=site is not None and await site.is_intact())
         except Exception as error:
             expected = isinstance(error, UserError | OSError)
             log.error("job failed", loop=loop.id, job=job.job, error=str(error), exc_info=not expected)
@@ -62,6 +76,11 @@ class Performer:
             await self._alarms.sleep_until(job.until)
         finally:
             self._roster.release(job.agent, hold)
+
+
+def _full_disk_could_cause(outcome: e.Outcome) -> bool:
+    """Such an outcome is nobody's failure, and the job runs again as after a restart."""
+    return isinstance(outcome, e.Blocked | e.Crashed | e.Seen | Verdict) or getattr(outcome, "status", "") == "failed"
 
 
 @dataclass
@@ -89,7 +108,7 @@ class _Run:
             return e.Closed()
         self.site.offline = self.loop.has_read_mail and self.roster.name_of(self.loop.agent) == "builtin"
         if not is_open:
-            await self.site.open()
+            await self.site.open(self.loop)
         await self.commit_attachments()
         match job:
             case Prepare():
@@ -135,6 +154,9 @@ class _Run:
             # Their views are committed, and must not pass for the agent's work.
             self.head = await site.repository.checkpoint("Update the stories", force=staying)
         outcome = await self.turns.take(job.kind, await self.desk.offered(loop) if job.kind in ("plan", "work") else {})
+        if not await site.is_intact():
+            await site.open(loop)
+            return e.Crashed(DELETED)
         before, self.head = self.head, await site.commit(loop, commit_message(loop, job.kind, outcome))
         self.changed_since = before if self.head != before else ""
         return outcome

@@ -6,11 +6,13 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 from uuid import uuid4
+
+import structlog
 
 from core.checks.gate import Gate
 from core.engine.parcel import Parcel, Shelf
@@ -24,10 +26,13 @@ from core.secrets import Secrets
 from core.workspace import history
 from core.workspace.files import path_inside, remove_inside, remove_tree, write_inside
 from core.workspace.git import PATCHES, GitError, Repository, added_lines
+from core.workspace.rescue import Rescue
+from core.workspace.room import Room
 from core.workspace.sandbox import Sandbox
 from core.workspace.shell import Shell
 
 T = TypeVar("T")
+log = structlog.get_logger()
 
 LITTER = ("__pycache__/", ".pytest_cache/", "node_modules/", ".venv/")
 DIFF_LENGTH = 60_000
@@ -45,6 +50,10 @@ class Sites:
     check_seconds: float
     git_token: str | None = field(default=None, repr=False)
     git_host: str = ""
+
+    @cached_property
+    def room(self) -> Room:
+        return Room([self.home, self.workspace])
 
     @property
     def spool(self) -> Path:
@@ -69,13 +78,30 @@ class Site:
         self.branch = loop.branch
         self.offline = False
         self.repository = Repository(self.directory, sites.workspace / "history" / own.name)
+        self.rescue = Rescue(self.repository)
         self._scratch = sites.workspace / "scratch" / own.name
         self._checkout = Checkout(project, self.repository) if project else None
         self._dependencies = Dependencies(project, self.directory, self._scratch) if project else None
         self.leftovers = self._checkout.leftovers if self._checkout else None
         self._earlier_log = ""
 
-    async def open(self) -> None:
+    async def open(self, loop: Loop) -> None:
+        """A directory that went since the loop began comes back as of its last checkpoint."""
+        self._loop = loop
+        if is_lost := bool(loop.directory) and await self.rescue.is_needed():
+            log.info("restoring the directory from its last checkpoint", loop=loop.id, directory=loop.directory)
+            self.rescue.begin()
+            await asyncio.to_thread(self.clear)
+        await self._open_history()
+        if loop.head:
+            await self.rescue.require(loop.head)
+        if is_lost:
+            await self.rescue.finish(files_are_back=bool(self._checkout))
+
+    async def is_intact(self) -> bool:
+        return self.rescue.has_history and not await self.rescue.is_needed()
+
+    async def _open_history(self) -> None:
         loop, sites = self._loop, self._sites
         if loop.project and self._checkout:
             if not loop.directory:

@@ -178,7 +178,8 @@ class Repository:
         return (await self._run("rev-list", "--max-count=1", "--ignore-missing", "HEAD", "--")).decode().strip()
 
     async def _run(self, *args: str, stdin: bytes = b"") -> bytes:
-        self.directory.mkdir(parents=True, exist_ok=True)
+        if not self.directory.exists():
+            raise GitError(f"{self.directory} was deleted.")
         if stat.S_ISDIR(file_mode(self.directory / ".git")):
             # The agent began a repository of its own. Its settings are not to be followed, nor its commits lost.
             (self.directory / ".git").rename(self.git_dir / f"set-aside-{time.time_ns()}.git")

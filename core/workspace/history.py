@@ -15,6 +15,11 @@ async def written(git_dir: Path, since: str, until: str) -> list[str]:
     return await _git(git_dir, git_dir, ["diff-tree", *options, since, until, "--"])
 
 
+async def top_level(git_dir: Path) -> list[str]:
+    """The names at the root of the last commit."""
+    return await _git(git_dir, git_dir, ["ls-tree", "-z", "--name-only", "HEAD"])
+
+
 async def export(git_dir: Path, commit: str, paths: Iterable[str], folder: Path) -> None:
     """Fills a new folder with those of the paths that the commit has."""
     folder.mkdir()

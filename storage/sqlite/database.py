@@ -1,8 +1,9 @@
 """The one connection, and transactions on it."""
 
 import asyncio
+import errno
 import sqlite3
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,25 @@ from storage.sqlite.cipher import Cipher
 from storage.sqlite.schema import migrate
 
 BUSY_SECONDS = 30
+FULL_RETRY_SECONDS = 1
+
+
+def is_disk_full(error: BaseException) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
+
+
+async def despite_full_disk(attempt: Callable[[], Awaitable[object]]) -> None:
+    """For what must neither be dropped nor begun again from an earlier point. Not for use inside a transaction."""
+    while True:
+        try:
+            await attempt()
+            return
+        except Exception as error:
+            if not is_disk_full(error):
+                raise
+        await asyncio.sleep(FULL_RETRY_SECONDS)
 
 
 class Database:

@@ -49,6 +49,13 @@ class Outbox:
     async def close(self, unsent: int, *, delivered: bool = True) -> None:
         await self._db.write("UPDATE outbox SET state = ? WHERE id = ?", "sent" if delivered else "refused", unsent)
 
+    async def hold(self, chat: int, until: float) -> None:
+        """The transport was told to send that chat nothing before then."""
+        await self._db.write("INSERT OR REPLACE INTO flood_waits VALUES (?, ?)", chat, until)
+
+    async def holds(self, now: float) -> dict[int, float]:
+        return dict(await self._db.rows("SELECT chat, until FROM flood_waits WHERE until > ?", now))
+
     async def sent_as(self, chat: str, message_id: int) -> Message | None:
         row = await self._db.row(
             "SELECT message FROM sent_parts JOIN outbox ON outbox.id = sent_parts.outbox "

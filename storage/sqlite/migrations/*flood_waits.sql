@@ -1,0 +1,4 @@
+CREATE TABLE flood_waits (
+    chat INTEGER PRIMARY KEY,
+    until REAL NOT NULL
+);

@@ -1,0 +1,70 @@
+"""A deleted directory and a full disk. `make chaos` does the same to the real process, on a disk that really fills."""
+
+import asyncio
+import shutil
+
+import pytest
+
+from bot.chat.full_disk import announce_shortages
+from core.workspace import room
+from tests.support.harness import OWNER, git
+from tests.support.scripted import answers, finishes, plans
+
+
+@pytest.fixture(autouse=True)
+def two_steps(agent):
+    agent.plan = plans("Dig", "Sow")
+
+
+def once_at_step_two(agent, mishap):
+    agent.work = lambda turn: (agent.steps == [1, 2] and mishap(turn)) or finishes(turn)
+
+
+@pytest.mark.parametrize("made_again", [False, True])
+async def test_a_directory_deleted_during_a_turn_comes_back(bot, agent, made_again):
+    def delete(turn):
+        shutil.rmtree(turn.directory)
+        if made_again:
+            turn.directory.mkdir()
+        return answers(status="done", summary="Written into the void")
+
+    once_at_step_two(agent, delete)
+    assert "Task complete" in (await bot.say("ralph loop garden")).text
+    assert agent.steps == [1, 2, 2] and "was deleted" in agent.turns[-1].prompt
+    assert agent.turns[-1].read("part1.txt")
+    assert not git(agent.turns[-1].directory, "log", "--diff-filter=D", "--oneline")
+
+
+async def test_a_loop_whose_history_went_too_says_so_until_it_is_back(bot, agent, tmp_path):
+    once_at_step_two(agent, lambda _: answers(status="ask", summary="Which seeds?"))
+    await bot.say("ralph loop garden")
+    (tmp_path / "workspace").rename(tmp_path / "backup")
+    assert "are gone" in (await bot.say("Peas")).text
+    assert "are gone" in (await bot.say("/retry")).text
+    shutil.rmtree(tmp_path / "workspace")
+    shutil.copytree(tmp_path / "backup/history", tmp_path / "workspace/history")
+    assert "Task complete" in (await bot.say("/retry")).text
+    assert agent.turns[-1].read("part1.txt")
+
+
+async def test_a_full_disk_is_no_failure_and_work_goes_on_by_itself(bot, agent, monkeypatch):
+    monkeypatch.setattr(room, "LOOK_AGAIN", 0.01)
+    await bot.restart()
+    disk, told = bot.services.sites.room, asyncio.Queue()
+
+    def fill(_):
+        disk.least_bytes = float("inf")
+        return "echo No space left on device >&2; exit 1"
+
+    once_at_step_two(agent, fill)
+    announcing = asyncio.create_task(announce_shortages(disk, bot.services.store.loops, lambda *said: told.put(said)))
+    await bot.send("ralph loop garden")
+    chat, said = await asyncio.wait_for(told.get(), 90)
+    assert chat == OWNER and "Ralph Loop paused" in said.text and "is full" in said.text
+    await bot.send("/status")
+    await bot.read()
+    assert bot.holding("is full") and agent.steps == [1, 2]
+    disk.least_bytes = 0
+    assert "Task complete" in (await bot.settled()).text
+    assert (await bot.loop()).iterations == 2 and told.empty()
+    announcing.cancel()
