@@ -30,5 +30,9 @@ WORKDIR /home/ralph
 ENV RALPH_HOME=/data RALPH_WORKSPACE=/workspace LANG=C.UTF-8 PYTHONUNBUFFERED=1
 VOLUME ["/data", "/workspace"]
 
+ENV RALPH_HEALTH_LISTEN=127.0.0.1:8081
+HEALTHCHECK --interval=60s --timeout=10s --start-period=60s \
+    CMD curl --silent --show-error --fail-with-body --noproxy '*' "http://127.0.0.1:${RALPH_HEALTH_LISTEN##*:}/healthz" || exit 1
+
 ENTRYPOINT ["tini", "--", "ralphbot"]
 CMD ["serve"]

@@ -18,6 +18,8 @@ services:
       - home:/home/ralph
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
+    # Stops a fork bomb, which is faster than the bot's own watch.
+    pids_limit: 8192
     restart: unless-stopped
 
 volumes:

@@ -18,11 +18,13 @@ from bot.chat.full_disk import announce_shortages
 from bot.chat.live_cards import LiveCards
 from bot.chat.post import Post
 from bot.chat.reminders import Reminders
+from bot.health import healthz
 from bot.logs import configure_logs
 from bot.members import Members
 from bot.schedules.scheduler import Scheduler
 from bot.settings import Settings
 from bot.telegram.address import TELEGRAM_CHATS, is_telegram
+from bot.tidying import keep_tidy
 from bot.vault.cycle import Vault
 from bot.voice.transcribers import transcriber
 from core.actions.desk import Desk
@@ -33,6 +35,7 @@ from core.engine.site import Sites
 from core.workspace.awake import KeepAwake
 from core.workspace.sandbox import Sandbox
 from storage.files.views import FileViews
+from storage.log_file import LogFile
 from storage.sqlite.store import Store
 
 log = structlog.get_logger()
@@ -44,7 +47,7 @@ async def open_app(
 ) -> AsyncIterator[Services]:
     hidden = (settings.telegram_bot_token, settings.github_token, settings.mail_password)
     tokens = [token.get_secret_value() for token in hidden if token]
-    configure_logs(tokens)
+    configure_logs(tokens, form=settings.log_format)
     agents = roster(settings)
     if check_agent:
         agents.get("")
@@ -54,7 +57,7 @@ async def open_app(
         members = await Members.load(settings.allowed_users, store)
         await store.keyring.load()
         secrets = store.keyring.secrets
-        configure_logs(tokens, secrets.masked_for_all)
+        configure_logs(tokens, secrets.masked_for_all, form=settings.log_format, file=LogFile(settings.home))
         settings.workspace.mkdir(parents=True, exist_ok=True)
         git_token = settings.github_token.get_secret_value() if settings.github_token else None
         sandbox = await open_sandbox(settings)
@@ -82,7 +85,7 @@ async def open_app(
 
 async def open_sandbox(settings: Settings) -> Sandbox:
     hidden = [path for path in (settings.home, settings.workspace, settings.env_file) if path]
-    return await Sandbox.open(settings.sandbox, hidden=hidden, network=settings.network)
+    return (await Sandbox.open(settings.sandbox, hidden=hidden, network=settings.network)).capped(settings.caps())
 
 
 async def serve_telegram(services: Services, token: str) -> None:
@@ -113,15 +116,17 @@ async def serve_telegram(services: Services, token: str) -> None:
     )
     cards.on_change = telegram.refresh_card
     await telegram.connect()
-    log.info("ready", agent=services.agents.name_of(""), sandbox=services.sites.sandbox.name)
-    await together(
-        telegram.run(),
-        Reminders(services, TELEGRAM_CHATS).run(),
-        Scheduler(services, TELEGRAM_CHATS).run(),
-        services.brake.watch(),
-        announce_shortages(services.sites.room, store.loops, telegram.send_unrecorded),
-        *([vault.run()] if vault else []),
-    )
+    async with healthz(services, TELEGRAM_CHATS, telegram.stalls):
+        log.info("ready", agent=services.agents.name_of(""), sandbox=services.sites.sandbox.name)
+        await together(
+            telegram.run(),
+            Reminders(services, TELEGRAM_CHATS).run(),
+            Scheduler(services, TELEGRAM_CHATS).run(),
+            services.brake.watch(),
+            announce_shortages(services.sites.room, store.loops, telegram.send_unrecorded),
+            keep_tidy(services),
+            *([vault.run()] if vault else []),
+        )
 
 
 async def take_up_work(services: Services, owns: Callable[[str], bool]) -> Vault | None:

@@ -1,14 +1,19 @@
-"""Step-by-step logs with times, on standard error."""
+"""Step-by-step logs with times: on standard error as text or JSON, and as JSON in a file."""
 
+import json
 import logging
 import sys
-from collections.abc import Callable, Iterable, MutableMapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from datetime import datetime
+from typing import Any, Literal
 
 import structlog
 
 from core.text import printable
+from storage.log_file import LogFile
+
+LogFormat = Literal["text", "json"]
 
 
 class _Printer:
@@ -21,23 +26,34 @@ class _Printer:
     warning = error = critical = exception = info
 
 
-def configure_logs(tokens: Iterable[str], masked: Callable[[str], str] = str) -> None:
+def configure_logs(
+    tokens: Iterable[str], masked: Callable[[str], str] = str, *, form: LogFormat = "text", file: LogFile | None = None
+) -> None:
     hidden = [token for token in tokens if token]
 
-    def render(_logger: object, level: str, event: MutableMapping[str, Any]) -> str:
-        opening = f"{event.pop('timestamp')} {'' if level == 'info' else level.upper() + ' '}{event.pop('event')}"
-        trace = event.pop("exception", "")
-        line = " ".join([opening, *(f"{key}={value!r}" for key, value in event.items())]) + (trace and f"\n{trace}")
+    def safe(value: object) -> str:
+        text = str(value)
         for token in hidden:
-            line = line.replace(token, "[hidden]")
-        return printable(masked(line))
+            text = text.replace(token, "[hidden]")
+        return printable(masked(text))
+
+    def render(_logger: object, level: str, event: Mapping[str, Any]) -> str:
+        now = datetime.now().astimezone()
+        # Value by value, since masking the finished line could break its JSON.
+        fields = {key: value if isinstance(value, int | float | None) else safe(value) for key, value in event.items()}
+        line = json.dumps({"time": now.isoformat(timespec="milliseconds"), "level": level, **fields})
+        if file:
+            file.append(line)
+        return line if form == "json" else _as_text(now, level, fields)
 
     structlog.configure(
-        processors=[
-            structlog.processors.TimeStamper("%Y-%m-%d %H:%M:%S", utc=False),
-            structlog.processors.format_exc_info,
-            render,
-        ],
+        processors=[structlog.processors.format_exc_info, render],
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
         logger_factory=lambda *_: _Printer(),
     )
+
+
+def _as_text(now: datetime, level: str, fields: dict[str, Any]) -> str:
+    opening = f"{now:%Y-%m-%d %H:%M:%S} {'' if level == 'info' else level.upper() + ' '}{fields.pop('event')}"
+    trace = fields.pop("exception", "")
+    return " ".join([opening, *(f"{key}={value!r}" for key, value in fields.items())]) + (trace and f"\n{trace}")

@@ -17,6 +17,7 @@ from platformdirs import user_data_path
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    ByteSize,
     ConfigDict,
     Field,
     NonNegativeInt,
@@ -30,8 +31,10 @@ from bot.mail_settings import MailSettings
 from core.agents.builtin.config import VARIABLES, BuiltinConfig, ToolCalls
 from core.errors import UserError
 from core.projects.github import API_URL, GitHub
+from core.workspace.caps import Caps
 
 _FOLDERS = ("RALPH_HOME", "RALPH_WORKSPACE", "RALPH_VAULT")
+_SIZE = "a size of 1MB or more, such as 500MB or 4GB; 0 for no limit"
 PROJECT_NAME = "up to 60 letters, digits, dots and dashes, other than add and none"
 
 
@@ -80,6 +83,12 @@ def _seconds(value: object) -> object:
         raise ValueError("not a duration") from error
 
 
+def _size(size: int) -> int:
+    if 0 < size < 1_000_000:
+        raise ValueError("the unit is missing")
+    return int(size)
+
+
 def _listed(value: object) -> object:
     return tuple(dict.fromkeys(value.replace(",", " ").split())) if isinstance(value, str) else value
 
@@ -101,6 +110,7 @@ Folder = Annotated[Path, AfterValidator(_folder)]
 Address = Annotated[str, AfterValidator(_address)]
 Seconds = Annotated[float, BeforeValidator(_seconds)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(lambda value: str(value).strip("$"))]
+Size = Annotated[ByteSize, AfterValidator(_size)]
 UserIds = Annotated[tuple[PositiveInt, ...], BeforeValidator(_listed)]
 AnyCase = BeforeValidator(lambda value: str(value).lower())
 
@@ -197,6 +207,20 @@ class Settings(MailSettings):
         default=None, alias="RALPH_VOICE_URL", description="an address such as https://api.openai.com/v1"
     )
     voice_key: SecretStr | None = Field(default=None, alias="RALPH_VOICE_KEY")
+    max_memory: Size | None = Field(default=None, alias="RALPH_MAX_MEMORY", description=_SIZE)
+    max_processes: NonNegativeInt = Field(
+        default=1000, alias="RALPH_MAX_PROCESSES", description="a whole number; 0 for no limit"
+    )
+    max_output: Size = Field(default=ByteSize(10**9), alias="RALPH_MAX_OUTPUT", description=_SIZE)
+    keep_days: NonNegativeInt = Field(
+        default=30, le=36_500, alias="RALPH_KEEP_DAYS", description="a whole number of days; 0 for ever"
+    )
+    log_format: Annotated[Literal["text", "json"], AnyCase] = Field(
+        default="text", alias="RALPH_LOG_FORMAT", description="text or json"
+    )
+    health_listen: Annotated[tuple[str, int], BeforeValidator(_host_and_port)] | None = Field(
+        default=None, alias="RALPH_HEALTH_LISTEN", description="a port, or host:port"
+    )
 
     env_file: Path | None = None
     variables: Mapping[str, str] = Field(default_factory=dict, repr=False)
@@ -204,6 +228,11 @@ class Settings(MailSettings):
 
     def setup_of(self, project: str) -> str:
         return self.variables.get("RALPH_SETUP_" + re.sub(r"\W", "_", project).upper(), "")
+
+    def caps(self) -> Caps:
+        most_of_the_machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 4 // 5
+        memory = most_of_the_machine if self.max_memory is None else self.max_memory
+        return Caps(memory, self.max_processes, self.max_output)
 
     def github(self) -> GitHub:
         return GitHub(self.github_api_url, self.github_token.get_secret_value() if self.github_token else None)

@@ -79,6 +79,13 @@ class Exchange:
             raise UserError("No loop has run here yet. Write “Start Ralph Loop on” and your task.")
         return loop
 
+    async def whole_loop(self) -> Loop:
+        """As `loop`, for what needs its log or its history."""
+        if (loop := await self.loop()).cleared:
+            kept = f"on the branch {loop.branch}" if loop.project else f"in {loop.directory}"
+            raise UserError(f"That loop ended long ago, and its log and history were cleared. Its work is {kept}.")
+        return loop
+
     async def loop_to_answer(self) -> Loop:
         """As `loop`, except that one which waits for an answer comes first."""
         if self.incoming.target or await self.replied_to():

@@ -10,7 +10,7 @@ from core.errors import UserError
 
 
 async def files(exchange: Exchange, name: str) -> None:
-    loop = await exchange.loop()
+    loop = await exchange.whole_loop()
     site = Site(exchange.services.sites, loop)
     paths = await site.produced(loop)
     if name := name.strip():

@@ -16,6 +16,7 @@ from core.errors import UserError
 from core.loop.state import Loop
 from core.text import count, duration
 from core.workspace.files import remove_tree
+from storage.log_file import LogFile
 from storage.sqlite.forgetting import Forgetting, said_to
 
 log = structlog.get_logger()
@@ -84,6 +85,7 @@ async def _chosen(exchange: Exchange, handle: str) -> Loop:
 
 def _remove_files(sites: Sites, loop: Loop, paths: list[str]) -> None:
     remove_tree(sites.home / "loops" / loop.id)
+    LogFile(sites.home).erase(loop.id)
     for path in map(Path, paths):
         if path.parent == sites.spool:
             path.unlink(missing_ok=True)

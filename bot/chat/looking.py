@@ -30,13 +30,13 @@ async def plan(exchange: Exchange, _: str) -> None:
 
 
 async def diff(exchange: Exchange, _: str) -> None:
-    loop = await exchange.loop()
+    loop = await exchange.whole_loop()
     text = await Site(exchange.services.sites, loop).diff(loop, ATTACHED_LENGTH) if loop.base else ""
     await _show_or_attach(exchange, text or "Nothing has changed yet.", "changes.diff")
 
 
 async def log(exchange: Exchange, _: str) -> None:
-    loop = await exchange.loop()
+    loop = await exchange.whole_loop()
     text = journal.readable(await exchange.store.loops.journal(loop.id, LOG_ENTRIES))
     await _show_or_attach(exchange, text or "Nothing has happened yet.", "log.txt", tail)
 

@@ -13,7 +13,7 @@ from core.projects.github import GitHub
 
 async def pull_request(exchange: Exchange, _: str) -> None:
     require_right(exchange)
-    loop = await exchange.loop()
+    loop = await exchange.whole_loop()
     if loop.project is None:
         raise UserError("That loop is not on a project, so it has no branch to push. /project chooses one.")
     if loop.job:

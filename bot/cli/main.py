@@ -195,6 +195,30 @@ def doctor(context: typer.Context, env_file: EnvFile = None) -> None:
 
 
 @app.command()
+def backup(context: typer.Context, file: Path, env_file: EnvFile = None) -> None:
+    """Save the database and what goes with it in a new .tar.gz file. The bot may be running."""
+    from bot.cli import upkeep
+
+    upkeep.back_up(_settings(context, env_file), file)
+
+
+@app.command()
+def restore(context: typer.Context, file: Path, env_file: EnvFile = None) -> None:
+    """Unpack a backup into a RALPH_HOME that has no database."""
+    from bot.cli import upkeep
+
+    upkeep.restore(_settings(context, env_file), file)
+
+
+@app.command()
+def tidy(context: typer.Context, env_file: EnvFile = None) -> None:
+    """Clear what is older than RALPH_KEEP_DAYS, as `serve` does once a day."""
+    from bot.cli import upkeep
+
+    finish(upkeep.tidy(_settings(context, env_file)))
+
+
+@app.command()
 def demo() -> None:
     """Take a tour that needs no account, key or network."""
     from bot.demo import run_demo

@@ -3,10 +3,12 @@
 import asyncio
 
 from bot.app import open_app, serve_telegram, take_up_work, together
+from bot.health import healthz
 from bot.schedules.scheduler import Scheduler
 from bot.settings import Settings
 from bot.terminal.chats import TERMINAL
 from bot.terminal.session import Session
+from bot.tidying import keep_tidy
 from core.errors import UserError
 from storage.claims import Claim
 
@@ -23,12 +25,12 @@ async def serve(settings: Settings) -> int:
     claim = Claim(settings.home, TERMINAL)
     if not claim.take():
         raise UserError("A `ralphbot run` is already using the terminal chat: wait for it, or `ralphbot cancel` it.")
-    async with open_app(settings) as services:
+    async with open_app(settings) as services, healthz(services, TERMINAL):
         print(f"{GREETING} The agent is {services.agents.name_of('')}.\n", flush=True)
         session = Session(services, TERMINAL, claim)
         vault = await take_up_work(services, TERMINAL.__eq__)
         session.read_input()
-        scheduler = asyncio.create_task(Scheduler(services, TERMINAL).run())
+        scheduler = asyncio.create_task(together(Scheduler(services, TERMINAL).run(), keep_tidy(services)))
         try:
             # A vault is kept going after the input has ended.
             await together(session.run(stay=True), *([vault.run(), services.brake.watch()] if vault else []))

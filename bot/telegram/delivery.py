@@ -1,6 +1,7 @@
 """From the outbox to Telegram: in order within a chat, each part recorded as it is sent."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -33,6 +34,8 @@ class Delivery:
         self._outbox = outbox
         self._spool = spool
         self._spent_keyboards: dict[str, set[int]] = {}
+        self.waiting_since: dict[str, float] = {}
+        """For each chat with something to send: when that came, or when its last part went out."""
         self.lanes = Lanes(self._drain, api)
 
     async def load(self) -> None:
@@ -52,11 +55,14 @@ class Delivery:
 
     def _wake(self, chat: str) -> None:
         if is_telegram(chat):
+            self.waiting_since.setdefault(chat, time.monotonic())
             self.lanes.wake(chat)
 
     async def _drain(self, chat: str) -> None:
         while unsent := await self._outbox.next_for(chat):
+            self.waiting_since.setdefault(chat, time.monotonic())
             await self._deliver(chat, unsent)
+        self.waiting_since.pop(chat, None)
         for message_id in self._spent_keyboards.pop(chat, ()):
             try:
                 await self._insist(chat, partial(self._sender.remove_keyboard, Address.parse(chat), message_id))
@@ -72,6 +78,7 @@ class Delivery:
                 ring = number == 0 and message.role in RINGING
                 message_id = await self._insist(chat, partial(self._send, Address.parse(chat), part, ring))
                 await despite_full_disk(partial(self._outbox.part_sent, unsent.id, number, chat, message_id))
+                self.waiting_since[chat] = time.monotonic()
         except Refused as refusal:
             log.error("Telegram refused a message for good", chat=chat, role=message.role, cause=str(refusal))
             delivered = False

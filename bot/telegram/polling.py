@@ -1,6 +1,7 @@
 """The long poll. An update is confirmed to Telegram, by the next poll's offset, only after it is stored."""
 
 import asyncio
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -36,6 +37,7 @@ class Poller:
         self._offset: int | None = None
         self._conflicts = 0
         self._polls_since_conflict = 0
+        self.well_at = time.monotonic()
 
     async def run(self) -> None:
         failures = 0
@@ -61,6 +63,7 @@ class Poller:
         # An offset is dropped once it has done its work: after an idle week, ids start again at random.
         self._offset = updates[-1]["update_id"] + 1 if updates else None
         self._polls_since_conflict += 1
+        self.well_at = time.monotonic()
 
     async def _recover(self, error: Exception) -> None:
         match error:

@@ -8,6 +8,7 @@ The two directions share only the client:
 """
 
 import asyncio
+import time
 from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import Any
@@ -108,6 +109,12 @@ class TelegramService:
             raise failures.exceptions[0] from None
         finally:
             await self._api.close()
+
+    def stalls(self) -> dict[str, float]:
+        """For how many seconds each direction has made no progress."""
+        now = time.monotonic()
+        unsent_since = min(self._delivery.waiting_since.values(), default=now)
+        return {"polling": now - self._receiver.well_at, "delivery": now - unsent_since}
 
     async def send_unrecorded(self, chat: str, message: Message) -> None:
         await self._delivery.send_unrecorded(chat, message)

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import time
 from dataclasses import dataclass
 from http import HTTPStatus
 
@@ -35,6 +36,7 @@ class Webhook:
         self._intake = intake
         self._endpoint = endpoint
         self._secret = secrets.token_urlsafe(32)
+        self.well_at = time.monotonic()
 
     async def run(self) -> None:
         """The webhook stays set at the end, so Telegram keeps what comes and tries again."""
@@ -79,6 +81,8 @@ class Webhook:
                 await self._api.call(self._registration())
             elif info.pending_update_count and info.last_error_message:
                 log.error(UNDELIVERED, cause=info.last_error_message, waiting=info.pending_update_count)
+            else:
+                self.well_at = time.monotonic()
         except Fault as fault:
             report(fault)
 

@@ -24,7 +24,7 @@ from core.projects.dependencies import Dependencies
 from core.projects.remote import refresh
 from core.secrets import Secrets
 from core.workspace import history
-from core.workspace.files import path_inside, remove_inside, remove_tree, write_inside
+from core.workspace.files import path_inside, put_inside, remove_inside, remove_tree, write_inside
 from core.workspace.git import PATCHES, GitError, Repository, added_lines
 from core.workspace.rescue import Rescue
 from core.workspace.room import Room
@@ -120,7 +120,7 @@ class Site:
         if self._dependencies:
             sets_up = self._dependencies.set_up_is_due
             async with self.leftovers.making_by_products() if self.leftovers and sets_up else nullcontext():
-                await self._dependencies.provide(self._shell(True, ()))
+                await self._dependencies.provide(partial(self._shell, True, ()))
         return self._shell(writable, readable)
 
     def _shell(self, writable: bool, readable: Sequence[Path]) -> Shell:
@@ -166,7 +166,7 @@ class Site:
         """Writes the views, and returns those that stay."""
         views = self._sites.views.render(loop, self._earlier_log)
         for path, text in views.items():
-            write_inside(self.directory, path, self.masked(text).encode())
+            put_inside(self.directory, path, self.masked(text).encode())
         return [path for path in views if path not in self._sites.views.passing]
 
     async def commit(self, loop: Loop, message: str) -> str:
@@ -192,6 +192,15 @@ class Site:
         elif self.directory.exists():
             for path in self._sites.views.passing:
                 remove_inside(self.directory, path)
+
+    def discard(self, *, last_in_its_place: bool) -> None:
+        """For good. What the loop shares with others stays, and so do the files that were kept off its branch."""
+        remove_tree(self._sites.home / "loops" / self._loop.id)
+        if self._checkout:
+            self._checkout.clear()
+        if self._checkout or (self._loop.place and last_in_its_place):
+            remove_tree(self.repository.git_dir)
+            remove_tree(self._scratch)
 
     async def produced(self, loop: Loop) -> list[str]:
         """The files that its results named, then the others that it wrote."""

@@ -11,6 +11,8 @@ from core.loop.work import begin_work
 
 
 def fits(loop: Loop, request: e.Request) -> bool:
+    if loop.cleared:
+        return False
     if (meant_for := getattr(request, "pause", None)) is not None:
         return loop.state == "paused" and meant_for == loop.pause_number
     if loop.ended:

@@ -134,6 +134,8 @@ class Loop:
     refused_commands: tuple[str, ...] = ()
     stand_in: str = ""
     """The fallback agent that the user has been told of."""
+    cleared: bool = False
+    """It ended long ago. Its baseline and action markers are gone, so it never runs again."""
 
     # Its directory, and the commits at its start and now.
     directory: str = ""

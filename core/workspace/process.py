@@ -56,6 +56,11 @@ class _Pipes(asyncio.subprocess.SubprocessStreamProtocol):
     def __init__(self) -> None:
         super().__init__(_LONGEST_LINE, asyncio.get_running_loop())
         self.exited = asyncio.Event()
+        self.received = 0
+
+    def pipe_data_received(self, fd: int, data: bytes | str) -> None:
+        self.received += len(data)
+        super().pipe_data_received(fd, data)
 
     def process_exited(self) -> None:
         super().process_exited()
@@ -70,6 +75,13 @@ class Process:
         self.stderr: asyncio.StreamReader = pipes.stderr
         self._transport, self._exited, self._launcher = transport, pipes.exited, launcher
         self._lifeline = os.fdopen(lifeline, "rb", buffering=0)
+        self._pipes, self.pid = pipes, transport.get_pid()
+        self.breach = ""
+        """Why it was killed, if that was for passing a cap."""
+
+    @property
+    def printed(self) -> int:
+        return self._pipes.received
 
     @property
     def returncode(self) -> int | None:
@@ -84,7 +96,7 @@ class Process:
     def kill(self) -> None:
         self._lifeline.close()
         if self.returncode is None:
-            self._launcher.interrupt(self._transport.get_pid())
+            self._launcher.interrupt(self.pid)
 
     async def close(self) -> None:
         self.kill()

@@ -14,11 +14,12 @@ from core.text import one_line
 from core.workspace import environment
 from core.workspace.backend import Backend, Policy, UnavailableError, Unconfined
 from core.workspace.bubblewrap import Bubblewrap
+from core.workspace.caps import Caps, Warden
 from core.workspace.landlock import Landlock
 from core.workspace.seatbelt import Seatbelt
 from core.workspace.shell import Shell
 from core.workspace.toolchains import Toolchains
-from core.workspace.view import View
+from core.workspace.view import View, lineage
 
 _BACKENDS: Mapping[str, Callable[[], Backend]] = {"bubblewrap": Bubblewrap, "landlock": Landlock, "seatbelt": Seatbelt}
 
@@ -44,6 +45,7 @@ class Sandbox:
     _view: View = field(repr=False)
     _variables: Mapping[str, str] = field(repr=False)
     _network: bool
+    _warden: Warden = field(default=Warden(Caps()), repr=False)
 
     @classmethod
     async def open(cls, kind: str, *, hidden: Sequence[Path], network: bool = True) -> "Sandbox":
@@ -71,6 +73,9 @@ class Sandbox:
             "or set RALPH_SANDBOX=none to let the agent do all that you can."
         )
 
+    def capped(self, caps: Caps) -> "Sandbox":
+        return replace(self, _warden=Warden(caps))
+
     @property
     def name(self) -> str:
         return self._backend.name
@@ -91,11 +96,11 @@ class Sandbox:
         for folder in (directory, scratch):
             folder.mkdir(parents=True, exist_ok=True)
         # What lies in these two is readable anyway, and may be a link of the agent's.
-        outside = [path for path in readable if not {directory, scratch} & {path, *path.absolute().parents}]
+        outside = [path for path in readable if {directory, scratch}.isdisjoint(lineage(path.absolute()))]
         view = replace(self._view, hidden=self._view.hidden | _real(hidden))
         policy = Policy(view.including(outside), directory, scratch, writable, network and self._network)
         variables = {**self._variables, **environment.private(scratch), "PWD": str(directory), **env}
-        return Shell(directory, scratch, writable, self._backend.launcher(policy), variables)
+        return Shell(directory, scratch, writable, self._backend.launcher(policy), variables, self._warden)
 
     async def _try_itself(self) -> None:
         with tempfile.TemporaryDirectory(prefix="ralphbot-") as name:

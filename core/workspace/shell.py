@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from core.errors import UserError
+from core.workspace.caps import Caps, Warden
 from core.workspace.environment import PRIVATE_FOLDERS
 from core.workspace.files import make_inside
 from core.workspace.process import Launcher, Process, capture, spawn
 
 __all__ = ["Finished", "Process", "Shell"]
 
+_KILLED = 137
 _LOADER_VARIABLES = ("LD_", "DYLD_", "GCONV_PATH", "LOCPATH")
 
 
@@ -33,6 +35,7 @@ class Shell:
     writable: bool
     launcher: Launcher = field(repr=False)
     env: Mapping[str, str] = field(repr=False)
+    warden: Warden = field(default=Warden(Caps()), repr=False)
 
     async def run(
         self,
@@ -50,6 +53,8 @@ class Shell:
         except BadCommandError as error:
             return Finished(126, "", str(error))
         stdout, stderr = ran.stdout.decode(errors="replace"), ran.stderr.decode(errors="replace")
+        if process.breach:
+            return Finished(_KILLED, stdout, f"{stderr}\n{process.breach}")
         return Finished(ran.exit_code, stdout, stderr, ran.timed_out)
 
     @asynccontextmanager
@@ -70,7 +75,8 @@ class Shell:
                 if error.errno != errno.E2BIG:
                     raise
                 raise BadCommandError("The command is too long to start. Put it in a file and run that.") from error
-            yield process
+            with self.warden.watching(process):
+                yield process
 
     def _restore_folders(self) -> None:
         """An earlier command may have removed, replaced or locked them."""

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from storage.sqlite.ageing import Ageing
 from storage.sqlite.chats import Chats
 from storage.sqlite.database import Database
 from storage.sqlite.forgetting import Forgetting
@@ -26,6 +27,7 @@ class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.loops = Loops(database)
+        self.ageing = Ageing(database)
         self.chats = Chats(database)
         self.forgetting = Forgetting(database)
         self.inbox = Inbox(database)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -87,6 +88,8 @@ async def streaming(shell: Shell, command: str | Sequence[str], env: Mapping[str
                 yield stream
             finally:
                 pump.cancel()
+                if process.breach and not isinstance(sys.exception(), asyncio.CancelledError):
+                    raise AgentCrashed(process.breach)
     except BadCommandError as error:
         raise AgentCrashed(str(error)) from error
 
