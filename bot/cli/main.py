@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that the quick ones stay quick."""
 
+import gc
 import os
 import sys
 from dataclasses import replace
@@ -227,6 +228,8 @@ def demo() -> None:
 
 
 def main() -> None:
+    # Imports make many objects and no garbage. At the default of 700 the collector takes a sixth of the start.
+    gc.set_threshold(20_000)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:

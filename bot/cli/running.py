@@ -24,7 +24,16 @@ def finish(work: Coroutine[Any, Any, int], *, when_stopped: int = INTERRUPTED) -
         except asyncio.CancelledError:
             _exit_now(when_stopped)
 
+    _watch_children_without_threads()
     raise SystemExit(asyncio.run(main()))
+
+
+def _watch_children_without_threads() -> None:
+    """As Python does by itself from 3.12 on. Before, it starts a thread for every process."""
+    if sys.version_info < (3, 12) and sys.platform == "linux":
+        with suppress(OSError, AttributeError):
+            os.close(os.pidfd_open(os.getpid()))
+            asyncio.set_child_watcher(asyncio.PidfdChildWatcher())
 
 
 def _exit_now(code: int) -> NoReturn:

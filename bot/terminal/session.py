@@ -34,7 +34,8 @@ class Session:
         services.store.outbox.listen(lambda _chat: self._stirred.set())
 
     def changed(self, loop: Loop) -> None:
-        self._stirred.set()
+        if loop.pause or not loop.job or self._secret_is_due:
+            self._stirred.set()
 
     def busy_with(self, loop: Loop, activity: str) -> None:
         pass

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -117,10 +117,11 @@ class Site:
 
     async def shell(self, *, writable: bool, readable: Sequence[Path] = ()) -> Shell:
         """With the project's dependencies in place."""
-        if self._dependencies:
-            sets_up = self._dependencies.set_up_is_due
-            async with self.leftovers.making_by_products() if self.leftovers and sets_up else nullcontext():
-                await self._dependencies.provide(partial(self._shell, True, ()))
+        if self._dependencies and self.leftovers and self._dependencies.set_up_is_due:
+            async with self.leftovers.making_by_products():
+                await self._dependencies.provide(self._shell(True, ()))
+        elif self._dependencies:
+            await self._dependencies.bring_installed()
         return self._shell(writable, readable)
 
     def _shell(self, writable: bool, readable: Sequence[Path]) -> Shell:

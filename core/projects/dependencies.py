@@ -62,6 +62,9 @@ class Dependencies:
         """Does only what has not been done."""
         if self.set_up_is_due:
             await self._set_up(shell)
+        await self.bring_installed()
+
+    async def bring_installed(self) -> None:
         for found in self._installed:
             if _is_missing(found):
                 await asyncio.to_thread(_bring, found)

@@ -20,6 +20,8 @@ class KeepAwake:
 
     def changed(self, loop: Loop) -> None:
         self._running[loop.id] = loop.job is not None
+        if loop.ended:
+            del self._running[loop.id]
         if any(self._running.values()):
             self._hold()
         else:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from core.workspace.backend import Policy, UnavailableError
 from core.workspace.process import Launch, Launcher
-from core.workspace.view import trace
+from core.workspace.view import lineage, trace
 
 _ISOLATION = ("--unshare-pid", "--unshare-ipc", "--as-pid-1", "--die-with-parent", "--cap-drop", "ALL")
 # Process 1: when it has exited, so has every other. It tries the lifeline first, for the bot may have died
@@ -56,7 +56,7 @@ def _mounts(policy: Policy) -> list[str]:
     mounts[directory] = ("--bind" if policy.writable else "--ro-bind", str(directory))
     mounts[scratch] = ("--bind", str(scratch))
     # Mount points must not be made in a folder where the agent can plant links.
-    crowded = any(path.is_relative_to(_TMP) for path in mounts)
+    crowded = any(_TMP in lineage(path) for path in mounts)
     mounts.setdefault(_TMP, ("--tmpfs",) if crowded else ("--bind", str(scratch)))
     # Root can change the kernel's settings without any capability.
     mounts |= {path: ("--ro-bind-try", str(path)) for path in (Path("/proc/sys"), Path("/proc/sysrq-trigger"))}

@@ -32,6 +32,12 @@ def write_inside(root: Path, relative: str, data: bytes) -> None:
             raise
 
 
+def put_inside(root: Path, relative: str, data: bytes) -> None:
+    """Writes the file unless it holds that already."""
+    if read_inside(root, relative, len(data) + 1) != data:
+        write_inside(root, relative, data)
+
+
 def make_inside(root: Path, relative: str) -> None:
     """Makes sure of a real, writable folder, whatever is in its way."""
     with _folder(root, _names(root, relative), _force_open, unlock=True):
@@ -80,6 +86,8 @@ def remove_tree(path: Path) -> None:
 
 
 def _names(root: Path, relative: str) -> tuple[str, ...]:
+    if {"", ".", ".."}.isdisjoint(names := tuple(relative.split("/"))):
+        return names
     path = PurePath(os.path.normpath(root.absolute() / relative))
     for base in (os.path.normpath(root.absolute()), root.resolve()):
         if path.parent.is_relative_to(base):

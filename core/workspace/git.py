@@ -10,7 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from core.text import head, printable
-from core.workspace.files import read_inside, write_inside
+from core.workspace import history
+from core.workspace.files import put_inside, read_inside
 from core.workspace.git_process import GitError, complaint, file_mode, run_git
 
 __all__ = ["GitError", "Repository"]
@@ -48,8 +49,8 @@ class Repository:
             if not all((self.git_dir / name).exists() for name in ("HEAD", "config", "objects", "refs")):
                 hashes = "sha256" if len(start) == _SHA256_LENGTH else "sha1"
                 await self._run("init", "--quiet", "--template=", "--initial-branch=main", f"--object-format={hashes}")
-            _put(self.git_dir, "info/exclude", os.fsencode("".join(f"{pattern}\n" for pattern in exclude)))
-            _put(self.git_dir, "info/attributes", _ATTRIBUTES)
+            put_inside(self.git_dir, "info/exclude", os.fsencode("".join(f"{pattern}\n" for pattern in exclude)))
+            put_inside(self.git_dir, "info/attributes", _ATTRIBUTES)
             if not await self._head():
                 await (self._run("update-ref", "HEAD", start) if start else self._commit("Start"))
             return await self._head()
@@ -168,6 +169,7 @@ class Repository:
         text = head(printable(message).strip(), 10_000) or "Checkpoint"
         # Without --allow-empty git may fall back on `status`, which runs inside submodules.
         await self._run("commit", "--quiet", "--allow-empty", "--file=-", stdin=text.encode())
+        await history.pack_if_due(self.git_dir)
 
     async def _head(self) -> str:
         """Empty before the first commit. It is read from git's files where that saves a process."""
@@ -183,7 +185,7 @@ class Repository:
         if stat.S_ISDIR(file_mode(self.directory / ".git")):
             # The agent began a repository of its own. Its settings are not to be followed, nor its commits lost.
             (self.directory / ".git").rename(self.git_dir / f"set-aside-{time.time_ns()}.git")
-        _put(self.directory, ".git", os.fsencode(f"gitdir: {self.git_dir}\n"))
+        put_inside(self.directory, ".git", os.fsencode(f"gitdir: {self.git_dir}\n"))
         try:
             ran = await run_git(self.directory, self.git_dir, args, stdin, sys.maxsize)
         except asyncio.CancelledError:
@@ -197,11 +199,6 @@ class Repository:
         """Only this object runs git here, so a lock is what a killed git left."""
         for lock in (*self.git_dir.glob("*.lock"), *self.git_dir.glob("refs/**/*.lock")):
             lock.unlink(missing_ok=True)
-
-
-def _put(root: Path, relative: str, data: bytes) -> None:
-    if read_inside(root, relative, len(data) + 1) != data:
-        write_inside(root, relative, data)
 
 
 def _is_readable(path: Path) -> bool:

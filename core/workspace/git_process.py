@@ -57,14 +57,21 @@ async def run_without_hooks(
     directory: Path, arguments: Sequence[str], env: Mapping[str, str], stdin: bytes, limit: int
 ) -> Captured:
     """Only the first `limit` bytes of the output are kept."""
-    if not (program := shutil.which("git")):
-        raise GitError("git is not installed, and checkpoints need it. Install git.")
-    env = {"PATH": os.environ.get("PATH", os.defpath), "GIT_TERMINAL_PROMPT": "0", **env}
+    path = os.environ.get("PATH", os.defpath)
+    program = _git_on(path)
+    env = {"PATH": path, "GIT_TERMINAL_PROMPT": "0", **env}
     settings = [word for name, value in _SETTINGS.items() for word in ("-c", f"{name}={value}")]
     async with spawn(_launcher(), [program, "-C", str(directory), *settings, *arguments], env) as process:
         # A capture keeps both ends of what is too long.
         ran = await capture(process, stdin, 2 * limit + _ROOM_FOR_ERRORS)
     return replace(ran, stdout=ran.stdout[:limit])
+
+
+@cache
+def _git_on(path: str) -> str:
+    if not (program := shutil.which("git", path=path)):
+        raise GitError("git is not installed, and checkpoints need it. Install git.")
+    return program
 
 
 def complaint(ran: Captured) -> str:

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from core.workspace.git_process import GitError, complaint, run_git
 
 _MOST_BYTES = 100_000_000
+_MOST_LOOSE = 4096
 
 
 async def written(git_dir: Path, since: str, until: str) -> list[str]:
@@ -27,6 +29,17 @@ async def export(git_dir: Path, commit: str, paths: Iterable[str], folder: Path)
     await _git(folder, git_dir, ["read-tree", "--end-of-options", commit], **index)
     committed = set(await _git(folder, git_dir, ["ls-files", "-z"], **index)).intersection(paths)
     await _git(folder, git_dir, ["checkout-index", "-z", "--stdin"], committed, **index)
+
+
+async def pack_if_due(git_dir: Path) -> None:
+    """In place of `git gc`, which drops what no branch holds and whose own children would outlive the bot."""
+    objects = git_dir / "objects"
+    with suppress(OSError):
+        # As in git, one of the 256 folders stands for all.
+        if len([*(objects / "17").iterdir()]) * 256 > _MOST_LOOSE:
+            names = "".join(f"{path.parent.name}{path.name}\n" for path in objects.glob("??/[0-9a-f]*"))
+            await run_git(git_dir, git_dir, ["pack-objects", "--quiet", str(objects / "pack/pack")], names.encode(), 0)
+            await run_git(git_dir, git_dir, ["prune-packed", "--quiet"], b"", 0)
 
 
 async def _git(

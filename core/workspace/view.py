@@ -1,7 +1,9 @@
 """The part of the file system that a command may read."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 _MOST_LINKS = 40
@@ -34,14 +36,22 @@ class View:
 
 
 def _shows(shown: set[Path] | frozenset[Path], hidden: frozenset[Path], path: Path) -> bool:
-    for step in (path, *path.parents):
+    for step in lineage(path):
         if step in shown or step in hidden:
             return step in shown
     return False
 
 
+@lru_cache(maxsize=2048)
+def lineage(path: Path) -> tuple[Path, ...]:
+    """The path and its parents. Every turn asks for the same ones, and pathlib is slow to make them."""
+    return (path, *path.parents)
+
+
 def trace(path: Path, links: dict[Path, str]) -> Path:
     """The real path. The links that lead to it are noted in `links`."""
+    if os.path.realpath(path) == str(path):
+        return path
     real, ahead, followed = Path("/"), list(path.absolute().parts), 0
     while ahead:
         name = ahead.pop(0)

@@ -1,3 +1,4 @@
+import hashlib
 import os
 import select
 import subprocess
@@ -153,6 +154,17 @@ async def test_the_agent_reads_the_history_and_cannot_change_it(repo, open_shell
     ran = await shell.run(f"echo new >a; git diff; git log; git config a.b c; {COMMIT} -a")
     assert ran.exit_code != 0 and "+new" in ran.stdout and "Work" in ran.stdout
     assert "a.b" not in await repo.git("config", "--list")
+
+
+async def test_a_history_of_many_loose_objects_is_packed_and_loses_none(repo):
+    texts = [f"{number:05}" for number in range(8000)]
+    sampled = [text for text in texts if hashlib.sha1(f"blob 5\0{text}".encode()).hexdigest().startswith("17")]
+    first = await saved(repo, "echo 1 >a")
+    dropped = await repo.checkpoint("Idle")
+    await repo.git("update-ref", "HEAD", "HEAD^")
+    assert await saved(repo, ";".join(f"printf {text} >{text}" for text in sampled)) == [*sampled, *first]
+    assert (await repo.git("count-objects")).startswith("0 objects")
+    assert await repo.read(dropped, "a") == b"1\n"
 
 
 async def test_a_failure_is_one_line(repo, monkeypatch):
