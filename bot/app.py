@@ -1,6 +1,7 @@
 """The one place where the parts are wired together."""
 
 import asyncio
+import gc
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from functools import partial
@@ -99,6 +100,7 @@ async def serve_telegram(services: Services, token: str) -> None:
     from bot.telegram.service import TelegramService
     from bot.telegram.webhook import Endpoint
 
+    gc.freeze()  # Or each full collection walks through aiogram's models while every chat waits.
     url, listen = services.settings.webhook_url, services.settings.webhook_listen
     telegram = TelegramService(
         token,

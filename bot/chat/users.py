@@ -84,7 +84,7 @@ async def _remove(exchange: Exchange, guest: Member) -> None:
     await exchange.begin()
     await store.paired.remove(guest.user)
     await store.invitations.withdraw_all()  # The guest may hold a spare link.
-    loops = [loop for loop in await store.loops.all() if loop.user == guest.user and not loop.ended]
+    loops = [loop for loop in await store.loops.all_open() if loop.user == guest.user]
     # Queued ones first, or the end of a running one would start them.
     for loop in sorted(loops, key=lambda loop: loop.state != "queued"):
         await exchange.services.engine.submit(loop.id, Cancelled())

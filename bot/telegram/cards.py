@@ -59,6 +59,7 @@ class Cards:
         """The newest card, at a moment when its chat has no message waiting and calls to spare."""
         while True:
             await self._outbox.mark_card(loop, stale=True)
+            await self._sender.pacer.spare_turn()
             self.lanes.take_wake(loop)
             found = await self._source(loop)
             if found is None or not is_telegram(found[0]):

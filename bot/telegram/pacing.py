@@ -47,15 +47,23 @@ class Pacer:
         self._api = api
         self._outbox = outbox
         self._overall = Window(30, 1)
+        self._spare = Window(1, 1 / 15)
         self._chats: dict[int, Window] = {}
 
     async def load(self) -> None:
         for chat, until in (await self._outbox.holds(time.time())).items():
             self._window(Address(chat)).hold(time.monotonic() + until - time.time())
 
+    async def spare_turn(self) -> None:
+        """Calls that can wait, such as edits, come one by one, and leave room for a burst of messages."""
+        async with self._spare.lock:
+            await _opening(self._spare)
+            await _opening(self._overall, share=0.5)
+            self._spare.record(time.monotonic())
+
     def wait_for_spare(self, address: Address) -> float:
-        """Seconds until a call that can wait, such as an edit, would leave room for a burst of messages."""
-        return max(self._window(address).opens_at(0.5), self._overall.opens_at(0.5)) - time.monotonic()
+        """Seconds until the chat itself has such room."""
+        return self._window(address).opens_at(0.5) - time.monotonic()
 
     async def call(self, address: Address, method: TelegramMethod[T], seconds: int | None = None) -> T:
         window = self._window(address)
@@ -80,6 +88,6 @@ class Pacer:
         return self._chats[address.chat]
 
 
-async def _opening(window: Window) -> None:
-    while (delay := window.opens_at() - time.monotonic()) > 0:
+async def _opening(window: Window, share: float = 1) -> None:
+    while (delay := window.opens_at(share) - time.monotonic()) > 0:
         await asyncio.sleep(delay)

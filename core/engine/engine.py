@@ -12,7 +12,7 @@ import structlog
 from core.agents.protocol import Activity, Usage
 from core.engine.performer import Performer
 from core.loop.events import ApprovalUsed, Began, DailyLimitReached, Event, JobEnded, Spent
-from core.loop.jobs import Close, Job, Judge, Look, RunTurn, TakeBaseline
+from core.loop.jobs import Close, Job, Judge, Look, RunTurn, TakeBaseline, Wait
 from core.loop.machine import decide
 from core.loop.notices import Remember
 from core.loop.state import Loop
@@ -31,6 +31,7 @@ class Engine:
         self._slots = asyncio.Semaphore(max_parallel)
         self._latest_task: dict[str, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self._waits: set[asyncio.Task[None]] = set()
         self._stopping = False
         self.halted: Callable[[], bool] = lambda: False
         """While it holds, no job starts but a cancellation. `recover` starts those that were kept back."""
@@ -78,7 +79,8 @@ class Engine:
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._tasks)
+        """A loop that only waits for a time does not count."""
+        return bool(self._tasks - self._waits)
 
     async def stop(self) -> None:
         self._stopping = True
@@ -102,10 +104,13 @@ class Engine:
         replaced = self._latest_task.get(loop.id)
         task = self._latest_task[loop.id] = asyncio.create_task(self._carry_out(loop, replaced))
         self._tasks.add(task)
+        if isinstance(loop.job, Wait):
+            self._waits.add(task)
         task.add_done_callback(partial(self._forget, loop.id))
 
     def _forget(self, loop_id: str, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
+        self._waits.discard(task)
         if self._latest_task.get(loop_id) is task:
             del self._latest_task[loop_id]
 

@@ -94,6 +94,9 @@ class Loops:
     async def all(self) -> list[Loop]:
         return await self._where("TRUE ORDER BY seq")
 
+    async def all_open(self) -> list[Loop]:
+        return await self._where(f"{_OPEN} ORDER BY chat, seq")
+
     async def journal(self, loop_id: str, most: int) -> list[Entry]:
         """The latest entries, oldest first."""
         sql = "SELECT at, kind, event FROM journal WHERE loop = ? ORDER BY id DESC LIMIT ?"

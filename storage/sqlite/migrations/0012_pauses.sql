@@ -1,0 +1,1 @@
+CREATE INDEX outbox_pauses ON outbox (chat, loop) WHERE role = 'pause';
