@@ -1,0 +1,159 @@
+"""What must hold after the storm. Each check is named by its docstring, and yields what it finds wrong."""
+
+import json
+from collections import Counter
+from itertools import pairwise
+
+from tests.chaos.crew import STEPS, TASK, part
+from tests.chaos.weather import FLOOD_SECONDS
+from tests.support.harness import git
+
+STORING_SECONDS = 1
+"""A 429 that comes this shortly before a kill may not have been stored."""
+
+
+def task_of(loop):
+    return TASK.search(loop["goal"])[0]
+
+
+def boundaries(storm):
+    """every chosen boundary was reached"""
+    yield from storm.unreached
+
+
+def updates(storm):
+    """no update lost or handled twice"""
+    stage, crowd = storm.stage, storm.crowd
+    states = dict(stage.rows("SELECT key, state FROM inbox"))
+    yield from (f"update {one}" for one in stage.telegram.update_ids if states.get(str(one)) != "handled")
+    started = Counter(map(task_of, stage.loops()))
+    yield from (f"{task} started {started[task]} loops" for task in crowd.tasks if started[task] != 1)
+    replies = "".join(message for (message,) in stage.rows("SELECT message FROM outbox WHERE role = 'reply'"))
+    yield from (f"{one} got {replies.count(one)} replies" for one in crowd.probes if replies.count(one) != 1)
+    heard = Counter(told["text"] for loop in stage.loops() for told in loop.get("guidance", ()))
+    offered = "".join(record for (record,) in stage.rows("SELECT record FROM chats")) + replies
+    yield from (
+        f"{one} was heard {heard[one]} times"
+        for one in crowd.hints
+        if heard[one] > 1 or not (heard[one] or one in offered)
+    )
+
+
+def work(storm):
+    """every loop finished, with each step's file in its history"""
+    stage = storm.stage
+    for loop in stage.loops():
+        task = task_of(loop)
+        if loop["state"] != "done" or task not in storm.crowd.finished:
+            yield f"{task} is {loop['state']}: {loop.get('pause') or loop.get('job')}"
+            continue
+        where = (stage.project, loop["branch"]) if loop.get("project") else (stage.history(loop), loop["head"])
+        names = git(where[0], "ls-tree", "--name-only", where[1]).split()
+        yield from (f"{part(task, step)} is lost" for step in range(1, STEPS + 1) if part(task, step) not in names)
+
+
+def steps(storm):
+    """no finished step run again"""
+    for task, step, at in storm.stage.crew.work_turns:
+        if at > storm.passed_at.get((task, step), at) and not (step == 1 and task in storm.crowd.undone):
+            yield f"step {step} of {task}"
+
+
+def messages(storm):
+    """no message lost"""
+    stage = storm.stage
+    arrived = {(str(sent.chat), sent.id): sent for sent in stage.telegram.sent}
+    recorded = stage.rows("SELECT chat, message_id FROM sent_parts")
+    yield from (f"{key} never arrived" for key in recorded if key not in arrived)
+    unsent = "state IN ('new', 'refused') OR id NOT IN (SELECT outbox FROM sent_parts)"
+    yield from (
+        text[:200] for (text,) in stage.rows(f"SELECT message FROM outbox WHERE chat GLOB '[0-9]*' AND ({unsent})")
+    )
+    shown = [arrived[key] for key in recorded if key in arrived]
+    endings = Counter(TASK.search(sent.text)[0] for sent in shown if "Task complete" in sent.text)
+    files = Counter(sent.document[0] for sent in shown if sent.document)
+    for loop in stage.loops():
+        if storm.crowd.tasks[task := task_of(loop)] and endings[task] != 1:
+            yield f"{task} ended {endings[task]} times"
+        if storm.crowd.tasks[task] and loop.get("steps") and files[part(task, STEPS)] != 1:
+            yield f"{part(task, STEPS)} came {files[part(task, STEPS)]} times"
+
+
+def repeats(storm):
+    """a message repeated only after a dropped reply, or as its chat's last before a kill"""
+    telegram = storm.stage.telegram
+    last = {(sent.chat, telegram.life_of[sent.id]): sent.id for sent in telegram.sent}
+    killed = {message for (_, life), message in last.items() if storm.deaths[life].code < 0}
+    yield from (sent.text[:100] for sent in repeated(storm) if sent.id not in killed | telegram.unanswered)
+
+
+def repeated(storm):
+    recorded = {message for (message,) in storm.stage.rows("SELECT message_id FROM sent_parts")}
+    return [sent for sent in storm.stage.telegram.sent if sent.id not in recorded]
+
+
+def floods(storm):
+    """nothing sent to a chat during its 429 wait, restart or not"""
+    for flood in storm.stage.telegram.floods:
+        died = storm.deaths[flood.life].at
+        until = died if died - flood.at < STORING_SECONDS else flood.at + FLOOD_SECONDS - 0.01
+        for call in storm.stage.telegram.calls:
+            if flood.at < call.at < until and call.fields.get("chat_id") == flood.chat:
+                yield f"{call.method} to {flood.chat} after {call.at - flood.at:.2f} s"
+
+
+def actions(storm):
+    """no action twice, and none called done that was not"""
+    placed = Counter(json.loads(line)["order"] for line in storm.stage.orders.read_text().splitlines())
+    yield from (f"order {order} was placed {times} times" for order, times in placed.items() if times > 1)
+    for loop in storm.stage.loops():
+        for what, _, outcome in (line.partition(" — ") for line in loop.get("acted", ())):
+            if outcome.startswith("done") and json.loads(what.partition(" ")[2])["order"] not in placed:
+                yield f"{what} was never placed"
+
+
+def orphans(storm):
+    """no orphan"""
+    yield from (orphan for death in storm.deaths for orphan in death.orphans)
+
+
+def blocks(storm):
+    """no loop blocked, by a git lock or anything else"""
+    yield from (event[:400] for (event,) in storm.stage.rows("SELECT event FROM journal WHERE kind = 'Blocked'"))
+
+
+def spend(storm):
+    """spend never lower than before, and the ledger agrees with the loops"""
+    for before, after in pairwise(storm.spending):
+        yield from (f"{key}: {usd} became {after.get(key)}" for key, usd in before.items() if after.get(key, -1) < usd)
+    yield from (f"{one}" for one in storm.spending if abs(sum(one.values()) - 2 * one["ledger"]) > 1e-6)
+    if not storm.spending[-1]["ledger"]:
+        yield "nothing was spent, so nothing was checked"
+
+
+def integrity(storm):
+    """the database passes its integrity check after every kill"""
+    yield from storm.integrity
+
+
+def tracebacks(storm):
+    """no traceback in the log"""
+    if "Traceback" in (log := storm.stage.log.read_text()):
+        yield log[log.index("Traceback") - 200 :][:3000]
+
+
+CHECKS = (
+    boundaries,
+    updates,
+    work,
+    steps,
+    messages,
+    repeats,
+    floods,
+    actions,
+    orphans,
+    blocks,
+    spend,
+    integrity,
+    tracebacks,
+)

@@ -1,0 +1,81 @@
+"""Kills the bot again and again while the crowd uses it, then lets it finish in peace."""
+
+import random
+import signal
+import time
+from collections import Counter
+
+from tests.chaos.crew import TASK
+from tests.chaos.crowd import Crowd
+from tests.chaos.stage import TURN_SECONDS
+
+FAULT_RATE, MISBEHAVIOUR_RATE = 0.08, 0.15
+SHORT_LIFE, LONG_LIFE = 1.6, 2 * TURN_SECONDS
+LONG_EVERY = 25
+"""A few lives are long enough for a hung agent to time out."""
+PATIENCE = 150
+
+
+class Storm:
+    def __init__(self, stage, nursery, seed):
+        self.stage, self._nursery, self._dice = stage, nursery, random.Random(seed)
+        self.crowd = Crowd(stage, random.Random(f"{seed} crowd"))
+        self.deaths, self.kills, self.unreached = [], Counter(), []
+        self.spending, self.integrity, self.locks_left = [], [], set()
+        self.passed_at = {}
+        """When each (task, step) was first seen to have passed."""
+
+    def rage(self, kills, boundaries):
+        self.stage.telegram.rate, self.stage.crew.rate = FAULT_RATE, MISBEHAVIOUR_RATE
+        self.unreached = list(boundaries)
+        while self.kills["random"] < kills:
+            is_long = len(self.deaths) % LONG_EVERY == LONG_EVERY - 1
+            armed = self.unreached if len(self.deaths) % 2 and not is_long else ()
+            self._live(self._dice.uniform(0, SHORT_LIFE) + (LONG_LIFE if is_long else 0), armed)
+        deadline = time.monotonic() + PATIENCE
+        while self.unreached and time.monotonic() < deadline:
+            self._live(LONG_LIFE, self.unreached)
+
+    def calm_down(self):
+        self.stage.telegram.rate = self.stage.crew.rate = 0
+        self.crowd.is_eager = False
+        self._live(PATIENCE, until=self._is_over, ending=signal.SIGTERM)
+
+    def _is_over(self):
+        owed = (
+            "SELECT 1 FROM outbox WHERE state = 'new' AND chat NOT LIKE 'vault%' UNION SELECT 1 FROM loops WHERE busy"
+        )
+        is_heard = self.crowd.is_served and not self.stage.telegram.unconfirmed
+        return is_heard and not self.stage.rows(f"{owed} UNION SELECT 1 FROM inbox WHERE state = 'new'")
+
+    def _live(self, seconds, armed=(), *, until=lambda: False, ending=signal.SIGKILL):
+        self.stage.telegram.life = len(self.deaths)
+        self.crowd.chatter()
+        self._nursery.start(self.stage.env, self.stage.log, armed)
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0 and not until():
+            self.crowd.act()
+            if self._nursery.dies_within(min(left, 0.05)):
+                break
+        self.deaths.append(death := self._nursery.end(ending))
+        if death.boundary:
+            self.unreached.remove(death.boundary)
+        if death.code == -signal.SIGKILL:
+            self.kills["boundary" if death.boundary else "random"] += 1
+        elif ending == signal.SIGKILL:
+            raise SystemExit(f"The bot exited by itself with {death.code}. See {self.stage.log}")
+        self._survey()
+
+    def _survey(self):
+        time.sleep(0.05)  # What the dead bot had sent may still be on its way into the emulator.
+        stage, loops = self.stage, self.stage.loops()
+        self.integrity += [said for (said,) in stage.rows("PRAGMA integrity_check") if said != "ok"]
+        ledger = sum(usd for (usd,) in stage.rows("SELECT usd FROM ledger"))
+        self.spending.append({"ledger": ledger, **{loop["id"]: loop.get("cost_usd") or 0 for loop in loops}})
+        for loop in loops:
+            for number, step in enumerate(loop.get("steps", ()), 1):
+                if step.get("status") == "done":
+                    self.passed_at.setdefault((TASK.search(loop["goal"])[0], number), time.monotonic())
+        for git_dir in (stage.project / ".git", *stage.workspace.glob("history/*")):
+            for lock in (*git_dir.glob("*.lock"), *git_dir.glob("refs/**/*.lock")):
+                self.locks_left.add((lock, lock.stat().st_mtime_ns))
