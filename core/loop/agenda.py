@@ -60,7 +60,7 @@ def _limit_reached(loop: Loop, turn: RunTurn) -> Job | Pause | None:
             return Judge(final=True)
         return Close("stopped", f"it reached its limit of {count(loop.limits.iterations, 'iteration')}")
     if loop.failures >= loop.mode.max_failures and loop.mode.gives_up:
-        return Close("stopped", f"it failed {count(loop.failures, 'time')} in a row")
+        return Close("stopped", f"it failed {loop.failures} times in a row" if loop.failures > 1 else "it failed")
     is_retry = loop.mode.retry_seconds and loop.failures
     reached = [
         (loop.failures >= loop.mode.max_failures, Pause("failures", loop.attempts[-1].error if loop.attempts else "")),

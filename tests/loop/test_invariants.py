@@ -1,6 +1,8 @@
 """Any events in any order keep the machine's promises."""
 
+import re
 from copy import copy
+from pathlib import Path
 
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -8,15 +10,16 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from core.loop import events as e
 from core.loop import notices
-from core.loop.jobs import Job, Judge, RunTurn, Wait
+from core.loop.jobs import Act, Job, Judge, RunTurn, Wait
 from core.loop.machine import decide
-from core.loop.modes import MODES
+from core.loop.modes import MODES, VAULT
 from core.loop.results import ReviewResult
 from core.loop.state import Limits, Loop
 from core.loop.verdict import Check, Verdict
 from storage.sqlite.codec import decode, encode
 from tests.support.driver import ROUTINE, new_loop, plan, work
 
+DRAWN = set(re.findall(r"(\w+) --> (\w+)", (Path(__file__).parents[2] / "docs/architecture.md").read_text("utf-8")))
 CHECK = Check("make test")
 PAUSES = st.none() | st.integers(0, 3)
 REQUESTS = st.one_of(
@@ -34,15 +37,25 @@ REQUESTS = st.one_of(
     st.builds(e.Spent, st.just(10), st.sampled_from([None, 0.5])),
 )
 MISHAPS = [e.Crashed("boom"), e.Unavailable("429"), e.Blocked("401"), e.DailyLimitReached(9), work("ask", "Which?")]
+RINGS = work("done", actions=[{"name": "ring"}] * 2)
 TURNS = {
     "plan": [plan("a"), plan("a", "b"), plan(*"abcd")],
-    "work": [*[work("done")] * 6, work("done", substeps=["x"]), work("continue"), work("failed"), work("obsolete")],
+    "work": [
+        *[work("done")] * 6,
+        work("done", substeps=["x"]),
+        work("continue"),
+        work("failed"),
+        work("obsolete"),
+        RINGS,
+    ],
     "review": [ReviewResult(approved=True)] * 3 + [ReviewResult(approved=False, findings=["no"])] * 3,
     "cleanup": [work("done")] * 3,
 }
 
 
 def outcomes(job):
+    if isinstance(job, Act):
+        return [e.ActionEnded("rang"), e.ActionHeld("ring"), e.ActionInDoubt("cut off"), e.ActionPutOff()]
     if isinstance(job, RunTurn):
         return TURNS[job.kind] + MISHAPS
     if isinstance(job, Judge):
@@ -51,7 +64,7 @@ def outcomes(job):
 
 
 class AnyOrder(RuleBasedStateMachine):
-    @initialize(mode=st.sampled_from(list(MODES.values())), iterations=st.sampled_from([0, 3, 50]))
+    @initialize(mode=st.sampled_from([*MODES.values(), VAULT]), iterations=st.sampled_from([0, 3, 50]))
     def begin(self, mode, iterations):
         self.loop = new_loop(mode, limits=Limits(iterations), checks=(CHECK,))
         self.apply(e.Began())
@@ -61,6 +74,9 @@ class AnyOrder(RuleBasedStateMachine):
         self.loop, effects = decide(before, event, 0)
         after = self.loop
         assert before == untouched
+        assert before.state == after.state or (before.state, after.state) in DRAWN
+        if isinstance(after.job, Act) and after.job.action.approved_by and not before.actions[0].approved_by:
+            assert isinstance(event, e.Approved), "only a person approves an action"
         assert after.iterations >= before.iterations and (after.cost_usd or 0) >= (before.cost_usd or 0)
         assert [effect for effect in effects if isinstance(effect, Job)] == (
             [after.job] if after.job_number != before.job_number else []
@@ -106,7 +122,7 @@ class AnyOrder(RuleBasedStateMachine):
     @invariant()
     def done_means_done(self):
         if (loop := self.loop).state == "done":
-            assert not (loop.step or loop.unread or loop.review.findings)
+            assert not (loop.actions or loop.step or loop.unread or loop.review.findings)
             assert loop.mode.plans or loop.promise_kept
             assert loop.proven and not loop.verdict.problems
             assert loop.mode.critic == "none" or loop.review.outcome != "due"

@@ -37,7 +37,7 @@ def status(loop: Loop, queue: list[Loop], beside: list[Loop]) -> Message:
     queued = ["Queued: ", joined(", ", [quoted(waiting.title) for waiting in queue])] if queue else ""
     waits_for = wanted(loop, loop.pause) if loop.pause else ""
     heading: Part = [bold(loop.title), " — ", _doing(loop)]
-    totals = [_bar(loop), figures(loop), " · cost unknown" if loop.cost_usd is None else ""]
+    totals = [_bar(loop), figures(loop)]
     also: list[Part] = [["Also: ", quoted(other.title), f", {other.state}"] for other in beside[:STEPS_SHOWN]]
     return message(lines(heading, *_progress(loop), totals, waits_for, queued, *also), loop=loop.id)
 
@@ -58,7 +58,7 @@ def plan(loop: Loop) -> Message:
 
 
 def figures(loop: Loop) -> str:
-    return f"{count(loop.iteration, 'iteration')} · {_spent(loop)}"
+    return f"{count(loop.iteration, 'iteration')} · {_spent(loop)}" + " · cost unknown" * (loop.cost_usd is None)
 
 
 def _spent(loop: Loop) -> str:
