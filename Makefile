@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run demo test test-agents test-model bench
+.PHONY: run demo test test-agents test-model bench chaos
 
 run: $(INSTALLED) .env
 	@$(BIN)/ralphbot serve --env-file .env
@@ -31,6 +31,16 @@ bench: $(INSTALLED) .venv/ralphify/bin/ralph
 .venv/ralphify/bin/ralph: | $(INSTALLED)
 	@$(BIN)/python -m venv .venv/ralphify
 	@.venv/ralphify/bin/pip install --quiet --disable-pip-version-check ralphify==0.3.0
+
+# New inputs for the parsers, and then a hunt for slow ones.
+.PHONY: fuzz
+fuzz: $(INSTALLED)
+	FUZZ_EXAMPLES=2000 $(BIN)/pytest tests/operating/test_fuzz.py
+	$(BIN)/python -m benchmarks.parsers
+
+# `make chaos CHAOS="--seed 7"` rolls other dice, and `CHAOS=--short` is the form that CI runs.
+chaos: $(INSTALLED)
+	@$(BIN)/python -m tests.chaos $(CHAOS)
 
 # It will hold keys, so only its owner may read it.
 .env:

@@ -28,6 +28,7 @@ def main():
     parser = argparse.ArgumentParser(prog="make chaos")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--short", action="store_true")
+    parser.add_argument("--kills", type=int, help="how many at random moments")
     parser.add_argument("--only", choices=["storm", "mishaps"])
     parser.add_argument("--root", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -76,7 +77,7 @@ def _storm(options, nursery):
     chats, kills, boundaries = (4, 10, SHORT_BOUNDARIES) if options.short else (20, 200, BOUNDARIES)
     with _stage(options.root / "storm", options.seed, chats) as stage:
         storm = Storm(stage, nursery, options.seed)
-        storm.rage(kills, boundaries)
+        storm.rage(options.kills or kills, boundaries)
         storm.calm_down()
         _describe(storm)
         return [_report(check.__doc__, list(check(storm))) for check in checks.CHECKS]

@@ -29,14 +29,12 @@ def updates(storm):
     started = Counter(map(task_of, stage.loops()))
     yield from (f"{task} started {started[task]} loops" for task in crowd.tasks if started[task] != 1)
     replies = "".join(message for (message,) in stage.rows("SELECT message FROM outbox WHERE role = 'reply'"))
-    yield from (f"{one} got {replies.count(one)} replies" for one in crowd.probes if replies.count(one) != 1)
-    heard = Counter(told["text"] for loop in stage.loops() for told in loop.get("guidance", ()))
-    offered = "".join(record for (record,) in stage.rows("SELECT record FROM chats")) + replies
-    yield from (
-        f"{one} was heard {heard[one]} times"
-        for one in crowd.hints
-        if heard[one] > 1 or not (heard[one] or one in offered)
-    )
+    heard = Counter(told["text"] for loop in stage.loops() for told in loop["guidance"])
+    handled = {text: heard[text] + replies.count(text) for text in crowd.chatted}
+    yield from (f"{text} was handled {times} times" for text, times in handled.items() if times > 1)
+    # A hint that finds its chat idle gets an offer, which does not quote it.
+    if len(rest := [text for text, times in handled.items() if not times]) != (offers := replies.count("Shall I run")):
+        yield f"{offers} offers for {rest}"
 
 
 def work(storm):

@@ -20,7 +20,7 @@ ANSWERS = ("Approve", "Go on", "North", "Resume", "Retry")
 class Crowd:
     def __init__(self, stage, dice):
         self._stage, self._telegram, self._dice = stage, stage.telegram, dice
-        self.tasks, self.probes, self.hints, self.undone = {}, [], [], set()
+        self.tasks, self.chatted, self.undone = {}, [], set()
         """`tasks` has the chat of each, with 0 for the vault."""
         self.is_eager, self.finished = True, set()
         self._read, self._started, self._in_hand = 0, Counter(), {}
@@ -44,12 +44,10 @@ class Crowd:
     def chatter(self):
         """Messages whose handling can be counted afterwards."""
         chat = self._dice.choice(self._stage.chats)
-        if self._trigger_of(chat).startswith("/ralph_loop") and chat in self._in_hand:
-            self.hints.append(f"hint-{len(self.hints)}-end")
-            self._telegram.say(self.hints[-1], user=chat)
-        else:
-            self.probes.append(f"/probe{len(self.probes)}end")
-            self._telegram.say(self.probes[-1], user=chat)
+        # Guidance would rightly reopen a finished step, so only loops without steps get any.
+        kind = "hint" if self._trigger_of(chat).startswith("/ralph_loop") else "/probe"
+        self.chatted.append(f"{kind}{len(self.chatted)}end")
+        self._telegram.say(self.chatted[-1], user=chat)
 
     def _trigger_of(self, chat):
         return TRIGGERS[self._stage.chats.index(chat) % len(TRIGGERS)]

@@ -4,6 +4,7 @@ import json
 import sqlite3
 from contextlib import closing
 
+from core.engine.site import folder_name
 from tests.support.harness import PATH, git
 from tests.support.telegram import OWNER
 
@@ -61,4 +62,5 @@ class Stage:
 
     def history(self, loop):
         """Its git directory."""
-        return self.workspace / "history" / loop["directory"].rpartition("/")[2]
+        queue = "#".join(filter(None, [loop["chat"], loop["lane"]]))
+        return self.workspace / "history" / (loop["id"] if loop["project"] else folder_name(queue))
