@@ -3,8 +3,10 @@
 import json
 import re
 import tomllib
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import reduce
+from itertools import islice
 from operator import getitem
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +20,8 @@ Model = TypeVar("Model", bound=BaseModel)
 
 _PLACE = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)")
 _KEY = re.compile(r"\s*(?:\[+\s*([\w. -]+)|([\w.-]+)\s*[=:])")
+_ENTRY = re.compile(r"\s*+\[|[^=#]++=")
+_MOST_TRIES = 50
 _SECONDS = "must be a number of seconds from 1 to 86400, without quotes"
 _WRONG = {
     "missing": "is missing: add it",
@@ -49,6 +53,8 @@ def read_toml(file: Path, model: type[Model], context: object) -> Model:
         name = one_line(printable(".".join(map(str, keys))), 120)
         wrong = _WRONG.get(first["type"]) or first["msg"].removeprefix("Value error, ")
         raise UserError(f"{file}, line {_line_of(lines, keys)}: {name} {wrong}.") from None
+    except (RecursionError, ValueError):
+        raise UserError(f"{file} is nested too deeply, or holds a number too long to read. Simplify it.") from None
 
 
 def _lines_of(file: Path) -> list[str]:
@@ -81,26 +87,32 @@ def _not_toml(lines: Sequence[str], complaint: str) -> str:
 
 
 def _line_of_unfinished(lines: Sequence[str]) -> int:
-    return next(end + 1 for end in reversed(range(len(lines))) if _parsed(lines[:end]) is not None)
+    return _whole_entries(lines, len(lines) - 1)[0] + 1
 
 
 def _line_of(lines: Sequence[str], keys: Sequence[str | int]) -> int:
     """Where the innermost of these nested keys that is there begins. The parser keeps no positions."""
-    start = 1
-    for end in range(1, len(lines) + 1):
-        if (table := _parsed(lines[:end])) is None:
-            continue
+
+    def holds_them(end: int) -> bool:
         try:
-            reduce(getitem, keys, table)
+            reduce(getitem, keys, _whole_entries(lines, end)[1])
         except (LookupError, TypeError):
-            start = end + 1
-        else:
-            return start
-    return _line_of(lines, keys[:-1]) if keys else 1
+            return False
+        return True
+
+    end = bisect_left(range(len(lines) + 1), True, key=holds_them)
+    return _line_of(lines, keys[:-1]) if end > len(lines) else _whole_entries(lines, end - 1)[0] + 1
+
+
+def _whole_entries(lines: Sequence[str], most: int) -> tuple[int, Any]:
+    """How many lines at the start, `most` at most, are whole entries, and what those hold."""
+    ends = (end for end in range(most, 0, -1) if end == len(lines) or _ENTRY.match(lines[end]))
+    tables = ((end, _parsed(lines[:end])) for end in islice(ends, _MOST_TRIES))
+    return next(((end, table) for end, table in tables if table is not None), (0, {}))
 
 
 def _parsed(lines: Sequence[str]) -> Any:
     try:
         return tomllib.loads("\n".join(lines))
-    except tomllib.TOMLDecodeError:
+    except (RecursionError, ValueError):
         return None

@@ -1,0 +1,18 @@
+"""The same few inputs on every run. `make fuzz` tries many new ones."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from tests.support.parsers import PARSERS
+
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 0))
+
+
+@pytest.mark.parametrize("name", PARSERS)
+@settings(max_examples=EXAMPLES or 25, derandomize=not EXAMPLES, deadline=None, suppress_health_check=list(HealthCheck))
+@given(data=st.data())
+def test_any_input_is_read_or_refused_in_words(name, data):
+    PARSERS[name].survives(data.draw(PARSERS[name].inputs()))

@@ -1,0 +1,56 @@
+"""Homes as earlier versions left them. Never edit or remake one: add another with scripts/store_fixture.py."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from core.loop.modes import MODES, VAULT
+from core.loop.state import PauseReason, State
+from tests.support.scripted import answers, plans, prints
+
+HOMES = sorted(Path(__file__).with_name("stored").iterdir())
+APPROVED = ("start", "plan", "command", "action", "budget", "time", "daily")
+AGENT = f"""case $RALPH_TURN in
+    plan) {plans("Dig")} ;;
+    review) {answers(approved=True)} ;;
+    *) {prints("<promise>GROWN</promise>")}; {answers(status="done", summary="Dug")} ;;
+esac"""
+
+
+async def open_stored(bot, stored):
+    (home := bot.settings["home"]).mkdir()
+    with closing(sqlite3.connect(home / "ralph.db")) as database:
+        database.executescript((stored / "ralph.sql").read_text("utf-8").replace("$ROOT", str(bot.root)))
+    await bot.open(sandbox="none", agent_command=AGENT)
+    for loop in (loops := await bot.loops()):
+        if loop.has_baseline:
+            (folder := home / "loops" / loop.id).mkdir(parents=True)
+            shutil.copy(stored / "baseline.json", folder)
+    return loops
+
+
+@pytest.mark.parametrize("stored", HOMES, ids=lambda path: path.name)
+async def test_every_loop_in_it_can_be_finished(bot, stored):
+    loops = await open_stored(bot, stored)
+    await bot.services.brake.fit(lambda chat: True)
+    for chat in dict.fromkeys(loop.chat for loop in loops):
+        await bot.settled(chat)
+        for _ in range(3):
+            loop = await bot.services.store.loops.current_in(chat)
+            if loop.state in ("paused", "stopped"):
+                await bot.say("/approve" if loop.pause and loop.pause.reason in APPROVED else "/resume", chat=chat)
+    assert {loop.id: loop.state for loop in await bot.loops()} == {
+        loop.id: "cancelled" if loop.state == "cancelled" else "done" for loop in loops
+    }
+    assert len(bot.holding("Task complete")) >= len(loops) - 1
+
+
+async def test_the_newest_has_every_state_pause_and_mode(bot):
+    loops = await open_stored(bot, HOMES[-1])
+    assert {loop.state for loop in loops} == set(get_args(State))
+    assert {loop.pause.reason for loop in loops if loop.pause} == set(get_args(PauseReason))
+    assert {loop.mode.name for loop in loops} == {*MODES, VAULT.name}

@@ -1,0 +1,190 @@
+"""Each parser that reads what people, agents or tools write, with the pieces that its input is made of."""
+
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC
+from pathlib import Path
+
+from hypothesis import strategies as st
+
+from bot.chat.triggers import parse_command, parse_task, suggested_mode
+from bot.schedules.times import next_time
+from bot.schedules.wording import split_timing
+from core.actions.declared import read_declared
+from core.agents.promise import read_iteration
+from core.agents.results import UnusableAnswer, read_result
+from core.checks.readers import cargo, go, hooked, junit, lint, plain, tap
+from core.checks.readers.found import Found, UnreadableError
+from core.errors import UserError
+from storage.files.tasks import read_task_file
+from storage.sqlite.codec import encode
+
+ODD = (*" \n\t\r\0\\\"'`,:.-#*/=[]{}()<>01a", "\u00a0", "\ufeff", "é", "İ", "ſ", "²", "٣", "9" * 30, "9" * 5000)
+VALUES = ("null", "true", "[]", "{}", '""', '"x"', "-1", "1e999", "NaN", '"\\ud800"', '["x"]', "[null]", "9" * 400)
+VALUES += ("[" * 300 + "]" * 300,)
+
+
+@dataclass(frozen=True)
+class Parser:
+    """`samples` are good inputs, with | between the pieces that may be swapped, dropped or repeated."""
+
+    read: Callable[[str], object]
+    samples: tuple[str, ...]
+    extras: tuple[str, ...] = ()
+
+    @property
+    def pieces(self):
+        return [*dict.fromkeys([*"|".join(self.samples).split("|"), *self.extras, *ODD])]
+
+    def survives(self, text):
+        """It gives what can be stored, or refuses in words."""
+        with suppress(UserError, UnusableAnswer, UnreadableError):
+            encode(self.read(text))
+
+    def inputs(self):
+        piece = st.sampled_from(self.pieces) | st.sampled_from(self.extras or ODD) | st.text(max_size=3)
+        edit = st.tuples(st.integers(0, 99), st.integers(0, 1), st.lists(piece, max_size=2))
+        return st.builds(_edited, st.sampled_from(self.samples), st.lists(edit, min_size=1, max_size=4))
+
+
+def _edited(sample, edits):
+    pieces = sample.split("|")
+    for place, dropped, added in edits:
+        place %= len(pieces) + 1
+        pieces[place : place + dropped] = added
+    return "".join(pieces)
+
+
+def _trigger(text):
+    return parse_command(text), suggested_mode(text), parse_task(text)
+
+
+def _result(text):
+    with suppress(UnusableAnswer):
+        encode(read_result("plan" if "steps" in text else "review" if "approved" in text else "work", text, "Prompt"))
+    return read_iteration(text, "Prompt", "DONE")
+
+
+def _schedule(text):
+    return next_time(split_timing(text)[0], UTC, 1e9)
+
+
+def _actions(text):
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(text.encode())
+        return read_declared(Path(file.name), {})
+
+
+def _file(name):
+    return lambda text: read_task_file(name, text.encode())
+
+
+def _report(reader):
+    return lambda text: reader.read(text.encode(), Found())
+
+
+def _output(reader):
+    """`run_check` cuts each line to this length."""
+    return lambda text: reader.read([line[:2000].rstrip() for line in text.split("\n")], Found())
+
+
+PARSERS = {
+    "trigger": Parser(
+        _trigger,
+        (
+            "@bot |Start Ralph Loop on| |beans| |--max-iterations| |3| |--budget|=|2.5| |--timeout| |1|h",
+            "/ralph_loop| |beans| |—completion-promise| |“|DONE|”| |--check| |'|make|'| |--mode| |repeat",
+            "beans|, |and |run it in Ralph loop| |--dry-run",
+            "don't stop|:| |`|beans|`| |--max-iteration| |--critic| |none",
+        ),
+        ("nan", "inf", "1e999", "$", "ralph loop"),
+    ),
+    "result": Parser(
+        _result,
+        (
+            '<result>|{"title":|"T"|,"steps":|[|{"title":|"Dig"|,"criteria":|["x"]|}|]|,"checks":|[]|}|</result>',
+            '<result>|```json\n|{"status":|"done"|,"summary":|"S"|,"notes":|"N"|,"evidence":|[]|,"page":|{"url":|"u"|}'
+            '|,"actions":[{"name":|"n"|,"args":{"a":|1|}}]|}|```|</result>',
+            '<result>|{"approved":|true|,"findings":|[]|}|</result>',
+            "```|\n|code|\n|```|\n|~~~|\n|~~~|\n|<promise>|DONE|</promise>|\n",
+        ),
+        VALUES,
+    ),
+    "prd": Parser(
+        _file("prd.json"),
+        (
+            '{"project":|"P"|,"branchName":|"b"|,"feedbackCommands":|["make"]|,"repoQualityClass":|"library"|,'
+            '"userStories":|[|{"id":|"A"|,"title":|"T"|,"priority":|1|,"passes":|false|,"acceptanceCriteria":|["x"]|}|,'
+            '|{"title":"U"},|{"id":|2|,"title":|"V"|,"dependsOn":|["A"]|}|]|}',
+            '```|json|\n|[|{"title":|"T"|,"status":|"open"|,"priority":|"high"|}|]|\n|```',
+        ),
+        (*VALUES, "//", "/*", "*/"),
+    ),
+    "attachment": Parser(_file("data.txt"), ('/*|x|*/|{|"tasks"|:|[|{"title":|"T"|,"done":|false|}|]|}',), VALUES),
+    "checklist": Parser(
+        _file("plan.md"),
+        (
+            "---\n|a: b\n|---\n|# |Plan|\n|## |Later| (optional)|\n|- [ ] |Dig|\n"
+            "|  - [x] |Sow|\n|    more\n|**Soon**|\n",
+            "<!--|note|-->|\n|Plan|\n|===\n|1. |[ ] |Dig|\n|```|\n|- [x] Sow\n|```|\n",
+        ),
+    ),
+    "repeat": Parser(
+        _file("ralph-loop.local.md"),
+        ('---|\n|iteration|: |2|\n|max_iterations: |5|\n|completion_promise: |"|DONE|"| # why|\n|---|\n|Grow beans',),
+        ("“", "”", "null", "\\ud800"),
+    ),
+    "schedule": Parser(
+        _schedule,
+        (
+            "every| |1|h| |30|m| |task",
+            "every| |mon|-|fri| and |sun| |at |9|:|30|pm| |task",
+            "cron |*|/|5| |9|-|17| |31| |2|,|3| |1|#|2| |task",
+            "@|daily| |noon",
+        ),
+        ("L", "W", "LW", "5L", "?"),
+    ),
+    "actions": Parser(
+        _actions,
+        (
+            '[actions.|post|]\n|description = |"Post"|\n|command = |"true"|\n|safe = |true|\n|timeout = |5|\n|# why\n'
+            '|env = |{A = |"${|B|}"|}|\n',
+            '[mcp.|docs|]\n|url = |"|http://|localhost|:|1|/|"|\n|tools = |[|"a"|]|\n|type = |"http"|\n',
+        ),
+        (*VALUES, "inf", "nan", "1979-05-27", '"""'),
+    ),
+    "junit": Parser(
+        _report(junit),
+        (
+            '<?xml |version="1.0"|?>|<testsuite>|<testcase| file="a.py"| classname="a.B"| name="c"|>|<failure|'
+            ' message="failed on teardown"|>|x|</failure>|<skipped/>|</testcase>|<testcase name="c"/>|</testsuite>',
+        ),
+    ),
+    "hooked": Parser(_report(hooked), ('[]\n|["a","failed","x"]\n|[|"a"|,|"passed"|,|""|]|\n',), VALUES),
+    "cargo": Parser(
+        _output(cargo),
+        (
+            "  Running |src/a.rs| (|t/|a-0123456789abcdef|)|\n|running 1 test\n|test |a| ... |FAILED|\n|failures:\n|"
+            "---- a stdout ----\n|x\n|test result: |\n|error: test failed\n",
+        ),
+    ),
+    "go": Parser(
+        _output(go),
+        (
+            "=== RUN |A|\n|--- FAIL: |A| (0.1s)|\n|FAIL\t|p|\t|\n",
+            '{"Action":|"output"|,"Package":|"p"|,"Output":|"ok  \\tp\\n"|}|\n',
+        ),
+        VALUES,
+    ),
+    "tap": Parser(_output(tap), ("1..2\n|# Subtest: |a|\n|  |not ok| |1| - |b| # |skip|\n|  ---\n|  ...\n|ok 2\n",)),
+    "lint": Parser(
+        _output(lint),
+        (
+            "a|.py|:1|:2|: |E1| |x|\n|a.py:1: error: |x|  [|r|]|\n"
+            "|error|: x\n| --> |a.rs|:1:2|\n|  1:2  error  |x|  r|\n",
+        ),
+    ),
+    "plain": Parser(_output(plain), ("2| failed| in |1.5|s|, |/tmp/|a|:1| ok|\n|0x|12345| line |7|\n",)),
+}
