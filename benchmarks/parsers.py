@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tests.support.parsers import PARSERS, Parser
 
-LENGTH, STRETCH = 4000, 4
+LENGTH, STRETCH = 10_000, 4
 REPEATS, PLACES = 100, 8
 NOTICEABLE_SECONDS = 0.006
 

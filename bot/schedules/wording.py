@@ -27,7 +27,7 @@ def _pattern(source: str) -> re.Pattern[str]:
     return re.compile(rf"(?P<words>{source})(?:[:,](?![0-9])|\s+[-–—:](?!\S)|(?!\S))\s*", re.IGNORECASE)
 
 
-_INTERVAL = _pattern(rf"every\s+(?P<length>(?:\s*[0-9]+(?:\.[0-9]+)?\s*{_UNIT}){{1,4}}|second|minute|hour)|hourly")
+_INTERVAL = _pattern(rf"every\s++(?P<length>(?:\s*[0-9]+(?:\.[0-9]+)?\s*{_UNIT}){{1,4}}|second|minute|hour)|hourly")
 _ON_DAYS = _pattern(
     rf"(?:(?:every|each|on)\s+)?(?P<days>daily|(?:every)?day|weekdays?|weekends?|{_DAY}(?:(?:,\s*|\s+and\s+|-){_DAY})*)"
     rf"\s+(?P<clock>(?:at\s+)?{_CLOCK}|at\s+[0-9]{{1,2}})"

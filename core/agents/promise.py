@@ -13,7 +13,7 @@ PROGRESS_LENGTH = 600
 
 _PROMISE = re.compile(r"^[ \t]*<promise>((?:(?!</?promise>).){0,5000})</promise>[ \t]*$", re.MULTILINE | re.DOTALL)
 _FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})(.*)")
-_TAGGED = re.compile(r"<(promise|result)>.{0,5000}?</\1>", re.DOTALL)
+_TAGGED = re.compile(r"<(promise|result)>(?:(?!<\1>).){0,5000}?</\1>", re.DOTALL)
 
 
 def read_iteration(answer: str | Result, prompt: str, promise: str, *, unattended: bool = False) -> WorkResult:

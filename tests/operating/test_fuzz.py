@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from core.errors import UserError
 from tests.support.parsers import PARSERS
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 0))
@@ -16,3 +17,9 @@ EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 0))
 @given(data=st.data())
 def test_any_input_is_read_or_refused_in_words(name, data):
     PARSERS[name].survives(data.draw(PARSERS[name].inputs()))
+
+
+@pytest.mark.parametrize("value", ["{a = " * 5000, "9" * 5000], ids=["deep", "long"])
+def test_what_tomllib_cannot_take_is_refused_in_words(value):
+    with pytest.raises(UserError, match="Simplify it"):
+        PARSERS["actions"].read(f"timeout = {value}")

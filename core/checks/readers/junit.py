@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, ParseError, iterparse
 from core.checks.readers.found import Found, UnreadableError
 from core.checks.report import Status
 
-_DECLARATION = re.compile(rb"<\?xml [^>]*\?>")
+_DECLARATION = re.compile(rb"<\?xml [^<>]*\?>")
 
 
 def read(documents: bytes, found: Found) -> None:
