@@ -107,7 +107,9 @@ async def _route(exchange: Exchange) -> None:
         await starting.start(exchange, parse_task(incoming.text))
     elif not await schedules.answered(exchange):
         exchange.record.previous[incoming.user] = incoming.text
-        listener = in_hand or await _sole_asker(exchange)
+        if in_hand:
+            await exchange.begin()  # It may have ended since it was read. From here on it cannot.
+        listener = next(iter(await exchange.open_loops()), None) or await _sole_asker(exchange)
         await (steering.tell(exchange, listener) if listener else _while_idle(exchange))
 
 

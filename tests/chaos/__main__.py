@@ -97,7 +97,7 @@ def _describe(storm):
             "repeats": len(checks.repeated(storm)),
             "turns": len(stage.crew.turns),
             "actions": len(stage.orders.read_text().splitlines()),
-            "git locks left by kills": len(storm.locks_left),
+            "planted git locks": storm.locks,
         },
     }
     for title, counts in figures.items():

@@ -34,6 +34,7 @@ class Crew(ScriptedAgent):
         steps = [{"title": f"Part {number}", "criteria": ["It is there"]} for number in range(1, STEPS + 1)]
         self.plan = lambda turn: answers(title=task_of(turn), steps=steps)
         self.work = self._work
+        self._server.handle_error = lambda *_: None  # A kill cuts prompts short.
 
     @property
     def claude(self):

@@ -20,7 +20,7 @@ STALL = "touch stalled; while test -e stalled; do sleep 0.05; done"
 def _stall_at_step_two(stage, nursery, prelude="", then=""):
     """Returns the loop's directory. The turn goes on when `stalled` is removed from it."""
     stage.crew.held[TASK] = f"{prelude}\n{STALL}\n{then}"
-    nursery.start(stage.env | {"RALPH_TURN_TIMEOUT": "5m"}, stage.log)
+    nursery.start(stage.env, stage.log)
     stage.telegram.say(f"ralph loop do {TASK}")
     return stage.telegram.wait_until(lambda: list(stage.workspace.glob("*/*/stalled")), "step 2")[0].parent
 
@@ -51,8 +51,11 @@ def full_disk(stage, nursery):
     assert os.statvfs(stage.home).f_bavail == 0
     (directory / "stalled").unlink()
     telegram.wait_for("is full")
+    polls = len(telegram.calls_to("getUpdates"))
     telegram.say("/probe")
-    telegram.wait_until(lambda: telegram.holding("/probe") or len(telegram.calls_to("getUpdates")) > 4, "more polls")
+    telegram.wait_until(
+        lambda: telegram.holding("/probe") or len(telegram.calls_to("getUpdates")) > polls, "more polls"
+    )
     assert telegram.unconfirmed, "the database could still be written, so that was not tested"
     filler.unlink()
     telegram.wait_for("/probe")

@@ -8,8 +8,6 @@ from core.engine.site import folder_name
 from tests.support.harness import PATH, git
 from tests.support.telegram import OWNER
 
-TURN_SECONDS = 3
-
 
 class Stage:
     def __init__(self, root, telegram, crew, chats):
@@ -41,7 +39,6 @@ class Stage:
             "RALPH_PROJECTS": f"shop={self.project}",
             "RALPH_AGENT": "command",
             "RALPH_AGENT_COMMAND": crew.command,
-            "RALPH_TURN_TIMEOUT": f"{TURN_SECONDS}s",
             **dict.fromkeys(("RALPH_ALLOWED_USERS", "RALPH_ACTION_USERS", "RALPH_PROJECT_USERS"), users),
         }
 

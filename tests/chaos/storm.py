@@ -7,12 +7,13 @@ from collections import Counter
 
 from tests.chaos.crew import TASK
 from tests.chaos.crowd import Crowd
-from tests.chaos.stage import TURN_SECONDS
 
 FAULT_RATE, MISBEHAVIOUR_RATE = 0.08, 0.15
+TURN_SECONDS = 3
 SHORT_LIFE, LONG_LIFE = 1.6, 2 * TURN_SECONDS
 LONG_EVERY = 25
 """A few lives are long enough for a hung agent to time out."""
+LOCKS_EVERY = 5
 PATIENCE = 150
 
 
@@ -20,8 +21,9 @@ class Storm:
     def __init__(self, stage, nursery, seed):
         self.stage, self._nursery, self._dice = stage, nursery, random.Random(seed)
         self.crowd = Crowd(stage, random.Random(f"{seed} crowd"))
+        self._lock_dice = random.Random(f"{seed} locks")
         self.deaths, self.kills, self.unreached = [], Counter(), []
-        self.spending, self.integrity, self.locks_left = [], [], set()
+        self.spending, self.integrity, self.locks = [], [], 0
         self.passed_at = {}
         """When each (task, step) was first seen to have passed."""
 
@@ -51,7 +53,7 @@ class Storm:
     def _live(self, seconds, armed=(), *, until=lambda: False, ending=signal.SIGKILL):
         self.stage.telegram.life = len(self.deaths)
         self.crowd.chatter()
-        self._nursery.start(self.stage.env, self.stage.log, armed)
+        self._nursery.start(self.stage.env | {"RALPH_TURN_TIMEOUT": f"{TURN_SECONDS}s"}, self.stage.log, armed)
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0 and not until():
             self.crowd.act()
@@ -76,6 +78,11 @@ class Storm:
             for number, step in enumerate(loop.get("steps", ()), 1):
                 if step.get("status") == "done":
                     self.passed_at.setdefault((TASK.search(loop["goal"])[0], number), time.monotonic())
-        for git_dir in (stage.project / ".git", *stage.workspace.glob("history/*")):
-            for lock in (*git_dir.glob("*.lock"), *git_dir.glob("refs/**/*.lock")):
-                self.locks_left.add((lock, lock.stat().st_mtime_ns))
+        if len(self.deaths) % LOCKS_EVERY == 0:
+            self._leave_locks(stage.history(loop) for loop in loops if loop["job"] and loop["head"])
+
+    def _leave_locks(self, git_dirs):
+        """As a killed git does. By chance that happens too seldom for a short run."""
+        for git_dir in git_dirs:
+            (git_dir / self._lock_dice.choice(["index.lock", "HEAD.lock", "refs/heads/main.lock"])).touch()
+            self.locks += 1

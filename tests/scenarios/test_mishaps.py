@@ -1,10 +1,11 @@
-"""A deleted directory and a full disk. `make chaos` does the same to the real process, on a disk that really fills."""
+"""What `make chaos` does to the real process, in a cheap form."""
 
 import asyncio
 import shutil
 
 import pytest
 
+from bot.chat import schedules
 from bot.chat.full_disk import announce_shortages
 from core.workspace import room
 from tests.support.harness import OWNER, git
@@ -68,3 +69,16 @@ async def test_a_full_disk_is_no_failure_and_work_goes_on_by_itself(bot, agent, 
     assert "Task complete" in (await bot.settled()).text
     assert (await bot.loop()).iterations == 2 and told.empty()
     announcing.cancel()
+
+
+async def test_words_that_come_just_as_the_loop_ends_get_an_offer(bot, agent, monkeypatch):
+    once_at_step_two(agent, lambda _: answers(status="ask", summary="Which seeds?"))
+    await bot.say("ralph loop garden")
+    answered = schedules.answered
+
+    async def after_the_end(exchange):
+        await asyncio.create_task(bot.say("/cancel"))
+        return await answered(exchange)
+
+    monkeypatch.setattr(schedules, "answered", after_the_end)
+    assert "Shall I run that" in (await bot.say("Peas")).text
