@@ -107,10 +107,14 @@ async def _route(exchange: Exchange) -> None:
         await starting.start(exchange, parse_task(incoming.text))
     elif not await schedules.answered(exchange):
         exchange.record.previous[incoming.user] = incoming.text
-        if in_hand:
-            await exchange.begin()  # It may have ended since it was read. From here on it cannot.
-        listener = next(iter(await exchange.open_loops()), None) or await _sole_asker(exchange)
+        listener = await _listener(exchange)
         await (steering.tell(exchange, listener) if listener else _while_idle(exchange))
+
+
+async def _listener(exchange: Exchange) -> Loop | None:
+    if await exchange.open_loops():
+        await exchange.begin()  # Until now, the loop could end before it hears.
+    return next(iter(await exchange.open_loops()), None) or await _sole_asker(exchange)
 
 
 async def _sole_asker(exchange: Exchange) -> Loop | None:
