@@ -94,7 +94,8 @@ def floods(storm):
     """nothing sent to a chat during its 429 wait, restart or not"""
     for flood in storm.stage.telegram.floods:
         died = storm.deaths[flood.life].at
-        until = died if died - flood.at < STORING_SECONDS else flood.at + FLOOD_SECONDS - 0.01
+        is_lost = died - flood.at < STORING_SECONDS and flood.chat not in storm.stored_waits[flood.life]
+        until = died if is_lost else flood.at + FLOOD_SECONDS - 0.01
         for call in storm.stage.telegram.calls:
             if flood.at < call.at < until and call.fields.get("chat_id") == flood.chat:
                 yield f"{call.method} to {flood.chat} after {call.at - flood.at:.2f} s"

@@ -23,7 +23,7 @@ class Storm:
         self.crowd = Crowd(stage, random.Random(f"{seed} crowd"))
         self._lock_dice = random.Random(f"{seed} locks")
         self.deaths, self.kills, self.unreached = [], Counter(), []
-        self.spending, self.integrity, self.locks = [], [], 0
+        self.spending, self.integrity, self.stored_waits, self.locks = [], [], [], 0
         self.passed_at = {}
         """When each (task, step) was first seen to have passed."""
 
@@ -72,6 +72,8 @@ class Storm:
         time.sleep(0.05)  # What the dead bot had sent may still be on its way into the emulator.
         stage, loops = self.stage, self.stage.loops()
         self.integrity += [said for (said,) in stage.rows("PRAGMA integrity_check") if said != "ok"]
+        waits = stage.rows("SELECT chat, until FROM flood_waits")
+        self.stored_waits.append({str(chat) for chat, until in waits if until > time.time()})
         ledger = sum(usd for (usd,) in stage.rows("SELECT usd FROM ledger"))
         self.spending.append({"ledger": ledger, **{loop["id"]: loop.get("cost_usd") or 0 for loop in loops}})
         for loop in loops:
