@@ -23,13 +23,13 @@ ROWS = {
 def main(names: list[str]) -> None:
     if unknown := set(names) - set(ROWS):
         sys.exit(f"There is no row {min(unknown)}. Choose from {', '.join(ROWS)}.")
-    began = time.monotonic()
     for name in names or ROWS:
+        began = time.monotonic()
         print(f"\n{name}: {ROWS[name].__doc__}", flush=True)
         with TemporaryDirectory(prefix="ralphbot-bench-") as folder:
             for line in ROWS[name](Path(folder)):
                 print(f"  {line}", flush=True)
-    print(f"\nMeasured in {time.monotonic() - began:.0f} s.")
+        print(f"  (measured in {time.monotonic() - began:.0f} s)")
 
 
 main(sys.argv[1:])

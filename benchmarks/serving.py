@@ -13,6 +13,8 @@ from core.loop.jobs import Wait
 from core.loop.state import Limits, Loop, Pause
 
 DAY = 24 * 3600
+KEEP_ALIVE = 15
+"""This long after an answer, rounded up to a second, aiohttp looks for idle connections to close."""
 SLOW_AGENT = "date +%s.%N >work.txt; sleep $(shuf -i 15-45 -n 1)"
 QUICK_AGENT = "date +%s.%N >work.txt; if grep -q endless; then sleep 0.5; fi"
 
@@ -85,9 +87,11 @@ def idle(folder: Path) -> Iterator[str]:
             if sleeps != (sleeps := ours.sleeps):
                 woken.append(now)
             time.sleep(0.1)
-        polls = [call.at for call in ours.telegram.calls_to("getUpdates") if call.at > began]
+        polls = [call.at for call in ours.telegram.calls_to("getUpdates")]
     others = [at for at in woken if all(abs(at - poll) > 0.3 for poll in polls)]
-    yield f"{len(polls)} for the long poll, {len(others)} besides (none: {verdict(not others)})"
+    unexplained = [at for at in others if not any(0 < at - poll - KEEP_ALIVE < 1.3 for poll in polls)]
+    yield f"{len(woken) - len(others)} for the long poll, {len(others) - len(unexplained)} for its keep-alive timer"
+    yield f"{len(unexplained)} besides (none: {verdict(not unexplained)})"
 
 
 def _paused(number: int) -> Loop:

@@ -16,7 +16,7 @@ def _server(tls_port: int, other_port: int) -> BeforeValidator:
 _FORM = "a host or host:port, with tls://, starttls:// or plain:// before it if need be"
 
 
-class MailSettings(BaseModel):
+class MailSettings(BaseModel, defer_build=True):
     imap_server: Annotated[Server | None, _server(993, 143)] = Field(
         default=None, alias="RALPH_IMAP_SERVER", description=_FORM
     )

@@ -15,6 +15,7 @@ LOG_ENTRIES = 5000
 
 
 async def status(exchange: Exchange, _: str) -> None:
+    await exchange.begin()  # Or each look-up queues behind the commits of every running loop.
     if exchange.services.brake.is_on:
         await exchange.reply(HALTED)
     if shortage := exchange.services.sites.room.shortage():

@@ -19,7 +19,7 @@ YEAR = 365 * 24 * 60
 _NoBoolean = BeforeValidator(lambda value: None if isinstance(value, bool) else value)
 
 
-class Config(BaseModel, frozen=True):
+class Config(BaseModel, defer_build=True, frozen=True):
     """A field's description ends the sentence "KEY must be ..."."""
 
     interval_minutes: Annotated[float, _NoBoolean] = Field(default=10, gt=0, le=YEAR, description="a number above 0")

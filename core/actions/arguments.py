@@ -10,7 +10,7 @@ from core.text import one_line
 
 
 class Arguments(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(defer_build=True, extra="forbid", frozen=True)
 
     @classmethod
     def of(cls, args: Args) -> Self:

@@ -94,8 +94,8 @@ class Database:
         return next(iter(await self.rows(sql, *values)), None)
 
     async def write(self, sql: str, *values: object) -> list[Any]:
-        async with self.transaction():
-            return await self.rows(sql, *values)
+        """Outside a transaction the statement is one of its own, and is on disk when this returns."""
+        return await self.rows(sql, *values)
 
 
 async def _to_the_end(step: Coroutine[Any, Any, None]) -> None:

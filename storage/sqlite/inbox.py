@@ -1,5 +1,6 @@
 """What came in, kept until it has been acted on. Any message may hold a secret, so each is stored encrypted."""
 
+import json
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -38,10 +39,11 @@ class Inbox:
         return await self._where("state = 'set aside'")
 
     async def close(self, receipts: Iterable[int]) -> None:
-        async with self._db.transaction():
-            for receipt in receipts:
-                sql = "UPDATE inbox SET state = 'handled', payload = '' WHERE id = ? AND state != 'handled'"
-                await self._db.write(sql, receipt)
+        await self._db.write(
+            "UPDATE inbox SET state = 'handled', payload = '' "
+            "WHERE id IN (SELECT value FROM json_each(?)) AND state != 'handled'",
+            json.dumps([*receipts]),
+        )
 
     async def set_aside(self, receipt: int) -> None:
         """Keep what could not be handled, out of the way of what follows."""

@@ -58,7 +58,7 @@ Text = Annotated[str, AfterValidator(_expanded)]
 
 
 class McpServer(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+    model_config = ConfigDict(defer_build=True, extra="forbid", frozen=True, strict=True)
 
     type: Literal["stdio", "http", "streamable-http", "sse"] | None = None
     disabled: bool = False
@@ -86,7 +86,7 @@ class McpServer(BaseModel):
         return [*named, *(Path(path) for path in self.readable if os.access(path, os.F_OK))]
 
 
-class _File(BaseModel):
+class _File(BaseModel, defer_build=True):
     servers: dict[str, McpServer] = Field(alias="mcpServers")
 
 
