@@ -68,6 +68,9 @@ def crowd(folder: Path) -> Iterator[str]:
         yield f"all finished in {took:.0f} s and {len(ours.telegram.calls):,} calls, paced at 30 a second"
         yield f"the last chat had its first message after {first_words:.0f} s"
         yield f"peak memory {mib:.0f} MiB, {against(mib, echo_mib, f'an idle echo bot at {echo_mib:.0f} MiB', 1.5)}"
+        for chat in hogs:
+            ours.say("/cancel", chat)
+        wait_for(lambda: ours.chats_told("Ralph Loop cancelled") >= set(hogs), ours.process)
     starts: dict[str, list[float]] = {"full": [], "empty": []}
     for name in [*starts] * 3:
         with bot(SERVE, folder / name, QUICK_AGENT) as restarted:

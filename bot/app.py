@@ -100,7 +100,7 @@ async def serve_telegram(services: Services, token: str) -> None:
     from bot.telegram.service import TelegramService
     from bot.telegram.webhook import Endpoint
 
-    gc.freeze()  # Or each full collection walks through aiogram's models while every chat waits.
+    _settle_imports()
     url, listen = services.settings.webhook_url, services.settings.webhook_listen
     telegram = TelegramService(
         token,
@@ -129,6 +129,12 @@ async def serve_telegram(services: Services, token: str) -> None:
             keep_tidy(services),
             *([vault.run()] if vault else []),
         )
+
+
+def _settle_imports() -> None:
+    """The collector goes back to its usual pace, and no longer walks aiogram's models while every chat waits."""
+    gc.freeze()
+    gc.set_threshold(700)
 
 
 async def take_up_work(services: Services, owns: Callable[[str], bool]) -> Vault | None:

@@ -42,7 +42,7 @@ def _shows(shown: set[Path] | frozenset[Path], hidden: frozenset[Path], path: Pa
     return False
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=256)
 def lineage(path: Path) -> tuple[Path, ...]:
     """The path and its parents. Every turn asks for the same ones, and pathlib is slow to make them."""
     return (path, *path.parents)
