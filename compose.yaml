@@ -9,6 +9,8 @@ x-ralphbot: &ralphbot
   env_file: .env
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  # Stops a fork bomb, which is faster than the bot's own watch.
+  pids_limit: 8192
   restart: unless-stopped
 
 # These win over .env, whose folders are the host's.

@@ -1,6 +1,7 @@
 """The one place where the parts are wired together."""
 
 import asyncio
+import gc
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -17,14 +18,17 @@ from bot.brake import Brake
 from bot.chat.commands import MENU
 from bot.chat.conversation import Conversation
 from bot.chat.exchange import Services
+from bot.chat.full_disk import announce_shortages
 from bot.chat.live_cards import LiveCards
 from bot.chat.post import Post
 from bot.chat.reminders import Reminders
+from bot.health import healthz
 from bot.logs import configure_logs
 from bot.members import Members
 from bot.schedules.scheduler import Scheduler
 from bot.settings import Settings
 from bot.telegram.address import TELEGRAM_CHATS, is_telegram
+from bot.tidying import keep_tidy
 from bot.vault.cycle import Vault
 from bot.voice.transcribers import transcriber
 from core.actions.desk import Desk
@@ -41,6 +45,7 @@ from core.secrets import Secrets
 from core.workspace.awake import KeepAwake
 from core.workspace.sandbox import Sandbox
 from storage.files.views import FileViews
+from storage.log_file import LogFile
 from storage.sqlite.store import Store
 
 log = structlog.get_logger()
@@ -124,22 +129,22 @@ async def _open_services(
 
 
 async def _open_sites(settings: Settings, secrets: Secrets) -> Sites:
-    _configure_logs(settings, secrets)
-    for folder in (settings.home, settings.workspace):
-        folder.mkdir(parents=True, exist_ok=True)
+    settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    settings.workspace.mkdir(parents=True, exist_ok=True)
+    _configure_logs(settings, secrets, LogFile(settings.home))
     sandbox, github = await open_sandbox(settings), settings.github()
     home, workspace, check_seconds = settings.home, settings.workspace, settings.check_timeout
     return Sites(home, workspace, sandbox, FileViews(), secrets, check_seconds, github.token, github.host)
 
 
-def _configure_logs(settings: Settings, secrets: Secrets) -> None:
+def _configure_logs(settings: Settings, secrets: Secrets, file: LogFile | None = None) -> None:
     tokens = [value.get_secret_value() for _, value in settings if isinstance(value, SecretStr)]
-    configure_logs(tokens, secrets.masked_for_all)
+    configure_logs(tokens, secrets.masked_for_all, form=settings.log_format, file=file)
 
 
 async def open_sandbox(settings: Settings) -> Sandbox:
     hidden = [path for path in (settings.home, settings.workspace, settings.env_file) if path]
-    return await Sandbox.open(settings.sandbox, hidden=hidden, network=settings.network)
+    return (await Sandbox.open(settings.sandbox, hidden=hidden, network=settings.network)).capped(settings.caps())
 
 
 async def serve_telegram(services: Services, token: str) -> None:
@@ -153,6 +158,7 @@ async def serve_telegram(services: Services, token: str) -> None:
     from bot.telegram.service import TelegramService
     from bot.telegram.webhook import Endpoint
 
+    _settle_imports()
     url, listen = services.settings.webhook_url, services.settings.webhook_listen
     telegram = TelegramService(
         token,
@@ -171,14 +177,23 @@ async def serve_telegram(services: Services, token: str) -> None:
     cards.on_change = telegram.refresh_card
     await telegram.connect()
     agent = "each worker's own" if services.settings.temporal_url else services.agents.name_of("")
-    log.info("ready", agent=agent, sandbox=services.sites.sandbox.name)
-    await together(
-        telegram.run(),
-        Reminders(services, TELEGRAM_CHATS).run(),
-        Scheduler(services, TELEGRAM_CHATS).run(),
-        services.brake.watch(),
-        *([vault.run()] if vault else []),
-    )
+    async with healthz(services, TELEGRAM_CHATS, telegram.stalls):
+        log.info("ready", agent=agent, sandbox=services.sites.sandbox.name)
+        await together(
+            telegram.run(),
+            Reminders(services, TELEGRAM_CHATS).run(),
+            Scheduler(services, TELEGRAM_CHATS).run(),
+            services.brake.watch(),
+            announce_shortages(services.sites.room, store.loops, telegram.send_unrecorded),
+            keep_tidy(services),
+            *([vault.run()] if vault else []),
+        )
+
+
+def _settle_imports() -> None:
+    """The collector goes back to its usual pace, and no longer walks aiogram's models while every chat waits."""
+    gc.freeze()
+    gc.set_threshold(700)
 
 
 async def take_up_work(services: Services, owns: Callable[[str], bool]) -> Vault | None:

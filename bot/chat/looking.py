@@ -5,7 +5,7 @@ from collections.abc import Callable
 from bot.brake import HALTED
 from bot.chat.exchange import Exchange
 from bot.chat.texts import journal, progress
-from bot.chat.texts.spans import block, message
+from bot.chat.texts.spans import block, message, quoted
 from bot.terminal.chats import is_terminal
 from core.text import head, tail
 
@@ -14,8 +14,11 @@ LOG_ENTRIES = 5000
 
 
 async def status(exchange: Exchange, _: str) -> None:
+    await exchange.begin()  # Or each look-up queues behind the commits of every running loop.
     if exchange.services.brake.is_on:
         await exchange.reply(HALTED)
+    if shortage := exchange.services.sites.room.shortage():
+        await exchange.reply(quoted(shortage))
     loop = await exchange.loop()
     beside = [*await exchange.store.loops.beside(exchange.incoming.chat), *await exchange.asking()]
     others = {other.id: other for other in beside if other.id != loop.id}
@@ -27,13 +30,13 @@ async def plan(exchange: Exchange, _: str) -> None:
 
 
 async def diff(exchange: Exchange, _: str) -> None:
-    loop = await exchange.loop()
+    loop = await exchange.whole_loop()
     text = await exchange.services.errands.diff(loop, ATTACHED_LENGTH)
     await _show_or_attach(exchange, text or "Nothing has changed yet.", "changes.diff")
 
 
 async def log(exchange: Exchange, _: str) -> None:
-    loop = await exchange.loop()
+    loop = await exchange.whole_loop()
     text = journal.readable(await exchange.store.loops.journal(loop.id, LOG_ENTRIES))
     await _show_or_attach(exchange, text or "Nothing has happened yet.", "log.txt", tail)
 

@@ -1,8 +1,11 @@
 """How a command's coroutine is run and ended."""
 
 import asyncio
+import os
 import signal
+import sys
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any, NoReturn
 
 INTERRUPTED = 130
@@ -19,6 +22,23 @@ def finish(work: Coroutine[Any, Any, int], *, when_stopped: int = INTERRUPTED) -
         try:
             return await task
         except asyncio.CancelledError:
-            return when_stopped
+            _exit_now(when_stopped)
 
+    _watch_children_without_threads()
     raise SystemExit(asyncio.run(main()))
+
+
+def _watch_children_without_threads() -> None:
+    """As Python does by itself from 3.12 on. Before, it starts a thread for every process."""
+    if sys.version_info < (3, 12) and sys.platform == "linux":
+        with suppress(OSError, AttributeError):
+            os.close(os.pidfd_open(os.getpid()))
+            asyncio.set_child_watcher(asyncio.PidfdChildWatcher())
+
+
+def _exit_now(code: int) -> NoReturn:
+    """An ordinary exit waits for every thread, and an import or a transcription takes many seconds."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(code)

@@ -4,13 +4,15 @@ import asyncio
 import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 from uuid import uuid4
+
+import structlog
 
 from core.checks.gate import Gate
 from core.engine.parcel import Parcel, Shelf
@@ -22,12 +24,15 @@ from core.projects.dependencies import Dependencies
 from core.projects.remote import refresh
 from core.secrets import Secrets
 from core.workspace import history
-from core.workspace.files import path_inside, remove_inside, remove_tree, write_inside
+from core.workspace.files import path_inside, put_inside, remove_inside, remove_tree, write_inside
 from core.workspace.git import PATCHES, GitError, Repository, added_lines
+from core.workspace.rescue import Rescue
+from core.workspace.room import Room
 from core.workspace.sandbox import Sandbox
 from core.workspace.shell import Shell
 
 T = TypeVar("T")
+log = structlog.get_logger()
 
 LITTER = ("__pycache__/", ".pytest_cache/", "node_modules/", ".venv/")
 DIFF_LENGTH = 60_000
@@ -45,6 +50,10 @@ class Sites:
     check_seconds: float
     git_token: str | None = field(default=None, repr=False)
     git_host: str = ""
+
+    @cached_property
+    def room(self) -> Room:
+        return Room([self.home, self.workspace])
 
     @property
     def spool(self) -> Path:
@@ -73,13 +82,30 @@ class Site:
         self.branch = loop.branch
         self.offline = False
         self.repository = Repository(self.directory, sites.workspace / "history" / own.name)
+        self.rescue = Rescue(self.repository)
         self._scratch = sites.workspace / "scratch" / own.name
         self._checkout = Checkout(project, self.repository) if project else None
         self._dependencies = Dependencies(project, self.directory, self._scratch) if project else None
         self.leftovers = self._checkout.leftovers if self._checkout else None
         self._earlier_log = ""
 
-    async def open(self) -> None:
+    async def open(self, loop: Loop) -> None:
+        """A directory that went since the loop began comes back as of its last checkpoint."""
+        self._loop = loop
+        if is_lost := bool(loop.directory) and await self.rescue.is_needed():
+            log.info("restoring the directory from its last checkpoint", loop=loop.id, directory=loop.directory)
+            self.rescue.begin()
+            await asyncio.to_thread(self.clear)
+        await self._open_history()
+        if loop.head:
+            await self.rescue.require(loop.head)
+        if is_lost:
+            await self.rescue.finish(files_are_back=bool(self._checkout))
+
+    async def is_intact(self) -> bool:
+        return self.rescue.has_history and not await self.rescue.is_needed()
+
+    async def _open_history(self) -> None:
         loop, sites = self._loop, self._sites
         if loop.project and self._checkout:
             if not loop.directory:
@@ -95,10 +121,11 @@ class Site:
 
     async def shell(self, *, writable: bool, readable: Sequence[Path] = ()) -> Shell:
         """With the project's dependencies in place."""
-        if self._dependencies:
-            sets_up = self._dependencies.set_up_is_due
-            async with self.leftovers.making_by_products() if self.leftovers and sets_up else nullcontext():
+        if self._dependencies and self.leftovers and self._dependencies.set_up_is_due:
+            async with self.leftovers.making_by_products():
                 await self._dependencies.provide(self._shell(True, ()))
+        elif self._dependencies:
+            await self._dependencies.bring_installed()
         return self._shell(writable, readable)
 
     def _shell(self, writable: bool, readable: Sequence[Path]) -> Shell:
@@ -144,7 +171,7 @@ class Site:
         """Writes the views, and returns those that stay."""
         views = self._sites.views.render(loop, self._earlier_log)
         for path, text in views.items():
-            write_inside(self.directory, path, self.masked(text).encode())
+            put_inside(self.directory, path, self.masked(text).encode())
         return [path for path in views if path not in self._sites.views.passing]
 
     async def commit(self, loop: Loop, message: str) -> str:
@@ -170,6 +197,15 @@ class Site:
         elif self.directory.exists():
             for path in self._sites.views.passing:
                 remove_inside(self.directory, path)
+
+    def discard(self, *, last_in_its_place: bool) -> None:
+        """For good. What the loop shares with others stays, and so do the files that were kept off its branch."""
+        remove_tree(self._sites.home / "loops" / self._loop.id)
+        if self._checkout:
+            self._checkout.clear()
+        if self._checkout or (self._loop.place and last_in_its_place):
+            remove_tree(self.repository.git_dir)
+            remove_tree(self._scratch)
 
     async def produced(self, loop: Loop) -> list[str]:
         """The files that its results named, then the others that it wrote."""
