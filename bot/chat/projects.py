@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bot.chat.exchange import Exchange, Services
 from bot.chat.texts.spans import Part, code, lines, message, quoted
-from bot.settings import PROJECT_NAME, is_project_name
+from bot.settings.values import PROJECT_NAME, is_project_name
 from bot.terminal.chats import is_terminal
 from core.errors import UserError
 from core.loop.task import Project

@@ -200,7 +200,7 @@ class Site:
 
     def discard(self, *, last_in_its_place: bool) -> None:
         """For good. What the loop shares with others stays, and so do the files that were kept off its branch."""
-        remove_tree(self._sites.home / "loops" / self._loop.id)
+        remove_tree(self._sites.folder_for(self._loop.id))
         if self._checkout:
             self._checkout.clear()
         if self._checkout or (self._loop.place and last_in_its_place):

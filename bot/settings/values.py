@@ -1,0 +1,98 @@
+"""The kinds of value that a setting can have."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ByteSize,
+    Field,
+    PositiveInt,
+)
+
+from bot.durations import parse_duration
+from core.errors import UserError
+
+SIZE = "a size of 1MB or more, such as 500MB or 4GB; 0 for no limit"
+PROJECT_NAME = "up to 60 letters, digits, dots and dashes, other than add and none"
+
+
+def is_project_name(name: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w.-]{0,59}", name)) and name.lower() not in ("add", "none")
+
+
+def _folder(path: Path) -> Path:
+    try:
+        folder = path.expanduser().resolve()
+        nearest = next(place for place in (folder, *folder.parents) if place.exists())
+    except (OSError, RuntimeError) as error:
+        raise ValueError("out of reach") from error
+    if not nearest.is_dir():
+        raise ValueError("a file is in the way")
+    return folder
+
+
+def _address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or re.search(r"\s", url):
+        raise ValueError("not a web address")
+    return url.rstrip("/")
+
+
+def whole_address(url: str) -> str:
+    """With its last slash, without which a proxy may answer by a redirect."""
+    _address(url)
+    return url
+
+
+def host_and_port(value: object) -> object:
+    """A port alone is on loopback."""
+    if not isinstance(value, str):
+        return value
+    parts = urlsplit(f"//127.0.0.1:{value}" if value.isdecimal() else f"//{value}")
+    if not (parts.hostname and parts.port) or parts.path:
+        raise ValueError("not a host and a port")
+    return parts.hostname.encode("idna").decode(), parts.port
+
+
+def _seconds(value: object) -> object:
+    try:
+        return parse_duration(value) if isinstance(value, str) else value
+    except UserError as error:
+        raise ValueError("not a duration") from error
+
+
+def _size(size: int) -> int:
+    if 0 < size < 1_000_000:
+        raise ValueError("the unit is missing")
+    return int(size)
+
+
+def listed(value: object) -> object:
+    return tuple(dict.fromkeys(value.replace(",", " ").split())) if isinstance(value, str) else value
+
+
+def named_paths(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    entries = [entry.partition("=") for entry in value.split(",") if entry.strip()]
+    paths = {name.strip(): path.strip() for name, _, path in entries}
+    if len({name.lower() for name in paths}) < len(entries) or not all(map(is_project_name, paths)):
+        raise ValueError("a name is unfit or repeated")
+    if not all(paths.values()):
+        raise ValueError("a path is missing")
+    return {name: Path(os.path.expanduser(path)).absolute() for name, path in paths.items()}  # noqa: PTH111
+
+
+AgentName = Literal["builtin", "claude", "codex", "gemini", "opencode", "acp", "command"]
+Folder = Annotated[Path, AfterValidator(_folder)]
+Address = Annotated[str, AfterValidator(_address)]
+Seconds = Annotated[float, BeforeValidator(_seconds)]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(lambda value: str(value).strip("$"))]
+Size = Annotated[ByteSize, AfterValidator(_size)]
+UserIds = Annotated[tuple[PositiveInt, ...], BeforeValidator(listed)]
+AnyCase = BeforeValidator(lambda value: str(value).lower())
