@@ -14,7 +14,7 @@ from bot.terminal.chats import chat_for
 def iteration(folder: Path) -> Iterator[str]:
     """one iteration on 200 files"""
     with ExitStack() as stack:
-        took = race({name: _warmed_up(stack, name, folder / name, 200) for name in COMMANDS}, 9, 25)
+        took = race({name: _warmed_up(stack, name, folder / name) for name in COMMANDS}, 9, 25)
     yield ", ".join(f"{name} {ms(seconds)}" for name, seconds in took.items())
     yield against(took["ralphbot"], took["floor"], "the durable floor", 1.2)
 
@@ -24,9 +24,9 @@ def aged(folder: Path) -> Iterator[str]:
     own_chat = chat_for(str(folder / "full/repository"))
     fill(folder / "full", (stored_loop(n, n % 1000 or own_chat, state="done") for n in range(100_000)))
     with ExitStack() as stack:
-        runners = {name: _warmed_up(stack, "ralphbot", folder / name, 200) for name in ("new", "old", "full")}
+        runners = {name: _warmed_up(stack, "ralphbot", folder / name) for name in ("new", "old", "full")}
         runners["old"].advance(2000)
-        took = race(runners, 9, 25)
+        took = race(runners, 9, 15)
     yield f"a new loop {ms(took['new'])}"
     yield f"from iteration 2,000 {ms(took['old'])}, {against(took['old'], took['new'], 'that', 1.2)}"
     yield f"with 100,000 ended loops {ms(took['full'])}, {against(took['full'], took['new'], 'that', 1.2)}"
@@ -34,8 +34,10 @@ def aged(folder: Path) -> Iterator[str]:
 
 def large(folder: Path) -> Iterator[str]:
     """one iteration on 20,000 files"""
+    # One repository serves both, since ralphbot works in a checkout of its own.
+    repository = make_repository(folder / "repository", 20_000)
     with ExitStack() as stack:
-        took = race({name: _warmed_up(stack, name, folder / name, 20_000) for name in ("ralphbot", "floor")}, 7, 8)
+        took = race({name: _warmed_up(stack, name, folder / name, repository) for name in ("ralphbot", "floor")}, 7, 6)
     yield ", ".join(f"{name} {ms(seconds)}" for name, seconds in took.items())
     yield against(took["ralphbot"], took["floor"], "the durable floor", 1.2)
 
@@ -57,7 +59,7 @@ def launch(folder: Path) -> Iterator[str]:
     yield against(took["ralphbot"], took["ralphify"], "ralphify's", 1.5)
 
 
-def _warmed_up(stack: ExitStack, name: str, folder: Path, files: int) -> Runner:
-    one = stack.enter_context(runner(name, folder, make_repository(folder / "repository", files)))
+def _warmed_up(stack: ExitStack, name: str, folder: Path, repository: Path | None = None) -> Runner:
+    one = stack.enter_context(runner(name, folder, repository or make_repository(folder / "repository", 200)))
     one.advance(5)
     return one

@@ -1,20 +1,22 @@
 """What the rows share: programs in a clean environment, a filled database, and the verdict on a figure."""
 
-import asyncio
 import os
+import sqlite3
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from core.loop.events import Began
 from core.loop.modes import SPRINT
 from core.loop.plan import Step
 from core.loop.state import Limits, Loop
-from storage.sqlite.store import Store
+from storage.sqlite.codec import encode
+from storage.sqlite.loops import SNAPSHOT_VERSION
+from storage.sqlite.schema import migrate
+from storage.sqlite.store import FILE_NAME
 
 T = TypeVar("T")
 
@@ -63,14 +65,13 @@ def stored_loop(number: int, chat: object, **standing: object) -> Loop:
 
 def fill(folder: Path, loops: Iterable[Loop]) -> None:
     """Each loop gets a snapshot and a journal row in the database of the program that will run in `folder`."""
-
-    async def store_all() -> None:
-        async with Store.open(folder / "home") as store, store.database.transaction():
-            for loop in loops:
-                await store.loops.add(loop)
-                await store.loops.save(loop, Began(), 0)
-
-    asyncio.run(store_all())
+    migrate(path := folder / "home" / FILE_NAME, PATIENCE)
+    rows = ((one.id, one.queue, one.state, bool(one.job), one.due_at, SNAPSHOT_VERSION, encode(one)) for one in loops)
+    # Through the store, 100,000 loops would take a minute.
+    with closing(sqlite3.connect(path)) as database, database:
+        columns = "id, chat, state, busy, due_at, version, snapshot"
+        database.executemany(f"INSERT INTO loops ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+        database.execute("INSERT INTO journal (loop, at, kind, event) SELECT id, 0, 'Began', '{}' FROM loops")
 
 
 def ms(seconds: float) -> str:

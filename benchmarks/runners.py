@@ -37,8 +37,8 @@ def make_repository(path: Path, files: int) -> Path:
     for name, text in (FILES | sources).items():
         (path / name).parent.mkdir(parents=True, exist_ok=True)
         (path / name).write_text(text)
-    script = "git init -q; git config user.name Bench; git config user.email bench@localhost; git add -A"
-    script += "; git -c gc.auto=0 commit -qm Start; git gc -q"
+    script = "git init -q; git config user.name Bench; git config user.email bench@localhost"
+    script += "; git -c core.bigFileThreshold=1 add -A; git commit -qm Start"  # Straight into a pack.
     subprocess.run(["sh", "-ec", script], cwd=path, env={"PATH": str(Path(shutil.which("git")).parent)}, check=True)
     return path
 

@@ -27,6 +27,7 @@ def status(folder: Path) -> Iterator[str]:
             ours.say("/ralph_loop Go on.", chat)
         wait_for(lambda: len(ours.chats_told("Ralph Loop started")) == len(chats), ours.process)
         wait_for(lambda: len([*directories.glob("*/work.txt")]) == len(chats), ours.process)
+        time.sleep(2)  # The start messages have used up Telegram's 30 calls a second.
         asked = []
         for chat in [*chats, *chats]:
             for one in (ours, echo):
