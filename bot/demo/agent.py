@@ -56,7 +56,8 @@ def list_costs(prompt: str) -> Result:
 
 
 def settle_currency(prompt: str) -> Result:
-    named = re.findall(rf"\b(?:{CURRENCIES})\b", prompt.replace(QUESTION, "").upper())
+    answers = " ".join(re.findall("the user answered: (.*)", prompt))
+    named = re.findall(rf"\b(?:{CURRENCIES})\b", answers.upper())
     if not named:
         return {"status": "ask", "summary": QUESTION}
     Path("currency.txt").write_text(f"{named[-1]}\n")
