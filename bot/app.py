@@ -37,7 +37,7 @@ from core.engine.alarms import Alarms
 from core.engine.engine import Engine
 from core.engine.errands import Errands
 from core.engine.performer import Performer
-from core.engine.site import Sites
+from core.engine.sites import Sites
 from core.errors import UserError
 from core.ports import Narrator
 from core.projects.remote import Login

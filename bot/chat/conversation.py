@@ -14,7 +14,7 @@ from bot.chat.incoming import Incoming
 from bot.chat.new_loop import task_among
 from bot.chat.texts.spans import code, joined, quoted
 from bot.chat.triggers import is_trigger, parse_command, parse_task, parse_trigger
-from core.engine.site import take_in
+from core.engine.attachments import take_in
 from core.errors import UserError
 from core.loop.state import Loop
 from core.messages import File

@@ -18,7 +18,7 @@ from core.agents.roster import Roster
 from core.engine.alarms import Alarms
 from core.engine.engine import Engine
 from core.engine.errands import Errands
-from core.engine.site import Sites
+from core.engine.sites import Sites
 from core.errors import UserError
 from core.loop.events import Request
 from core.loop.state import Loop

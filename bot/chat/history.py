@@ -11,7 +11,7 @@ import structlog
 from bot.chat.exchange import Exchange
 from bot.chat.texts.progress import figures
 from bot.chat.texts.spans import Part, code, lines, quoted
-from core.engine.site import Sites
+from core.engine.sites import Sites
 from core.errors import UserError
 from core.loop.state import Loop
 from core.text import count, duration

@@ -19,7 +19,7 @@ from bot.settings import Settings
 from bot.terminal.chats import TERMINAL, chat_for
 from bot.terminal.display import show
 from bot.terminal.session import Session
-from core.engine.site import Sites, folder_name
+from core.engine.sites import Sites, folder_name
 from core.errors import UserError
 from core.loop.events import PauseAsked
 from core.loop.state import Loop

@@ -10,7 +10,7 @@ from bot.app import open_sandbox
 from bot.settings import Settings
 from core.checks.baseline import FILE_NAME, Baseline
 from core.checks.gate import Gate
-from core.engine.site import folder_name
+from core.engine.sites import folder_name
 from core.errors import UserError
 from core.loop.task import Project, TaskFile
 from core.loop.verdict import Check, Ran, Verdict

@@ -11,7 +11,7 @@ from bot.cluster.cargo import in_spool
 from bot.cluster.connection import queue_of
 from bot.cluster.line import Question, ask
 from core.engine.errands import Errands, Sent
-from core.engine.site import Sites, folder_of
+from core.engine.sites import Sites, folder_of
 from core.errors import UserError
 from core.loop.state import Loop
 from storage.sqlite.homes import Homes

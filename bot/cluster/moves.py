@@ -9,7 +9,7 @@ from bot.cluster.engine import ClusterEngine
 from bot.cluster.workflow import Move
 from bot.cluster.workshop import CANCELLING
 from core.engine.engine import NEED_A_SLOT
-from core.engine.site import folder_of
+from core.engine.sites import folder_of
 from core.loop import events as e
 from core.loop.jobs import Close, Park, Wait
 from core.loop.state import Loop

@@ -14,7 +14,7 @@ from bot.cluster.engine import ClusterEngine
 from bot.cluster.workshop import CANCELLING
 from core.actions.desk import Desk
 from core.checks.baseline import FILE_NAME as BASELINE
-from core.engine.site import Sites, folder_of
+from core.engine.sites import Sites, folder_of
 from core.errors import UserError
 from core.loop import events as e
 from core.loop.jobs import Act, Close, Prepare, RunTurn

@@ -20,7 +20,8 @@ from core.agents.protocol import Activity, Usage
 from core.checks.baseline import FILE_NAME as BASELINE
 from core.engine.errands import Errands, Sent
 from core.engine.performer import Performer
-from core.engine.site import Site, Sites
+from core.engine.site import Site
+from core.engine.sites import Sites
 from core.errors import UserError
 from core.loop import events as e
 from core.loop.action import Action

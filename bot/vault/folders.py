@@ -13,7 +13,7 @@ from pathlib import Path, PurePath
 
 from bot.chat.post import VAULT_CHAT
 from core.actions.vault_layout import FILES, FOLDERS
-from core.engine.site import folder_name
+from core.engine.sites import folder_name
 from core.loop.task import Place
 from storage.sqlite.vault_tasks import Task
 

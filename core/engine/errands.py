@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from core.engine.site import Site, Sites
+from core.engine.site import Site
+from core.engine.sites import Sites
 from core.errors import UserError
 from core.loop.state import Loop
 from core.messages import File

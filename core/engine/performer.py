@@ -12,8 +12,10 @@ from core.agents.protocol import Activity, Usage
 from core.agents.roster import Hold, Roster
 from core.checks.gate import Gate
 from core.engine.alarms import Alarms
+from core.engine.attachments import take_in
 from core.engine.sight import look
-from core.engine.site import Site, Sites, take_in
+from core.engine.site import Site
+from core.engine.sites import Sites
 from core.engine.turns import Turns, commit_message
 from core.engine.watch import Reporter
 from core.errors import UserError

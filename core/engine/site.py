@@ -1,34 +1,26 @@
 """Where a loop works: its directory, the history beside it, and the sandbox around it."""
 
 import asyncio
-import hashlib
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
-from uuid import uuid4
 
 import structlog
 
 from core.checks.gate import Gate
 from core.engine.parcel import Parcel, Shelf
+from core.engine.sites import Sites
 from core.loop.state import Loop
-from core.messages import File
-from core.ports import Views
 from core.projects.checkout import Checkout
 from core.projects.dependencies import Dependencies
 from core.projects.remote import refresh
-from core.secrets import Secrets
 from core.workspace import history
-from core.workspace.files import path_inside, put_inside, remove_inside, remove_tree, write_inside
+from core.workspace.files import path_inside, put_inside, remove_inside, remove_tree
 from core.workspace.git import PATCHES, GitError, Repository, added_lines
 from core.workspace.rescue import Rescue
-from core.workspace.room import Room
-from core.workspace.sandbox import Sandbox
 from core.workspace.shell import Shell
 
 T = TypeVar("T")
@@ -36,41 +28,6 @@ log = structlog.get_logger()
 
 LITTER = ("__pycache__/", ".pytest_cache/", "node_modules/", ".venv/")
 DIFF_LENGTH = 60_000
-
-
-@dataclass(frozen=True)
-class Sites:
-    """What all sites share. Nothing under `home` is within an agent's reach."""
-
-    home: Path
-    workspace: Path
-    sandbox: Sandbox
-    views: Views
-    secrets: Secrets
-    check_seconds: float
-    git_token: str | None = field(default=None, repr=False)
-    git_host: str = ""
-
-    @cached_property
-    def room(self) -> Room:
-        return Room([self.home, self.workspace])
-
-    @property
-    def spool(self) -> Path:
-        """Holds files on their way in or out."""
-        return self.home / "spool"
-
-    def spooled(self, name: str, data: bytes) -> File:
-        self.spool.mkdir(parents=True, exist_ok=True)
-        (path := self.spool / uuid4().hex).write_bytes(data)
-        return File(name, str(path))
-
-    def folder_for(self, loop_id: str) -> Path:
-        """What the engine keeps about a loop."""
-        return self.home / "loops" / loop_id
-
-    def directory_of(self, chat: str) -> Path:
-        return self.workspace / "chats" / folder_name(chat)
 
 
 class Site:
@@ -226,25 +183,3 @@ class Site:
 
     def _normal(self, paths: Iterable[str]) -> list[str]:
         return list(dict.fromkeys(path_inside(self.directory, path) or path for path in paths))
-
-
-def take_in(directory: Path, files: Iterable[File], *, keep: bool = False) -> None:
-    """Each file moves in once, so that a job that runs again does not undo what the agent made of it."""
-    for file in files:
-        if (source := Path(file.path)).exists():
-            directory.mkdir(parents=True, exist_ok=True)
-            write_inside(directory, file.name, source.read_bytes())
-            if not keep:
-                source.unlink()
-
-
-def folder_of(loop: Loop) -> str:
-    """The same for all loops that work in one directory."""
-    return loop.id if loop.project else folder_name(loop.queue)
-
-
-def folder_name(key: str) -> str:
-    if re.fullmatch(r"[a-z0-9]+", key):
-        return key
-    readable = re.sub(r"[^A-Za-z0-9]+", "-", key)[-40:].strip("-")
-    return f"{readable}-{hashlib.sha256(key.encode(errors='replace')).hexdigest()[:8]}"
