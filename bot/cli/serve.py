@@ -30,13 +30,14 @@ async def serve(settings: Settings) -> int:
         session = Session(services, TERMINAL, claim)
         vault = await take_up_work(services, TERMINAL.__eq__)
         session.read_input()
-        scheduler = asyncio.create_task(together(Scheduler(services, TERMINAL).run(), keep_tidy(services)))
+        scheduler = Scheduler(services, TERMINAL)
+        background = asyncio.create_task(together(scheduler.run(), services.brake.watch(), keep_tidy(services)))
         try:
             # A vault is kept going after the input has ended.
-            await together(session.run(stay=True), *([vault.run(), services.brake.watch()] if vault else []))
+            await together(session.run(stay=True), *([vault.run()] if vault else []))
         finally:
-            scheduler.cancel()
-            await asyncio.wait([scheduler])
+            background.cancel()
+            await asyncio.wait([background])
     return 0
 
 

@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from tests.support.harness import wait_for
+from tests.support.harness import PATIENCE, wait_for
 from tests.support.scripted import answers, finishes
 
 
@@ -41,6 +41,16 @@ def test_serve_without_a_token_is_the_same_chat_and_runs_alone(cli):
     assert "already running" in cli("serve", exits=2).stderr
     said = serving.communicate("/help\nStart Ralph Loop on beans\n")[0]
     assert "/status" in said and "Task complete" in said and serving.returncode == 0
+
+
+def test_the_terminal_chat_goes_on_when_the_stop_file_is_removed_by_hand(cli):
+    (stop := cli.root / "home" / "STOP").parent.mkdir()
+    stop.touch()
+    serving = cli.start("serve")
+    print("Start Ralph Loop on beans", file=serving.stdin, flush=True)
+    assert any("All work is halted" in line for line in serving.stdout)
+    stop.unlink()
+    assert "Task complete" in serving.communicate(timeout=PATIENCE)[0]
 
 
 @pytest.mark.parametrize(
