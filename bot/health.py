@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager
 from http import HTTPStatus
 
 from bot.chat.exchange import Services
-from core.errors import UserError
 from core.text import duration
 
 PATIENCE = {"polling": 180.0, "delivery": 600.0, "scheduler": 300.0, "database": 5.0}
@@ -26,23 +25,15 @@ async def healthz(services: Services, chats: str, stalls: Stalls = dict) -> Asyn
         return
     from aiohttp import web
 
+    from bot.listening import listening
+
     async def answer(_: web.Request) -> web.Response:
         parts = {name: _judged(name, stall) for name, stall in {**stalls(), **await _stored(services, chats)}.items()}
         is_well = set(parts.values()) == {"ok"}
         return web.json_response(parts, status=HTTPStatus.OK if is_well else HTTPStatus.SERVICE_UNAVAILABLE)
 
-    app = web.Application()
-    app.router.add_get("/healthz", answer)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, *address).start()
-        except OSError as error:
-            raise UserError(f"Cannot listen for /healthz ({error.strerror}): change RALPH_HEALTH_LISTEN.") from None
+    async with listening(web.get("/healthz", answer), *address, purpose="/healthz", setting="RALPH_HEALTH_LISTEN"):
         yield
-    finally:
-        await runner.cleanup()
 
 
 async def _stored(services: Services, chats: str) -> dict[str, float]:

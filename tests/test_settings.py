@@ -86,6 +86,7 @@ def test_files_are_read_as_people_write_them(tmp_path, encoding):
         "RALPH_TURN_TIMEOUT=s3cret",
         "RALPH_MODEL_URL=localhost:11434/s3cret",
         "TELEGRAM_API_URL=http://localhost:s3cret",
+        "TELEGRAM_API_URL=http://",
         "RALPH_HOME=env/s3cret",
         "RALPH_WORKSPACE=~s3cret/loops",
     ],

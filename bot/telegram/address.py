@@ -6,6 +6,7 @@ from dataclasses import dataclass
 _KEY = re.compile(r"(-?\d+)(?:/(\d+))?")
 _GENERAL_TOPIC = 1
 TELEGRAM_CHATS = "[-0-9]*"
+"""A GLOB pattern for the keys."""
 
 
 @dataclass(frozen=True)

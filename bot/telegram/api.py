@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import structlog
 from aiogram import Bot, exceptions
 from aiogram.client.session.aiohttp import AiohttpSession
-from aiogram.client.telegram import PRODUCTION, TelegramAPIServer
+from aiogram.client.telegram import TelegramAPIServer
 from aiogram.methods import Response, TelegramMethod
 from aiogram.utils.token import TokenValidationError
 from aiohttp import ClientError
@@ -67,10 +67,10 @@ def report(fault: Fault) -> None:
 
 
 class Api:
-    def __init__(self, token: str, url: str | None, timing: Timing) -> None:
+    def __init__(self, token: str, url: str, timing: Timing) -> None:
         self.timing = timing
         try:
-            self.bot = Bot(token, _Session(api=_server(url)))
+            self.bot = Bot(token, _Session(api=TelegramAPIServer.from_base(url)))
         except TokenValidationError:
             raise UserError(
                 "TELEGRAM_BOT_TOKEN is not a bot token. Copy it whole from @BotFather: digits, a colon, then letters."
@@ -140,15 +140,3 @@ class _Session(AiohttpSession):
         if status_code == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
             raise exceptions.TelegramEntityTooLarge(method, "it is too large for the server")
         return super().check_response(bot, method, status_code, content)
-
-
-def _server(url: str | None) -> TelegramAPIServer:
-    if not url:
-        return PRODUCTION
-    try:
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return TelegramAPIServer.from_base(url)
-    except ValueError:
-        pass
-    raise UserError("TELEGRAM_API_URL is not a web address. Write it like http://localhost:8081, or leave it unset.")

@@ -45,7 +45,7 @@ class TelegramService:
     def __init__(
         self,
         token: str,
-        api_url: str | None,
+        api_url: str,
         *,
         inbox: Inbox,
         outbox: Outbox,

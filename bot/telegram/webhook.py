@@ -10,6 +10,7 @@ import structlog
 from aiogram.methods import GetWebhookInfo, SetWebhook
 from aiohttp import web
 
+from bot.listening import listening
 from bot.telegram.api import Api, Fault, Passing, Refused, report
 from bot.telegram.intake import Intake
 from core.errors import UserError
@@ -40,24 +41,12 @@ class Webhook:
 
     async def run(self) -> None:
         """The webhook stays set at the end, so Telegram keeps what comes and tries again."""
-        app = web.Application()
-        app.router.add_post("/{path:.*}", self._receive)
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-        await runner.setup()
-        try:
-            await self._listen(runner)
+        route, host, port = web.post("/{path:.*}", self._receive), self._endpoint.host, self._endpoint.port
+        async with listening(route, host, port, purpose="the webhook", setting="RALPH_WEBHOOK_LISTEN"):
             await self._register()
             while True:
                 await asyncio.sleep(self._api.timing.webhook_check)
                 await self._check()
-        finally:
-            await runner.cleanup()
-
-    async def _listen(self, runner: web.AppRunner) -> None:
-        try:
-            await web.TCPSite(runner, self._endpoint.host, self._endpoint.port).start()
-        except OSError as error:
-            raise UserError(f"Cannot listen for the webhook ({error.strerror}): change RALPH_WEBHOOK_LISTEN.") from None
 
     async def _register(self) -> None:
         try:

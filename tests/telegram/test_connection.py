@@ -11,12 +11,6 @@ async def test_a_bad_token_is_one_line_that_names_the_setting(rig, token):
     assert token not in str(raised.value) and "\n" not in str(raised.value)
 
 
-@pytest.mark.parametrize("url", ["127.0.0.1:8081", "http://", "http://127.0.0.1:port"])
-async def test_a_bad_address_names_the_setting(rig, url):
-    with pytest.raises(UserError, match="TELEGRAM_API_URL"):
-        rig.build(url=url)
-
-
 async def test_an_outage_at_start_is_logged_and_outlasted(rig, telegram, logs):
     telegram.fail("getMe", 502, times=3)
     telegram.fail("setMyCommands", 502)
