@@ -1,20 +1,17 @@
-"""The first-run questions, and saving their answers."""
+"""The first-run questions."""
 
 import asyncio
 import getpass
-import io
 import os
 import re
 import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from dotenv.parser import parse_stream
-
 from bot.demo import run_demo
-from bot.settings import Settings, read_env_text
+from bot.settings import Settings
+from bot.settings.saving import save_values, saved_values
 from bot.telegram.identity import Unreachable, bot_name
 from core.agents.builtin.config import PROVIDERS
 from core.agents.programs import PROGRAMS
@@ -51,9 +48,7 @@ def is_configured(settings: Settings) -> bool:
 
 def ask_first_run_questions(env_file: Path) -> bool:
     """Whether anything was set up. The file is written once, after the last answer."""
-    text = read_env_text(env_file) if os.access(env_file, os.F_OK) else ""
-    saved = {line.key: line.value for line in parse_stream(io.StringIO(text)) if line.key and line.value}
-    known = saved | {name: value for name, value in os.environ.items() if value}
+    known = saved_values(env_file) | {name: value for name, value in os.environ.items() if value}
     answers = _ask_agent(known)
     if not answers:
         print("Nothing was set up. Run `ralphbot setup` when you have a model.")
@@ -61,7 +56,7 @@ def ask_first_run_questions(env_file: Path) -> bool:
             run_demo()
         return False
     answers |= _ask_telegram(known)
-    _save(env_file, _with_values(text, answers))
+    save_values(env_file, answers)
     print(f"Saved in {env_file}, which only you can read.")
     for name, value in answers.items():
         if os.environ.get(name, "").strip() not in ("", value):
@@ -152,29 +147,3 @@ def _answer(read: Callable[[str], str], prompt: str, form: str, default: str | N
         if answer.isprintable() and re.fullmatch(form, answer, re.IGNORECASE):
             return answer
         print("That does not fit the question. Try again, or press Ctrl-C to leave.")
-
-
-def _with_values(text: str, values: Mapping[str, str]) -> str:
-    """Each value takes the place of its old line, or goes at the end. All other lines stay as they are."""
-    new = {name: "{}='{}'\n".format(name, re.sub(r"['\\]", r"\\\g<0>", value)) for name, value in values.items()}
-    lines = []
-    for line in parse_stream(io.StringIO(text, newline=None)):
-        written = line.original.string
-        if line.key and line.key in values:
-            written = written[: -len(written.lstrip())] + new.pop(line.key, "")
-        lines.append(written if written.endswith("\n") or not written else written + "\n")
-    return "".join([*lines, *(line for name, line in new.items() if values[name])])
-
-
-def _save(path: Path, text: str) -> None:
-    """Through a new file, which is private from its first byte and replaces the old one only when whole."""
-    target = path.resolve()
-    try:
-        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent) as private:
-            draft = Path(private, "env")
-            draft.touch(mode=0o600)
-            draft.write_text(text, encoding="utf-8")
-            draft.replace(target)
-    except OSError as error:
-        raise UserError(f"Cannot write {path} ({error.strerror}): name another file with --env-file.") from None

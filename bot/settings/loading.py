@@ -11,9 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dotenv.parser import parse_stream
-from pydantic import (
-    ValidationError,
-)
+from pydantic import ValidationError
 
 from bot.settings.model import Settings
 from core.errors import UserError

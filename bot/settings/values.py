@@ -6,13 +6,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    ByteSize,
-    Field,
-    PositiveInt,
-)
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, PositiveInt
 
 from bot.durations import parse_duration
 from core.errors import UserError
