@@ -5,15 +5,16 @@ import re
 from core.errors import UserError
 from core.text import one_line
 
+DAY = 24 * 3600
 _SECONDS_IN = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
     **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
-    **dict.fromkeys(("d", "day", "days"), 86400),
+    **dict.fromkeys(("d", "day", "days"), DAY),
 }
 _NUMBER = r"[0-9]{1,9}(?:\.[0-9]{1,9})?"
 _PART = rf"({_NUMBER}) ?({'|'.join(_SECONDS_IN)})(?![a-z]) ?"
-_LONGEST = 365 * _SECONDS_IN["day"]
+_LONGEST = 365 * DAY
 
 
 def parse_duration(text: str) -> float:

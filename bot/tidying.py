@@ -9,13 +9,13 @@ from pathlib import Path
 import structlog
 
 from bot.chat.exchange import Services
+from bot.durations import DAY
 from core.engine.site import Site
 from core.loop.state import Loop
 from core.workspace.files import remove_tree
 
 log = structlog.get_logger()
 
-DAY = 24 * 3600
 FIRST_AFTER = 600
 """A start has more pressing work."""
 

@@ -75,9 +75,12 @@ class Exchange:
             if (loop := await self._within_reach(self.incoming.target.partition(".")[0])) is None:
                 raise UserError(STALE)
             return loop
-        found = [*filter(None, [await self._quoted()])] or await self.open_loops() or await loops.beside(chat)
-        loop = next(iter(found or await self.asking()), None) or await loops.current_in(chat)
-        if not (loop := loop or next(iter(await loops.recent_beside(chat, 1)), None)):
+        if quoted := await self._quoted():
+            return quoted
+        if still_open := await self.open_loops() or await loops.beside(chat) or await self.asking():
+            return still_open[0]
+        loop = await loops.current_in(chat) or next(iter(await loops.recent_beside(chat, 1)), None)
+        if loop is None:
             raise UserError("No loop has run here yet. Write “Start Ralph Loop on” and your task.")
         return loop
 

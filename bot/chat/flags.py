@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, get_args
 
 from bot.durations import parse_duration
+from bot.settings.values import AgentName
 from core.errors import UserError
 from core.text import one_line
 
@@ -69,7 +70,7 @@ VALUES = {
     "check": _Value('a command, such as "make test"', str),
     "budget": _Value("US dollars above zero, such as 5 or 0.50", _dollars),
     "timeout": _Value("a duration above zero, such as 90s, 30m or 1h30m", _seconds),
-    "agent": _one_of("auto", "builtin", "claude", "codex", "gemini", "opencode", "acp", "command"),
+    "agent": _one_of("auto", *get_args(AgentName)),
     "critic": _one_of("architect", "critic", "codex", "none"),
     "quality": _one_of("prototype", "production", "library"),
 }

@@ -11,6 +11,7 @@ import structlog
 from bot.chat.exchange import Exchange
 from bot.chat.texts.progress import figures
 from bot.chat.texts.spans import Part, code, lines, quoted
+from bot.durations import DAY
 from core.engine.sites import Sites
 from core.errors import UserError
 from core.loop.state import Loop
@@ -22,7 +23,6 @@ from storage.sqlite.forgetting import Forgetting, said_to
 log = structlog.get_logger()
 
 SHOWN, RUNS_SHOWN, SEARCHED, HANDLE_LENGTH = 10, 5, 100, 6
-DAY = 24 * 3600
 
 
 async def history(exchange: Exchange, _: str) -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bot.chat.exchange import Exchange, Services
-from bot.chat.texts.spans import Part, code, lines, message, quoted
+from bot.chat.texts.spans import MOST_BUTTONS, Part, code, lines, message, quoted
 from bot.settings.values import PROJECT_NAME, is_project_name
 from bot.terminal.chats import is_terminal
 from core.errors import UserError
@@ -15,8 +15,6 @@ from core.loop.task import Project
 from core.messages import Button
 from core.projects import remote
 from core.projects.checkout import check_project
-
-MOST_BUTTONS = 20
 
 
 async def project(exchange: Exchange, argument: str) -> None:

@@ -98,7 +98,9 @@ def _bare(name: str, value: str) -> str:
     """People paste a line of their .env file."""
     names = f"{name}|{name.removeprefix(SAFE_PREFIX)}"
     value = re.sub(rf"\A(?:export +)?(?:{names}) *= *", "", value)
-    return quoted[2] or quoted[3] or "" if (quoted := _QUOTED.fullmatch(value)) else value
+    if quoted := _QUOTED.fullmatch(value):
+        return quoted[2] or quoted[3] or ""
+    return value
 
 
 async def _keep(exchange: Exchange, name: str, value: str) -> None:

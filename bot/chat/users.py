@@ -1,7 +1,7 @@
 """The owner's commands for letting people in and out."""
 
 from bot.chat.exchange import Exchange
-from bot.chat.texts.spans import Part, bold, code, joined, lines, message, quoted
+from bot.chat.texts.spans import MOST_BUTTONS, Part, bold, code, joined, lines, message, quoted
 from bot.members import LINK_SECONDS
 from core.errors import UserError
 from core.loop.events import Cancelled
@@ -9,7 +9,6 @@ from core.messages import Button
 from core.text import count, duration
 from storage.sqlite.members import Member
 
-MOST_BUTTONS = 20
 USAGE = "Write /users to see who is in, or /users remove NAME."
 
 

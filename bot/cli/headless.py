@@ -102,11 +102,11 @@ async def _send(settings: Settings, text: str, states: Sequence[str], otherwise:
             return await _hand_over(store, claim, loop, answer)
     goes_on = text != "/cancel"
     async with open_app(settings, check_agent=goes_on and not loop.agent, check_actions=goes_on) as services:
-        if text != "/cancel":
+        if goes_on:
             _refuse_while_halted(services)
         if text != "/resume" or loop.state != "running":
             await Conversation(services).handle(answer)
-        return await _drive(services, claim, loop, only=text == "/cancel")
+        return await _drive(services, claim, loop, alone=not goes_on)
 
 
 async def _loop_meant(store: Store) -> Loop | None:
@@ -128,13 +128,14 @@ async def _hand_over(store: Store, claim: Claim, loop: Loop, answer: Incoming) -
     return _exit_code(await _reloaded(store, loop.id))
 
 
-async def _drive(services: Services, claim: Claim, loop: Loop, *, only: bool = False) -> int:
+async def _drive(services: Services, claim: Claim, loop: Loop, *, alone: bool = False) -> int:
+    """With `alone` it reads no input, and leaves the loops that are queued behind this one."""
     session = Session(services, loop.chat, claim)
     await services.engine.recover(loop.chat.__eq__)
-    if sys.stdin.isatty() and not only:
+    if sys.stdin.isatty() and not alone:
         session.read_input()
     try:
-        await session.run(only=loop.id if only else "")
+        await session.run(only=loop.id if alone else "")
     except asyncio.CancelledError:
         await _keep_for_resume(services, loop.chat)
         raise

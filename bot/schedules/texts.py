@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from bot.chat.texts.spans import Part, bold, code, lines, message, quoted
+from bot.chat.texts.spans import MOST_BUTTONS, Part, bold, code, lines, message, quoted
 from bot.schedules.times import times_from
 from bot.schedules.zones import EXAMPLES, zone
 from core.loop.state import Loop
@@ -11,7 +11,7 @@ from core.messages import Button, Message
 from core.text import count, one_line
 from storage.sqlite.schedules import Schedule
 
-TIMES_SHOWN, MOST_BUTTONS = 3, 20
+TIMES_SHOWN = 3
 WHICH_ZONE = f"Which time zone is this chat in? Reply with one like {EXAMPLES}, or send it with /timezone."
 
 

@@ -83,10 +83,10 @@ class Session:
         loops = [loop for loop in await store.loops.open_in(self._chat) if only in ("", loop.id)]
         self._secret_is_due = any(loop.pause and loop.pause.reason == "secret" for loop in loops)
         self._echo.hide(self._reading and self._secret_is_due)
-        await self.flush()
+        await self._print_outbox()
         return any(loop.job for loop in loops) or bool(self._typed) or (self._reading and (stay or bool(loops)))
 
-    async def flush(self) -> None:
+    async def _print_outbox(self) -> None:
         outbox = self._services.store.outbox
         while unsent := await outbox.next_for(self._chat):
             show(unsent.message)

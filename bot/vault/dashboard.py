@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from bot.chat.exchange import Services
 from bot.chat.post import VAULT_CHAT
+from bot.durations import DAY
 from bot.vault import notes
 from bot.vault.folders import INBOX, Folders
 from bot.vault.requests import PENDING, requests_among
@@ -17,7 +18,6 @@ from core.text import dollars
 from storage.sqlite.vault_tasks import Task
 
 LISTED = 100
-DAY = 24 * 3600
 _STATES = ("new", "running", "waiting", "needs approval", "needs an answer", "handed back", "done", "failed")
 
 
@@ -78,8 +78,9 @@ def _state(task: Task, loop: Loop) -> str:
 
 
 def _named(folders: Folders, task: Task) -> str:
-    path = f"Work/{folders.held(task).name}" if task.stage == "open" else task.path
-    return link(path.partition("/")[2] if task.stage != "open" else task.name, path) if path else code(task.name)
+    if task.stage == "open":
+        return link(task.name, f"Work/{folders.held(task).name}")
+    return link(task.path.partition("/")[2], task.path) if task.path else code(task.name)
 
 
 def _write(folders: Folders, text: str) -> None:
