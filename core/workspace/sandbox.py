@@ -100,7 +100,8 @@ class Sandbox:
         view = replace(self._view, hidden=self._view.hidden | _real(hidden))
         policy = Policy(view.including(outside), directory, scratch, writable, network and self._network)
         variables = {**self._variables, **environment.private(scratch), "PWD": str(directory), **env}
-        return Shell(directory, scratch, writable, self._backend.launcher(policy), variables, self._warden)
+        is_online = policy.network or isinstance(self._backend, Unconfined)
+        return Shell(directory, scratch, writable, self._backend.launcher(policy), variables, self._warden, is_online)
 
     async def _try_itself(self) -> None:
         with tempfile.TemporaryDirectory(prefix="ralphbot-") as name:

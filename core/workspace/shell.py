@@ -12,8 +12,6 @@ from core.workspace.environment import PRIVATE_FOLDERS
 from core.workspace.files import make_inside
 from core.workspace.process import Launcher, Process, capture, spawn
 
-__all__ = ["Finished", "Process", "Shell"]
-
 _KILLED = 137
 _LOADER_VARIABLES = ("LD_", "DYLD_", "GCONV_PATH", "LOCPATH")
 
@@ -36,6 +34,8 @@ class Shell:
     launcher: Launcher = field(repr=False)
     env: Mapping[str, str] = field(repr=False)
     warden: Warden = field(default=Warden(Caps()), repr=False)
+    network: bool = True
+    """Whether its commands can reach the network."""
 
     async def run(
         self,

@@ -140,6 +140,12 @@ async def test_the_network_can_be_turned_off(open_shell, kind, network, protocol
             server.listen()
         await shell.run(["bash", "-c", f"echo >/dev/{'tcp' if stream else 'udp'}/127.0.0.1/{server.getsockname()[1]}"])
         assert bool(select.select([server], [], [], 5 if network else 0)[0]) == network
+    assert shell.network == network
+
+
+async def test_a_shell_outside_any_sandbox_does_not_claim_to_be_offline(home, tmp_path):
+    sandbox = await Sandbox.open("none", hidden=[])
+    assert sandbox.shell(tmp_path / "directory", tmp_path / "scratch", network=False).network
 
 
 async def test_a_sandbox_that_does_not_confine_is_refused(home, monkeypatch):

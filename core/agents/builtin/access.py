@@ -1,10 +1,8 @@
 """Calling `sandboxed.py` through a shell, so that no path or address of the model's is opened by the bot itself."""
 
-import asyncio
 import base64
 import json
 import sys
-from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -33,17 +31,3 @@ async def through(shell: Shell, operation: str, **arguments: object) -> bytes:
     if finished.exit_code:
         raise ToolFailed(printable(tail(finished.stderr.strip(), 1000)) or f"Exit code {finished.exit_code}.")
     return base64.b64decode(finished.stdout)
-
-
-async def has_network(shell: Shell) -> bool:
-    """Whether a command gets through to a port of the bot's. Its own word would not do: the agent can replace `sh`."""
-    knocked = asyncio.Event()
-
-    def answer(_: asyncio.StreamReader, visitor: asyncio.StreamWriter) -> None:
-        knocked.set()
-        visitor.close()
-
-    async with await asyncio.start_server(answer, "127.0.0.1", 0) as door:
-        with suppress(ToolFailed, ValueError):
-            await through(shell, "knock", port=door.sockets[0].getsockname()[1])
-    return knocked.is_set()

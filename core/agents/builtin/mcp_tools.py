@@ -10,7 +10,6 @@ from mcp import Client, types
 from pydantic_ai import Tool
 from pydantic_ai.exceptions import ToolFailed
 
-from core.agents.builtin.access import has_network
 from core.agents.builtin.mcp_answers import START_SECONDS, explained, listed_tools, text_of
 from core.agents.builtin.mcp_file import McpServer
 from core.agents.builtin.mcp_transports import transport_to
@@ -27,7 +26,7 @@ LONGEST_NAME = 64
 @asynccontextmanager
 async def tools_of(servers: Mapping[str, McpServer], turn: Turn, observe: Observer) -> AsyncIterator[list[Tool[None]]]:
     # The bot itself connects to an address, so the sandbox would not stop that.
-    is_online = await has_network(turn.shell)
+    is_online = turn.shell.network
     # Neither the sandbox nor the guard sees what a server changes elsewhere.
     may_change = turn.shell.writable and not turn.supervised
     usable = {name: server for name, server in servers.items() if server.command or is_online}

@@ -15,8 +15,8 @@ from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
 from core.agents.builtin.mcp_file import McpServer
-from core.workspace.process import Output
-from core.workspace.shell import Process, Shell
+from core.workspace.process import Output, Process
+from core.workspace.shell import Shell
 
 # A quiet stream is no failure: each request has a time limit of its own.
 PATIENCE = Timeout(30, read=None)

@@ -59,14 +59,6 @@ def fetch(url: str, headers: "dict[str, str]") -> bytes:
         return content_type.encode() + b"\n" + _bounded(response.read(MOST_BYTES + 1))
 
 
-def knock(port: int) -> bytes:
-    """Returns once the listener has hung up, and so has noticed."""
-    import socket
-
-    with socket.create_connection(("127.0.0.1", port), PATIENCE_SECONDS) as connection:
-        return connection.recv(1)
-
-
 def _bounded(content: bytes) -> bytes:
     if len(content) > MOST_BYTES:
         raise ValueError(f"It is larger than {MOST_BYTES:,} bytes. Use a command to take a part of it.")

@@ -11,7 +11,7 @@ from pydantic_ai.messages import ModelRequest, NativeToolReturnPart
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.native_tools import WebSearchTool
 
-from core.agents.builtin.access import has_network, through
+from core.agents.builtin.access import through
 from core.agents.builtin.config import BuiltinConfig
 from core.text import one_line
 from core.workspace.shell import Shell
@@ -48,7 +48,7 @@ async def brave(shell: Shell, address: str, key: str, query: str) -> str:
 async def by_provider(shell: Shell, model: Model, query: str) -> str:
     """A request of its own, since some models cannot have their search and our tools at once."""
     # The provider would carry data out for a shell that cannot.
-    if not await has_network(shell):
+    if not shell.network:
         raise ToolFailed("The network is off.")
     question = ModelRequest.user_text_prompt(f"Search the web and report the findings, each with its URL: {query}")
     parameters = ModelRequestParameters(native_tools=[WebSearchTool()])

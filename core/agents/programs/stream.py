@@ -9,7 +9,8 @@ from typing import Any
 
 from core.agents.protocol import AgentCrashed
 from core.text import printable, tail
-from core.workspace.shell import BadCommandError, Process, Shell
+from core.workspace.process import Process
+from core.workspace.shell import BadCommandError, Shell
 
 Event = Mapping[str, Any]
 
