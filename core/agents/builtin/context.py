@@ -17,11 +17,10 @@ from pydantic_ai.messages import (
     ToolReturnPart,
     UserPromptPart,
 )
-from pydantic_ai.models import Model, ModelRequestParameters
-from pydantic_ai.models.wrapper import WrapperModel
-from pydantic_ai.settings import ModelSettings
+from pydantic_ai.models import Model
 
 from core.agents.builtin.failures import outgrew_context
+from core.agents.builtin.layer import Layer, Request
 from core.text import both_ends, one_line, tail
 
 LONGEST_RECORD = 40_000
@@ -33,7 +32,7 @@ Your changes to files are in place. Go on from its end, and read less at a time.
 {record}"""
 
 
-class WithinContext(WrapperModel):
+class WithinContext(Layer):
     """For one turn. It waits for the server's refusal, since only the server knows how much fits."""
 
     def __init__(self, wrapped: Model) -> None:
@@ -41,15 +40,11 @@ class WithinContext(WrapperModel):
         self._record = ""
         self._first_unrecorded = 1
 
-    async def request(
-        self,
-        messages: list[ModelMessage],
-        model_settings: ModelSettings | None,
-        model_request_parameters: ModelRequestParameters,
-    ) -> ModelResponse:
+    async def answer(self, request: Request) -> ModelResponse:
+        messages = request.messages
         while True:
             try:
-                return await self.wrapped.request(self._shown(messages), model_settings, model_request_parameters)
+                return await self.pass_on(request._replace(messages=self._shown(messages)))
             except ModelAPIError as error:
                 refused = len(self._record) + sum(map(len, _entries(messages[self._first_unrecorded :])))
                 if not outgrew_context(error) or refused < 2 * SHORTEST_RECORD:

@@ -4,12 +4,12 @@ from contextlib import suppress
 
 from httpx2 import AsyncClient
 from pydantic_ai.exceptions import AgentRunError
-from pydantic_ai.messages import ModelMessage, ModelResponse
-from pydantic_ai.models import Model, ModelRequestParameters
-from pydantic_ai.models.wrapper import WrapperModel
+from pydantic_ai.messages import ModelResponse
+from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
 
 from core.agents.builtin.config import Endpoint
+from core.agents.builtin.layer import Layer, Request
 from core.agents.protocol import Observer, Usage
 
 # Without a key of ours, the libraries would look for one in the environment.
@@ -50,21 +50,16 @@ def connect(endpoint: Endpoint, http: AsyncClient) -> Model:
     return OpenAIChatModel(endpoint.model, provider=openai, settings=settings)
 
 
-class Metered(WrapperModel):
+class Metered(Layer):
     """Reports each response as it arrives, so a turn that breaks off is still paid for."""
 
     def __init__(self, wrapped: Model, observe: Observer) -> None:
         super().__init__(wrapped)
         self._observe = observe
 
-    async def request(
-        self,
-        messages: list[ModelMessage],
-        model_settings: ModelSettings | None,
-        model_request_parameters: ModelRequestParameters,
-    ) -> ModelResponse:
+    async def answer(self, request: Request) -> ModelResponse:
         try:
-            response = await self.wrapped.request(messages, model_settings, model_request_parameters)
+            response = await self.pass_on(request)
         except AgentRunError:
             raise
         except Exception as error:

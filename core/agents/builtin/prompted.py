@@ -23,14 +23,13 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 from pydantic_ai.models import Model, ModelRequestParameters
-from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.profiles import InlineDefsJsonSchemaTransformer
-from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from core.agents.builtin.config import ToolCalls
 from core.agents.builtin.failures import outgrew_context
+from core.agents.builtin.layer import Layer, Request
 from core.text import one_line
 
 HOW_TO_ACT = """\
@@ -53,33 +52,25 @@ class Abilities:
     takes_schemas: bool = True
 
 
-class ToolsForAnyModel(WrapperModel):
+class ToolsForAnyModel(Layer):
     def __init__(self, wrapped: Model, abilities: Abilities) -> None:
         super().__init__(wrapped)
         self._abilities = abilities
 
-    async def request(
-        self,
-        messages: list[ModelMessage],
-        model_settings: ModelSettings | None,
-        model_request_parameters: ModelRequestParameters,
-    ) -> ModelResponse:
-        request = (messages, model_settings, model_request_parameters)
+    async def answer(self, request: Request) -> ModelResponse:
         if self._abilities.tool_calls == "native":
-            return await self.wrapped.request(*request)
-        if self._abilities.tool_calls == "auto" and (response := await self._try_native(*request)):
+            return await self.pass_on(request)
+        if self._abilities.tool_calls == "auto" and (response := await self._try_native(request)):
             return response
-        response = await self._prompted(*request)
+        response = await self._prompted(request)
         if response.tool_calls:
             self._abilities.tool_calls = "prompted"
         return response
 
-    async def _try_native(
-        self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
-    ) -> ModelResponse | None:
+    async def _try_native(self, request: Request) -> ModelResponse | None:
         """None where the server refuses tools, or drops them without a word so that the model only talks."""
         try:
-            response = await self.wrapped.request(messages, settings, parameters)
+            response = await self.pass_on(request)
         except ModelHTTPError as error:
             if _refuses(error, _ABOUT_TOOLS):
                 return None
@@ -88,9 +79,8 @@ class ToolsForAnyModel(WrapperModel):
             self._abilities.tool_calls = "native"
         return response if response.tool_calls or "<result>" in (response.text or "") else None
 
-    async def _prompted(
-        self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
-    ) -> ModelResponse:
+    async def _prompted(self, request: Request) -> ModelResponse:
+        messages, settings, parameters = request
         endings = parameters.output_tools
         tools = [*endings, *parameters.function_tools]
         instructions = [part.content for part in parameters.instruction_parts or []]
@@ -99,12 +89,12 @@ class ToolsForAnyModel(WrapperModel):
         if self._abilities.takes_schemas:
             try:
                 allowed = endings[:1] if _goes_in_circles(messages) else tools
-                return _as_call(await self.wrapped.request(conversation, settings, _held_to(allowed)))
+                return _as_call(await self.pass_on(Request(conversation, settings, _held_to(allowed))))
             except ModelHTTPError as error:
                 if not _refuses(error, _ABOUT_SCHEMAS):
                     raise
                 self._abilities.takes_schemas = False
-        return _as_call(await self.wrapped.request(conversation, settings, ModelRequestParameters()))
+        return _as_call(await self.pass_on(Request(conversation, settings, ModelRequestParameters())))
 
 
 def _refuses(error: ModelHTTPError, subject: re.Pattern[str]) -> bool:
