@@ -89,15 +89,16 @@ async def open_worker(settings: Settings) -> AsyncIterator[None]:
     _require_temporal()
     from bot.cluster.checkpoints import Checkpoints
     from bot.cluster.connection import BOT_QUEUE, connect
+    from bot.cluster.desk import RemoteDesk
     from bot.cluster.line import ask
     from bot.cluster.worker import lasting_name, working
-    from bot.cluster.workshop import RemoteDesk, Workshop
+    from bot.cluster.workshop import Workshop
 
     sites, agents = await _open_sites(settings, Secrets()), roster(settings)
     client = await connect(settings, name := lasting_name(settings.workspace))
     agents.get("")
     desk = RemoteDesk(partial(ask, client, BOT_QUEUE))
-    checkpoints = Checkpoints(settings.checkpoint_remote, Login(sites.git_token, sites.git_host))
+    checkpoints = Checkpoints(settings.checkpoint_remote, sites.git_login)
     workshop = Workshop(name, settings, sites, Performer(sites, agents, desk, Alarms()), desk, checkpoints)
     async with working(client, workshop):
         log.info("ready", worker=name, agent=agents.name_of(""), sandbox=sites.sandbox.name)
@@ -134,7 +135,7 @@ async def _open_sites(settings: Settings, secrets: Secrets) -> Sites:
     _configure_logs(settings, secrets, LogFile(settings.home))
     sandbox, github = await open_sandbox(settings), settings.github()
     home, workspace, check_seconds = settings.home, settings.workspace, settings.check_timeout
-    return Sites(home, workspace, sandbox, FileViews(), secrets, check_seconds, github.token, github.host)
+    return Sites(home, workspace, sandbox, FileViews(), secrets, check_seconds, Login(github.token, github.host))
 
 
 def _configure_logs(settings: Settings, secrets: Secrets, file: LogFile | None = None) -> None:

@@ -1,9 +1,7 @@
 """What a worker does with an order: the same jobs and errands as on one machine."""
 
 import asyncio
-import json
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,49 +12,24 @@ import structlog
 from bot.cluster import cargo
 from bot.cluster import questions as q
 from bot.cluster.checkpoints import Checkpoints
-from bot.cluster.line import Question
+from bot.cluster.desk import RemoteDesk
 from bot.settings import Settings
 from core.agents.protocol import Activity, Usage
-from core.checks.baseline import FILE_NAME as BASELINE
 from core.engine.errands import Errands, Sent
 from core.engine.performer import Performer
 from core.engine.site import Site
 from core.engine.sites import Sites
 from core.errors import UserError
 from core.loop import events as e
-from core.loop.action import Action
 from core.loop.jobs import Close, TakeBaseline
 from core.loop.state import Loop
 from core.loop.task import Project
-from core.messages import MOST_FILE_BYTES
 from core.projects.remote import refresh
-from core.workspace.files import read_inside, write_inside
 from storage.sqlite.homes import Home
 
 log = structlog.get_logger()
 
-Ask = Callable[[Question[Any]], Awaitable[Any]]
 CANCELLING = Close("cancelled")
-
-
-@dataclass
-class RemoteDesk:
-    """The bot's desk, as a worker reaches it."""
-
-    ask: Ask
-    offers: dict[str, Mapping[str, str]] = field(default_factory=dict)
-
-    async def offered(self, loop: Loop) -> Mapping[str, str]:
-        return self.offers.get(loop.id, {})
-
-    async def act(self, loop: Loop, action: Action, directory: Path) -> e.ActionOutcome:
-        named = {text: read_inside(directory, text, MOST_FILE_BYTES + 1) for text in _texts(json.loads(action.args))}
-        files = {path: cargo.to_text(data) for path, data in named.items() if data is not None and path[0] != "/"}
-        acted: q.Acted = await self.ask(q.CarryOut(loop.id, loop.job_number, files))
-        for path, content in acted.files.items():
-            write_inside(directory, path, cargo.to_bytes(content))
-        outcome: e.ActionOutcome = cargo.unpack(acted.outcome)
-        return outcome
 
 
 @dataclass
@@ -74,8 +47,9 @@ class Workshop:
         return {q.Ping: lambda _: asyncio.sleep(0), q.Diff: self._diff, q.Files: self._files, q.Push: self._push}
 
     async def fill(self, order: q.Order) -> None:
-        loop, baseline = order.loop, self.sites.folder_for(order.loop.id) / BASELINE
-        self.desk.offers[loop.id], before, saved = order.actions, _read(baseline), ""
+        loop, folder = order.loop, self.sites.folder_for(order.loop.id)
+        before, saved = cargo.baseline_in(folder), ""
+        self.desk.offers[loop.id] = order.actions
         try:
             loop = await self._set_out(order)
             ended = await self.performer.perform(loop, lambda seen: self._observe(loop.id, seen))
@@ -84,7 +58,7 @@ class Workshop:
             ended = e.JobEnded(loop.job_number, e.Blocked(str(error)))
         finally:
             del self.desk.offers[loop.id]
-        files, after = cargo.files_from(ended.outcome), _read(baseline)
+        files, after = cargo.files_from(ended.outcome), cargo.baseline_in(folder)
         crate = await asyncio.to_thread(cargo.Crate.of, files)
         changed = after if after != before or loop.job == TakeBaseline() else ""
         await self.desk.ask(q.Report(loop.id, self.name, "", cargo.pack(ended), crate, changed, saved))
@@ -102,11 +76,9 @@ class Workshop:
             log.info("taking over", loop=loop.id, worker=order.home.holder)
             self.performer.forget(loop.id)
             if loop.project:
-                await refresh(loop.project, self.sites.git_token, self.sites.git_host)
+                await refresh(loop.project, self.sites.git_login)
             await self.checkpoints.restore(Site(self.sites, loop), order.home)
-        if order.baseline:
-            (folder := self.sites.folder_for(loop.id)).mkdir(parents=True, exist_ok=True)
-            write_inside(folder, BASELINE, order.baseline.encode())
+        cargo.unload_baseline(order.baseline, self.sites.folder_for(loop.id))
         return loop
 
     def _here(self, order: q.Order) -> Loop:
@@ -148,17 +120,3 @@ class Workshop:
 
     async def _push(self, asked: q.Push) -> str:
         return await Errands(self.sites).push(self._here(asked.order))
-
-
-def _read(path: Path) -> str:
-    with suppress(FileNotFoundError):
-        return path.read_text()
-    return ""
-
-
-def _texts(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | dict):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _texts(inner)

@@ -45,5 +45,5 @@ class Errands:
                     f"Rewrite the branch without it, or /secret remove {name} if it may be public."
                 )
         url = await remote.origin(project)
-        await remote.push(project, loop.branch, loop.base, remote.Login(sites.git_token, sites.git_host))
+        await remote.push(project, loop.branch, loop.base, sites.git_login)
         return url

@@ -66,7 +66,7 @@ class Site:
         loop, sites = self._loop, self._sites
         if loop.project and self._checkout:
             if not loop.directory:
-                await refresh(loop.project, sites.git_token, sites.git_host)
+                await refresh(loop.project, sites.git_login)
             self.branch = await self._checkout.open(loop.branch, start_from=loop.start_from)
         unwanted = self._dependencies.exclude if self._dependencies else LITTER
         await self.repository.open([*(f"/{path}" for path in sites.views.passing), *unwanted])

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from uuid import uuid4
@@ -10,6 +10,7 @@ from uuid import uuid4
 from core.loop.state import Loop
 from core.messages import File
 from core.ports import Views
+from core.projects.remote import Login
 from core.secrets import Secrets
 from core.workspace.room import Room
 from core.workspace.sandbox import Sandbox
@@ -25,8 +26,7 @@ class Sites:
     views: Views
     secrets: Secrets
     check_seconds: float
-    git_token: str | None = field(default=None, repr=False)
-    git_host: str = ""
+    git_login: Login
 
     @cached_property
     def room(self) -> Room:

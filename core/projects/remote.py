@@ -63,11 +63,11 @@ async def clone(project: Project, login: Login) -> None:
         raise
 
 
-async def refresh(project: Project, token: str | None, host: str = HOST) -> None:
+async def refresh(project: Project, login: Login) -> None:
     """Makes a clone's HEAD the remote's default branch as it is now. A user's own repository is left alone."""
     if not project.url:
         return
-    login, failure = Login(token, host), f"Could not fetch {project.url}"
+    failure = f"Could not fetch {project.url}"
     if not Path(project.path).exists():
         await clone(project, login)
     branch = await _default_branch(project, failure, login)

@@ -74,7 +74,7 @@ async def test_refresh_follows_the_default_branch_and_leaves_the_loops_branches(
     upstream.commit("theirs", "ralph/work")
     upstream.commit("news", "stable")
     git(upstream.bare, "symbolic-ref", "HEAD", "refs/heads/stable")
-    await asyncio.gather(*(remote.refresh(project, None) for _ in range(3)))
+    await asyncio.gather(*(remote.refresh(project, Login()) for _ in range(3)))
     assert git(project.path, "rev-parse", "HEAD") == git(upstream.bare, "rev-parse", "stable")
     assert git(project.path, "rev-parse", "ralph/work") == before
 
@@ -82,7 +82,7 @@ async def test_refresh_follows_the_default_branch_and_leaves_the_loops_branches(
 async def test_refresh_leaves_a_users_own_repository_alone(upstream):
     git(upstream.checkout, "reset", "-q", "--hard", git(upstream.checkout, "commit-tree", "-m.", "HEAD^{tree}").strip())
     before = git(upstream.checkout, "show-ref", "--head")
-    await remote.refresh(Project("shop", str(upstream.checkout)), None)
+    await remote.refresh(Project("shop", str(upstream.checkout)), Login())
     assert git(upstream.checkout, "show-ref", "--head") == before
 
 
@@ -119,7 +119,7 @@ async def test_the_token_opens_a_private_repository_and_is_written_nowhere(upstr
     async with GitHubServer(upstream) as server:
         await remote.clone(project := clone_of(server.url), Login(TOKEN, server.host))
         upstream.commit("news")
-        await remote.refresh(project, TOKEN, server.host)
+        await remote.refresh(project, Login(TOKEN, server.host))
     assert git(project.path, "show", "HEAD:news") == "news"
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and TOKEN.encode() in path.read_bytes()]
 
