@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from core.actions.marker import sync
+from core.disk import sync
 from core.errors import UserError
 from core.text import one_line
 from storage.sqlite.cipher import KEY_FILE

@@ -1,10 +1,11 @@
 """The proof that an action was begun. It is on disk before the action starts, so no crash leads to a second run."""
 
 import json
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from core.disk import sync
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,3 @@ class Marker:
     def end(self, outcome: dict[str, Any]) -> None:
         self.path.write_text(json.dumps(outcome))
         sync(self.path)
-
-
-def sync(*paths: Path) -> None:
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -1,13 +1,12 @@
 """What the checks found before any work, kept where the agent cannot write."""
 
 import json
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 from core.checks.report import Report
+from core.disk import replace_whole
 from core.errors import UserError
 from core.loop.verdict import Check
 
@@ -50,14 +49,7 @@ class Baseline:
         reports = {command: {key: getattr(report, key) for key in _KEPT} for command, report in self.reports.items()}
         stored = {**vars(self), "version": VERSION, "reports": reports}
         folder.mkdir(parents=True, exist_ok=True)
-        with NamedTemporaryFile("w", dir=folder, suffix=".draft", delete=False) as draft:
-            try:
-                draft.write(json.dumps(stored, default=dict))
-                draft.flush()
-                os.fsync(draft.fileno())
-                Path(draft.name).replace(folder / FILE_NAME)
-            finally:
-                Path(draft.name).unlink(missing_ok=True)
+        replace_whole(folder / FILE_NAME, json.dumps(stored, default=dict).encode())
 
     @classmethod
     def load(cls, folder: Path) -> "Baseline":

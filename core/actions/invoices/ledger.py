@@ -9,7 +9,7 @@ from datetime import date
 from pathlib import Path
 
 from core.actions.invoices.invoice import final_text
-from core.actions.marker import sync
+from core.disk import sync
 from core.workspace.files import write_inside
 
 _TABLE = """

@@ -4,12 +4,12 @@ import asyncio
 import json
 import os
 import re
-import tempfile
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from core.disk import replace_whole
 from core.workspace.files import make_inside, read_inside, remove_inside, write_inside
 
 FOLDER = "agent"
@@ -71,7 +71,7 @@ class Home:
             original, content = self._originals[relative], json.dumps(new).encode()
             with suppress(OSError):
                 if original.read_bytes() == lent:
-                    _replace(original, content)
+                    replace_whole(original, content)
                     self.logins[relative] = content
 
 
@@ -122,9 +122,3 @@ def _texts(value: object) -> Iterator[str]:
     elif isinstance(value, dict):
         for inner in value.values():
             yield from _texts(inner)
-
-
-def _replace(path: Path, content: bytes) -> None:
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-        draft.write(content)
-    Path(draft.name).replace(path)
