@@ -26,8 +26,8 @@ class LoopStore(Protocol):
     async def save(self, loop: Loop, event: Event, at: float) -> None:
         """The new snapshot, and the event that led to it."""
 
-    async def open_in(self, chat: str) -> list[Loop]:
-        """The chat's loops that have not ended: the one in hand first, then its queue."""
+    async def open_in(self, queue: str) -> list[Loop]:
+        """Its loops that have not ended: the one in hand first, then those that wait."""
 
     async def unsettled(self) -> list[Loop]:
         """The loops that have a job under way or are queued."""

@@ -7,12 +7,7 @@ import structlog
 
 from core.agents.promise import read_iteration
 from core.agents.prompt import build_prompt
-from core.agents.protocol import (
-    AgentCrashed,
-    AgentMisconfigured,
-    AgentUnavailable,
-    Turn,
-)
+from core.agents.protocol import AgentCrashed, AgentMisconfigured, AgentUnavailable, Turn
 from core.agents.results import UnusableAnswer, read_result
 from core.agents.roster import Hold, Roster
 from core.engine.site import Site

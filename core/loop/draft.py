@@ -33,11 +33,8 @@ class Draft(Loop):
 
     def hold(self, pause: Pause) -> None:
         self.state, self.pause, self.pause_wanted = "paused", pause, None
-        self.pause_number, self.paused_at, self.reminded = (
-            self.pause_number + 1,
-            self.now,
-            pause.reason in ("asked", "cycle"),
-        )
+        self.pause_number, self.paused_at = self.pause_number + 1, self.now
+        self.reminded = pause.reason in ("asked", "cycle")
         self.tell(notices.Paused())
         self.start(Park())
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 from core.loop.state import Loop
 from storage.sqlite.codec import encode
 from storage.sqlite.database import Database
-from storage.sqlite.loops import Loops
+from storage.sqlite.loops import HAS_ENDED, Loops
 
-_OLD = """
-    state IN ('done', 'stopped', 'cancelled') AND NOT busy
+_OLD = f"""
+    {HAS_ENDED} AND NOT busy
     AND (SELECT at FROM journal WHERE loop = loops.id ORDER BY id DESC LIMIT 1) < ?
 """
 _FILES_AWAITED = """

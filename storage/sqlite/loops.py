@@ -11,7 +11,8 @@ from storage.sqlite.database import Database
 
 # Raise it when a snapshot changes in a way that defaults cannot bridge, and upgrade the older ones in `_loaded`.
 SNAPSHOT_VERSION = 1
-_OPEN = "state IN ('queued', 'running', 'paused', 'waiting')"
+IS_OPEN = "state IN ('queued', 'running', 'paused', 'waiting')"
+HAS_ENDED = "state IN ('done', 'stopped', 'cancelled')"
 IN_A_LANE = "chat > ?1 || '#' AND chat < ?1 || '$'"
 
 
@@ -44,22 +45,22 @@ class Loops:
     async def get(self, loop_id: str) -> Loop | None:
         return next(iter(await self._where("id = ?", loop_id)), None)
 
-    async def open_in(self, chat: str) -> list[Loop]:
-        loops = await self._where(f"chat = ? AND {_OPEN} ORDER BY seq", chat)
+    async def open_in(self, queue: str) -> list[Loop]:
+        loops = await self._where(f"chat = ? AND {IS_OPEN} ORDER BY seq", queue)
         return sorted(loops, key=lambda loop: loop.state == "queued")
 
     async def beside(self, chat: str) -> list[Loop]:
         """The open loops in the chat's lanes."""
-        return await self._where(f"{IN_A_LANE} AND {_OPEN} ORDER BY seq", chat)
+        return await self._where(f"{IN_A_LANE} AND {IS_OPEN} ORDER BY seq", chat)
 
     async def asking(self, chat: str) -> list[Loop]:
         """The paused loops outside the chat's own queue that have sent it a pause."""
         asked = "SELECT loop FROM outbox WHERE chat = ?1 AND role = 'pause'"
         return await self._where(f"id IN ({asked}) AND state = 'paused' AND chat != ?1 ORDER BY seq", chat)
 
-    async def recent_in(self, chat: str, most: int) -> list[Loop]:
+    async def recent_in(self, queue: str, most: int) -> list[Loop]:
         """Newest first."""
-        return await self._where("chat = ? ORDER BY seq DESC LIMIT ?", chat, most)
+        return await self._where("chat = ? ORDER BY seq DESC LIMIT ?", queue, most)
 
     async def recent_beside(self, chat: str, most: int) -> list[Loop]:
         """In the chat's lanes, newest first."""
@@ -69,17 +70,15 @@ class Loops:
     async def last_done_in(self, queue: str) -> Loop | None:
         return next(iter(await self._where("chat = ? AND state = 'done' ORDER BY seq DESC LIMIT 1", queue)), None)
 
-    async def current_in(self, chat: str) -> Loop | None:
+    async def current_in(self, queue: str) -> Loop | None:
         """The loop in hand, else the last to end: the newest may have been cancelled in the queue."""
         last = "chat = ? ORDER BY (SELECT max(id) FROM journal WHERE loop = loops.id) DESC, seq DESC LIMIT 1"
-        return next(iter(await self.open_in(chat) or await self._where(last, chat)), None)
+        return next(iter(await self.open_in(queue) or await self._where(last, queue)), None)
 
     async def latest_chat(self, prefix: str) -> str:
         """Of those whose key begins so, the one with the newest open loop, else with the newest loop."""
         row = await self._db.row(
-            "SELECT chat FROM loops WHERE chat GLOB ? "
-            "ORDER BY state IN ('done', 'stopped', 'cancelled'), seq DESC LIMIT 1",
-            f"{prefix}*",
+            f"SELECT chat FROM loops WHERE chat GLOB ? ORDER BY {HAS_ENDED}, seq DESC LIMIT 1", f"{prefix}*"
         )
         return str(row[0]) if row else prefix
 
@@ -95,7 +94,7 @@ class Loops:
         return await self._where("TRUE ORDER BY seq")
 
     async def all_open(self) -> list[Loop]:
-        return await self._where(f"{_OPEN} ORDER BY chat, seq")
+        return await self._where(f"{IS_OPEN} ORDER BY chat, seq")
 
     async def journal(self, loop_id: str, most: int) -> list[Entry]:
         """The latest entries, oldest first."""

@@ -1,6 +1,7 @@
 """Chats whose id has changed."""
 
 from storage.sqlite.database import Database
+from storage.sqlite.loops import IS_OPEN
 
 LEFT_BEHIND = 0
 """The id of a message from before the move. The new chat numbers afresh, so the old number would name another."""
@@ -20,7 +21,7 @@ class Moves:
             added = await self._db.write(
                 "INSERT OR IGNORE INTO moves SELECT ?1, ?2 WHERE NOT EXISTS ("
                 "SELECT 1 FROM loops WHERE (chat = CAST(?2 AS TEXT) OR chat GLOB ?2 || '/*') "
-                "AND state IN ('queued', 'running', 'paused', 'waiting')) RETURNING old",
+                f"AND {IS_OPEN}) RETURNING old",
                 *(old, new),
             )
             if added:
