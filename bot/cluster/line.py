@@ -73,7 +73,10 @@ class Switchboard:
         if packet.parts:
             call.question[packet.part] = packet.data
             if len(call.question) == packet.parts and not call.answer:
-                call.answer = asyncio.create_task(self._answer(_joined(list(call.question.values()))))
+                in_order = [call.question[part] for part in range(packet.parts)]
+                call.answer = asyncio.create_task(self._answer(_joined(in_order)))
+        elif not call.answer:
+            raise LookupError("The question's first parts went to a process that has ended since.")
         if not call.answer or not (await asyncio.wait([call.answer], timeout=PROMPT))[0]:
             return Packet(packet.call)
         if call.answer.exception():

@@ -152,3 +152,17 @@ async def test_a_call_that_is_cut_off_is_not_carried_out_twice(fleet):
     Unsteady(BOT_QUEUE, {Slow: answer})
     client = await connect(Settings(**fleet.settings), "test")
     assert await asyncio.wait_for(ask(client, BOT_QUEUE, Slow()), 30) == 1
+
+
+async def test_a_long_question_is_asked_again_if_the_other_side_restarts_between_its_parts(fleet, monkeypatch):
+    monkeypatch.setattr("bot.cluster.line.PART_LENGTH", 8)
+    handlers = {Slow: lambda _question: asyncio.sleep(0, 7)}
+
+    class Restarting(Switchboard):
+        async def take(self, packet):
+            Switchboard(BOT_QUEUE, handlers)
+            return await super().take(packet)
+
+    Restarting(BOT_QUEUE, handlers)
+    client = await connect(Settings(**fleet.settings), "test")
+    assert await asyncio.wait_for(ask(client, BOT_QUEUE, Slow()), 30) == 7
