@@ -10,10 +10,12 @@ from typing import Any, get_args
 
 from pydantic import BaseModel
 
+from core.checks.baseline import FILE_NAME as BASELINE
 from core.loop import events as e
 from core.loop.jobs import Prepare, RunTurn
 from core.loop.state import Loop
 from core.messages import File
+from core.workspace.files import write_inside
 from storage.sqlite.codec import decode, encode
 
 _KINDS = {kind.__name__: kind for kind in (*get_args(e.Event), *get_args(e.Outcome))}
@@ -63,6 +65,19 @@ class Crate:
         spool.mkdir(parents=True, exist_ok=True)
         for name, content in self.contents.items():
             (spool / Path(name).name).write_bytes(to_bytes(content))
+
+
+def baseline_in(folder: Path) -> str:
+    """The gate's baseline, or nothing if the loop has none yet."""
+    with suppress(FileNotFoundError):
+        return (folder / BASELINE).read_text()
+    return ""
+
+
+def unload_baseline(baseline: str, folder: Path) -> None:
+    if baseline:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_inside(folder, BASELINE, baseline.encode())
 
 
 def in_spool(files: Iterable[File], spool: Path) -> tuple[File, ...]:

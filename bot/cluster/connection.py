@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import timedelta
 from functools import cache
 
 from temporalio.client import Client
@@ -18,6 +19,8 @@ from core.text import one_line
 BOT_QUEUE = "ralphbot"
 FREE_WORKERS = "ralphbot/free"
 GOODBYE_SECONDS = 1.5
+# How long a task waits for a process that was killed with the workflow in its memory.
+STICKY = timedelta(seconds=1)
 
 
 def queue_of(worker: str) -> str:

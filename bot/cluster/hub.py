@@ -3,19 +3,15 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from datetime import timedelta
 
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from bot.cluster.connection import BOT_QUEUE, running
+from bot.cluster.connection import BOT_QUEUE, STICKY, running
 from bot.cluster.line import Line, Switchboard
 from bot.cluster.moves import Moves
 from bot.cluster.office import Office
 from bot.cluster.workflow import LoopWorkflow
-
-# How long a task waits for a process that was killed with the workflow in its memory.
-STICKY = timedelta(seconds=1)
 
 
 @asynccontextmanager

@@ -36,7 +36,8 @@ class Moves:
                 return Move(loop_id, loop.job_number, until=loop.job.until)
             home = await self._home_of(loop)
             stalled = home.stalled and loop.job != CANCELLING
-            return Move(loop_id, loop.job_number, 0, isinstance(loop.job, NEED_A_SLOT), home.worker, stalled)
+            needs_slot = isinstance(loop.job, NEED_A_SLOT)
+            return Move(loop_id, loop.job_number, needs_slot=needs_slot, worker=home.worker, stalled=stalled)
 
     @activity.defn
     async def woke(self, move: Move) -> None:

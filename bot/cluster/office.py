@@ -13,7 +13,6 @@ from bot.cluster import questions as q
 from bot.cluster.engine import ClusterEngine
 from bot.cluster.workshop import CANCELLING
 from core.actions.desk import Desk
-from core.checks.baseline import FILE_NAME as BASELINE
 from core.engine.sites import Sites, folder_of
 from core.errors import UserError
 from core.loop import events as e
@@ -65,12 +64,11 @@ class Office:
         if ended:
             await self.engine.post(loop.id, ended)
             return None
-        baseline = self.sites.folder_for(loop.id) / BASELINE
-        moves = home.holder != home.worker
-        text = baseline.read_text() if moves and baseline.exists() else ""
-        needed = {*cargo.files_for(loop), *(cargo.uncommitted(loop) if moves else ())}
+        changes_workers = home.holder != home.worker
+        baseline = cargo.baseline_in(self.sites.folder_for(loop.id)) if changes_workers else ""
+        needed = {*cargo.files_for(loop), *(cargo.uncommitted(loop) if changes_workers else ())}
         files = await asyncio.to_thread(cargo.Crate.of, needed)
-        return q.Order(loop, self.sites.secrets.of(loop.chat), home, files, actions, text)
+        return q.Order(loop, self.sites.secrets.of(loop.chat), home, files, actions, baseline)
 
     async def is_due(self, asked: q.StillDue) -> bool:
         due = await self._due(asked.loop, asked.job, asked.worker)
@@ -102,9 +100,7 @@ class Office:
 
     def _keep(self, report: q.Report) -> None:
         report.files.unload(self.sites.spool)
-        if report.baseline:
-            (folder := self.sites.folder_for(report.loop)).mkdir(parents=True, exist_ok=True)
-            write_inside(folder, BASELINE, report.baseline.encode())
+        cargo.unload_baseline(report.baseline, self.sites.folder_for(report.loop))
 
     async def busy(self, busy: q.Busy) -> None:
         if loop := await self.store.loops.get(busy.loop):

@@ -17,8 +17,7 @@ from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from bot.cluster import questions as q
-from bot.cluster.connection import FREE_WORKERS, queue_of, running
-from bot.cluster.hub import STICKY
+from bot.cluster.connection import FREE_WORKERS, STICKY, queue_of, running
 from bot.cluster.line import Line, Switchboard
 from bot.cluster.workflow import Move
 from bot.cluster.workshop import Workshop
