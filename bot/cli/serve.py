@@ -27,6 +27,8 @@ async def serve(settings: Settings) -> int:
         raise UserError("A `ralphbot run` is already using the terminal chat: wait for it, or `ralphbot cancel` it.")
     async with open_app(settings) as services, healthz(services, TERMINAL):
         print(f"{GREETING} The agent is {services.agents.name_of('')}.\n", flush=True)
+        if settings.temporal_url:
+            print("The terminal's loops run on this machine: RALPH_TEMPORAL_URL is for the Telegram bot.\n", flush=True)
         session = Session(services, TERMINAL, claim)
         vault = await take_up_work(services, TERMINAL.__eq__)
         session.read_input()

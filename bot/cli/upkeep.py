@@ -4,8 +4,10 @@ import time
 from pathlib import Path
 
 from bot.settings import Settings
+from core.errors import UserError
 from core.text import count
 from storage import backup
+from storage.sqlite.store import FILE_NAME
 
 
 def back_up(settings: Settings, file: Path) -> None:
@@ -15,6 +17,8 @@ def back_up(settings: Settings, file: Path) -> None:
 
 
 def restore(settings: Settings, file: Path) -> None:
+    if not file.is_file():
+        raise UserError(f"There is no file {file}: name one that `ralphbot backup` wrote.")
     print(f"Restored {', '.join(backup.restore(file, settings.home))} in {settings.home}.")
     print("Open loops go on from the time of the backup, so an action carried out since then may run again.")
 
@@ -22,6 +26,8 @@ def restore(settings: Settings, file: Path) -> None:
 async def tidy(settings: Settings) -> int:
     from bot import app, tidying
 
+    if not (settings.home / FILE_NAME).exists():
+        raise UserError(f"There is no database in {settings.home}: check RALPH_HOME.")
     async with app.open_app(settings, check_agent=False, check_actions=False) as services:
         print(f"Cleared {count(await tidying.tidy(services, time.time()), 'loop')}.")
     return 0
