@@ -37,6 +37,7 @@ def running(command: Sequence[object], folder: Path, cwd: Path | None = None, **
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
+            start_new_session=True,  # Or a frozen one gets a hang-up when the shell that started us exits.
         )
     try:
         yield process
