@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from bot.chat.reminders import Reminders
-from tests.support.harness import OWNER
+from tests.support.harness import OWNER, eventually
 from tests.support.scripted import answers, fails, finishes, plans
 
 pytestmark = pytest.mark.both_hosts
@@ -58,7 +58,9 @@ async def test_cancelling_a_queued_loop_by_a_reply_leaves_the_other_in_hand(bot,
 async def test_pause_and_resume_say_what_is_true_when_sent_twice(bot, agent):
     released = threading.Event()
     agent.plan = lambda _: released.wait(90) and plans("Dig")
-    for text in ("ralph loop dig", "/pause", "/pause", "/resume", "/pause"):
+    await bot.send("ralph loop dig")
+    await eventually(lambda: agent.of("plan"))
+    for text in ("/pause", "/pause", "/resume", "/pause"):
         await bot.send(text)
     released.set()
     assert "Ralph Loop paused" in (await bot.settled()).text
