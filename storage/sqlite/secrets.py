@@ -1,11 +1,7 @@
 """Each chat's secrets, encrypted."""
 
-import structlog
-
 from core.secrets import Secrets
 from storage.sqlite.database import Database
-
-log = structlog.get_logger()
 
 
 class Keyring:
@@ -22,7 +18,12 @@ class Keyring:
         self.secrets.clear()
         for chat, name, sealed in rows:
             if (value := cipher.unseal(sealed)) is None:
-                log.warning(f"{name} needs another key: restore {cipher.key_file}, or give it again", chat=chat)
+                # Only here: it takes long to import, and `ralphbot status` has nothing to log.
+                from structlog import get_logger
+
+                get_logger().warning(
+                    f"{name} needs another key: restore {cipher.key_file}, or give it again", chat=chat
+                )
             else:
                 self.secrets.put(chat, name, value)
 

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
-from core.agents.builtin.mcp_file import McpServer, read_servers
 from core.errors import UserError
 from core.text import one_line
+
+if TYPE_CHECKING:
+    from core.agents.builtin.mcp_file import McpServer
 
 Wire = Literal["anthropic", "google", "chat", "responses"]
 ToolCalls = Literal["auto", "native", "prompted"]
@@ -75,7 +77,9 @@ class BuiltinConfig:
         _check_key("BRAVE_API_KEY", self.brave_key or "")
         self.mcp_servers()
 
-    def mcp_servers(self) -> dict[str, McpServer]:
+    def mcp_servers(self) -> dict[str, "McpServer"]:
+        from core.agents.builtin.mcp_file import read_servers
+
         return read_servers(self.mcp_file, self.variables) if self.mcp_file else {}
 
     def endpoint(self) -> Endpoint:
