@@ -12,9 +12,14 @@ from core.workspace.process import Launch, Launcher
 from core.workspace.view import lineage, trace
 
 _ISOLATION = ("--unshare-pid", "--unshare-ipc", "--as-pid-1", "--die-with-parent", "--cap-drop", "ALL")
-# Process 1: when it has exited, so has every other. It tries the lifeline first, for the bot may have died
-# before --die-with-parent took hold.
-_INIT = 'echo >"/proc/self/fd/$1" || exit; shift; (exec "$@"); exit'
+# Process 1: when it has exited, so has every other. The bot may die before --die-with-parent takes hold, and the
+# lifeline may break only later, when the bot's last thread is gone. So a watcher fills the line, blocks on it until
+# it breaks, and then ends the namespace's processes: only under process 1, for elsewhere -1 is all of the user's.
+_INIT = (
+    'echo >"/proc/self/fd/$1" || exit; '
+    '(trap "" PIPE; while printf %70000s; do :; done; [ $$ = 1 ] && kill -KILL -1) >"/proc/self/fd/$1" 2>&- & '
+    'shift; (exec "$@"); exit'
+)
 _TMP = Path("/tmp")
 
 

@@ -131,3 +131,15 @@ async def test_loader_variables_reach_the_command_but_not_its_launcher(shell):
     ran = await shell.run(["true"], env={"LD_DEBUG": "libs"})
     assert "true" in ran.stderr
     assert "bwrap" not in ran.stderr and os.fspath(sys.executable) not in ran.stderr
+
+
+async def test_a_broken_lifeline_alone_ends_the_command(shell):
+    """As when the bot dies in the instant before the kernel has been asked to pass that on."""
+    ours, theirs = os.pipe()
+    with shell.launcher.prepare(["/bin/sh", "-c", "echo running; sleep 60; echo survived"], theirs) as launch:
+        kept = (theirs, *launch.descriptors)
+        process = await asyncio.create_subprocess_exec(*launch.argv, pass_fds=kept, stdout=asyncio.subprocess.PIPE)
+    os.close(theirs)
+    assert await process.stdout.readline() == b"running\n"
+    os.close(ours)
+    assert (await process.communicate())[0] == b""
