@@ -9,6 +9,7 @@ from core.loop.action import Action
 from core.loop.events import ActionOutcome, Event
 from core.loop.notices import Notice
 from core.loop.state import Loop
+from core.loop.task import ProjectSettings
 from core.messages import Message
 
 
@@ -46,6 +47,12 @@ class Ledger(Protocol):
     async def spent(self, user: str, since: float) -> float: ...
 
 
+class ProjectStore(Protocol):
+    async def settings_of(self, path: str) -> ProjectSettings: ...
+
+    async def put_settings(self, path: str, settings: ProjectSettings) -> None: ...
+
+
 class Mailbox(Protocol):
     async def add(self, chat: str, message: Message) -> None: ...
 
@@ -63,6 +70,8 @@ class Records(Protocol):
     def notes(self) -> Memory: ...
     @property
     def ledger(self) -> Ledger: ...
+    @property
+    def projects(self) -> ProjectStore: ...
 
 
 class Actions(Protocol):

@@ -23,6 +23,7 @@ async def status(settings: Settings, *, as_json: bool) -> int:
 
 
 def _described(loop: Loop) -> dict[str, object]:
+    tests = loop.tests
     return {
         "id": loop.id,
         "chat": loop.chat,
@@ -35,4 +36,5 @@ def _described(loop: Loop) -> dict[str, object]:
         "branch": loop.branch or None,
         "cost_usd": loop.cost_usd,
         "steps": [{"title": step.title, "done": step.passed} for step in loop.steps],
+        "tests": tests and {"passing": tests.passed, "failing": tests.failed, "skipped": tests.skipped},
     }

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from itertools import count
 
@@ -14,7 +15,7 @@ from core.engine.performer import Performer
 from core.loop.events import ApprovalUsed, Began, DailyLimitReached, Event, JobEnded, Spent
 from core.loop.jobs import Close, Job, Judge, Look, RunTurn, TakeBaseline, Wait
 from core.loop.machine import decide
-from core.loop.notices import Remember
+from core.loop.notices import Notice, RecipeFound, Record, Remember
 from core.loop.state import Loop
 from core.ports import Narrator, Records, Watcher
 
@@ -67,16 +68,28 @@ class Engine:
             for effect in effects:
                 if isinstance(effect, Job):
                     self._transactions.after_commit(partial(self._launch, loop))
-                elif isinstance(effect, Remember):
-                    await self._records.notes.add(loop, effect.kind, effect.text)
                 else:
-                    for chat, message in self._narrate(loop, effect):
-                        await self._records.outbox.add(chat, message)
+                    await self._store_effect(loop, effect)
             for watcher in self.watchers:
                 self._transactions.after_commit(partial(watcher.changed, loop))
             if loop.ended:
                 await self._begin_next(loop.queue)
             return loop != before
+
+    async def _store_effect(self, loop: Loop, effect: Notice | Record) -> None:
+        match effect:
+            case Remember(kind, text):
+                await self._records.notes.add(loop, kind, text)
+            case RecipeFound(recipe, checks):
+                assert loop.project
+                stored = await self._records.projects.settings_of(loop.project.path)
+                found = stored.recipe if recipe.source == "user" else recipe
+                await self._records.projects.put_settings(
+                    loop.project.path, replace(stored, recipe=found, checks=checks)
+                )
+            case _:
+                for chat, message in self._narrate(loop, effect):
+                    await self._records.outbox.add(chat, message)
 
     async def settle(self) -> None:
         """For a host where `submit` takes effect later: afterwards the snapshots show all that was submitted."""
@@ -100,7 +113,9 @@ class Engine:
         async with self._transactions.transaction():
             waiting = await self._loops.open_in(queue)
             if waiting and waiting[0].state == "queued":
-                await self.submit(waiting[0].id, Began(tuple(await self._records.notes.recall(waiting[0]))))
+                loop = waiting[0]
+                settings = await self._records.projects.settings_of(loop.project.path) if loop.project else None
+                await self.submit(loop.id, Began(tuple(await self._records.notes.recall(loop)), settings))
 
     def _launch(self, loop: Loop) -> None:
         if self._stopping or (loop.job != Close("cancelled") and self.halted()):

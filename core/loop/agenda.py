@@ -27,7 +27,7 @@ def _groundwork(loop: Loop) -> Job | Pause | None:
     if not loop.directory:
         return Prepare()
     if not loop.has_baseline and not loop.plan_only:
-        return TakeBaseline()
+        return RunTurn("setup") if loop.setup.turn_is_due else TakeBaseline()
     plan_is_a_proposal = supervised and loop.mode.plans and "plan" not in loop.approvals
     if (loop.mode.plans and not loop.steps) or (plan_is_a_proposal and loop.unread):
         return RunTurn("plan")

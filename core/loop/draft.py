@@ -8,7 +8,7 @@ from core.loop.plan import Step, StepStatus, phases
 from core.loop.state import Attempt, Loop, Pause
 from core.text import both_ends, head, one_line
 
-Effect = Job | notices.Notice | notices.Remember
+Effect = Job | notices.Notice | notices.Record
 
 KEPT_ATTEMPTS = 5
 LONGEST_WAIT = 15 * 60
@@ -23,7 +23,7 @@ class Draft(Loop):
     def finished(self) -> Loop:
         return Loop(**{one.name: getattr(self, one.name) for one in fields(Loop)})
 
-    def tell(self, notice: notices.Notice | notices.Remember) -> None:
+    def tell(self, notice: notices.Notice | notices.Record) -> None:
         self.effects.append(notice)
 
     def start(self, job: Job) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from core.loop.results import Result
+from core.loop.task import ProjectSettings, Recipe
 from core.loop.verdict import Check, Verdict
 from core.messages import File
 
@@ -62,6 +63,13 @@ class CheckChanged:
 
 
 @dataclass(frozen=True)
+class RecipeSet:
+    """The user's command for getting the project ready. With an empty one, the engine looks for its own again."""
+
+    command: str
+
+
+@dataclass(frozen=True)
 class PauseAsked:
     """The turn under way is allowed to finish, unless `at_once`."""
 
@@ -82,6 +90,20 @@ class Prepared:
 
     directory: str
     notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class RecipesTried:
+    """The best recipe that was found for a project, and the baseline under it."""
+
+    recipe: Recipe
+    baseline: Verdict
+    problem: str = ""
+    """Why the tests do not load and run under it. Empty when they do."""
+    agent_may_help: bool = False
+    needs_user: bool = False
+    """No change to the code would mend the problem."""
+    worth_storing: bool = True
 
 
 @dataclass(frozen=True)
@@ -182,7 +204,8 @@ class Closed:
 
 Obstacle = Unavailable | CommandHeld | Blocked | DailyLimitReached
 ActionOutcome = ActionHeld | ActionEnded | ActionInDoubt | ActionPutOff
-Outcome = Prepared | Result | Verdict | Seen | ActionOutcome | Crashed | CutShort | Obstacle | Completed | Closed
+Findings = Verdict | RecipesTried | Seen
+Outcome = Prepared | Result | Findings | ActionOutcome | Crashed | CutShort | Obstacle | Completed | Closed
 
 # What the engine reports.
 
@@ -192,6 +215,7 @@ class Began:
     """The loop's turn in its chat's queue has come."""
 
     recalled: tuple[str, ...] = ()
+    settings: ProjectSettings | None = None
 
 
 @dataclass(frozen=True)
@@ -227,7 +251,8 @@ class JobEnded:
     branch: str = ""
 
 
-Request = Told | Resumed | Skipped | Undone | Approved | Rejected | LimitSet | CheckChanged | PauseAsked | Cancelled
+Change = LimitSet | CheckChanged | RecipeSet
+Request = Told | Resumed | Skipped | Undone | Approved | Rejected | Change | PauseAsked | Cancelled
 Event = Request | Began | CameDue | Spent | ApprovalUsed | JobEnded
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 from core.loop.action import Action
 from core.loop.verdict import Page
 
-TurnKind = Literal["plan", "work", "review", "cleanup"]
+TurnKind = Literal["plan", "work", "review", "cleanup", "setup"]
 Ending = Literal["done", "stopped", "cancelled"]
 
 
@@ -25,6 +25,8 @@ class RunTurn:
 
 @dataclass(frozen=True)
 class TakeBaseline:
+    """Run the checks before any work. On a project, first find the recipe that makes them run."""
+
     job: Literal["baseline"] = "baseline"
 
 

@@ -1,4 +1,4 @@
-"""Every transition of a loop. The tables here name them; `people`, `work`, `acting` and `proof` spell them out.
+"""Every transition of a loop. The tables here name them; the modules beside this one spell them out.
 
     queued ──▶ running ──▶ done, stopped or cancelled
                 │  ▲
@@ -16,7 +16,7 @@ is normal: the loop comes back unchanged, with no effects. There is no I/O here,
 
 from typing import assert_never
 
-from core.loop import acting, notices, people, proof, work
+from core.loop import acting, notices, people, proof, setup, work
 from core.loop import events as e
 from core.loop.agenda import next_move
 from core.loop.draft import Draft, Effect
@@ -39,7 +39,7 @@ def _record(loop: Draft, event: e.Event) -> None:
     match event:
         case e.Began():
             if loop.state == "queued":
-                loop.state, loop.recalled = "running", event.recalled
+                _began(loop, event)
         case e.CameDue():
             people.kept_waiting(loop)
         case e.Spent():
@@ -56,6 +56,12 @@ def _record(loop: Draft, event: e.Event) -> None:
         case _:
             if people.fits(loop, event):
                 _requested(loop, event)
+
+
+def _began(loop: Draft, began: e.Began) -> None:
+    loop.state, loop.recalled = "running", began.recalled
+    if began.settings:
+        setup.settings_read(loop, began.settings)
 
 
 def _requested(loop: Draft, request: e.Request) -> None:  # noqa: C901 (a table)
@@ -76,6 +82,8 @@ def _requested(loop: Draft, request: e.Request) -> None:  # noqa: C901 (a table)
             people.limit_set(loop, request)
         case e.CheckChanged():
             people.check_changed(loop, request)
+        case e.RecipeSet(command):
+            setup.recipe_set(loop, command)
         case e.PauseAsked():
             people.pause_asked(loop, request.at_once)
         case e.Cancelled():
@@ -110,6 +118,8 @@ def _job_ended(loop: Draft, job: Job, ended: e.JobEnded) -> None:  # noqa: C901 
             proof.cleaned_up(loop, ended)
         case _, e.CutShort():
             pass
+        case RunTurn("setup"), outcome:
+            setup.setup_turn_ended(loop, outcome)
         case _, e.Crashed(error):
             loop.fail_attempt(error)
         case _, e.Prepared() as place:
@@ -126,6 +136,8 @@ def _job_ended(loop: Draft, job: Job, ended: e.JobEnded) -> None:  # noqa: C901 
             proof.looked(loop, seen)
         case TakeBaseline(), Verdict() as verdict:
             proof.baseline_taken(loop, verdict)
+        case TakeBaseline(), e.RecipesTried() as tried:
+            setup.recipes_tried(loop, tried)
         case Judge() as judge, Verdict() as verdict:
             proof.judged(loop, judge, verdict)
         case Close() as close, e.Closed() as closed:

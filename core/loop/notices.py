@@ -7,11 +7,17 @@ from core.loop.action import Action
 from core.loop.events import Closed, Seen, Unavailable
 from core.loop.plan import Phase
 from core.loop.state import Approval
+from core.loop.task import Recipe
 
 
 @dataclass(frozen=True)
 class Started:
     pass
+
+
+@dataclass(frozen=True)
+class Cautioned:
+    """The baseline has cautions, and the start message went out before it was taken."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,7 @@ class Ended:
     closed: Closed
 
 
-Notice = Started | PhaseEnded | Paused | Preapproved | PageSeen | Waiting | StoodIn | Acted | Ended
+Notice = Started | Cautioned | PhaseEnded | Paused | Preapproved | PageSeen | Waiting | StoodIn | Acted | Ended
 
 
 @dataclass(frozen=True)
@@ -69,3 +75,14 @@ class Remember:
 
     kind: Literal["note", "failure", "progress"]
     text: str
+
+
+@dataclass(frozen=True)
+class RecipeFound:
+    """Told to nobody: it is stored with the project, along with the commands of the baseline."""
+
+    recipe: Recipe
+    checks: tuple[str, ...]
+
+
+Record = Remember | RecipeFound

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from core.loop import acting, notices
+from core.loop import acting, notices, setup
 from core.loop import events as e
 from core.loop.draft import Draft
 from core.loop.jobs import Close
@@ -96,6 +96,9 @@ def approved(loop: Draft, by: str) -> None:
         case Pause("command", subject=command):
             loop.go_on()
             loop.allowed_commands += (command,)
+        case Pause("setup"):
+            loop.go_on()
+            setup.accept_baseline(loop)
         case Pause("review"):
             loop.go_on()
             loop.review = Review("overruled")

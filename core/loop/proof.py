@@ -20,12 +20,16 @@ def add_goal_checks(loop: Draft, commands: Iterable[str]) -> None:
 
 
 def baseline_taken(loop: Draft, verdict: Verdict) -> None:
-    loop.has_baseline = True
+    loop.has_baseline, loop.tests = True, verdict.tests
+    loop.red_at_baseline, loop.cautions = verdict.red, verdict.cautions
     _add_checks(loop, (ran.check for ran in verdict.ran))
+    if loop.cautions and loop.announced:
+        loop.tell(notices.Cautioned())
 
 
 def judged(loop: Draft, job: Judge, verdict: Verdict) -> None:
     claim, loop.claim, loop.verdict = loop.claim, None, verdict
+    loop.tests = verdict.tests
     loop.flaky = tuple(dict.fromkeys((*loop.flaky, *verdict.flaky)))[:KEPT_FLAKY]
     if not (verdict.problems and loop.cleanup == "on trial"):
         _add_checks(loop, (ran.check for ran in verdict.ran))

@@ -83,4 +83,11 @@ class ReviewResult(_Lenient):
     findings: Texts = []
 
 
-Result = PlanResult | WorkResult | ReviewResult
+class SetupResult(_Lenient):
+    """The command that gets a clean checkout ready, and the commands that then run its tests."""
+
+    setup: Text
+    checks: Texts = []
+
+
+Result = PlanResult | WorkResult | ReviewResult | SetupResult

@@ -9,8 +9,8 @@ from core.loop.action import Action
 from core.loop.jobs import Ending, Job, RunTurn
 from core.loop.modes import Mode
 from core.loop.plan import Step, StepStatus
-from core.loop.task import Place, Project
-from core.loop.verdict import Check, Page, Verdict
+from core.loop.task import Place, Project, Recipe
+from core.loop.verdict import Check, Page, Tally, Verdict
 from core.messages import File
 
 VAST = 10**12
@@ -19,7 +19,7 @@ State = Literal["queued", "running", "paused", "waiting", Ending]
 Approval = Literal["start", "plan"]
 Allowance = Literal["budget", "time", "daily"]
 Acting = Literal["action", "doubt", "cycle"]
-Trouble = Literal["failures", "idle", "blocked", "review"]
+Trouble = Literal["failures", "idle", "blocked", "review", "setup"]
 PauseReason = Literal["question", "secret", "command", "asked", "undone", Trouble, Acting, Approval, Allowance]
 
 
@@ -56,6 +56,20 @@ class Review:
     outcome: Literal["due", "approved", "overruled"] = "due"
     findings: tuple[str, ...] = ()
     refusals: int = 0
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Where the search for a project's recipe stands."""
+
+    problem: str = ""
+    """Why the tests do not run yet."""
+    baseline: Verdict = field(default_factory=Verdict)
+    """The best so far, which stands if the user says to go on."""
+    turns: int = 0
+    turn_is_due: bool = False
+    proposal: Recipe | None = None
+    """The agent's recipe, until the engine has tried it."""
 
 
 @dataclass(frozen=True)
@@ -146,6 +160,10 @@ class Loop:
     head: str = ""
     revert_to: str = ""
 
+    # How its project was got ready.
+    setup: Setup = field(default_factory=Setup)
+    recipe: Recipe | None = None
+
     # The work so far.
     steps: tuple[Step, ...] = ()
     guidance: tuple[Guidance, ...] = ()
@@ -172,6 +190,13 @@ class Loop:
     """Those of a plan that the user may yet revise."""
     dropped: tuple[str, ...] = ()
     has_baseline: bool = False
+    red_at_baseline: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
+    """What the baseline could not check."""
+    tests: Tally | None = None
+    """At the last run of the gate."""
+    announced: bool = False
+    """Whether the start message has gone out."""
     excused: tuple[str, ...] = ()
     claim: StepStatus | None = None
     page: Page | None = None

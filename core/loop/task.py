@@ -1,19 +1,50 @@
 """What a loop is given besides its goal."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from core.loop.plan import Step
 from core.loop.verdict import Quality
 
 
 @dataclass(frozen=True)
+class Recipe:
+    """The command that installs and builds a project. An empty one means that the tests run without any."""
+
+    command: str = ""
+    source: Literal["user", "repository", "agent"] = "repository"
+    checks: tuple[str, ...] = ()
+    """The test commands that the agent found with it."""
+    unloaded: int = 0
+    """How many tests or test files lacked a module under it. No other recipe did better."""
+
+
+@dataclass(frozen=True)
+class ProjectSettings:
+    """What is stored with a project, from loop to loop."""
+
+    setup: str = ""
+    """The recipe that the user set with /project setup."""
+    recipe: Recipe | None = None
+    """The one that the engine found and proved."""
+    checks: tuple[str, ...] = ()
+    """The commands of the last baseline."""
+    added: tuple[str, ...] = ()
+    """The user's own checks, which run beside the detected ones."""
+    dropped: tuple[str, ...] = ()
+    """The detected checks that the user removed or replaced."""
+
+
+@dataclass(frozen=True)
 class Project:
-    """A git repository. One with a `url` is the bot's own bare clone; `setup` installs its dependencies."""
+    """A git repository. One with a `url` is the bot's own bare clone; `setup` outranks any stored recipe."""
 
     name: str
     path: str
     url: str = ""
     setup: str = ""
+    settings: ProjectSettings = ProjectSettings()
+    """As they were when the loop began."""
 
 
 @dataclass(frozen=True)

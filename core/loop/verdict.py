@@ -29,10 +29,14 @@ class Tally:
 
 @dataclass(frozen=True)
 class Ran:
-    """`passed` means nothing new: old failures may remain. A tally is None where the command lists nothing."""
+    """One check's outcome. `passed` means nothing new: old failures may remain.
+
+    A check that `proved nothing` shows nothing new either, but no test passed under it.
+    A tally is None where the command lists nothing.
+    """
 
     check: Check
-    outcome: Literal["passed", "failed", "could not judge"]
+    outcome: Literal["passed", "failed", "could not judge", "proved nothing"]
     tally: Tally | None = None
     baseline: Tally | None = None
 
@@ -50,6 +54,14 @@ class Verdict:
     """A few short lines: old failures, added tests that are still red, findings that the quality class lets by."""
     edited: tuple[str, ...] = ()
     """The test files and runner settings that were there at the start and have been changed."""
+    tests: Tally | None = None
+    """Each test once, however many commands ran it. None if none is known by name."""
+    tests_before: Tally | None = None
+    added_tests: int = 0
+    red: tuple[str, ...] = ()
+    """Of a baseline: the first of the tests and checks that fail."""
+    cautions: tuple[str, ...] = ()
+    """Sentences on what was not checked, which the user reads without unfolding anything."""
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,7 @@ def planned(loop: Draft, plan: PlanResult) -> None:
 def begin_work(loop: Draft) -> None:
     add_goal_checks(loop, loop.proposed_checks)
     loop.proposed_checks = ()
+    loop.announced = True
     loop.tell(notices.Started())
 
 

@@ -1,6 +1,7 @@
-"""The repositories that the bot has cloned."""
+"""The repositories that the bot has cloned, and the settings of every project."""
 
-from core.loop.task import Project
+from core.loop.task import Project, ProjectSettings
+from storage.sqlite.codec import decode, encode
 from storage.sqlite.database import Database
 
 
@@ -14,3 +15,10 @@ class Projects:
     async def put(self, project: Project) -> None:
         sql = "INSERT OR REPLACE INTO projects (name, path, url) VALUES (?, ?, ?)"
         await self._db.write(sql, project.name, project.path, project.url)
+
+    async def settings_of(self, path: str) -> ProjectSettings:
+        row = await self._db.row("SELECT settings FROM project_settings WHERE path = ?", path)
+        return decode(ProjectSettings, row[0]) if row else ProjectSettings()
+
+    async def put_settings(self, path: str, settings: ProjectSettings) -> None:
+        await self._db.write("INSERT OR REPLACE INTO project_settings VALUES (?, ?)", path, encode(settings))

@@ -13,10 +13,12 @@ from core.text import duration, one_line
 STEP_SUMMARY = 160
 
 
-def narrate(loop: Loop, notice: notices.Notice) -> Message:
+def narrate(loop: Loop, notice: notices.Notice) -> Message:  # noqa: C901 (a table)
     match notice:
         case notices.Started():
             return progress.card(loop)
+        case notices.Cautioned():
+            return message(progress.cautions(loop), role="progress", loop=loop.id)
         case notices.PhaseEnded():
             return _phase_ended(loop, notice)
         case notices.Paused(reminder):

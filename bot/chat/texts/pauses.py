@@ -16,6 +16,7 @@ YES_AND_NO = {
     **{reason: {"Allow more": "/approve"} for reason in ("budget", "time")},
     **{reason: {"Approve": "/approve", "Reject": "/reject"} for reason in ("command", "action")},
     "doubt": {"Retry": "/retry", "Go on": "/reject"},
+    "setup": {"Retry": "/retry", "Go on unchecked": "/approve"},
 }
 
 
@@ -51,6 +52,8 @@ def exact(text: str) -> Part:
 
 
 def _place(loop: Loop) -> Part:
+    if loop.project and loop.pause and loop.pause.reason == "setup":
+        return ["Step 0, getting ", code(loop.project.name), " ready."]
     if not loop.mode.plans:
         return f"Step 0, iteration {loop.iterations}."
     if not loop.steps:
@@ -89,6 +92,10 @@ def _explanation(loop: Loop, pause: Pause) -> tuple[Part, str]:  # noqa: C901 (a
             return lines(idle, exact(pause.detail)), "Please advise: reply with a hint, or /retry."
         case "blocked":
             return exact(pause.detail), "Please advise: /retry once that is mended."
+        case "setup":
+            cause, _, output = pause.detail.partition("\n")
+            ways = "/retry once that is mended, send /project setup COMMAND, or /approve going on without those tests."
+            return lines(quoted(cause), exact(output)), f"Please advise: {ways}"
         case "review":
             refused = lines(f"The reviewer refused {count(loop.review.refusals, 'time')}:", exact(pause.detail))
             return refused, "Please advise: reply with a hint, or /approve to accept the work as it is."

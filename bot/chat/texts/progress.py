@@ -16,6 +16,7 @@ STANDSTILLS = {
     "cancelled": "Cancelled.",
 }
 BAR_LENGTH = 10
+CAUTIONS_SHOWN, CAUTION_LENGTH = 3, 300
 STEPS_SHOWN, SHORT_TITLE = 12, 100
 """So that a card always fits in the one message that is edited."""
 
@@ -24,9 +25,10 @@ def card(loop: Loop, activity: str = "") -> Message:
     buttons = [Button("Cancel", "/cancel", loop.id)]
     if loop.state != "paused":
         buttons.insert(0, Button("Pause", "/pause", loop.id))
+    warned = [cautions(loop), _no_tests(loop)]
     footer = [_now(loop, activity), _bar(loop) + _spent(loop)]
     return message(
-        lines(["🚀 ", bold(loop.title), " — Ralph Loop started"], *_progress(loop), *footer),
+        lines(["🚀 ", bold(loop.title), " — Ralph Loop started"], _project(loop), *_progress(loop), *warned, *footer),
         role="card",
         buttons=() if loop.ended else buttons,
         loop=loop.id,
@@ -57,6 +59,20 @@ def plan(loop: Loop) -> Message:
     )
 
 
+def cautions(loop: Loop) -> Part:
+    return lines(*(quoted(f"⚠️ {one_line(caution, CAUTION_LENGTH)}") for caution in loop.cautions[:CAUTIONS_SHOWN]))
+
+
+def _project(loop: Loop) -> Part:
+    return ["On ", code(loop.project.name), ", branch ", code(loop.branch)] if loop.project else ""
+
+
+def _no_tests(loop: Loop) -> Part:
+    if not (loop.project and loop.has_baseline) or loop.checks or loop.cautions:
+        return ""
+    return ["⚠️ I found no tests to run. Name a command with ", code("/project checks add COMMAND"), " for later loops."]
+
+
 def figures(loop: Loop) -> str:
     return f"{count(loop.iteration, 'iteration')} · {_spent(loop)}" + " · cost unknown" * (loop.cost_usd is None)
 
@@ -73,8 +89,16 @@ def _progress(loop: Loop) -> list[Part]:
 def _now(loop: Loop, activity: str) -> Part:
     if loop.state != "running":
         return STANDSTILLS.get(loop.state, "")
-    activity = activity or _chore(loop.job)
+    activity = activity or _getting_ready(loop) or _chore(loop.job)
     return ["Now: ", quoted(one_line(activity, 120))] if activity else ""
+
+
+def _getting_ready(loop: Loop) -> str:
+    if loop.job == RunTurn("setup"):
+        return "finding out how to install the project"
+    if loop.job == TakeBaseline() and loop.project:
+        return "installing the project and running its tests"
+    return "getting ready" if loop.job == Prepare() else ""
 
 
 def _chore(job: Job | None) -> str:
@@ -104,12 +128,14 @@ def _repeating(loop: Loop) -> list[Part]:
 def _doing(loop: Loop) -> Part:
     if loop.ended or loop.state == "queued":
         return loop.state
+    if stage := _getting_ready(loop):
+        return f"{loop.state}, {stage}"
     if step := loop.step:
         return [f"{loop.state}, step {loop.step_number} of {len(loop.steps)}: ", quoted(step.title)]
     if loop.has_work and not loop.mode.plans:
         return loop.state
     stage = "finishing" if loop.steps or isinstance(loop.job, Close) else "planning"
-    return f"{loop.state}, {'getting ready' if isinstance(loop.job, Prepare) else stage}"
+    return f"{loop.state}, {stage}"
 
 
 def _steps(loop: Loop) -> list[Part]:
