@@ -9,6 +9,7 @@ from uuid import uuid4
 from bot.app import open_sandbox
 from bot.settings import Settings
 from core.checks.baseline import FILE_NAME, Baseline
+from core.checks.commands import runs_tests
 from core.checks.gate import Gate
 from core.engine.sites import folder_name
 from core.errors import UserError
@@ -39,9 +40,11 @@ async def verify(settings: Settings, project: Path, *, write_baseline: bool) -> 
         else:
             checks = [Check(command) for command in Baseline.load(folder).reports]
             verdict = await gate.judge(checks, goals=True, strict=True, excused=())
-    if not verdict.ran:
+    if not (verdict.ran or verdict.left_out):
         raise UserError(f"Found no test, lint or build command in {root}. Add one, such as a `test` target for make.")
     outcomes = {ran.outcome for ran in verdict.ran}
+    if not verdict.ran or (any(map(runs_tests, verdict.left_out)) and not verdict.tests):
+        outcomes.add("could not judge")
     code = NEW_FAILURES if "failed" in outcomes else COULD_NOT_JUDGE if "could not judge" in outcomes else NOTHING_NEW
     success = "Baseline written." if write_baseline else "Nothing new."
     print(printable("\n".join([*_account(verdict), (success, "New failures.", "Could not judge.")[code]])))
@@ -78,7 +81,7 @@ async def _shell_in_a_copy(settings: Settings, root: Path, scratch: Path) -> Asy
 
 def _account(verdict: Verdict) -> list[str]:
     lines = [_line(ran) for ran in verdict.ran]
-    lines += [f"Warning: {warning}" for warning in verdict.warnings]
+    lines += [f"Warning: {warning}" for warning in (*verdict.cautions, *verdict.warnings)]
     lines += [f"Flaky: {name}" for name in verdict.flaky]
     lines += [f"Edited: {path}" for path in verdict.edited]
     if verdict.problems:
@@ -89,6 +92,6 @@ def _account(verdict: Verdict) -> list[str]:
 
 
 def _line(ran: Ran) -> str:
-    mark = {"passed": "✓", "failed": "✗", "could not judge": "?"}[ran.outcome]
+    mark = {"passed": "✓", "failed": "✗", "could not judge": "?", "proved nothing": "?"}[ran.outcome]
     counts = [f"{number:,} {name}" for name, number in vars(ran.tally).items() if number] if ran.tally else []
     return f"{mark} {ran.check.command}" + (f": {', '.join(counts)}" if counts else "")

@@ -12,7 +12,8 @@ from core.loop.verdict import Check
 
 VERSION = 1
 FILE_NAME = "baseline.json"
-_KEPT = ("exit_code", "trouble", "tests", "findings", "kind")
+_KEPT = ("exit_code", "trouble", "tests", "findings", "kind", "cannot_start")
+_LATER_KEYS = ("named", "commands", "added", "commit", "left_out", "unready", "subfolders")
 _CURE = "Start the loop again or, for `verify`, run it with --write-baseline."
 
 
@@ -30,6 +31,14 @@ class Baseline:
     """Those that it has met."""
     added: Sequence[str] = ()
     """The tests that came later, and passed in work that the gate accepted."""
+    commit: str = ""
+    """The one that it was taken on. Empty where there is no history."""
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """The detected commands that could not start, each with the reason."""
+    unready: Sequence[str] = ()
+    """The commands that could not start or load their tests, and whose baseline has not been taken again."""
+    subfolders: bool = False
+    """Whether it covers the packages in subfolders. Those that older versions wrote do not."""
 
     def report_of(self, check: Check) -> Report | None:
         return self.reports.get(check.replaces) or self.reports.get(check.command)
@@ -59,7 +68,7 @@ class Baseline:
             if stored["version"] > VERSION:
                 raise UserError(f"The baseline {path} was written by a newer ralphbot. Upgrade this one.")
             reports = {command: Report(**fields) for command, fields in stored["reports"].items()}
-            later = {key: stored[key] for key in ("named", "commands", "added") if key in stored}
+            later = {key: stored[key] for key in _LATER_KEYS if key in stored}
             return cls(reports, stored["detected"], stored["files"], **later)
         except FileNotFoundError:
             raise UserError(f"There is no baseline to judge against. {_CURE}") from None

@@ -60,7 +60,7 @@ def compare(before: Report, now: Report, rules: Rules) -> Comparison:
         "new lint finding": len(found) if lenient else 0,
     }
     notes = [count(number, noun) for noun, number in warnings.items() if number]
-    if _found_no_test(now):
+    if found_no_test(now):
         notes.append("ran no test")
     elif now.exit_code and not _lists_failures(now):
         notes.append(f"exits {now.exit_code}, as before")
@@ -127,7 +127,7 @@ def _vanished(were: Mapping[str, Status], tests: Mapping[str, Status]) -> list[s
 
 def _failed_whole(before: Report, test: str) -> bool:
     if not before.tests:
-        return bool(before.exit_code) and not before.trouble and not _found_no_test(before)
+        return bool(before.exit_code) and not before.trouble and not found_no_test(before)
     return any(before.tests.get(group) == "failed" for group in _groups_of(test))
 
 
@@ -149,7 +149,7 @@ def _objection(before: Report, now: Report, rules: Rules) -> str:
 
 
 def _exit_is_explained(before: Report, now: Report) -> bool:
-    if _found_no_test(now):
+    if found_no_test(now):
         return True
     if not _lists_failures(now):
         return now.exit_code == before.exit_code and not _lists_failures(before)
@@ -168,8 +168,8 @@ def _lists_failures(report: Report) -> bool:
 
 def _findings(report: Report) -> Mapping[str, int]:
     """What a runner prints on finding no test is no failure."""
-    return {} if _found_no_test(report) else report.findings or {}
+    return {} if found_no_test(report) else report.findings or {}
 
 
-def _found_no_test(report: Report) -> bool:
+def found_no_test(report: Report) -> bool:
     return report.tests is not None and not report.tests and report.exit_code in _EXITS_OF_AN_EMPTY_SUITE

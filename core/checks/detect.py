@@ -1,23 +1,19 @@
 """Finds a project's own build, test and lint commands."""
 
-import json
+import asyncio
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
+from core.checks.commands import folder_of, in_folder, without_folder
+from core.checks.detect_node import SCRIPTS, node_commands
 from core.checks.detect_python import python_commands
 from core.checks.tree import text_of
+from core.projects.packages import MAKEFILES, Package, find_packages, package_json
 from core.workspace.shell import Shell
 
-MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+__all__ = ["MAKEFILES", "detect", "package_json"]
 
-_SCRIPTS = ("build", "typecheck", "type-check", "lint", "test")
-_LOCKFILES = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
-_NO_CHECK = re.compile(
-    r"no test specified|--watch(?:All)?(?![\w=-])|\b(?:nodemon|vitest (?:watch|dev))\b|\btsc\b.* -w\b"
-)
-_REWRITES = re.compile(r"--(?:fix|write)(?![\w-])")
 _RULE = re.compile(r"^([\w. -]+?) *::?(?![=:])([^\n;]*)((?:;.*)?(?:\n(?:\t.*|#.*|(?=\n)))*)", re.MULTILINE)
 _RUNNERS = {
     "python tests": r"\b(?:py\.?test|unittest|manage\.py test)\b",
@@ -27,24 +23,69 @@ _RUNNERS = {
     "clippy": r"\bclippy\b",
     "go test": r"\bgo\)? test\b",
     "go vet": r"\bgo\)? vet\b",
-    **{f"script {name}": rf"\b(?:npm|pnpm|yarn|bun)\)? (?:run )?{name}(?![\w:-])" for name in _SCRIPTS},
+    "ctest": r"\bctest\b",
+    "ruby tests": r"\b(?:rake test|rspec)\b",
+    **{f"script {name}": rf"\b(?:npm|pnpm|yarn|bun)\)? (?:-r )?(?:run )?{name}(?![\w:-])" for name in SCRIPTS},
 }
+# Outside the directory, so that nothing of the build is taken for work and the next run can use it.
+_CMAKE_BUILD = '"$TMPDIR/cmake$PWD"'
 
 
-async def detect(shell: Shell, known: Collection[str] = ()) -> list[str]:
-    """Leaves out a runner that one of the `known` commands already runs, however that one spells it."""
-    directory = shell.directory
-    targets = _make_targets(directory)
-    direct = [*_scripts(directory), *await python_commands(shell), *_cargo(directory), *_go(directory)]
-    commands: list[str] = []
+async def detect(
+    shell: Shell, known: Collection[str] = (), *, unusable: Collection[str] = (), subfolders: bool = True
+) -> list[str]:
+    """Leaves out a runner that one of the `known` commands already runs, however that one spells it.
+
+    An `unusable` command is listed, but so is another way to call its runners.
+    """
+    packages = await asyncio.to_thread(find_packages, shell.directory)
+    packages = [package for package in packages if subfolders or not package.folder]
+    commands = []
+    for folder in dict.fromkeys(package.folder for package in packages):
+        here = [without_folder(command) for command in known if folder_of(command) == folder]
+        broken = [without_folder(command) for command in unusable if folder_of(command) == folder]
+        commands += [in_folder(folder, command) for command in await _detect_in(shell, folder, packages, here, broken)]
+    return commands
+
+
+async def _detect_in(
+    shell: Shell, folder: str, packages: Sequence[Package], known: Collection[str], unusable: Collection[str]
+) -> list[str]:
+    targets = _make_targets(shell.directory / folder)
     covered = {runner for command in known for runner in _runners(targets.get(command, command))}
     # A Makefile knows how its project wants a runner called, so it comes first.
-    for command in (*targets, *direct):
+    candidates = list(targets)
+    for package in packages:
+        if package.folder == folder:
+            candidates += await _commands_of(shell, package, packages, unusable)
+    commands = []
+    for command in candidates:
         runners = _runners(targets.get(command, command))
         if command in known or not runners or not runners <= covered:
             commands.append(command)
-            covered |= runners
+            covered |= set() if command in unusable else runners
     return commands
+
+
+async def _commands_of(
+    shell: Shell, package: Package, packages: Sequence[Package], unusable: Collection[str]
+) -> list[str]:
+    folder = shell.directory / package.folder
+    match package.ecosystem:
+        case "node":
+            return list(node_commands(folder, shell.env.get("PATH", ""), unusable))
+        case "python":
+            others = [other.folder for other in packages if other.ecosystem == "python" and other != package]
+            return await python_commands(shell, package.folder, others)
+        case "cargo":
+            return list(_cargo(folder))
+        case "go":
+            return ["go vet ./...", "go test ./..."]
+        case "cmake":
+            return list(_cmake(folder))
+        case "ruby":
+            return await _ruby(shell, package.folder)
+    return []
 
 
 def _runners(text: str) -> set[str]:
@@ -78,28 +119,6 @@ def _reached(target: str, needs: dict[str, list[str]]) -> set[str]:
     return reached
 
 
-def _scripts(directory: Path) -> Iterator[str]:
-    package = package_json(text_of(directory, "package.json"))
-    if not isinstance(scripts := package.get("scripts"), dict):
-        return
-    manager = str(package.get("packageManager")).partition("@")[0]
-    if manager not in ("npm", *_LOCKFILES.values()):
-        manager = next((name for file, name in _LOCKFILES.items() if text_of(directory, file)), "npm")
-    for name in _SCRIPTS:
-        script = scripts.get(name)
-        if isinstance(script, str) and script.strip() and not _NO_CHECK.search(script) and not _REWRITES.search(script):
-            # `bun test` is Bun's own runner, not the script.
-            yield f"{manager} test" if name == "test" and manager != "bun" else f"{manager} run {name}"
-
-
-def package_json(text: str) -> dict[str, Any]:
-    try:
-        package = json.loads(text)
-    except (ValueError, RecursionError):
-        return {}
-    return package if isinstance(package, dict) else {}
-
-
 def _cargo(directory: Path) -> Iterator[str]:
     if manifest := text_of(directory, "Cargo.toml"):
         scope = " --workspace" if re.search(r"^\[workspace[].]", manifest, re.MULTILINE) else ""
@@ -108,6 +127,27 @@ def _cargo(directory: Path) -> Iterator[str]:
             yield f"cargo clippy{scope} --all-targets"
 
 
-def _go(directory: Path) -> Iterator[str]:
-    if text_of(directory, "go.mod"):
-        yield from ("go vet ./...", "go test ./...")
+def _cmake(folder: Path) -> Iterator[str]:
+    lists = "\n".join(text_of(folder, f"{inner}CMakeLists.txt") for inner in ("", "test/", "tests/"))
+    if re.search(r"\b(?:enable_testing|add_test)\s*\(|include\s*\(\s*CTest", lists, re.IGNORECASE):
+        switches = re.findall(
+            r"(?i:option)\s*\(\s*(\w*(?i:tests?|testing))\s+\"[^\"]*\"\s*(?:OFF|Off|off)?\s*\)", lists
+        )
+        configure = " ".join([f"cmake -S . -B {_CMAKE_BUILD}", *(f"-D{name}=ON" for name in switches)])
+        build = f"cmake --build {_CMAKE_BUILD} -j 4"
+        yield f"{configure} && {build} && cd {_CMAKE_BUILD} && ctest --output-on-failure"
+
+
+async def _ruby(shell: Shell, folder: str) -> list[str]:
+    """Through Bundler if the bundle is installed. If it is not, the machine's own gems may do."""
+    directory = shell.directory / folder
+    if text_of(directory, ".rspec") or text_of(directory, "spec/spec_helper.rb"):
+        command = "rspec"
+    elif (directory / "test").is_dir() and (text_of(directory, "Rakefile") or text_of(directory, "rakefile")):
+        command = "rake test"
+    else:
+        return []
+    if text_of(directory, "Gemfile"):
+        bundle = await shell.run(in_folder(folder, "bundle check --dry-run"), timeout=60)
+        return [command if bundle.exit_code else f"bundle exec {command}"]
+    return [command]

@@ -2,6 +2,8 @@
 
 import asyncio
 import re
+import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from core.checks.tree import text_of, walk
@@ -10,12 +12,13 @@ from core.workspace.shell import Shell
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|tests?\.py")
 _OWN_FILES = {"pytest": ("pytest.ini", "pytest.toml"), "ruff": ("ruff.toml",), "mypy": ("mypy.ini",)}
 _SHARED_FILES = ("pyproject.toml", "setup.cfg", "tox.ini")
-_PYTHONS = (".venv/bin/python", "venv/bin/python", "python3", "python")
+_OWN_PYTHONS = (".venv/bin/python", "venv/bin/python")
 _SAMPLED_FILES = 50
 
 # Prints how to call the tool: with the first Python that has it, else as a program.
 _FIND = """
-tool=$1; shift
+cd "$1" || exit
+tool=$2; shift 2
 for python; do
     "$python" -c "import importlib.util as u, sys; sys.path.remove(''); sys.exit(not u.find_spec('$tool'))" &&
         echo "$python -m $tool" && exit
@@ -24,33 +27,39 @@ command -v "$tool" >/dev/null && echo "$tool"
 """
 
 
-async def python_commands(shell: Shell) -> list[str]:
-    directory, commands = shell.directory, []
+async def python_commands(shell: Shell, folder: str = "", others: Sequence[str] = ()) -> list[str]:
+    """For the package in `folder`, to be run there. The tests of the `others` that lie inside it are their own."""
+    directory, commands = shell.directory / folder, []
     if _configured(directory, "ruff"):
-        commands.append(f"{await _find(shell, 'ruff') or 'ruff'} check .")
+        commands.append(f"{await _find(shell, folder, 'ruff') or 'ruff'} check .")
     if settings := _configured(directory, "mypy"):
         names_its_files = re.search(r"^(files|packages|modules) *=", settings, re.MULTILINE)
-        commands.append(f"{await _find(shell, 'mypy') or 'mypy'}{'' if names_its_files else ' .'}")
-    if tests := await asyncio.to_thread(_test_files, directory):
-        commands.append(await _test_command(shell, tests))
-    elif "python_files" in _configured(directory, "pytest"):
-        commands.append(await _find(shell, "pytest") or "python3 -m pytest")
+        commands.append(f"{await _find(shell, folder, 'mypy') or 'mypy'}{'' if names_its_files else ' .'}")
+    found = await asyncio.to_thread(_test_files, directory)
+    inside = [str(Path(other).relative_to(folder)) for other in others if Path(other).is_relative_to(folder)]
+    theirs = [other for other in inside if any(name.startswith(f"{other}/") for name in found)]
+    if tests := [name for name in found if not any(name.startswith(f"{other}/") for other in theirs)]:
+        command = await _test_command(shell, folder, tests)
+        ignored = [shlex.quote(f"--ignore={other}") for other in theirs if command.endswith("pytest")]
+        commands.append(" ".join([command, *ignored]))
+    elif not theirs and "python_files" in _configured(directory, "pytest"):
+        commands.append(await _find(shell, folder, "pytest") or "python3 -m pytest")
     return commands
 
 
-async def _test_command(shell: Shell, tests: list[str]) -> str:
-    directory = shell.directory
+async def _test_command(shell: Shell, folder: str, tests: list[str]) -> str:
+    directory = shell.directory / folder
     wants_pytest = _configured(directory, "pytest") or text_of(directory, "conftest.py")
     if not wants_pytest and "django" in text_of(directory, "manage.py"):
-        return f"{await _python(shell, 'django')} manage.py test"
+        return f"{await _python(shell, folder, 'django')} manage.py test"
     sources = [text_of(directory, name) for name in tests[:_SAMPLED_FILES]]
     plain_unittest = not wants_pytest and all(map(_is_unittest, sources))
     # pytest does not collect test.py or tests.py.
     collected = any("_" in Path(name).name for name in tests)
-    if (collected or not plain_unittest) and (pytest := await _find(shell, "pytest")):
+    if (collected or not plain_unittest) and (pytest := await _find(shell, folder, "pytest")):
         return pytest
     if plain_unittest and (discovery := _discovery(directory, tests)) is not None:
-        return f"{await _python(shell, 'unittest')} -m unittest{discovery}"
+        return f"{await _python(shell, folder, 'unittest')} -m unittest{discovery}"
     return "python3 -m pytest"
 
 
@@ -85,12 +94,15 @@ def _configured(directory: Path, tool: str) -> str:
     return "\n".join(part for name in _SHARED_FILES for part in section.findall(text_of(directory, name)))
 
 
-async def _find(shell: Shell, tool: str) -> str:
-    ran = await shell.run(["/bin/sh", "-c", _FIND, "sh", tool, *_PYTHONS], timeout=60, limit=10_000)
+async def _find(shell: Shell, folder: str, tool: str) -> str:
+    """A package in a subfolder may use the environment at the root."""
+    to_root = "../" * len(Path(folder).parts)
+    pythons = list(dict.fromkeys([*_OWN_PYTHONS, *(to_root + python for python in _OWN_PYTHONS), "python3", "python"]))
+    ran = await shell.run(["/bin/sh", "-c", _FIND, "sh", f"./{folder}", tool, *pythons], timeout=60, limit=10_000)
     answer = ran.stdout.strip().rpartition("\n")[2]
-    return answer if answer in (tool, *(f"{python} -m {tool}" for python in _PYTHONS)) else ""
+    return answer if answer in (tool, *(f"{python} -m {tool}" for python in pythons)) else ""
 
 
-async def _python(shell: Shell, module: str) -> str:
-    python, found, _ = (await _find(shell, module)).partition(" -m ")
+async def _python(shell: Shell, folder: str, module: str) -> str:
+    python, found, _ = (await _find(shell, folder, module)).partition(" -m ")
     return python if found else "python3"

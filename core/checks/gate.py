@@ -1,22 +1,31 @@
 """Runs a loop's checks in the sandbox, and says whether the work made anything worse."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from core.checks.baseline import Baseline
+from core.checks.commands import is_linter, runs_tests
 from core.checks.compare import Comparison, Rules, compare, named, reach, second_opinion, tally, withholds_report
+from core.checks.counting import distinct_tests, total
 from core.checks.detect import detect
-from core.checks.judged_files import hashes_of, judged_files, named_files
+from core.checks.edits import only_adds_tests
+from core.checks.judged_files import hashes_of, judged_files, judged_text, named_files
+from core.checks.loading import could_run, is_test_run, proves_nothing
 from core.checks.problems import Refusal, describe
 from core.checks.report import Report
 from core.checks.run import run_check
+from core.checks.tree import text_of
 from core.loop.verdict import Check, Quality, Ran, Verdict
-from core.text import one_line
+from core.text import count, one_line
 from core.workspace.shell import Shell
+from core.workspace.throwaway import ThrowawayTree
 
 MOST_WARNINGS, MOST_WITHDRAWN = 10, 50
+MOST_RED = 20
+MOST_COMPARED = 200
 # Adding one of these changes how the tests that were there are run.
 _OVERRIDES = ("conftest.py", "sitecustomize.py", "pytest.ini", ".npmrc")
 
@@ -34,27 +43,52 @@ class _Judged:
         if self.report.trouble:
             return Ran(self.check, "could not judge")
         before = tally(self.before) if self.before else None
-        return Ran(self.check, "passed" if self.comparison.passed else "failed", tally(self.report), before)
+        ran = Ran(self.check, "passed" if self.comparison.passed else "failed", tally(self.report), before)
+        is_empty = not self.check.goal and proves_nothing(self.report)
+        return replace(ran, outcome="proved nothing") if self.comparison.passed and is_empty else ran
 
 
 class Gate:
-    def __init__(self, shell: Shell, folder: Path, *, timeout: float, quality: Quality) -> None:
-        """`folder` holds the baseline, and must be out of the agent's reach."""
+    def __init__(
+        self, shell: Shell, folder: Path, *, timeout: float, quality: Quality, tree: ThrowawayTree | None = None
+    ) -> None:
+        """`folder` holds the baseline, and must be out of the agent's reach. `tree` leads back to the start."""
         self._shell, self._folder, self._timeout, self._quality = shell, folder, timeout, quality
+        self._tree = tree
 
     async def take_baseline(self, commands: Sequence[str]) -> Verdict:
         """Records how the given commands, else the project's own, fare today. It refuses nothing."""
+        return await self.keep(await self.measure(commands))
+
+    async def measure(
+        self, commands: Sequence[str], added: Sequence[str] = (), dropped: Sequence[str] = ()
+    ) -> Baseline:
+        """A baseline that is not stored yet. `added` and `dropped` change the commands that are detected."""
         files = await asyncio.to_thread(judged_files, self._shell.directory)
-        runs = _Runs(self._shell, self._timeout)
-        feedback = commands or await detect(self._shell)
-        baseline = await asyncio.to_thread(self._meet, Baseline({}, not commands, files), feedback)
-        reports = {command: await runs.report(command, 1) for command in feedback}
-        await asyncio.to_thread(replace(baseline, reports=reports).save, self._folder)
+        baseline = Baseline(
+            {}, not commands, files, commit=await self._tree.head() if self._tree else "", subfolders=True
+        )
+        runs, given = _Runs(self._shell, self._timeout), list(commands or added)
+        detected = [] if commands else await self._detect_and_run(baseline, runs, {*added, *dropped})
+        reports = await runs.first_reports([*detected, *given])
+        left_out = {command: reports[command].trouble for command in detected if reports[command].cannot_start}
+        baseline = replace(
+            baseline,
+            reports={command: report for command, report in reports.items() if command not in left_out},
+            left_out=left_out,
+            unready=[command for command, report in reports.items() if not could_run(command, report)],
+        )
+        return await asyncio.to_thread(self._meet, baseline, list(baseline.reports))
+
+    async def keep(self, baseline: Baseline) -> Verdict:
+        """Stores it, and says what it holds."""
+        await asyncio.to_thread(baseline.save, self._folder)
         rules = Rules(self._quality)
         judged = [
-            _Judged(Check(command), report, report, _with_itself(report, rules)) for command, report in reports.items()
+            _Judged(Check(command), report, report, _with_itself(report, rules))
+            for command, report in baseline.reports.items()
         ]
-        return Verdict(tuple(each.ran for each in judged), warnings=_warnings(judged))
+        return replace(_verdict(judged, baseline.left_out), red=_red(baseline.reports))
 
     async def watch(self, commands: Sequence[str]) -> None:
         """Notes the files that these name, so that an edit of one is listed."""
@@ -68,28 +102,90 @@ class Gate:
         """Runs the feedback checks, those that have newly appeared and were not `dropped`, and the goals if asked."""
         stored = await asyncio.to_thread(Baseline.load, self._folder)
         baseline = await asyncio.to_thread(self._meet, stored, [check.command for check in checks])
-        scripts = await asyncio.to_thread(hashes_of, self._shell.directory, baseline.named)
-        files = await asyncio.to_thread(judged_files, self._shell.directory)
-        due = [check for check in checks if not check.goal]
-        if baseline.detected:
-            known = {*dropped, *(command for check in due for command in (check.command, check.replaces) if command)}
-            due += [Check(command) for command in await detect(self._shell, known) if command not in known]
+        edited = await self._edited_files(baseline)
+        runs, due = _Runs(self._shell, self._timeout), [check for check in checks if not check.goal]
+        new, left_out = await self._new_checks(baseline, runs, due, dropped)
+        due += new
+        if again := await self._due_for_a_new_baseline(baseline, runs, due):
+            stored = baseline = await self._retake(baseline, again, [check.command for check in due])
+            await asyncio.to_thread(baseline.save, self._folder)
+            # What the builds left is the starting commit's now, so they all run again.
+            runs = _Runs(self._shell, self._timeout)
         due += [check for check in checks if check.goal and goals]
-        rules, runs = Rules(self._quality, strict, frozenset(excused), final=goals), _Runs(self._shell, self._timeout)
+        rules = Rules(self._quality, strict, frozenset(excused), final=goals)
         judged = [await _judge(check, baseline, rules, runs) for check in due]
         refused = [each for each in judged if not each.comparison.passed]
         feedback = [each.report for each in judged if not each.check.goal]
         if not refused and (baseline := _with_added_tests(baseline, feedback)) != stored:
             await asyncio.to_thread(baseline.save, self._folder)
-        edited = {*_edited(baseline.files, files), *_edited(baseline.named, scripts)}
-        return Verdict(
-            ran=tuple(each.ran for each in judged),
+        return replace(
+            _verdict(judged, left_out),
             problems=describe([Refusal(each.check.command, each.report, each.comparison) for each in refused]),
             vanished=tuple(dict.fromkeys(name for each in judged for name in each.comparison.vanished)),
             flaky=tuple(dict.fromkeys(name for each in judged for name in each.flaky)),
-            warnings=_warnings(judged),
-            edited=(*_withdrawn(baseline.added, feedback), *sorted(edited)),
+            edited=(*_withdrawn(baseline.added, feedback), *edited),
+            tests_before=total(baseline.reports),
+            added_tests=_count_added(baseline, judged),
         )
+
+    async def _detect_and_run(self, baseline: Baseline, runs: "_Runs", known: Collection[str]) -> list[str]:
+        """The commands that are not `known`. If one cannot run, there may be another way to its runners."""
+        look = partial(detect, self._shell, known, subfolders=baseline.subfolders)
+        reports = await runs.first_reports(command for command in await look() if command not in known)
+        if unusable := [command for command, report in reports.items() if not could_run(command, report)]:
+            reports = await runs.first_reports(
+                command for command in await look(unusable=unusable) if command not in known
+            )
+        return list(reports)
+
+    async def _new_checks(
+        self, baseline: Baseline, runs: "_Runs", due: Sequence[Check], dropped: Sequence[str]
+    ) -> tuple[list[Check], dict[str, str]]:
+        """Those that are detected only now, and those of them that are left out because they cannot start."""
+        if not baseline.detected:
+            return [], {}
+        await runs.first_reports(check.command for check in due)
+        known = {*dropped, *(command for check in due for command in (check.command, check.replaces) if command)}
+        reports = await runs.first_reports(await self._detect_and_run(baseline, runs, known))
+        left_out = {
+            command: report.trouble
+            for command, report in reports.items()
+            if report.cannot_start and (is_linter(command) or command in baseline.left_out)
+        }
+        return [Check(command) for command in reports if command not in left_out], left_out
+
+    async def _due_for_a_new_baseline(self, baseline: Baseline, runs: "_Runs", due: Sequence[Check]) -> list[str]:
+        """The commands that run now and did not at the baseline. One that is detected again may be spelled anew."""
+        if not (self._tree and baseline.commit and baseline.unready):
+            return []
+        reports = await runs.first_reports(check.command for check in due)
+        lacking = [check.command for check in due if check.command in baseline.unready or not baseline.report_of(check)]
+        return [command for command in lacking if could_run(command, reports[command])]
+
+    async def _retake(self, baseline: Baseline, commands: Sequence[str], feedback: Sequence[str]) -> Baseline:
+        """Runs those commands, and the builds among the `feedback`, on the starting commit."""
+        assert self._tree
+        needed = [one for one in feedback if one in commands or not (runs_tests(one) or is_linter(one))]
+        async with self._tree.at(baseline.commit):
+            again = await _Runs(self._shell, self._timeout).first_reports(needed)
+        reports = dict(baseline.reports)
+        for command in commands:
+            candidates = [again[command], *filter(None, [reports.get(command)])]
+            reports[command] = max(candidates, key=lambda report: len(named(report, "passed")))
+        return replace(baseline, reports=reports, unready=[one for one in baseline.unready if one not in commands])
+
+    async def _edited_files(self, baseline: Baseline) -> list[str]:
+        directory = self._shell.directory
+        scripts = await asyncio.to_thread(hashes_of, directory, baseline.named)
+        files = await asyncio.to_thread(judged_files, directory)
+        edited = sorted({*_edited(baseline.files, files), *_edited(baseline.named, scripts)})
+        if not (self._tree and baseline.commit):
+            return edited
+        for path in edited[:MOST_COMPARED]:
+            before, now = await self._tree.text_at(baseline.commit, path), text_of(directory, path)
+            if await asyncio.to_thread(only_adds_tests, judged_text(path, before), judged_text(path, now)) and before:
+                edited.remove(path)
+        return edited
 
     def _meet(self, baseline: Baseline, commands: Sequence[str]) -> Baseline:
         if not (new := [command for command in commands if command not in baseline.commands]):
@@ -109,6 +205,9 @@ class _Runs:
         if (command, attempt) not in self._reports:
             self._reports[command, attempt] = await run_check(self._shell, command, timeout=self._timeout)
         return self._reports[command, attempt]
+
+    async def first_reports(self, commands: Iterable[str]) -> dict[str, Report]:
+        return {command: await self.report(command, 1) for command in commands}
 
 
 async def _judge(check: Check, baseline: Baseline, rules: Rules, runs: _Runs) -> _Judged:
@@ -173,3 +272,44 @@ def _warnings(judged: Sequence[_Judged]) -> tuple[str, ...]:
         if each.comparison.warnings
     ]
     return tuple(lines[:MOST_WARNINGS])
+
+
+def _verdict(judged: Sequence[_Judged], left_out: Mapping[str, str]) -> Verdict:
+    """What a baseline's verdict and a later one have in common."""
+    ran = tuple(each.ran for each in judged)
+    cautions = [f"`{one_line(command, 80)}` is left out: {one_line(why, 120)}." for command, why in left_out.items()]
+    for each in judged:
+        if each.ran.outcome == "proved nothing":
+            how = "no test passes under it" if is_test_run(each.check.command, each.report) else "it failed before, too"
+            cautions.append(f"`{one_line(each.check.command, 80)}` proves nothing: {how}.")
+    return Verdict(
+        ran,
+        warnings=_warnings(judged),
+        tests=total({each.check.command: each.report for each in judged}),
+        left_out=tuple(left_out),
+        cautions=tuple(cautions[:MOST_WARNINGS]),
+    )
+
+
+def _count_added(baseline: Baseline, judged: Sequence[_Judged]) -> int:
+    """Among the tests of the feedback commands, unless the baseline could not load its own."""
+    if any(not could_run(command, report) for command, report in baseline.reports.items()):
+        return 0
+    now = distinct_tests({each.check.command: each.report for each in judged if not each.check.goal})
+    return len(now.keys() - distinct_tests(baseline.reports).keys())
+
+
+def _red(reports: Mapping[str, Report]) -> tuple[str, ...]:
+    lines = []
+    for command, report in reports.items():
+        if failed := named(report, "failed"):
+            lines += failed
+        elif report.exit_code:
+            findings = (
+                f" with {count(sum(report.findings.values()), 'finding')}"
+                if report.kind == "lint" and report.findings
+                else ""
+            )
+            lines.append(f"`{command}` fails{findings}")
+    more = [f"and {len(lines) - MOST_RED:,} more"] if lines[MOST_RED:] else []
+    return (*(one_line(line, 200) for line in lines[:MOST_RED]), *more)

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from core.checks.detect import MAKEFILES, package_json
 from core.checks.tree import text_of, walk
+from core.projects.packages import MAKEFILES, package_json
 from core.workspace.files import read_inside
 
 _LARGEST_FILE = 16_000_000
@@ -20,6 +20,10 @@ _WHOLE_FILE = re.compile(
     r"|\.?(?:pytest|ruff|mypy|clippy)\.(?:ini|toml)|tox\.ini|noxfile\.py|\.coveragerc|\.flake8|\.golangci\.\w+"
     r"|(?:jest|vitest|eslint|playwright)\.(?:config|setup)\.\w+|\.(?:eslintrc|mocharc).*|\.eslintignore"
     rf"|tsconfig.*\.json|\.npmrc|{'|'.join(MAKEFILES)}"
+)
+_TEST_CODE = re.compile(
+    r"(?:(?:^|/)(?:tests?|specs?|__tests__)/.*|(?:^|/)test_\w+|[_.-](?:test|spec)|Tests?)"
+    r"\.(?:py|[cm]?[jt]sx?|rb|rs|go|c|cc|cpp|java|kt|scala|cs|php|exs|swift|lua|dart|hs|t|sh|bats)$"
 )
 _TOML_KEYS = {
     "pyproject.toml": ("tool.pytest", "tool.ruff", "tool.mypy", "tool.coverage"),
@@ -63,6 +67,17 @@ def named_files(directory: Path, commands: Iterable[str]) -> dict[str, str]:
 def hashes_of(directory: Path, paths: Iterable[str]) -> dict[str, str]:
     contents = ((path, read_inside(directory, path, _LARGEST_FILE)) for path in paths)
     return {path: hashlib.sha256(content).hexdigest() for path, content in contents if content is not None}
+
+
+def judged_text(path: str, text: str) -> str:
+    """What of a test file judges: a Rust file also holds the code under test."""
+    return _part(path, text) if path.endswith(".rs") and not _TEST_FOLDER.search(path) else text
+
+
+def has_test_files(directory: Path) -> bool:
+    """Whether there is code in a folder of tests, or a file that is named as a test."""
+    paths = (folder + name for folder, files, _ in walk(directory) for name in files)
+    return any(_TEST_CODE.search(path) for path in paths)
 
 
 def _part(name: str, text: str) -> str:

@@ -22,3 +22,4 @@ class Report:
     """Short failure text by test or finding, with the original line numbers."""
     output: str = ""
     """Both ends of what the command printed."""
+    cannot_start: bool = False

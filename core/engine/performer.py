@@ -13,6 +13,8 @@ from core.agents.roster import Hold, Roster
 from core.checks.gate import Gate
 from core.engine.alarms import Alarms
 from core.engine.attachments import take_in
+from core.engine.installer import UNFINISHED
+from core.engine.recipe_search import RecipeSearch
 from core.engine.sight import look
 from core.engine.site import Site
 from core.engine.sites import Sites
@@ -24,11 +26,11 @@ from core.loop.jobs import Act, Close, Job, Judge, Look, Park, Prepare, Revert, 
 from core.loop.state import Loop
 from core.loop.verdict import Verdict
 from core.ports import Actions
-from core.text import printable
+from core.projects.dependencies import SetupError
+from core.text import one_line, printable
 
 log = structlog.get_logger()
 
-UNFINISHED = "Keep unfinished work"
 DELETED = "The directory was deleted during the turn. It is back as of the last checkpoint, without that turn's work."
 
 
@@ -86,7 +88,7 @@ class Performer:
 
 def _full_disk_could_cause(outcome: e.Outcome) -> bool:
     """Such an outcome is nobody's failure, and the job runs again as after a restart."""
-    return isinstance(outcome, e.Blocked | e.Crashed | e.Seen | Verdict) or getattr(outcome, "status", "") == "failed"
+    return isinstance(outcome, e.Blocked | e.Crashed | e.Findings) or getattr(outcome, "status", "") == "failed"
 
 
 @dataclass
@@ -115,10 +117,13 @@ class _Run:
         self.site.offline = self.loop.has_read_mail and self.roster.name_of(self.loop.agent) == "builtin"
         if not is_open:
             await self.site.open(self.loop)
+        await self.site.throwaway.recover()
         await self.commit_attachments()
         match job:
             case Prepare():
                 return await self.prepare()
+            case RunTurn("setup"):
+                return await self.setup_turn()
             case RunTurn():
                 return await self.turn(job)
             case TakeBaseline() | Judge():
@@ -168,36 +173,55 @@ class _Run:
         self.changed_since = before if self.head != before else ""
         return outcome
 
-    async def gate(self, job: TakeBaseline | Judge) -> Verdict:
-        gate = await self.site.gate()
-        # The sweep below must not take what a person edited during a pause.
+    async def setup_turn(self) -> e.Outcome:
+        await self.site.shell(writable=True)
         self.head = await self.site.repository.checkpoint(UNFINISHED)
-        if not (leftovers := self.site.leftovers):
-            return await self.run_checks(gate, job)
-        async with leftovers.making_by_products() as ignored:
+        async with self.site.running_checks():
+            return await self.turns.take("setup", {})
+
+    async def gate(self, job: TakeBaseline | Judge) -> Verdict | e.RecipesTried:
+        loop, site = self.loop, self.site
+        # What the checks write is dropped, and what a person edited during a pause must not go with it.
+        self.head = await site.repository.checkpoint(UNFINISHED)
+        if isinstance(job, TakeBaseline) and loop.project:
+            return await RecipeSearch(site, loop, self.roster.takes_setup_turns(loop.agent)).run()
+        gate = await site.gate()
+        if problems := await self.install_again():
+            return Verdict(problems=problems)
+        async with site.running_checks() as ignored:
             verdict = await self.run_checks(gate, job)
-        if ignored and verdict.ran:
-            return replace(verdict, warnings=(leftovers.caution(ignored), *verdict.warnings))
+        if site.leftovers and ignored and verdict.ran:
+            return replace(verdict, warnings=(site.leftovers.caution(ignored), *verdict.warnings))
         return verdict
+
+    async def install_again(self) -> str:
+        """What went wrong, if the work has broken the project's recipe."""
+        try:
+            if self.site.installer:
+                await self.site.installer.refresh()
+        except SetupError as error:
+            await self.site.throwaway.recover()
+            return f"The project no longer installs: `{error.command}` {error.how}.\n{error.output}"
+        return ""
 
     async def run_checks(self, gate: Gate, job: TakeBaseline | Judge) -> Verdict:
         loop = self.loop
         if isinstance(job, TakeBaseline):
-            verdict = await gate.take_baseline([check.command for check in loop.checks if not check.goal])
-        else:
-            strict, excused, dropped = job.final or loop.mode.stories, loop.excused, loop.dropped
-            verdict = await gate.judge(loop.checks, goals=job.final, strict=strict, excused=excused, dropped=dropped)
+            return await gate.take_baseline([check.command for check in loop.checks if not check.goal])
+        strict, excused, dropped = job.final or loop.mode.stories, loop.excused, loop.dropped
+        verdict = await gate.judge(loop.checks, goals=job.final, strict=strict, excused=excused, dropped=dropped)
         for ran in verdict.ran:
             log.info(f"check {ran.outcome}", loop=loop.id, command=ran.check.command)
-        if verdict.ran:
-            await self.site.repository.restore("HEAD")
+        if verdict.ran and (changed := await self.site.throwaway.changed_files()):
+            names = printable(one_line(", ".join(changed), 200))
+            return replace(verdict, cautions=(*verdict.cautions, f"The checks changed {names}, and that was dropped."))
         return verdict
 
     async def look(self, job: Look) -> e.Outcome:
+        await self.site.shell(writable=True)
         self.head = await self.site.repository.checkpoint(UNFINISHED)
-        outcome = await look(self.turns, job.page)
-        await self.site.repository.restore("HEAD")
-        return outcome
+        async with self.site.throwaway.opened():
+            return await look(self.turns, job.page)
 
     async def revert(self, job: Revert) -> e.Completed:
         await self.site.commit(self.loop, UNFINISHED)

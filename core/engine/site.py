@@ -1,8 +1,9 @@
 """Where a loop works: its directory, the history beside it, and the sandbox around it."""
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,17 +12,19 @@ from typing import TypeVar
 import structlog
 
 from core.checks.gate import Gate
+from core.engine.installer import Installer
 from core.engine.parcel import Parcel, Shelf
 from core.engine.sites import Sites
 from core.loop.state import Loop
 from core.projects.checkout import Checkout
-from core.projects.dependencies import Dependencies
+from core.projects.download_cache import DownloadCache
 from core.projects.remote import refresh
 from core.workspace import history
 from core.workspace.files import path_inside, put_inside, remove_inside, remove_tree
 from core.workspace.git import PATCHES, GitError, Repository, added_lines
 from core.workspace.rescue import Rescue
 from core.workspace.shell import Shell
+from core.workspace.throwaway import ThrowawayTree
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -42,9 +45,24 @@ class Site:
         self.rescue = Rescue(self.repository)
         self._scratch = sites.workspace / "scratch" / own.name
         self._checkout = Checkout(project, self.repository) if project else None
-        self._dependencies = Dependencies(project, self.directory, self._scratch) if project else None
+        self.throwaway = ThrowawayTree(self.repository)
         self.leftovers = self._checkout.leftovers if self._checkout else None
+        self.installer = self._make_installer(loop)
         self._earlier_log = ""
+
+    def _make_installer(self, loop: Loop) -> Installer | None:
+        if not (loop.project and self.leftovers):
+            return None
+        return Installer(
+            loop.project,
+            loop.recipe,
+            repository=self.repository,
+            leftovers=self.leftovers,
+            scratch=self._scratch,
+            cache=DownloadCache(self._sites.cache_of(loop.project)),
+            shell=partial(self._shell, True, ()),
+            apply_exclusions=self._open_repository,
+        )
 
     async def open(self, loop: Loop) -> None:
         """A directory that went since the loop began comes back as of its last checkpoint."""
@@ -68,22 +86,30 @@ class Site:
             if not loop.directory:
                 await refresh(loop.project, sites.git_login)
             self.branch = await self._checkout.open(loop.branch, start_from=loop.start_from)
-        unwanted = self._dependencies.exclude if self._dependencies else LITTER
-        await self.repository.open([*(f"/{path}" for path in sites.views.passing), *unwanted])
+        await self._open_repository()
         if loop.mode.stories:
             with suppress(GitError):
                 self._earlier_log = sites.views.decoded(
                     await self.repository.read(loop.base or "HEAD", sites.views.log)
                 )
 
-    async def shell(self, *, writable: bool, readable: Sequence[Path] = ()) -> Shell:
+    async def _open_repository(self) -> None:
+        unwanted = self.installer.exclude if self.installer else LITTER
+        await self.repository.open([*(f"/{path}" for path in self._sites.views.passing), *unwanted])
+
+    async def shell(self, *, writable: bool, readable: Sequence[Path] = (), for_checks: bool = False) -> Shell:
         """With the project's dependencies in place."""
-        if self._dependencies and self.leftovers and self._dependencies.set_up_is_due:
-            async with self.leftovers.making_by_products():
-                await self._dependencies.provide(self._shell(True, ()))
-        elif self._dependencies:
-            await self._dependencies.bring_installed()
-        return self._shell(writable, readable)
+        if self.installer:
+            await self.installer.ensure()
+        shell = self._shell(writable, readable)
+        if for_checks or not shell.network:
+            return shell
+        # Under this variable an agent's `uv add` would install nothing.
+        return replace(shell, env={name: value for name, value in shell.env.items() if name != "UV_NO_SYNC"})
+
+    @property
+    def search_path(self) -> str:
+        return self._shell(True, ()).env["PATH"]
 
     def _shell(self, writable: bool, readable: Sequence[Path]) -> Shell:
         shell = partial(
@@ -93,10 +119,11 @@ class Site:
         if place := self._loop.place:
             readable += map(Path, place.readable)
             return shell(readable=readable, hidden=[*map(Path, place.hidden)], env=self.secrets)
-        if not (self._checkout and self._dependencies):
+        if not (self._checkout and self.installer):
             return shell(readable=readable, env=self.secrets)
-        readable += [*self._checkout.readable, *self._dependencies.readable]
-        return shell(readable=readable, hidden=self._checkout.hidden, env={**self.secrets, **self._dependencies.env})
+        dependencies = self.installer.dependencies
+        readable += [*self._checkout.readable, *dependencies.readable]
+        return shell(readable=readable, hidden=self._checkout.hidden, env={**self.secrets, **dependencies.env})
 
     @property
     def secrets(self) -> Mapping[str, str]:
@@ -117,8 +144,17 @@ class Site:
 
     async def gate(self) -> Gate:
         folder = self._sites.folder_for(self._loop.id)
-        shell = await self.shell(writable=True)
-        return Gate(shell, folder, timeout=self._sites.check_seconds, quality=self._loop.mode.quality)
+        shell = await self.shell(writable=True, for_checks=True)
+        quality = self._loop.mode.quality
+        return Gate(shell, folder, timeout=self._sites.check_seconds, quality=quality, tree=self.throwaway)
+
+    @asynccontextmanager
+    async def running_checks(self) -> AsyncIterator[list[str]]:
+        """After a checkpoint. What is written inside is dropped. Yields the loop's work that git ignores."""
+        async with AsyncExitStack() as stack:
+            ignored = await stack.enter_async_context(self.leftovers.making_by_products()) if self.leftovers else []
+            await stack.enter_async_context(self.throwaway.opened())
+            yield ignored
 
     @property
     def learnings(self) -> str:

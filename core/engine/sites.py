@@ -8,6 +8,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from core.loop.state import Loop
+from core.loop.task import Project
 from core.messages import File
 from core.ports import Views
 from core.projects.remote import Login
@@ -45,6 +46,10 @@ class Sites:
     def folder_for(self, loop_id: str) -> Path:
         """What the engine keeps about a loop."""
         return self.home / "loops" / loop_id
+
+    def cache_of(self, project: Project) -> Path:
+        """The downloads that its loops share."""
+        return self.workspace / "caches" / folder_name(project.path)
 
     def directory_of(self, chat: str) -> Path:
         return self.workspace / "chats" / folder_name(chat)

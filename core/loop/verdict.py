@@ -60,6 +60,8 @@ class Verdict:
     added_tests: int = 0
     red: tuple[str, ...] = ()
     """Of a baseline: the first of the tests and checks that fail."""
+    left_out: tuple[str, ...] = ()
+    """The detected commands that cannot start."""
     cautions: tuple[str, ...] = ()
     """Sentences on what was not checked, which the user reads without unfolding anything."""
 

@@ -3,15 +3,17 @@
 import asyncio
 import os
 import threading
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
 from core.errors import UserError
 from core.loop.task import Project
 from core.projects.installed import Installed
+from core.projects.packages import find_packages
 from core.text import printable, tail
 from core.workspace.files import move_inside, read_inside, remove_tree, write_inside
-from core.workspace.shell import Shell
+from core.workspace.shell import Finished, Shell
 from core.workspace.toolchains import Toolchains
 
 SETUP_MINUTES = 30
@@ -25,6 +27,20 @@ _LITTER = (
 _SET_UP = "set-up"
 # The thread of a cancelled job runs on.
 _BUILDING = threading.Lock()
+# Nobody can answer a question, and a hook has no repository to go into.
+_UNATTENDED = {"CI": "true", "HUSKY": "0", "POETRY_KEYRING_ENABLED": "false", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+
+
+class SetupError(UserError):
+    """A set-up command failed or did not end."""
+
+    def __init__(self, command: str, ran: Finished) -> None:
+        self.command, self.timed_out = command, ran.timed_out
+        self.how = f"took over {SETUP_MINUTES} minutes" if ran.timed_out else f"failed with exit code {ran.exit_code}"
+        self.output = "\n".join(
+            tail(printable(text).strip(), 1000) for text in (ran.stdout, ran.stderr) if text.strip()
+        )
+        super().__init__(f"The set-up command `{command}` {self.how}. Mend it or what it needs.\n{self.output}".strip())
 
 
 class Dependencies:
@@ -46,12 +62,19 @@ class Dependencies:
 
     @cached_property
     def env(self) -> dict[str, str]:
-        borrowed = [found.target for found in self._installed if str(found.relative) in _VENVS][:1]
-        if not (venvs := [self._directory / name for name in _VENVS] if self._project.setup else borrowed):
-            return {}
-        path = os.pathsep.join([*(str(venv / "bin") for venv in venvs), os.environ.get("PATH", os.defpath)])
+        """The virtual environments come first on PATH, the root's before those of the packages in subfolders."""
+        if self._project.setup:
+            folders = [package.folder for package in find_packages(self._directory) if package.ecosystem == "python"]
+            venvs = [self._directory / folder / name for folder in folders for name in _VENVS]
+            home = self._scratch.absolute() / "home"
+            return _activated(venvs, home / ".local/bin", home / ".gem/bin") | {"GEM_HOME": str(home / ".gem")}
+        venvs = [found.target for found in self._installed if found.is_venv]
         # uv sees only the top layer, and would install everything again.
-        return {"PATH": path, "VIRTUAL_ENV": str(venvs[0])} | ({"UV_NO_SYNC": "1"} if borrowed else {})
+        return _activated(venvs) | {"UV_NO_SYNC": "1"} if venvs else {}
+
+    @property
+    def borrows(self) -> bool:
+        return bool(self._installed)
 
     @property
     def set_up_is_due(self) -> bool:
@@ -61,8 +84,16 @@ class Dependencies:
     async def provide(self, shell: Shell) -> None:
         """Does only what has not been done."""
         if self.set_up_is_due:
-            await self._set_up(shell)
+            await self.set_up(shell)
         await self.bring_installed()
+
+    async def set_up(self, shell: Shell, parts: Sequence[str] = ()) -> None:
+        """Runs the set-up command, or the `parts` that it is made of."""
+        for command in parts or [self._project.setup]:
+            ran = await shell.run(command, env=_UNATTENDED, timeout=SETUP_MINUTES * 60)
+            if ran.exit_code or ran.timed_out:
+                raise SetupError(command, ran)
+        write_inside(self._scratch, _SET_UP, os.fsencode(self._project.setup))
 
     async def bring_installed(self) -> None:
         for found in self._installed:
@@ -81,14 +112,11 @@ class Dependencies:
             names[:] = [name for name in names if name not in wanted and _is_folder(self._directory / here / name)]
         return found
 
-    async def _set_up(self, shell: Shell) -> None:
-        command = self._project.setup
-        ran = await shell.run(command, timeout=SETUP_MINUTES * 60)
-        if ran.exit_code or ran.timed_out:
-            how = f"took over {SETUP_MINUTES} minutes" if ran.timed_out else f"failed with exit code {ran.exit_code}"
-            output = "\n".join(tail(printable(text).strip(), 1000) for text in (ran.stdout, ran.stderr) if text.strip())
-            raise UserError(f"The set-up command `{command}` {how}. Mend it or what it needs.\n{output}".strip())
-        write_inside(self._scratch, _SET_UP, os.fsencode(command))
+
+def _activated(venvs: Sequence[Path], *programs: Path) -> dict[str, str]:
+    folders = [*(venv / "bin" for venv in venvs), *programs]
+    path = os.pathsep.join([*map(str, folders), os.environ.get("PATH", os.defpath)])
+    return {"PATH": path, "VIRTUAL_ENV": str(venvs[0])}
 
 
 def _bring(found: Installed) -> None:

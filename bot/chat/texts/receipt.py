@@ -1,28 +1,22 @@
 """The evidence that a loop is done."""
 
-from dataclasses import astuple
-
 from bot.chat.texts.progress import figures
+from core.checks.commands import runs_tests
 from core.loop.state import Loop
 from core.loop.verdict import Ran, Tally, Verdict
 from core.projects.leftovers import CAUTION
 from core.text import count, head, one_line
 
 LISTED = 20
+MARKS = {"passed": "✓", "proved nothing": "?"}
 REVIEWS = {"approved": "The reviewer approved.", "overruled": "You accepted it over the reviewer's findings."}
 
 
 def evidence(loop: Loop) -> str:
     """In a line or two."""
     verdict = loop.verdict or Verdict()
-    if not verdict.ran:
-        checks = "No check ran, so this is unverified."
-    else:
-        counted = [ran for ran in verdict.ran if ran.tally and ran.tally.passed]
-        tally = f". Tests: {_against_baseline(counted)}" if counted else ""
-        old = "" if counted or not verdict.warnings else ", with warnings"
-        checks = f"{count(len(verdict.ran), 'check')} passed{tally}{old}."
-    cautions = [
+    cautions = list(verdict.cautions)
+    cautions += [
         f"{label}: {_some(names, 3)}."
         for label, names in (("Flaky", loop.flaky), ("Tests let go", loop.excused), ("Edited tests", verdict.edited))
         if names
@@ -33,7 +27,19 @@ def evidence(loop: Loop) -> str:
         for number, step in enumerate(loop.steps, 1)
         if step.sight not in ("", "confirmed")
     ][:3]
-    return " ".join(filter(None, [checks, REVIEWS.get(loop.review.outcome), *cautions]))
+    return " ".join(filter(None, [_checks(verdict), REVIEWS.get(loop.review.outcome), *cautions]))
+
+
+def _checks(verdict: Verdict) -> str:
+    passed = sum(ran.outcome == "passed" for ran in verdict.ran)
+    if not passed:
+        return f"{'Nothing was proved' if verdict.ran else 'No check ran'}, so this is unverified."
+    if verdict.tests and verdict.tests.passed:
+        added = f", {verdict.added_tests:,} added" if verdict.added_tests else ""
+        return f"{count(passed, 'check')} passed. Tests: {_against(verdict.tests, verdict.tests_before)}{added}."
+    checks = f"{count(passed, 'check')} passed{', with warnings' if verdict.warnings else ''}"
+    has_unproved_tests = any(runs_tests(command) for command in verdict.left_out) or passed < len(verdict.ran)
+    return f"{checks}, but no test did, so the code is unverified." if has_unproved_tests else f"{checks}."
 
 
 def details(loop: Loop) -> str:
@@ -57,22 +63,19 @@ def account(loop: Loop) -> str:
 
 
 def _line(ran: Ran) -> str:
-    mark = "✓" if ran.outcome == "passed" else "✗"
-    return f"{mark} {one_line(ran.check.command, 200)}" + (f": {_against_baseline([ran])}" if ran.tally else "")
+    mark = MARKS.get(ran.outcome, "✗")
+    return f"{mark} {one_line(ran.check.command, 200)}" + (
+        f": {_against(ran.tally, ran.baseline)}" if ran.tally else ""
+    )
 
 
-def _against_baseline(runs: list[Ran]) -> str:
-    now, before = _total([ran.tally for ran in runs]), _total([ran.baseline for ran in runs])
-    return f"{_counts(now)} (before: {_counts(before)})" if any(ran.baseline for ran in runs) else _counts(now)
+def _against(now: Tally, before: Tally | None) -> str:
+    return f"{_counts(now)} (before: {_counts(before)})" if before else _counts(now)
 
 
 def _counts(tally: Tally) -> str:
     numbers = ((tally.passed, "passing"), (tally.failed, "failing"), (tally.skipped, "skipped"))
     return ", ".join(f"{number:,} {label}" for number, label in numbers if number) or "none failing"
-
-
-def _total(tallies: list[Tally | None]) -> Tally:
-    return Tally(*map(sum, zip(*(astuple(tally) for tally in tallies if tally), strict=True)))
 
 
 def _some(names: tuple[str, ...], most: int) -> str:

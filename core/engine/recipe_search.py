@@ -1,0 +1,252 @@
+"""Finds the recipe under which a project's tests load and run. The run that proves a recipe is the baseline too."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import structlog
+
+from core.checks.baseline import Baseline
+from core.checks.commands import folder_of, in_folder
+from core.checks.compare import named
+from core.checks.counting import total
+from core.checks.judged_files import has_test_files
+from core.checks.loading import could_run, is_test_run, unloaded
+from core.checks.report import Report
+from core.engine.site import Site
+from core.loop.events import RecipesTried
+from core.loop.state import Loop
+from core.loop.task import Recipe
+from core.projects.dependencies import SetupError
+from core.projects.packages import Package, find_packages, is_on
+from core.projects.recipes import TOOLCHAINS, declared_recipes, must_be_installed
+from core.projects.recipes_python import ONLY_PYTEST
+from core.text import head, one_line, tail
+
+log = structlog.get_logger()
+
+OUTPUT_LENGTH = 1200
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """A recipe that ran to its end, and how the checks fared under it."""
+
+    recipe: Recipe
+    baseline: Baseline
+
+    @property
+    def test_runs(self) -> dict[str, Report]:
+        left_out = {command: Report(127, why, cannot_start=True) for command, why in self.baseline.left_out.items()}
+        reports = {**self.baseline.reports, **left_out}
+        return {command: report for command, report in reports.items() if is_test_run(command, report)}
+
+    @property
+    def not_running(self) -> dict[str, Report]:
+        """The test commands that cannot run, in the folders where no other can."""
+        proved = [self.baseline.reports[check] for check in self.recipe.checks if check in self.baseline.reports]
+        if proved and all(named(report, "passed") and not unloaded(report) for report in proved):
+            return {}
+        runs = self.test_runs
+        running = {folder_of(command) for command, report in runs.items() if could_run(command, report)}
+        return {
+            command: report for command, report in runs.items() if folder_of(command) not in running or unloaded(report)
+        }
+
+    @property
+    def unloaded(self) -> int:
+        return sum(len(unloaded(report)) for report in self.test_runs.values())
+
+    @property
+    def passing(self) -> int:
+        return tests.passed if (tests := total(self.baseline.reports)) else 0
+
+    @property
+    def runs_in_part(self) -> bool:
+        """Every test command passes some tests, although it cannot load them all."""
+        return all(named(report, "passed") for report in self.not_running.values())
+
+    @property
+    def works(self) -> bool:
+        return not self.not_running or (self.runs_in_part and self.unloaded <= self.recipe.unloaded)
+
+
+@dataclass
+class RecipeSearch:
+    """One search, in the order: the user's, the agent's, the stored one, none, and what the repository declares."""
+
+    site: Site
+    loop: Loop
+    agent_takes_setup_turns: bool
+    _trials: list[_Trial] = field(default_factory=list)
+    _in_place: _Trial | None = None
+    _failures: dict[str, str] = field(default_factory=dict)
+    """By package folder, why its install did not come about."""
+    _proposal_failure: str = ""
+    _agent_cannot_help: bool = False
+
+    async def run(self) -> RecipesTried:
+        project = self.loop.project
+        assert project and self.site.installer
+        if command := project.setup or project.settings.setup:
+            return await self._use_the_users(Recipe(command, "user"))
+        best = await self._find()
+        if best is not self._in_place:
+            best = await self._try(best.recipe) or await self._install(Recipe())
+        if not (self.loop.start_from or self._failures):
+            await self.site.installer.share_downloads()
+        return await self._outcome(best)
+
+    async def _use_the_users(self, recipe: Recipe) -> RecipesTried:
+        assert self.site.installer
+        self._agent_cannot_help = True
+        try:
+            trial = await self._install(recipe)
+        except SetupError as error:
+            outcome = await self._outcome(await self._install(Recipe()))
+            return replace(outcome, problem=str(error), needs_user=True)
+        if not self.loop.start_from:
+            await self.site.installer.share_downloads()
+        return await self._outcome(trial)
+
+    async def _find(self) -> _Trial:
+        assert self.loop.project and self.site.installer
+        proposal, stored = self.loop.setup.proposal, self.loop.project.settings.recipe
+        # That none was needed is found out again at no cost, and may have changed.
+        known = [proposal, stored if stored and stored != Recipe() else None]
+        for recipe in filter(None, known):
+            if (trial := await self._try(recipe)) and trial.works:
+                return trial
+        directory = self.site.directory
+        packages = await asyncio.to_thread(find_packages, directory)
+        needs_install = any(must_be_installed(directory, package) for package in packages)
+        may_need_none = not needs_install or self.site.installer.has_borrowed_packages
+        if may_need_none and (trial := await self._install(Recipe())).works:
+            return trial
+        if declared := await self._try_declared(packages):
+            return declared
+        if not self._trials:
+            await self._install(Recipe())
+        return max(self._trials, key=lambda trial: (trial.passing, -len(trial.not_running), -trial.unloaded))
+
+    async def _try_declared(self, packages: list[Package]) -> _Trial | None:
+        """Each package moves on to its next command while its install fails or its tests do not run."""
+        waiting = {package: commands for package in packages if (commands := self._declared(package))}
+        while waiting:
+            parts = {package: _part(package, commands[0]) for package, commands in waiting.items()}
+            try:
+                trial = await self._install(Recipe(" && ".join(parts.values())), tuple(parts.values()))
+            except SetupError as error:
+                failed = next(package for package, part in parts.items() if part == error.command)
+                self._note_failure(failed, error)
+                waiting[failed] = [] if error.timed_out else waiting[failed][1:]
+                waiting = {package: commands for package, commands in waiting.items() if commands}
+                continue
+            for package in waiting:
+                self._failures.pop(package.folder, None)
+            if trial.works:
+                return trial
+            folders = {folder_of(command) for command in trial.not_running}
+            behind = [
+                one
+                for one in waiting
+                if waiting[one][1:] and (one.folder in folders or not one.folder or "" in folders)
+            ]
+            if not behind:
+                break
+            waiting |= {package: waiting[package][1:] for package in behind}
+        return None
+
+    def _declared(self, package: Package) -> list[str]:
+        path, toolchain = self.site.search_path, TOOLCHAINS[package.ecosystem]
+        commands = declared_recipes(self.site.directory, package, path)
+        not_started = [command for trial in self._trials for command in trial.baseline.left_out]
+        if package.ecosystem == "python" and not commands:
+            lacks_pytest = any("pytest" in command and folder_of(command) == package.folder for command in not_started)
+            commands = [ONLY_PYTEST] if lacks_pytest else []
+        if is_on(path, toolchain.program) or (package.ecosystem == "python" and not commands):
+            return commands
+        self._agent_cannot_help = True
+        self._failures[package.folder] = (
+            f"{_name(package.folder)} needs `{toolchain.program}`, which is not on ralphbot's PATH. "
+            f"Install it on this machine, as with `{toolchain.cure}`."
+        )
+        return []
+
+    def _note_failure(self, package: Package, error: SetupError) -> None:
+        """The first command is the likeliest, so its error is the one to show."""
+        self._agent_cannot_help |= error.timed_out
+        cause = f"{_name(package.folder)} could not be installed: the command {error.how}."
+        self._failures.setdefault(package.folder, f"{cause}\n$ {error.command}\n{error.output}")
+
+    async def _try(self, recipe: Recipe) -> _Trial | None:
+        is_proposal = recipe is self.loop.setup.proposal
+        try:
+            trial = await self._install(recipe)
+        except SetupError as error:
+            if is_proposal:
+                self._proposal_failure = f"The agent's recipe {error.how}:\n$ {error.command}\n{error.output}"
+            return None
+        if is_proposal and not trial.works:
+            self._proposal_failure = f"Under the agent's recipe `{recipe.command}`: {_why_not(trial.not_running)}"
+        return trial
+
+    async def _install(self, recipe: Recipe, parts: tuple[str, ...] = ()) -> _Trial:
+        """Raises SetupError if the recipe fails."""
+        assert self.site.installer and self.loop.project
+        log.info(
+            "trying a recipe" if recipe.command else "trying with no install", loop=self.loop.id, recipe=recipe.command
+        )
+        self._in_place = None
+        await self.site.installer.install_afresh(recipe, parts)
+        given = [check.command for check in self.loop.checks if not check.goal]
+        added = [
+            check for check in (*self.loop.project.settings.added, *recipe.checks) if check not in self.loop.dropped
+        ]
+        gate = await self.site.gate()
+        async with self.site.running_checks():
+            self._in_place = _Trial(recipe, await gate.measure(given, added, self.loop.dropped))
+        self._trials.append(self._in_place)
+        return self._in_place
+
+    async def _outcome(self, best: _Trial) -> RecipesTried:
+        verdict = await (await self.site.gate()).keep(best.baseline)
+        recipe = replace(best.recipe, unloaded=best.unloaded)
+        failed = tuple(failure.partition("\n")[0] for failure in self._failures.values())
+        if best.works and (best.test_runs or best.recipe.checks or not await self._has_tests()):
+            cautions = (*failed, *verdict.cautions) if verdict.cautions else ()
+            return RecipesTried(recipe, replace(verdict, cautions=cautions))
+        stuck = {command: report for command, report in best.not_running.items() if not named(report, "passed")}
+        folders = {folder_of(command) for command in stuck}
+        causes = [why for folder, why in self._failures.items() if folders & {folder, ""} or (folders and not folder)]
+        problem = "\n\n".join(filter(None, [*(causes or [_why_not(best.not_running)]), self._proposal_failure]))
+        return RecipesTried(
+            recipe,
+            replace(verdict, cautions=(*failed, *verdict.cautions)),
+            problem,
+            agent_may_help=self.agent_takes_setup_turns and not self._agent_cannot_help,
+            needs_user=bool(causes) or any(report.cannot_start for report in stuck.values()),
+            worth_storing=best.runs_in_part,
+        )
+
+    async def _has_tests(self) -> bool:
+        return not self.loop.dropped and await asyncio.to_thread(has_test_files, self.site.directory)
+
+
+def _part(package: Package, command: str) -> str:
+    """In a subshell, so that neither its folder nor its environment reaches the next package's command."""
+    return f"({in_folder(package.folder, command)})"
+
+
+def _name(folder: str) -> str:
+    return f"The package in {folder}" if folder else "The project"
+
+
+def _why_not(not_running: Mapping[str, Report]) -> str:
+    for command, report in not_running.items():
+        if report.cannot_start:
+            return f"`{one_line(command, 200)}` cannot run: {report.trouble}."
+        details = [f"{name}: {report.details[name]}" for name in unloaded(report)[:3]]
+        shown = head("\n".join(details), OUTPUT_LENGTH) or tail(report.output.strip(), OUTPUT_LENGTH)
+        return f"The tests do not load under `{one_line(command, 200)}`.\n{shown}"
+    return "The repository has test files, but no command that runs them was found."

@@ -1,0 +1,124 @@
+"""The packages of a repository: the folders that have a manifest of their own."""
+
+import json
+import re
+import shutil
+import tomllib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from core.checks.tree import text_of, walk
+
+Ecosystem = Literal["make", "node", "python", "cargo", "go", "cmake", "ruby"]
+
+MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+NODE_LOCK_FILES = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
+
+_MANIFESTS: dict[Ecosystem, re.Pattern[str]] = {
+    "make": re.compile("|".join(MAKEFILES)),
+    "node": re.compile(r"package\.json"),
+    "python": re.compile(r"pyproject\.toml|setup\.py|manage\.py|Pipfile|[\w-]*requirements[\w-]*\.txt"),
+    "cargo": re.compile(r"Cargo\.toml"),
+    "go": re.compile(r"go\.mod"),
+    "cmake": re.compile(r"CMakeLists\.txt"),
+    "ruby": re.compile(r"Gemfile|[Rr]akefile"),
+}
+# A manifest in one of these belongs to a sample, a tool or someone else's code.
+_AUXILIARY_FOLDER = re.compile(
+    r"(?:^|/)_*(?:examples?|samples?|demos?|docs?|playgrounds?|templates?|fixtures?|tests?|testdata|e2e|specs?"
+    r"|bench(?:es|marks?)?|fuzz\w*|vendor|third[_-]?party|external|deps|build|dist)_*/",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Package:
+    """`folder` is relative to the repository, and empty for its root."""
+
+    folder: str
+    ecosystem: Ecosystem
+
+
+def find_packages(directory: Path) -> list[Package]:
+    """Parents come first. A workspace's members are left to the workspace, and the root may always hold Python."""
+    submodules = tuple(f"{path}/" for path in re.findall(r"path *= *(.*\S)", text_of(directory, ".gitmodules")))
+    packages = [Package("", "python")]
+    for folder, files, _ in sorted(walk(directory)):
+        if _AUXILIARY_FOLDER.search(folder) or folder.startswith(submodules):
+            continue
+        for ecosystem in _ecosystems(files):
+            package = Package(folder.removesuffix("/"), ecosystem)
+            if not any(_includes(directory, other, package) for other in packages):
+                packages.append(package)
+    return sorted(packages, key=lambda package: (package.folder, list(_MANIFESTS).index(package.ecosystem)))
+
+
+def _ecosystems(files: Sequence[str]) -> Iterator[Ecosystem]:
+    return (ecosystem for ecosystem, manifest in _MANIFESTS.items() if any(map(manifest.fullmatch, files)))
+
+
+def _includes(directory: Path, outer: Package, inner: Package) -> bool:
+    if outer.ecosystem != inner.ecosystem or not Path(inner.folder).is_relative_to(outer.folder):
+        return False
+    folder = directory / outer.folder
+    match outer.ecosystem:
+        case "node":
+            member = Path(inner.folder).relative_to(outer.folder)
+            return any(_matches(member, pattern) for pattern in node_workspaces(folder))
+        case "cargo":
+            return "workspace" in read_toml(folder, "Cargo.toml")
+        case "python":
+            return outer == inner or "workspace" in table(read_toml(folder, "pyproject.toml"), "tool", "uv")
+        case "make" | "cmake":
+            return True
+    return False
+
+
+def _matches(folder: Path, pattern: str) -> bool:
+    glob = re.escape(pattern.removeprefix("./").rstrip("/")).replace(r"\*\*", ".*").replace(r"\*", "[^/]*")
+    return re.fullmatch(glob, folder.as_posix()) is not None
+
+
+def node_workspaces(folder: Path) -> list[str]:
+    """The patterns of its members' folders."""
+    listed = package_json(text_of(folder, "package.json")).get("workspaces")
+    listed = listed.get("packages") if isinstance(listed, dict) else listed
+    for_pnpm = re.findall(r"""^ *- *["']?([^"'#\s]+)""", text_of(folder, "pnpm-workspace.yaml"), re.MULTILINE)
+    return [*map(str, listed if isinstance(listed, list) else ()), *for_pnpm]
+
+
+def node_manager(folder: Path) -> tuple[str, str]:
+    """The package manager that it asks for, and the version, if it pins one."""
+    asked = str(package_json(text_of(folder, "package.json")).get("packageManager"))
+    if pinned := re.match(r"(npm|pnpm|yarn|bun)@(\d[\w.-]*)?", asked):
+        return pinned[1], pinned[2] or ""
+    return next((name for file, name in NODE_LOCK_FILES.items() if text_of(folder, file)), "npm"), ""
+
+
+def is_on(path: str, program: str) -> bool:
+    return shutil.which(program, path=path) is not None
+
+
+def package_json(text: str) -> dict[str, Any]:
+    try:
+        package = json.loads(text)
+    except (ValueError, RecursionError):
+        return {}
+    return package if isinstance(package, dict) else {}
+
+
+def read_toml(folder: Path, name: str) -> dict[str, Any]:
+    """Empty if the file is missing or broken."""
+    try:
+        return tomllib.loads(text_of(folder, name))
+    except (ValueError, RecursionError):
+        return {}
+
+
+def table(settings: dict[str, Any], *keys: str) -> dict[str, Any]:
+    """The table under those keys. Empty if there is none."""
+    for key in keys:
+        settings = inner if isinstance(inner := settings.get(key), dict) else {}
+    return settings

@@ -1,0 +1,135 @@
+"""The install commands that a Python package's files imply. Each makes a `.venv` in the package's folder."""
+
+import configparser
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from core.checks.tree import text_of, walk
+from core.projects.packages import read_toml, table
+
+_VENV = "python3 -m venv .venv && . .venv/bin/activate"
+_PIP = "pip install -q"
+ONLY_PYTEST = f"python3 -m venv --system-site-packages .venv && .venv/bin/{_PIP} pytest"
+
+# The names that projects give their extras, dependency groups and requirements files.
+_MAIN = re.compile(r"|base|common|main")
+_TESTS = re.compile(r"tests?|testing|pytest")
+_LINTERS = re.compile(r"lint(?:ing|ers?)?|typ(?:es|ing|e-?check)|mypy|ruff")
+_DEVELOPMENT = re.compile(r"dev(?:el|elop|elopment)?|local|ci")
+_EVERYTHING = re.compile(r"all|full")
+_REQUIREMENTS = re.compile(r"requirements(?:[-_./](\w+))?\.txt|(\w+)[-_/]requirements\.txt")
+_STATIC_MANIFEST = re.compile(r"Manifest\w*Storage")
+
+
+def python_recipes(folder: Path) -> list[str]:
+    """The lock file's own tool comes first. Then pip, with what the tests need, with more, and with less."""
+    declared = _Declared(folder)
+    if not declared.names_anything:
+        return []
+    for_tests = _TESTS if any(map(_TESTS.fullmatch, declared.names)) else _DEVELOPMENT
+    installs = [
+        *declared.locked(for_tests),
+        declared.with_pip(for_tests, _LINTERS),
+        declared.with_pip(_TESTS, _DEVELOPMENT, _EVERYTHING),
+        declared.with_pip(_TESTS),
+        declared.with_pip(for_tests, as_package=False),
+    ]
+    finish = [f"{_PIP} pytest", *_collect_static(folder)]
+    return list(dict.fromkeys(" && ".join([_VENV, *steps, *finish]) for steps in installs))
+
+
+def imports_from_src(folder: Path) -> bool:
+    """Whether its code is under `src`, where nothing but an install lets the tests find it."""
+    settings = "".join(text_of(folder, name) for name in ("pyproject.toml", "pytest.ini", "setup.cfg", "tox.ini"))
+    return (folder / "src").is_dir() and _Declared(folder).is_package and "pythonpath" not in settings
+
+
+class _Declared:
+    """What a package's files say that it needs."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        pyproject = read_toml(folder, "pyproject.toml")
+        self._project, self._poetry = table(pyproject, "project"), table(pyproject, "tool", "poetry")
+        self._extras = table(self._project, "optional-dependencies")
+        self._groups = table(pyproject, "dependency-groups")
+        self._requirements = dict(_requirements_files(folder))
+        self.is_package = bool(self._project or self._poetry or text_of(folder, "setup.py"))
+        self.names = [*self._extras, *self._groups, *self._requirements.values()]
+
+    @property
+    def names_anything(self) -> bool:
+        return bool(self.is_package or self.names or text_of(self._folder, "Pipfile"))
+
+    def locked(self, wanted: re.Pattern[str]) -> Iterator[list[str]]:
+        """The tool is installed from the package index, so the machine needs none of them."""
+        extras, groups = _matching(self._extras, wanted, _LINTERS), _matching(self._groups, wanted, _LINTERS)
+        if text_of(self._folder, "uv.lock"):
+            options = [*_options("--extra", extras), *_options("--group", groups)]
+            sync = "uv sync -q --frozen --inexact --all-packages --python .venv/bin/python"
+            yield [f"{_PIP} uv", " ".join([sync, *options])]
+        elif self._poetry or text_of(self._folder, "poetry.lock"):
+            groups += _matching(table(self._poetry, "group"), _TESTS)
+            install = " ".join(["~/poetry/bin/poetry install -n", *_options("-E", extras), *_options("--with", groups)])
+            yield ["python3 -m venv ~/poetry", f"~/poetry/bin/{_PIP} poetry", install]
+        elif text_of(self._folder, "Pipfile"):
+            yield ["python3 -m venv ~/pipenv", f"~/pipenv/bin/{_PIP} pipenv", "~/pipenv/bin/pipenv install --dev"]
+
+    def with_pip(self, *wanted: re.Pattern[str], as_package: bool = True) -> list[str]:
+        """An application often has a pyproject.toml that cannot be built, so there is a way without `as_package`."""
+        files = [file for file, name in self._requirements.items() if _matching([name], _MAIN, *wanted)]
+        groups = _matching(self._groups, *wanted)
+        own = self._editable(*wanted) if as_package else self._dependencies(*wanted)
+        others = [*own, *_options("--group", groups), *map(shlex.quote, _tox_dependencies(self._folder))]
+        # Apart, because one requirement with a hash makes pip ask it of all.
+        steps = [" ".join([_PIP, *arguments]) for arguments in (_options("-r", files), others) if arguments]
+        return [f"{_PIP} 'pip>=25.1'", *steps] if groups else steps
+
+    def _editable(self, *wanted: re.Pattern[str]) -> list[str]:
+        if not self.is_package:
+            return []
+        # A setup.py cannot be read without running it, so its extras are guessed from the words in it.
+        legacy = re.findall(r"\w+", text_of(self._folder, "setup.py") + text_of(self._folder, "setup.cfg"))
+        extras = _matching(self._extras or ([] if self._project else legacy), *wanted)
+        return ["-e", shlex.quote(f".[{','.join(extras)}]" if extras else ".")]
+
+    def _dependencies(self, *wanted: re.Pattern[str]) -> list[str]:
+        lists = [self._project.get("dependencies"), *(self._extras[name] for name in _matching(self._extras, *wanted))]
+        return [shlex.quote(str(name)) for names in lists if isinstance(names, list) for name in names]
+
+
+def _requirements_files(folder: Path) -> Iterator[tuple[str, str]]:
+    """Each file, and the name that says what it is for."""
+    for inner, files, _ in walk(folder):
+        if inner in ("", "requirements/", "tests/", "test/"):
+            found = (_REQUIREMENTS.fullmatch(inner + name) for name in sorted(files))
+            yield from ((match[0], match[1] or match[2] or "") for match in found if match)
+
+
+def _tox_dependencies(folder: Path) -> list[str]:
+    """Those of every environment: lines with a condition, a substitution or an option are left out."""
+    settings = configparser.ConfigParser(interpolation=None, strict=False)
+    with suppress(configparser.Error):
+        settings.read_string(text_of(folder, "tox.ini"))
+    lines = settings.get("testenv", "deps", fallback="").splitlines()
+    return [line for line in lines if re.fullmatch(r"\w[\w.\[\],<>=!~* -]*", line)]
+
+
+def _collect_static(folder: Path) -> list[str]:
+    """With a manifest storage, no Django page renders until the static files are collected."""
+    if not text_of(folder, "manage.py"):
+        return []
+    settings = (inner + name for inner, files, _ in walk(folder) for name in files if "settings" in inner + name)
+    needed = any(_STATIC_MANIFEST.search(text_of(folder, name)) for name in settings)
+    return ["python manage.py collectstatic --noinput"] if needed else []
+
+
+def _matching(names: Iterable[str], *patterns: re.Pattern[str]) -> list[str]:
+    return [name for name in dict.fromkeys(names) if any(pattern.fullmatch(name) for pattern in patterns)]
+
+
+def _options(option: str, values: Iterable[str]) -> list[str]:
+    return [f"{option} {shlex.quote(value)}" for value in values]
