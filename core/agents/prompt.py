@@ -101,9 +101,10 @@ def _finished_work(loop: Loop, diff: str) -> dict[str, str]:
 
 
 def _story(step: Step) -> str:
-    heading = f"{step.story} {step.title}" + ("" if step.status == "done" else f" ({step.status}: {step.summary})")
+    heading = f"{step.story} {step.text}" + ("" if step.status == "done" else f" ({step.status}: {step.summary})")
+    parts = _bullets([*(substep.text for substep in step.substeps), *step.criteria])
     evidence = _bullets(step.evidence) or "None was given: check each criterion yourself."
-    return "\n".join(filter(None, [heading, step.description, _bullets(step.criteria), "Evidence:", evidence]))
+    return "\n".join(filter(None, [heading, parts, "Evidence:", evidence]))
 
 
 def _actions(actions: Mapping[str, str]) -> str:
@@ -149,13 +150,13 @@ def _outline_line(number: int, step: Step) -> str:
 def _current_step(loop: Loop) -> str:
     if (step := loop.step) is None:
         return ""
-    lines = [f"Step {loop.step_number}: {step.title}" + (f" (story {step.story})" if step.story else "")]
-    if step.description:
-        lines.append(step.description)
+    first_line, *lines = step.text.split("\n")
+    story = f" (story {step.story})" if step.story else ""
+    lines.insert(0, f"Step {loop.step_number}: {first_line}{story}")
     if step.criteria:
         lines += ["It is done when:", _bullets(step.criteria)]
     if step.substep:
-        lines.append(f"In this turn, do only this sub-step of it: {step.substep.title}")
+        lines.append(f"In this turn, do only this sub-step of it: {step.substep.text}")
     if loop.last_summary and not loop.failures:
         lines.append(f"The last turn said: {head(loop.last_summary, 3 * SUMMARY_LINE)}")
     return "\n".join(lines)

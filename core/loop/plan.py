@@ -15,10 +15,29 @@ MOST_SUBSTEPS = 20
 StepStatus = Literal["open", "done", "obsolete", "skipped"]
 
 
+def shortened(wording: str) -> tuple[str, str]:
+    """A title for display, and the whole wording if the title lost words or line breaks of it."""
+    title, whole = one_line(wording, TITLE_LENGTH), wording.strip()
+    is_whole = title.split() == whole.split() and "\n" not in whole
+    return title, "" if is_whole else whole
+
+
 @dataclass(frozen=True)
 class Substep:
     title: str
     done: bool = False
+    description: str = ""
+    """Its whole wording, where the title does not hold it."""
+    by_agent: bool = False
+
+    @classmethod
+    def worded(cls, wording: str, *, done: bool = False, by_agent: bool = False) -> "Substep":
+        title, whole = shortened(wording)
+        return cls(title, done, whole, by_agent)
+
+    @property
+    def text(self) -> str:
+        return self.description or self.title
 
 
 @dataclass(frozen=True)
@@ -42,6 +61,15 @@ class Step:
     added_checks: tuple[Check, ...] = ()
     """Those that came with its changes, and go if the user takes them back."""
     ended_at: float = 0
+    by_agent: bool = False
+    """A plan turn wrote it. Any other came with the user's task file."""
+
+    @property
+    def text(self) -> str:
+        """The title and the description. A title that was cut from the description is not repeated."""
+        if one_line(self.description, TITLE_LENGTH) == self.title:
+            return self.description
+        return f"{self.title}\n{self.description}".strip()
 
     @property
     def passed(self) -> bool:
@@ -52,9 +80,9 @@ class Step:
         return next((substep for substep in self.substeps if not substep.done), None)
 
     def with_substeps(self, titles: Sequence[str]) -> "Step":
-        known = {"", *(substep.title for substep in self.substeps)}
-        wanted = dict.fromkeys(one_line(title, TITLE_LENGTH) for title in titles)
-        added = [Substep(title) for title in wanted if title not in known]
+        known = {"", *(substep.text for substep in self.substeps)}
+        wanted = dict.fromkeys(Substep.worded(title, by_agent=True) for title in titles)
+        added = [substep for substep in wanted if substep.text not in known]
         return replace(self, substeps=(*self.substeps, *added)[:MOST_SUBSTEPS])
 
     def with_current_part_done(self, summary: str) -> "Step":
@@ -63,8 +91,8 @@ class Step:
         return replace(self, substeps=tuple(replace(s, done=True) if s is current else s for s in self.substeps))
 
     def undone(self) -> "Step":
-        substeps = tuple(Substep(substep.title) for substep in self.substeps)
-        return Step(self.title, self.phase, self.criteria, self.description, self.story, substeps=substeps)
+        fresh = Step(self.title, self.phase, self.criteria, self.description, self.story, by_agent=self.by_agent)
+        return replace(fresh, substeps=tuple(replace(substep, done=False) for substep in self.substeps))
 
 
 @dataclass(frozen=True)

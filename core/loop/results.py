@@ -31,6 +31,7 @@ class _Lenient(BaseModel):
 
 class PlannedStep(_Lenient):
     title: Text
+    description: Annotated[Text, BeforeValidator(_as_text)] = ""
     phase: Text = ""
     criteria: Texts = []
 

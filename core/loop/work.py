@@ -6,9 +6,9 @@ from core.loop import acting, notices
 from core.loop import events as e
 from core.loop.draft import LONGEST_WAIT, SUMMARY_LENGTH, Draft
 from core.loop.jobs import RunTurn, Wait
-from core.loop.plan import TITLE_LENGTH, Step, StepStatus, in_phases
+from core.loop.plan import Step, StepStatus, in_phases, shortened
 from core.loop.proof import add_goal_checks
-from core.loop.results import PlanResult, WorkResult
+from core.loop.results import PlannedStep, PlanResult, WorkResult
 from core.loop.state import Pause
 from core.text import both_ends, head, one_line
 
@@ -41,12 +41,7 @@ def count_turn(loop: Draft, turn: RunTurn, ended: e.JobEnded) -> None:
 def planned(loop: Draft, plan: PlanResult) -> None:
     loop.title = one_line(plan.title, NAME_LENGTH) or loop.title
     loop.steps = tuple(
-        Step(
-            one_line(step.title, TITLE_LENGTH),
-            one_line(step.phase, NAME_LENGTH),
-            tuple(step.criteria),
-            story=f"US-{number:03}" if loop.mode.stories else "",
-        )
+        _step(step, story=f"US-{number:03}" if loop.mode.stories else "")
         for number, step in enumerate(plan.steps, 1)
     )
     loop.proposed_checks = tuple(plan.checks)
@@ -104,6 +99,18 @@ def wait_out(loop: Draft, outage: e.Unavailable) -> None:
         loop.tell(notices.Waiting(outage.reason, until))
     loop.waits += 1
     loop.start(Wait(until, outage.agent))
+
+
+def _step(planned: PlannedStep, story: str) -> Step:
+    title, whole = shortened(planned.title)
+    return Step(
+        title,
+        phase=one_line(planned.phase, NAME_LENGTH),
+        criteria=tuple(filter(None, planned.criteria)),
+        description=f"{whole}\n{planned.description}".strip(),
+        story=story,
+        by_agent=True,
+    )
 
 
 def _plan_is_ready(loop: Draft) -> None:

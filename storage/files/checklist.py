@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from core.errors import UserError
-from core.loop.plan import MOST_SUBSTEPS, TITLE_LENGTH, Step, Substep, phases
+from core.loop.plan import MOST_SUBSTEPS, TITLE_LENGTH, Step, Substep, phases, shortened
 from core.loop.task import TaskFile
 from core.text import both_ends, one_line, printable
 from storage.files.prd_stories import MOST_STORIES
@@ -99,16 +99,16 @@ def _step(item: _Item) -> Step:
     if len(item.parts) > MOST_SUBSTEPS:
         named = one_line(item.wording, 40)
         raise UserError(f"“{named}” has {len(item.parts)} sub-items, and the limit is {MOST_SUBSTEPS}. Split it.")
-    too_long = [box.wording for box in (item, *item.parts) if len(box.wording) > TITLE_LENGTH]
-    details = [*too_long, *item.details]
+    title, whole = shortened(item.wording)
+    details = [whole, *item.details]
     for part in item.parts:
         details += [f"On “{one_line(part.wording, TITLE_LENGTH)}”:", *part.details] if part.details else []
     return Step(
-        one_line(item.wording, TITLE_LENGTH),
+        title,
         item.phase,
-        description="\n".join(details),
+        description="\n".join(filter(None, details)),
         status="done" if item.ticked and all(part.ticked for part in item.parts) else "open",
-        substeps=tuple(Substep(one_line(part.wording, TITLE_LENGTH), part.ticked) for part in item.parts),
+        substeps=tuple(Substep.worded(part.wording, done=part.ticked) for part in item.parts),
         own_work_done=item.ticked,
     )
 

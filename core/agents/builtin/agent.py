@@ -42,7 +42,12 @@ def _question(question: str, choices: tuple[str, ...] = ()) -> Result:
 _SUBMIT_PLAN: ToolOutput[Result] = ToolOutput(
     PlanResult,
     name="submit_plan",
-    description="Hand in the plan. `checks` are shell commands that exit 0 once the goal is reached: `test -s FILE`.",
+    description=(
+        "Hand in the plan: one step for a small task, 3 to 8 for a large one. "
+        "Each step has a short `title`, and `criteria` that say what is true once it is done. "
+        "`checks` are shell commands that exit 0 once the goal is reached: `test -s FILE`. "
+        "Leave out those that the engine runs already."
+    ),
 )
 _ASK: ToolOutput[Result] = ToolOutput(_question, name="ask_user")
 _FINISH: ToolOutput[Result] = ToolOutput(
