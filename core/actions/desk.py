@@ -10,6 +10,7 @@ from pathlib import Path
 
 from core.actions.deed import Assessment, Deed, InDoubt, Scene
 from core.actions.marker import Marker
+from core.actions.topics import topics_of
 from core.errors import UserError
 from core.loop import events as e
 from core.loop.action import Action
@@ -29,12 +30,24 @@ class Ration:
 
 
 class Desk:
-    def __init__(self, deeds: Callable[[], Awaitable[Sequence[Deed]]], home: Path, secrets: Secrets) -> None:
+    def __init__(
+        self,
+        deeds: Callable[[], Awaitable[Sequence[Deed]]],
+        home: Path,
+        secrets: Secrets,
+        decode: Callable[[bytes], str] = lambda _data: "",
+    ) -> None:
+        """Without `decode`, only the names of a loop's attachments bring up an action."""
         self._deeds, self._home, self._secrets = deeds, home, secrets
+        self._decode = decode
         self.rations: dict[str, Ration] = {}
 
     async def offered(self, loop: Loop) -> dict[str, str]:
-        return {name: deed.description for name, deed in (await self._open_to(loop)).items()}
+        """The descriptions of the actions that this task has use for, by name."""
+        if not (deeds := await self._open_to(loop)):
+            return {}
+        wanted = {None, *await asyncio.to_thread(topics_of, loop, self._decode)}
+        return {name: deed.description for name, deed in deeds.items() if getattr(deed, "topic", None) in wanted}
 
     async def act(self, loop: Loop, action: Action, directory: Path) -> e.ActionOutcome:
         marker = Marker(self._home / "loops" / loop.id / f"action-{action.number}")

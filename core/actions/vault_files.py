@@ -12,6 +12,7 @@ from pydantic import Field
 
 from core.actions.arguments import Arguments
 from core.actions.deed import Args, Assessment, Done, Scene
+from core.actions.topics import VAULT_FILES
 from core.actions.vault_paths import VaultPaths
 from core.errors import UserError
 
@@ -31,6 +32,7 @@ class _Delete(Arguments):
 class MoveFile:
     vault: VaultPaths
     name = "move_file"
+    topic = VAULT_FILES
     description = (
         'Move or rename one file of the vault. Args: {"from", "to"}, paths from the top of the vault; '
         'a "to" that ends in / is a folder.'
@@ -58,6 +60,7 @@ class MoveFile:
 class DeleteFile:
     vault: VaultPaths
     name = "delete_file"
+    topic = VAULT_FILES
     description = 'Put one file of the vault in its trash. Args: {"path"}, from the top of the vault.'
 
     async def assess(self, args: Args, scene: Scene) -> Assessment:

@@ -13,6 +13,7 @@ from core.actions.arguments import Arguments
 from core.actions.deed import Args, Assessment, Done, InDoubt, Scene
 from core.actions.invoices.invoice import DRAFT_HEADING, Invoice
 from core.actions.invoices.ledger import Ledger
+from core.actions.topics import INVOICES
 from core.errors import UserError
 from core.workspace.files import read_inside, remove_inside, write_inside
 
@@ -27,6 +28,7 @@ class _Finalise(Arguments):
 class DraftInvoice:
     drafts: Path
     name = "draft_invoice"
+    topic = INVOICES
     description = (
         'Write a draft invoice; the engine does the sums. Args: {"from", "to", "currency": "EUR", "items": '
         '[{"description", "quantity"?, "price": "19.99"}], "tax_percent"?, "due"?: "YYYY-MM-DD", "notes"?}.'
@@ -52,6 +54,7 @@ class FinaliseInvoice:
     drafts: Path
     ledger: Ledger
     name = "finalise_invoice"
+    topic = INVOICES
     description = 'Number and date a draft invoice, after which it is fixed. Args: {"draft": its file name}.'
 
     async def assess(self, args: Args, scene: Scene) -> Assessment:

@@ -14,6 +14,7 @@ from core.actions.mail.bookmark import Bookmark
 from core.actions.mail.fields import Id, Line, MailId
 from core.actions.mail.imap import Mailbox, in_mailbox
 from core.actions.mail.received import Received
+from core.actions.topics import MAIL
 from core.errors import UserError
 from core.text import count
 
@@ -50,6 +51,7 @@ class Query(Arguments):
 class ReadEmail:
     account: Account
     name = "read_email"
+    topic = MAIL
     description = (
         "Read mail, which stays unread. With only_new: true, all that reached the inbox since this schedule's last "
         "good run, oldest first. With id, that message at length. Otherwise the newest, narrowed by any of: folder, "

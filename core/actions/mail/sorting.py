@@ -10,6 +10,7 @@ from core.actions.deed import Args, Assessment, Done, Scene
 from core.actions.mail.account import Account
 from core.actions.mail.fields import Id, Line, OneOrMore
 from core.actions.mail.imap import Mailbox, in_mailbox
+from core.actions.topics import MAIL
 from core.errors import UserError
 from core.text import count
 
@@ -56,6 +57,7 @@ class Sorting(Arguments):
 class SortEmail:
     account: Account
     name = "sort_email"
+    topic = MAIL
     description = (
         "Mark, label or archive mail. ids (a list, from read_email), and any of: mark (read, unread, flagged or "
         "unflagged), label (a folder that gets a copy), archive: true (this changes the ids, so reply first)."

@@ -9,6 +9,7 @@ from core.actions.mail.contacts import Contacts
 from core.actions.mail.imap import Mailbox, in_mailbox
 from core.actions.mail.letter import Letter
 from core.actions.mail.smtp import submit
+from core.actions.topics import MAIL
 from core.errors import UserError
 
 # It does not name the strangers: approving another mail to one of them would then void this approval.
@@ -23,6 +24,7 @@ _ARGUMENTS = (
 class DraftEmail:
     account: Account
     name = "draft_email"
+    topic = MAIL
     description = f"Save a mail among the user's drafts, unsent. {_ARGUMENTS}"
 
     async def assess(self, args: Args, scene: Scene) -> Assessment:
@@ -45,6 +47,7 @@ class SendEmail:
     account: Account
     contacts: Contacts
     name = "send_email"
+    topic = MAIL
     description = f"Send a mail as the user. {_ARGUMENTS}"
 
     async def assess(self, args: Args, scene: Scene) -> Assessment:

@@ -1,0 +1,94 @@
+"""Which built-in actions a task has use for, judged by the words of its user.
+
+This decides only what a prompt lists. An action that is asked for by name is carried out either way.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from core.loop.state import Loop
+from core.workspace.files import read_inside
+
+MAX_FILES, MAX_FILE_BYTES = 20, 100_000
+
+
+@dataclass(frozen=True)
+class Topic:
+    """What a group of actions is about. An action without a `topic` attribute is always listed."""
+
+    names: re.Pattern[str]
+    """Words that bring it up in any loop."""
+    hints: re.Pattern[str]
+    """Everyday words for it. They do not count on a project, where "send" and "move" are about code."""
+    needs_english: bool = True
+    """Its words are known in English only, so a goal in another language, with no project, may be about it."""
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+INVOICES = Topic(
+    names=_any_of(
+        r"invoic|\bbill(s|ed|ing)?\b",
+        r"(?<!be)rechnung|\brekening|(?<![a-z])fa[ckt]?tuu?r|faktúr|фактур|\blasku|száml|sąskait|rēķin|\barve\b",
+        r"\bсч[её]т(а|у|е|ом|ы|ов)?\b|рахун[ок]|инвойс|τιμολ[οό]γ|فاتور|فواتير|فاکتور|חשבוני|चालान|इनवॉइस",
+        r"发票|發票|账单|帳單|請求書|청구서|인보이스|계산서|h(óa|oá) đơn|ใบแจ้งหนี้|tagihan",
+    ),
+    hints=_any_of(r"\bcharge\b|\bfinali[sz]e"),
+    needs_english=False,
+)
+MAIL = Topic(
+    names=_any_of(r"mail|inbox|\w(?<!git)@[\w-]+\.[a-z]", r"courriel|correo|почт|письм|邮件|郵件|メール|메일"),
+    hints=_any_of(
+        r"\b(send|sent|repl(y|ies)|answer|respond|forward|draft|unread|archive|spam|newsletter|message|letter)s?\b",
+        r"\b(tell|ask|notify|inform|remind|invite|thank|contact|chase|write (back|to)|follow.up|let .{1,40} know)\b",
+        r"\b(wrote|written|c[ao]me in|arrived|heard? (back|from)|get back to)\b",
+        INVOICES.names.pattern,
+    ),
+)
+VAULT_FILES = Topic(
+    names=_any_of(r"vault|obsidian|\b(move|delete)_file\b"),
+    hints=_any_of(r"\b(move|rename|delete|remove|trash|archive|tidy|clean|clear|sort|organi[sz]e|folders?|notes?)\b"),
+)
+
+_ENGLISH = _any_of(r"\b(the|and|that|this|with|from|which|what|about|into|write|create|make|build|plan|research)\b")
+
+
+def topics_of(loop: Loop, decode: Callable[[bytes], str]) -> set[Topic]:
+    """It reads the user's files, so it is not for the event loop."""
+    topics = {INVOICES, MAIL, VAULT_FILES}
+    if loop.place:
+        return topics
+    guidance = [one.text for one in loop.guidance]
+    steps = "\n".join(_users_steps(loop))
+    words = "\n".join([loop.goal, steps, *guidance, *_attached(loop, decode), *_actions_taken(loop)])
+    named = {topic for topic in topics if topic.names.search(words)}
+    if loop.project:
+        return named
+    # A checklist's goal is the engine's own sentence, whatever the language of its items.
+    is_english = bool(_ENGLISH.search(steps or loop.goal))
+    return named | {topic for topic in topics if topic.hints.search(words) or (topic.needs_english and not is_english)}
+
+
+def _users_steps(loop: Loop) -> Iterator[str]:
+    for step in loop.steps:
+        if not step.by_agent:
+            yield from (step.phase, step.text, *step.criteria)
+            yield from (substep.text for substep in step.substeps if not substep.by_agent)
+
+
+def _attached(loop: Loop, decode: Callable[[bytes], str]) -> Iterator[str]:
+    """A goal may be no more than "do what this file says"."""
+    files = [*loop.attachments, *(file for guidance in loop.guidance for file in guidance.files)]
+    for file in files[-MAX_FILES:]:
+        yield file.name
+        if loop.directory and not loop.remote:
+            yield decode(read_inside(Path(loop.directory), file.name, MAX_FILE_BYTES) or b"")
+
+
+def _actions_taken(loop: Loop) -> Iterator[str]:
+    """One that was asked for unlisted brings up the rest of its group."""
+    return (line.partition(" ")[0] for line in loop.acted)
