@@ -67,7 +67,12 @@ def make_agent(settings: Settings, name: str) -> Agent:
     if name == "command":
         if not settings.agent_command:
             raise UserError("RALPH_AGENT=command needs RALPH_AGENT_COMMAND: set it to the line that runs your agent.")
-        return CommandAgent(settings.agent_command, passed_on, sees_pictures=bool(settings.sees_pictures))
+        return CommandAgent(
+            settings.agent_command,
+            passed_on,
+            sees_pictures=bool(settings.sees_pictures),
+            takes_all_turns=settings.agent_turns == "all",
+        )
     if name == "builtin":
         config = settings.builtin()
         config.check()

@@ -73,6 +73,9 @@ class Settings(MailSettings):
     )
     acp_command: str | None = Field(default=None, alias="RALPH_ACP_COMMAND", repr=False)
     agent_command: str | None = Field(default=None, alias="RALPH_AGENT_COMMAND", repr=False)
+    agent_turns: Annotated[Literal["all"], AnyCase] | None = Field(
+        default=None, alias="RALPH_AGENT_TURNS", description="all, or unset"
+    )
     agent_env: Annotated[tuple[str, ...], BeforeValidator(listed)] = Field(default=(), alias="RALPH_AGENT_ENV")
     model: str | None = Field(default=None, alias="RALPH_MODEL")
     model_url: Address | None = Field(

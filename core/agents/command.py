@@ -15,10 +15,13 @@ class CommandAgent:
     answers_in_text = True
     asks_permission = False
 
-    def __init__(self, command: str, variables: Mapping[str, str], *, sees_pictures: bool = False) -> None:
+    def __init__(
+        self, command: str, variables: Mapping[str, str], *, sees_pictures: bool = False, takes_all_turns: bool = False
+    ) -> None:
         self._command = with_home(command)
         self.readable: Sequence[Path] = files_named_in(self._command)
         self._variables, self.sees_pictures = variables, sees_pictures
+        self.takes_all_turns = takes_all_turns
 
     async def run(self, turn: Turn, observe: Observer) -> str:
         variables = {"RALPH_TURN": turn.kind, "RALPH_STEP": str(turn.step), "RALPH_ITERATION": str(turn.iteration)}

@@ -71,6 +71,8 @@ Observer = Callable[[Activity | Usage], Awaitable[None]]
 
 
 class Agent(Protocol):
+    """It gets plan, work, review and cleanup turns. With the optional attribute `takes_all_turns`, setup turns too."""
+
     answers_in_text: bool
     """Whether the prompt has to spell out the form of the result."""
     sees_pictures: bool

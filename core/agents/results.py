@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from core.loop.jobs import TurnKind
-from core.loop.results import PlanResult, Result, ReviewResult, WorkResult
+from core.loop.results import PlanResult, Result, ReviewResult, SetupResult, WorkResult
 from core.text import tail
 
 QUOTED_ANSWER = 600
@@ -38,6 +38,8 @@ def read_result(kind: TurnKind, answer: str, prompt: str, defaults: Mapping[str,
 def _validated(kind: TurnKind, data: dict[str, Any]) -> Result:
     if kind == "review":
         return ReviewResult.model_validate(data)
+    if kind == "setup":
+        return SetupResult.model_validate(data)
     if kind == "plan" and data.get("status") not in ("ask", "failed"):
         return PlanResult.model_validate(data)
     return WorkResult.model_validate(data)

@@ -9,6 +9,7 @@ import structlog
 
 from core.agents.protocol import Agent
 from core.errors import UserError
+from core.loop.jobs import TurnKind
 
 log = structlog.get_logger()
 
@@ -44,23 +45,29 @@ class Roster:
     def asks_permission(self, wanted: str) -> bool:
         return self.get(wanted).asks_permission
 
+    def takes_setup_turns(self, wanted: str) -> bool:
+        """An agent that does not say so was written for the other four kinds of turn."""
+        return getattr(self.get(wanted), "takes_all_turns", False)
+
     def pass_over_fallback(self, cure: str) -> None:
         """For a while only, since a person may mend it."""
         log.warning("the fallback agent cannot work", agent=self._fallback, error=cure)
         self._no_fallback_until = time.time() + UNSTATED_HOLD
 
-    def on_duty(self, wanted: str, *, guarded: bool = False) -> str | Hold:
+    def on_duty(self, wanted: str, *, guarded: bool = False, kind: TurnKind = "work") -> str | Hold:
         """That agent, else the fallback, else the hold that ends first."""
         name = self.name_of(wanted)
         if not (hold := self._hold_on(name)):
             return name
-        if not (other := self._other(name, wanted, guarded)):
+        if not (other := self._other(name, wanted, guarded, kind)):
             return hold
         return min(hold, its, key=lambda each: each.until) if (its := self._hold_on(other)) else other
 
-    def relief(self, name: str, wanted: str, until: float | None, reason: str, *, guarded: bool) -> str | Hold | None:
+    def relief(
+        self, name: str, wanted: str, until: float | None, reason: str, *, guarded: bool, kind: TurnKind = "work"
+    ) -> str | Hold | None:
         """For an agent that has just become unavailable: the one that takes over, or what holds that one too."""
-        if not (other := self._other(name, wanted, guarded)):
+        if not (other := self._other(name, wanted, guarded, kind)):
             return None
         if hold := self._hold_on(other):
             return hold
@@ -77,8 +84,8 @@ class Roster:
     def _hold_on(self, name: str) -> Hold | None:
         return hold if (hold := self._holds.get(name)) and hold.until > time.time() else None
 
-    def _other(self, name: str, wanted: str, guarded: bool) -> str:
-        """The first choice and the fallback relieve each other, unless that would lose a guarded loop its guard."""
+    def _other(self, name: str, wanted: str, guarded: bool, kind: TurnKind) -> str:
+        """The first choice and the fallback relieve each other, if the fallback knows the turn and keeps the guard."""
         if name != (first := self.name_of(wanted)):
             return first
         if self._fallback in ("", name) or time.time() < self._no_fallback_until:
@@ -87,6 +94,8 @@ class Roster:
             self.require(self._fallback)
         except UserError as error:
             self.pass_over_fallback(str(error))
+            return ""
+        if kind == "setup" and not self.takes_setup_turns(self._fallback):
             return ""
         loses_guard = guarded and self.get(first).asks_permission and not self.get(self._fallback).asks_permission
         return "" if loses_guard else self._fallback

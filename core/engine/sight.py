@@ -26,7 +26,8 @@ async def look(turns: Turns, page: Page) -> e.Outcome:
     shell = await site.shell(writable=False, readable=agent.readable)
     write_inside(shell.scratch, PICTURE, shot.png)
     picture = shell.scratch / PICTURE
-    prompt = build_look_prompt(loop, picture, answers_in_text=agent.answers_in_text)
+    instructions = await site.instructions.text(loop)
+    prompt = build_look_prompt(loop, picture, answers_in_text=agent.answers_in_text, project_instructions=instructions)
     turn = Turn("review", prompt, loop.step_number, loop.iteration, shell, pictures=(Picture(shot.png, picture),))
     match await turns.run(name, turn):
         case ReviewResult(approved=True):

@@ -14,7 +14,7 @@ from core.engine.site import Site
 from core.engine.watch import Reporter, Watch
 from core.loop import events as e
 from core.loop.jobs import TurnKind
-from core.loop.results import Result, WorkResult
+from core.loop.results import Result, SetupResult, WorkResult
 from core.loop.state import Loop
 from core.text import one_line, printable
 
@@ -33,18 +33,28 @@ class Turns:
     async def take(self, kind: TurnKind, actions: Mapping[str, str]) -> e.Outcome:
         loop, site = self.loop, self.site
         wanted = "codex" if kind == "review" and loop.mode.critic == "codex" else loop.agent
-        name = self.roster.on_duty(wanted, guarded=loop.mode.supervised)
+        if kind == "setup" and not self.roster.takes_setup_turns(wanted):
+            # The settings changed after this turn fell due.
+            return SetupResult(setup="true")
+        name = self.roster.on_duty(wanted, guarded=loop.mode.supervised, kind=kind)
         if isinstance(name, Hold):
             return e.Unavailable(name.reason, name.until)
         agent = self.roster.get(name)
         diff = await site.diff(loop) if kind in ("review", "cleanup") else ""
         prompt = build_prompt(
-            loop, kind, diff, answers_in_text=agent.answers_in_text, secrets=site.secrets, actions=actions
+            loop,
+            kind,
+            diff,
+            answers_in_text=agent.answers_in_text,
+            secrets=site.secrets,
+            actions=actions,
+            project_instructions=await site.instructions.text(loop),
         )
         site.offline = loop.has_read_mail and name == "builtin"
-        shell = await site.shell(writable=kind in ("work", "cleanup"), readable=agent.readable)
+        shell = await site.shell(writable=kind in ("work", "cleanup", "setup"), readable=agent.readable)
         needs_result = loop.mode.plans or kind != "work"
-        turn = Turn(kind, prompt, loop.step_number, max(loop.iteration, 1), shell, needs_result)
+        step = 0 if kind == "setup" else loop.step_number
+        turn = Turn(kind, prompt, step, max(loop.iteration, 1), shell, needs_result)
         return await self.run(name, turn, wanted)
 
     async def run(self, name: str, turn: Turn, wanted: str = "") -> e.Outcome:
@@ -56,14 +66,14 @@ class Turns:
         try:
             async with watch.deadline:
                 outcome = _read(await self.roster.get(name).run(turn, watch.observe), turn, loop)
-            if objection := site.objection_to(getattr(outcome, "checks", ())):
+            if objection := site.objection_to(_commands_in(outcome)):
                 raise UnusableAnswer(objection)
         except TimeoutError:
             outcome = watch.why_it_ended
         except (AgentCrashed, UnusableAnswer) as error:
             outcome = e.Crashed(printable(str(error)))
         except AgentUnavailable as outage:
-            outcome = self._unavailable(name, wanted or loop.agent, outage)
+            outcome = self._unavailable(name, wanted or loop.agent, outage, turn.kind)
         except AgentMisconfigured as error:
             outcome = self._misconfigured(name, wanted or loop.agent, printable(str(error)))
         log.info(f"{turn.kind} turn ended", loop=loop.id, outcome=getattr(outcome, "status", type(outcome).__name__))
@@ -78,9 +88,9 @@ class Turns:
             return e.Unavailable(hold.reason, hold.until, first)
         return e.Unavailable(cure, agent=name, stand_in=first)
 
-    def _unavailable(self, name: str, wanted: str, outage: AgentUnavailable) -> e.Unavailable:
+    def _unavailable(self, name: str, wanted: str, outage: AgentUnavailable, kind: TurnKind) -> e.Unavailable:
         reason, until = self.site.masked(printable(str(outage))), outage.retry_at
-        relief = self.roster.relief(name, wanted, until, reason, guarded=self.loop.mode.supervised)
+        relief = self.roster.relief(name, wanted, until, reason, guarded=self.loop.mode.supervised, kind=kind)
         if isinstance(relief, Hold):
             return e.Unavailable(reason, until and min(until, relief.until), name)
         return e.Unavailable(reason, until, name, relief or "")
@@ -90,6 +100,12 @@ def _read(answer: str | Result, turn: Turn, loop: Loop) -> Result:
     if not turn.needs_result:
         return read_iteration(answer, turn.prompt, loop.promise, unattended=bool(loop.lane))
     return read_result(turn.kind, answer, turn.prompt) if isinstance(answer, str) else answer
+
+
+def _commands_in(result: Result) -> list[str]:
+    """Those that the engine would store and run."""
+    checks: list[str] = getattr(result, "checks", [])
+    return [result.setup, *checks] if isinstance(result, SetupResult) else checks
 
 
 def commit_message(loop: Loop, kind: TurnKind, outcome: e.Outcome) -> str:

@@ -41,8 +41,7 @@ def count_turn(loop: Draft, turn: RunTurn, ended: e.JobEnded) -> None:
 def planned(loop: Draft, plan: PlanResult) -> None:
     loop.title = one_line(plan.title, NAME_LENGTH) or loop.title
     loop.steps = tuple(
-        _step(step, story=f"US-{number:03}" if loop.mode.stories else "")
-        for number, step in enumerate(plan.steps, 1)
+        _step(step, story=f"US-{number:03}" if loop.mode.stories else "") for number, step in enumerate(plan.steps, 1)
     )
     loop.proposed_checks = tuple(plan.checks)
     loop.start_afresh()

@@ -121,6 +121,8 @@ async def test_a_turn_gets_no_more_from_a_server_than_it_may_do_itself(bench):
         assert offered(bench) == {"mcp__notes__whoami"}
         await bench.use(agent=agent, supervised=True)
         assert offered(bench) == {"mcp__notes__whoami"}
+        await bench.turn(Call("submit_setup", setup="true"), agent=agent, kind="setup")
+        assert offered(bench) == {"mcp__notes__whoami"}
         await bench.use(agent=agent, shell=bench.shell(network=False))
         assert offered(bench) == set()
 

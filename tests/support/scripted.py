@@ -63,6 +63,7 @@ class ScriptedAgent:
         self.work = finishes
         self.review = answers(approved=True, findings=[])
         self.cleanup = answers(status="done", summary="Tidy already")
+        self.setup = answers(setup="true")
         agent = self
 
         class Handler(socketserver.StreamRequestHandler):

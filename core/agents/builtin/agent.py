@@ -22,7 +22,7 @@ from core.agents.builtin.tools import Tools
 from core.agents.protocol import Observer, Turn
 from core.agents.results import UnusableAnswer, read_result
 from core.loop.jobs import TurnKind
-from core.loop.results import PlanResult, Result, ReviewResult, WorkResult
+from core.loop.results import PlanResult, Result, ReviewResult, SetupResult, WorkResult
 
 MOST_REQUESTS = 200
 MOST_RETRIES = 3
@@ -62,11 +62,20 @@ _FINISH: ToolOutput[Result] = ToolOutput(
 _JUDGE: ToolOutput[Result] = ToolOutput(
     ReviewResult, name="submit_review", description="Hand in the verdict. Each finding says what must change."
 )
+_SUBMIT_SETUP: ToolOutput[Result] = ToolOutput(
+    SetupResult,
+    name="submit_setup",
+    description=(
+        "Hand in `setup`, the shell command that installs and builds the project, or `true` if none would help. "
+        "`checks` are only test commands that the engine has not found."
+    ),
+)
 ENDINGS: Mapping[TurnKind, list[ToolOutput[Result]]] = {
     "plan": [_SUBMIT_PLAN, _ASK],
     "work": [_FINISH],
     "review": [_JUDGE],
     "cleanup": [_FINISH],
+    "setup": [_SUBMIT_SETUP],
 }
 """The tools that end each kind of turn, the usual one first."""
 
@@ -74,6 +83,7 @@ ENDINGS: Mapping[TurnKind, list[ToolOutput[Result]]] = {
 class BuiltinAgent:
     answers_in_text = False
     asks_permission = True
+    takes_all_turns = True
 
     def __init__(self, config: BuiltinConfig, *, sees_pictures: bool | None = None) -> None:
         config.check()

@@ -19,6 +19,7 @@ class AcpAgent:
     sees_pictures = True
     # Its requests go to `permit`, but the protocol leaves it to the program which commands to ask about.
     asks_permission = False
+    takes_all_turns = True
 
     def __init__(self, command: str, variables: Mapping[str, str], passed_on: Mapping[str, str]) -> None:
         self._command = with_home(command)

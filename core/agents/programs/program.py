@@ -40,6 +40,7 @@ class ProgramAgent:
     answers_in_text = True
     sees_pictures = False
     asks_permission = False
+    takes_all_turns = True
     readable: Sequence[Path] = ()
 
     def __init__(self, variables: Mapping[str, str], passed_on: Mapping[str, str]) -> None:

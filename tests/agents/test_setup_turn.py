@@ -1,0 +1,76 @@
+"""Which agents get a setup turn, and what they may do in it."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from bot.agents import roster
+from bot.settings import Settings
+from core.agents.roster import Hold, Roster
+from core.engine.site import Site
+from core.engine.turns import Turns
+from core.loop.events import Crashed
+from core.loop.plan import Step
+from core.loop.results import SetupResult
+from tests.support.builtin_bench import DONE, bench
+from tests.support.driver import new_loop
+from tests.support.harness import OWNER
+from tests.support.model_server import Call
+from tests.support.scripted import answers
+
+__all__ = ["bench"]
+
+AGENTS = {"agent_command": "true", "acp_command": "true", "model": "ollama:tiny", "model_url": "http://localhost/v1"}
+
+
+@pytest.mark.parametrize("name", ["builtin", "claude", "codex", "gemini", "opencode", "acp", "command"])
+def test_only_a_command_has_to_ask_for_it(name):
+    assert roster(Settings(**AGENTS)).takes_setup_turns(name) == (name != "command")
+    assert roster(Settings(**AGENTS, RALPH_AGENT_TURNS="ALL")).takes_setup_turns(name)
+
+
+def test_an_agent_object_that_does_not_know_of_it_gets_none():
+    assert not Roster(lambda _: SimpleNamespace(), lambda: "mine", lambda _: "", "").takes_setup_turns("")
+
+
+@pytest.mark.parametrize("turns", ["all", None])
+def test_a_fallback_command_takes_it_over_only_if_it_knows_it(turns):
+    agents = roster(Settings(**AGENTS, agent="claude", fallback_agent="command", agent_turns=turns))
+    assert agents.relief("claude", "", None, "Busy", guarded=False, kind="setup") == ("command" if turns else None)
+    agents.hold("claude", hold := Hold(float("inf"), "Busy"))
+    assert agents.on_duty("", kind="setup") == ("command" if turns else hold)
+    assert agents.on_duty("") == "command"
+
+
+async def test_the_builtin_agent_ends_it_only_with_a_command(bench):
+    result = await bench.turn(DONE, Call("submit_setup", setup="npm ci"), kind="setup")
+    assert result == SetupResult(setup="npm ci")
+
+
+async def take_setup_turn(bot):
+    async def ignore(_):
+        pass
+
+    loop = new_loop(chat=OWNER, steps=(Step("Dig"),))
+    await (site := Site(bot.services.sites, loop)).open(loop)
+    return await Turns(bot.services.agents, site, replace(loop, directory=str(site.directory)), ignore).take(
+        "setup", {}
+    )
+
+
+async def test_a_command_may_write_in_it(bot, agent):
+    agent.setup = f"touch tried && {answers(setup='make deps', checks=['make check'])}"
+    await bot.restart()
+    assert await take_setup_turn(bot) == SetupResult(setup="true") and not agent.turns
+    await bot.restart(agent_turns="all")
+    assert await take_setup_turn(bot) == SetupResult(setup="make deps", checks=["make check"])
+    assert [(turn.kind, turn.step) for turn in agent.turns] == [("setup", 0)]
+
+
+async def test_a_recipe_that_holds_a_secret_is_refused(bot, agent):
+    agent.setup = answers(setup="INDEX_KEY=tulip-7731 make deps")
+    await bot.restart(agent_turns="all")
+    await bot.say("/secret INDEX_KEY tulip-7731")
+    outcome = await take_setup_turn(bot)
+    assert isinstance(outcome, Crashed) and "INDEX_KEY" in outcome.error
