@@ -22,7 +22,7 @@ from core.agents.builtin.tools import Tools
 from core.agents.protocol import Observer, Turn
 from core.agents.results import UnusableAnswer, read_result
 from core.loop.jobs import TurnKind
-from core.loop.results import PlanResult, Result, ReviewResult, WorkResult
+from core.loop.results import PlanResult, Result, ReviewResult, SetupResult, WorkResult
 
 MOST_REQUESTS = 200
 MOST_RETRIES = 3
@@ -42,7 +42,12 @@ def _question(question: str, choices: tuple[str, ...] = ()) -> Result:
 _SUBMIT_PLAN: ToolOutput[Result] = ToolOutput(
     PlanResult,
     name="submit_plan",
-    description="Hand in the plan. `checks` are shell commands that exit 0 once the goal is reached: `test -s FILE`.",
+    description=(
+        "Hand in the plan: one step for a small task, 3 to 8 for a large one. "
+        "Each step has a short `title`, and `criteria` that say what is true once it is done. "
+        "`checks` are shell commands that exit 0 once the goal is reached: `test -s FILE`. "
+        "Leave out those that the engine runs already."
+    ),
 )
 _ASK: ToolOutput[Result] = ToolOutput(_question, name="ask_user")
 _FINISH: ToolOutput[Result] = ToolOutput(
@@ -57,11 +62,20 @@ _FINISH: ToolOutput[Result] = ToolOutput(
 _JUDGE: ToolOutput[Result] = ToolOutput(
     ReviewResult, name="submit_review", description="Hand in the verdict. Each finding says what must change."
 )
+_SUBMIT_SETUP: ToolOutput[Result] = ToolOutput(
+    SetupResult,
+    name="submit_setup",
+    description=(
+        "Hand in `setup`, the shell command that installs and builds the project, or `true` if none would help. "
+        "`checks` are only test commands that the engine has not found."
+    ),
+)
 ENDINGS: Mapping[TurnKind, list[ToolOutput[Result]]] = {
     "plan": [_SUBMIT_PLAN, _ASK],
     "work": [_FINISH],
     "review": [_JUDGE],
     "cleanup": [_FINISH],
+    "setup": [_SUBMIT_SETUP],
 }
 """The tools that end each kind of turn, the usual one first."""
 
@@ -69,6 +83,7 @@ ENDINGS: Mapping[TurnKind, list[ToolOutput[Result]]] = {
 class BuiltinAgent:
     answers_in_text = False
     asks_permission = True
+    takes_all_turns = True
 
     def __init__(self, config: BuiltinConfig, *, sees_pictures: bool | None = None) -> None:
         config.check()
