@@ -118,7 +118,7 @@ async def _open_services(
         members = await Members.load(settings.allowed_users, store)
         await store.keyring.load()
         sites, alarms = await _open_sites(settings, store.keyring.secrets), Alarms()
-        desk = Desk(Deeds(settings), settings.home, sites.secrets)
+        desk = Desk(Deeds(settings), settings.home, sites.secrets, sites.views.decoded)
         post = Post(lambda: members.owner if settings.telegram_bot_token else "", sites.secrets)
         engine = make_engine(store, post, Performer(sites, agents, desk, alarms), settings.max_parallel)
         brake = Brake(engine, settings.vault or settings.home)

@@ -13,6 +13,7 @@ import structlog
 
 from core.checks.gate import Gate
 from core.engine.installer import Installer
+from core.engine.instructions import ProjectInstructions
 from core.engine.parcel import Parcel, Shelf
 from core.engine.sites import Sites
 from core.loop.state import Loop
@@ -43,6 +44,7 @@ class Site:
         self.offline = False
         self.repository = Repository(self.directory, sites.workspace / "history" / own.name)
         self.rescue = Rescue(self.repository)
+        self.instructions = ProjectInstructions(self.repository, sites.views.decoded)
         self._scratch = sites.workspace / "scratch" / own.name
         self._checkout = Checkout(project, self.repository) if project else None
         self.throwaway = ThrowawayTree(self.repository)

@@ -20,6 +20,6 @@ def _limits(loop: Loop) -> Part:
 
 
 def _plan(loop: Loop) -> Part:
-    steps = [quoted(f"{number}. {step.title}") for number, step in enumerate(loop.steps, 1) if step.status == "open"]
+    steps = [quoted(f"{number}. {step.text}") for number, step in enumerate(loop.steps, 1) if step.status == "open"]
     checks = ["Checks: ", joined(", ", map(code, loop.proposed_checks))] if loop.proposed_checks else ""
     return lines(["📋 ", bold("The plan"), " for ", quoted(loop.title)], *steps, checks)

@@ -46,8 +46,9 @@ def status(loop: Loop, queue: list[Loop], beside: list[Loop]) -> Message:
 
 def plan(loop: Loop) -> Message:
     def detail(step: Step) -> list[Part]:
-        substeps = [f"    {'✓' if substep.done else '○'} {substep.title}" for substep in step.substeps]
-        return [quoted(line) for line in (*substeps, *(f"    · {criterion}" for criterion in step.criteria))]
+        substeps = [f"    {'✓' if substep.done else '○'} {substep.text}" for substep in step.substeps]
+        criteria = [f"    · {criterion}" for criterion in step.criteria]
+        return [quoted(line) for line in (step.description, *substeps, *criteria) if line]
 
     rows: list[Part] = [lines(_step_line(loop, number), *detail(step)) for number, step in enumerate(loop.steps, 1)]
     return message(
