@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import structlog
@@ -37,7 +38,10 @@ async def tidy(services: Services, now: float) -> int:
     ageing, before = services.store.ageing, now - services.settings.keep_days * DAY
     cleared = sum([await _clear(services, loop_id, before) for loop_id in await ageing.ended_before(before)])
     await ageing.drop_updates_before(before)
-    strays = await asyncio.to_thread(_untouched, services.sites.workspace.glob("checkouts/verify-*"), before)
+    workspace = services.sites.workspace
+    strays = await asyncio.to_thread(
+        _untouched, chain(*map(workspace.glob, ("checkouts/verify-*", "caches/*"))), before
+    )
     if spooled := await asyncio.to_thread(_untouched, services.sites.spool.glob("*"), before):
         awaited = {Path(path).name for path in await ageing.files_awaited()}
         strays += [path for path in spooled if path.name not in awaited]

@@ -23,6 +23,8 @@ from core.loop.jobs import Prepare, TakeBaseline
 from core.loop.modes import VAULT
 from core.loop.results import ReviewResult
 from core.loop.state import Limits, Loop
+from core.loop.task import Recipe
+from core.loop.verdict import Verdict
 from storage.sqlite.store import FILE_NAME
 from tests.support.driver import ROUTINE, plan, work
 from tests.support.harness import OWNER, Bot
@@ -35,6 +37,7 @@ LONG_AGO = 1.7e9
 SPRINT, PLAN, DONE = "ralph loop beans", plan("Dig"), work("done", "Dug")
 ACTS = work("continue", actions=[{"name": "post", "args": {"text": "Beans!"}}])
 REFUSAL = ReviewResult(approved=False, findings=["Too shallow"])
+NOT_READY = e.RecipesTried(Recipe("sh install"), Verdict(), "The project needs `go`.", needs_user=True)
 
 # Each chat's trigger, and what happens to its loop.
 STORIES: dict[str, tuple[str, list[e.Outcome | e.Event]]] = {
@@ -62,6 +65,7 @@ STORIES: dict[str, tuple[str, list[e.Outcome | e.Event]]] = {
     "budget": (SPRINT, [e.Spent(1000, 11), PLAN]),
     "time": (f"{SPRINT} --timeout 2s", [PLAN]),
     "daily": (SPRINT, [PLAN, e.DailyLimitReached(50)]),
+    "setup": (SPRINT, []),
 }
 
 
@@ -71,7 +75,8 @@ async def play(services: Services, chat: str, happening: e.Outcome | e.Event | N
         if isinstance(loop.job, TakeBaseline):
             Baseline({}, detected=True, files={}).save(services.sites.home / "loops" / loop.id)
         prepared = e.Prepared(str(Site(services.sites, loop).directory))
-        if (event := happening or (ROUTINE | {Prepare: prepared}).get(type(loop.job))) is None:
+        routine = ROUTINE | {Prepare: prepared} | ({TakeBaseline: NOT_READY} if chat == "setup" else {})
+        if (event := happening or routine.get(type(loop.job))) is None:
             return
         if isinstance(event, e.Outcome):
             event = e.JobEnded(loop.job_number, event, 1, EMPTY_TREE, len(loop.guidance))

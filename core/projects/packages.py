@@ -19,7 +19,7 @@ NODE_LOCK_FILES = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "b
 _MANIFESTS: dict[Ecosystem, re.Pattern[str]] = {
     "make": re.compile("|".join(MAKEFILES)),
     "node": re.compile(r"package\.json"),
-    "python": re.compile(r"pyproject\.toml|setup\.py|manage\.py|Pipfile|[\w-]*requirements[\w-]*\.txt"),
+    "python": re.compile(r"pyproject\.toml|setup\.py|manage\.py|Pipfile|[\w.-]*requirements[\w.-]*\.txt"),
     "cargo": re.compile(r"Cargo\.toml"),
     "go": re.compile(r"go\.mod"),
     "cmake": re.compile(r"CMakeLists\.txt"),

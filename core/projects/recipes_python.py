@@ -20,7 +20,7 @@ _TESTS = re.compile(r"tests?|testing|pytest")
 _LINTERS = re.compile(r"lint(?:ing|ers?)?|typ(?:es|ing|e-?check)|mypy|ruff")
 _DEVELOPMENT = re.compile(r"dev(?:el|elop|elopment)?|local|ci")
 _EVERYTHING = re.compile(r"all|full")
-_REQUIREMENTS = re.compile(r"requirements(?:[-_./](\w+))?\.txt|(\w+)[-_/]requirements\.txt")
+_REQUIREMENTS = re.compile(r"requirements(?:[-_./](\w+))?\.txt|(\w+)[-_./]requirements\.txt")
 _STATIC_MANIFEST = re.compile(r"Manifest\w*Storage")
 
 
@@ -54,7 +54,7 @@ class _Declared:
         self._folder = folder
         pyproject = read_toml(folder, "pyproject.toml")
         self._project, self._poetry = table(pyproject, "project"), table(pyproject, "tool", "poetry")
-        self._extras = table(self._project, "optional-dependencies")
+        self._extras = table(self._project, "optional-dependencies") or dict.fromkeys(_legacy_extras(folder))
         self._groups = table(pyproject, "dependency-groups")
         self._requirements = dict(_requirements_files(folder))
         self.is_package = bool(self._project or self._poetry or text_of(folder, "setup.py"))
@@ -91,9 +91,7 @@ class _Declared:
     def _editable(self, *wanted: re.Pattern[str]) -> list[str]:
         if not self.is_package:
             return []
-        # A setup.py cannot be read without running it, so its extras are guessed from the words in it.
-        legacy = re.findall(r"\w+", text_of(self._folder, "setup.py") + text_of(self._folder, "setup.cfg"))
-        extras = _matching(self._extras or ([] if self._project else legacy), *wanted)
+        extras = _matching(self._extras, *wanted)
         return ["-e", shlex.quote(f".[{','.join(extras)}]" if extras else ".")]
 
     def _dependencies(self, *wanted: re.Pattern[str]) -> list[str]:
@@ -107,6 +105,12 @@ def _requirements_files(folder: Path) -> Iterator[tuple[str, str]]:
         if inner in ("", "requirements/", "tests/", "test/"):
             found = (_REQUIREMENTS.fullmatch(inner + name) for name in sorted(files))
             yield from ((match[0], match[1] or match[2] or "") for match in found if match)
+
+
+def _legacy_extras(folder: Path) -> list[str]:
+    """A setup.py cannot be read without running it, so any key after `extras_require` may be one. pip only warns."""
+    texts = (text_of(folder, name).partition("extras_require")[2] for name in ("setup.py", "setup.cfg"))
+    return re.findall(r"""(\w+)["']? *[:=]""", "\n".join(texts))
 
 
 def _tox_dependencies(folder: Path) -> list[str]:

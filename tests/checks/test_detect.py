@@ -26,8 +26,23 @@ async def project(tmp_path, monkeypatch):
     ("files", "commands"),
     [
         (package(test="jest", build="tsc", start="node ."), ["npm run build", "npm test"]),
-        (package(test="jest --watchAll=false") | {"pnpm-lock.yaml": "v"}, ["pnpm test"]),
-        (package(test='echo "Error: no test specified"', build="tsc -w", lint="eslint --fix"), []),
+        (package(test="jest --watchAll=false") | {"pnpm-lock.yaml": "v", "bin/pnpm": ""}, ["pnpm test"]),
+        (package(test="jest --watch", **{"test:ci": "jest"}, prepare="husky"), ["npm run test:ci"]),
+        (package(test="node lib/t.js", prepare="tsc -b"), ["npm run prepare", "npm test"]),
+        (
+            {"package.json": '{"workspaces": ["a"]}', "a/package.json": '{"scripts": {"test": "ava"}}'},
+            ["npm run test --workspaces --if-present"],
+        ),
+        (
+            {"api/requirements.txt": "a", "api/test_a.py": TEST, "test_b.py": TEST, "my cli/go.mod": "module a"},
+            [
+                *("python3 -m pytest --ignore=api", "cd api && python3 -m pytest"),
+                *("cd 'my cli' && go vet ./...", "cd 'my cli' && go test ./..."),
+            ],
+        ),
+        ({"Rakefile": "task :test", "test/test_a.rb": ""}, ["rake test"]),
+        ({"CMakeLists.txt": "project(a)"}, []),
+        (package(test='echo "Error: no test specified"', build="tsc -w", lint="eslint --fix"), ["npm run lint"]),
         ({"package.json": "[oops"}, []),
         ({"tests/test_a.py": TEST}, ["python3 -m pytest"]),
         (
@@ -43,7 +58,19 @@ async def project(tmp_path, monkeypatch):
 )
 async def test_commands(project, files, commands):
     project.write(files)
-    assert await detect(project.shell) == commands
+    for program in project.directory.glob("bin/*"):
+        program.chmod(0o755)
+    shell = replace(
+        project.shell, env={**project.shell.env, "PATH": f"{project.directory}/bin:{project.shell.env['PATH']}"}
+    )
+    assert await detect(shell) == commands
+
+
+async def test_a_runner_behind_a_command_that_cannot_run_is_called_directly(project):
+    project.write({"Makefile": "test:\n\tuv run pytest", "test_a.py": TEST} | package(test="xo && ava -v && tsd"))
+    assert await detect(project.shell, unusable=["make test", "npm test"]) == [
+        *("make test", "npm test", 'PATH="node_modules/.bin:$PATH" ava -v', "python3 -m pytest"),
+    ]
 
 
 async def test_dependencies_and_links_start_no_process(project, tmp_path):
