@@ -18,10 +18,12 @@ _PLAIN = _names("""
     VIRTUAL_ENV CONDA_PREFIX CONDA_DEFAULT_ENV PYENV_ROOT PYENV_VERSION RBENV_ROOT RBENV_VERSION NVM_DIR NVM_BIN
     ASDF_DIR ASDF_DATA_DIR VOLTA_HOME RUSTUP_TOOLCHAIN GOFLAGS GOTOOLCHAIN
     PIP_TRUSTED_HOST PIP_NO_INDEX PIP_DEFAULT_TIMEOUT PIP_DISABLE_PIP_VERSION_CHECK UV_NATIVE_TLS GOSUMDB GONOSUMDB
+    UV_INSECURE_HOST YARN_UNSAFE_HTTP_WHITELIST
 """)
 _INDEXES = _names("""
     PIP_INDEX_URL PIP_EXTRA_INDEX_URL PIP_FIND_LINKS UV_INDEX UV_INDEX_URL UV_DEFAULT_INDEX UV_EXTRA_INDEX_URL
-    UV_FIND_LINKS NPM_CONFIG_REGISTRY YARN_REGISTRY COREPACK_NPM_REGISTRY GOPROXY
+    UV_FIND_LINKS NPM_CONFIG_REGISTRY YARN_REGISTRY YARN_NPM_REGISTRY_SERVER COREPACK_NPM_REGISTRY GOPROXY
+    BUNDLE_MIRROR__ALL BUNDLE_MIRROR__RUBYGEMS__ORG
 """)
 _NAMING_FILES = _names("""
     SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS GIT_SSL_CAINFO NIX_SSL_CERT_FILE
@@ -42,10 +44,14 @@ def inherited(environ: Mapping[str, str]) -> dict[str, str]:
     kept = {"PATH": os.defpath, "LANG": "C.UTF-8"}
     for name, value in environ.items():
         if name.upper() in _INDEXES:
-            kept[name] = _LOGIN.sub("", value)
+            kept[name] = without_logins(value)
         elif name.upper() in _PLAIN or name.upper() in _NAMING_FILES or name.startswith("LC_"):
             kept[name] = value
     return kept
+
+
+def without_logins(addresses: str) -> str:
+    return _LOGIN.sub("", addresses)
 
 
 def is_reserved(name: str) -> bool:

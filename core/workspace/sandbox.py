@@ -11,10 +11,11 @@ from pathlib import Path
 
 from core.errors import UserError
 from core.text import one_line
-from core.workspace import environment
+from core.workspace import environment, indexes
 from core.workspace.backend import Backend, Policy, UnavailableError, Unconfined
 from core.workspace.bubblewrap import Bubblewrap
 from core.workspace.caps import Caps, Warden
+from core.workspace.files import put_inside
 from core.workspace.landlock import Landlock
 from core.workspace.seatbelt import Seatbelt
 from core.workspace.shell import Shell
@@ -46,6 +47,7 @@ class Sandbox:
     _variables: Mapping[str, str] = field(repr=False)
     _network: bool
     _warden: Warden = field(default=Warden(Caps()), repr=False)
+    _npmrc: str = field(default="", repr=False)
 
     @classmethod
     async def open(cls, kind: str, *, hidden: Sequence[Path], network: bool = True) -> "Sandbox":
@@ -53,15 +55,16 @@ class Sandbox:
         if kind not in ("auto", "none", *_BACKENDS):
             raise UserError(f"RALPH_SANDBOX={kind} is not available. Use auto, {', '.join(_BACKENDS)} or none.")
         view, variables = _survey(hidden)
+        npmrc = indexes.npmrc(os.environ)
         if kind == "none":
             if not network:
                 raise UserError("RALPH_SANDBOX=none cannot turn the network off. Use auto, or leave the network on.")
-            return cls(Unconfined(), view, variables, network)
+            return cls(Unconfined(), view, variables, network, _npmrc=npmrc)
         on_mac, reasons = sys.platform == "darwin", []
         native = ["seatbelt"] if on_mac else ["bubblewrap", "landlock"]
         for name in native if kind == "auto" else [kind]:
             try:
-                sandbox = cls(_BACKENDS[name](), view, variables, network)
+                sandbox = cls(_BACKENDS[name](), view, variables, network, _npmrc=npmrc)
                 await sandbox._try_itself()
             except (UnavailableError, UserError, OSError) as error:
                 reasons.append(f"{name}: {one_line(str(error), 200)}")
@@ -95,6 +98,8 @@ class Sandbox:
         directory, scratch = directory.absolute(), scratch.absolute()
         for folder in (directory, scratch):
             folder.mkdir(parents=True, exist_ok=True)
+        if self._npmrc:
+            put_inside(scratch, "home/.npmrc", self._npmrc.encode())
         # What lies in these two is readable anyway, and may be a link of the agent's.
         outside = [path for path in readable if {directory, scratch}.isdisjoint(lineage(path.absolute()))]
         view = replace(self._view, hidden=self._view.hidden | _real(hidden))
@@ -122,7 +127,7 @@ def _survey(hidden: Sequence[Path]) -> tuple[View, dict[str, str]]:
     system = [Path(name) for name in (*_SYSTEM, *(_MAC_SYSTEM if sys.platform == "darwin" else ()))]
     # The home of a system account may be a system folder.
     private = _real(hidden) | (_real(_homes()) - _real(system))
-    variables = environment.inherited(os.environ)
+    variables = environment.inherited({**indexes.variables(os.environ), **os.environ})
     toolchains = Toolchains(variables, private)
     variables = toolchains.variables | variables
     secrets = [path for path in (*toolchains.credentials, *map(Path, _SYSTEM_SECRETS)) if os.access(path, os.R_OK)]
