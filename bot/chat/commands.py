@@ -66,7 +66,7 @@ COMMANDS = (
     Command("reject", approving.reject, "say no to it"),
     Command("cancel", steering.cancel, "end the loop at once", ("cancel_ralph", "stop")),
     Command("continue", starting.carry_on, "a new task on top of the last loop's work"),
-    Command("project", projects.project, "choose or add a repository"),
+    Command("project", projects.project, "choose, add or set up a repository"),
     Command("pr", pull_requests.pull_request, "push the branch and open a pull request"),
     Command("secret", secrets.secret, "give the agent a password or key", ("secrets",)),
     Command("schedule", schedules.schedule, "run a task at set times"),

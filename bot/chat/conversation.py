@@ -83,7 +83,7 @@ async def _route_secrets_apart(exchange: Exchange) -> None:
         await secrets.secret(exchange, argument)
     elif command or not await secrets.answered(exchange):
         secrets.refuse_in_checks(exchange, name if command else "", argument)
-        await _route(secrets.masked(exchange))
+        await _route(await secrets.without_login(secrets.masked(exchange)))
 
 
 async def _route(exchange: Exchange) -> None:

@@ -12,6 +12,7 @@ from bot.chat.exchange import Services
 from bot.chat.flags import Flags
 from bot.chat.incoming import Incoming
 from bot.chat.post import VAULT_CHAT
+from bot.chat.project_registry import address_in
 from bot.chat.triggers import Trigger
 from bot.settings import Settings
 from bot.terminal.chats import TERMINAL
@@ -29,6 +30,7 @@ from storage.files.tasks import read_task_file
 TITLE_LENGTH, BRANCH_WORDS = 60, 5
 # Well past the limit on task files, so that one that is too big is refused and not cut.
 MOST_READ = 25_000_000
+ALREADY_CLONED = "The repository whose address begins the goal is already checked out in your working directory."
 
 
 @dataclass(frozen=True)
@@ -73,16 +75,16 @@ def new_loop(
         services.agents.require(agent)
     if objection := services.sites.secrets.objection_to(incoming.chat, task.feedback):
         raise UserError(objection)
-    # A prd.json stays in the directory. Of any other task file, its goal is all that the agent will see.
-    goal = "\n\n".join(filter(None, ["" if task.source and trigger.goal else task.goal, trigger.goal])) or task.title
-    title = one_line(printable(task.title or goal), TITLE_LENGTH)
+    address = address_in(services, trigger.goal) if origin.project else None
+    asked = address.task if address else trigger.goal
+    title = one_line(printable(task.title or _goal(task, asked)), TITLE_LENGTH)
     return Loop(
         id=secrets.token_hex(5),
         chat=incoming.chat,
         user=incoming.user,
         mode=mode,
         limits=_limits(services.settings, flags, task, mode),
-        goal=goal,
+        goal=_goal(task, trigger.goal if asked else ""),
         title=title,
         created_at=time.time(),
         attachments=tuple(files),
@@ -90,7 +92,7 @@ def new_loop(
         project=origin.project,
         start_from=origin.branch,
         branch=(task.branch or _branch_name(title)) if origin.project else "",
-        notes=origin.notes,
+        notes=(*origin.notes, ALREADY_CLONED) if address and asked else origin.notes,
         source=task.source,
         promise=flags.completion_promise or task.promise,
         agent=flags.agent or "",
@@ -101,6 +103,17 @@ def new_loop(
         steps=task.steps,
         checks=(*map(Check, task.feedback), *(Check(command, goal=True) for command in flags.checks)),
     )
+
+
+def _goal(task: TaskFile, written: str) -> str:
+    """A prd.json stays in the directory. Of any other task file, its goal is all that the agent will see."""
+    return "\n\n".join(filter(None, ["" if task.source and written else task.goal, written])) or task.title
+
+
+def task_in_goal(services: Services, goal: str) -> str:
+    """The goal, less the repository's address that it may begin with."""
+    address = address_in(services, goal)
+    return address.task if address else goal
 
 
 def _may_act(services: Services, user: str) -> bool:

@@ -1,79 +1,59 @@
-"""Which repository a chat's loops work on, and who may say so."""
+"""The /project command: listing, choosing, adding and removing projects."""
 
-import os
-import re
-import secrets
-from dataclasses import replace
-from pathlib import Path
-
-from bot.chat.exchange import Exchange, Services
+from bot.chat import project_settings
+from bot.chat.exchange import Exchange
+from bot.chat.project_registry import (
+    add_project,
+    checked,
+    chosen_project,
+    known_at,
+    known_projects,
+    project_named,
+    require_owner,
+    require_right,
+    short_name,
+)
+from bot.chat.secrets import LOGIN_DROPPED
 from bot.chat.texts.spans import MOST_BUTTONS, Part, code, lines, message, quoted
 from bot.settings.values import PROJECT_NAME, is_project_name
-from bot.terminal.chats import is_terminal
 from core.errors import UserError
 from core.loop.task import Project
 from core.messages import Button
 from core.projects import remote
-from core.projects.checkout import check_project
+from core.text import one_line
+
+__all__ = ["chosen_project", "project", "project_named", "require_right"]
+
+NO_SUCH_PROJECT = "There is no project of that name. /project lists them, and /project add URL clones one."
 
 
 async def project(exchange: Exchange, argument: str) -> None:
     require_right(exchange)
-    word, *rest = argument.split() or [""]
-    if not word:
-        await _list(exchange)
-    elif word.lower() == "add":
-        await _add(exchange, rest)
-    elif word.lower() == "none":
-        exchange.record.project = ""
-        await exchange.reply("New loops here use no project: they work in this chat's own directory.")
-    elif found := (await _known(exchange.services)).get(argument.strip().lower()):
-        await _choose(exchange, await _checked(found))
-    else:
-        raise UserError("There is no project of that name. /project lists them, and /project add URL clones one.")
-
-
-def require_right(exchange: Exchange) -> None:
-    user = exchange.incoming.user
-    if not exchange.from_owner and user not in map(str, exchange.services.settings.project_users):
-        raise UserError(f"Projects belong to the owner, who can share them by adding {user} to RALPH_PROJECT_USERS.")
-
-
-async def chosen_project(exchange: Exchange) -> Project | None:
-    chat, name = exchange.incoming.chat, exchange.record.project
-    if not name:
-        path = chat.partition(":")[2] if is_terminal(chat) else ""
-        return await project_named(exchange.services, path) if path else None
-    require_right(exchange)
-    if (found := (await _known(exchange.services)).get(name.lower())) is None:
-        raise UserError(f"This chat's project, {name}, is no longer set up. Choose another with /project.")
-    return await _checked(found)
-
-
-async def project_named(services: Services, name_or_path: str) -> Project:
-    known = await _known(services)
-    if found := known.get(name_or_path.lower()):
-        return await _checked(found)
-    path = await check_project(Path(os.path.expanduser(name_or_path)).absolute())  # noqa: PTH111 (it never raises)
-    listed = (each for each in known.values() if Path(each.path).resolve() == path.resolve())
-    unlisted = Project(path.name, str(path), setup=services.settings.setup_of(path.name))
-    return replace(next(listed, unlisted), path=str(path))
-
-
-async def _known(services: Services) -> dict[str, Project]:
-    """By name in lower case, since phones capitalise."""
-    settings = services.settings
-    listed = [Project(name, str(path)) for name, path in settings.projects.items()]
-    projects = [*await services.store.projects.all(), *listed]
-    return {each.name.lower(): replace(each, setup=settings.setup_of(each.name)) for each in projects}
-
-
-async def _checked(found: Project) -> Project:
-    return found if found.url else replace(found, path=str(await check_project(Path(found.path))))
+    # A name comes first, since a project may be called "setup".
+    if found := (await known_projects(exchange.services)).get(argument.strip().lower()):
+        await _choose(exchange, await checked(found))
+        return
+    word, rest = project_settings.first_word(argument)
+    match word:
+        case "":
+            await _list(exchange)
+        case "add":
+            await _add(exchange, rest.split())
+        case "remove":
+            await _remove(exchange, rest)
+        case "setup":
+            await project_settings.setup(exchange, rest)
+        case "checks":
+            await project_settings.checks(exchange, rest)
+        case "none":
+            _set_choice(exchange, "")
+            await exchange.reply("New loops here use no project: they work in this chat's own directory.")
+        case _:
+            raise UserError(NO_SUCH_PROJECT)
 
 
 async def _list(exchange: Exchange) -> None:
-    known, chosen = await _known(exchange.services), exchange.record.project.lower()
+    known, chosen = await known_projects(exchange.services), exchange.record.project.lower()
     if not known and not chosen:
         raise UserError("There are no projects yet. Send /project add URL, or name some in RALPH_PROJECTS.")
     rows = [
@@ -86,27 +66,69 @@ async def _list(exchange: Exchange) -> None:
 
 
 async def _choose(exchange: Exchange, chosen: Project, note: Part = "") -> None:
-    exchange.record.project = chosen.name
+    _set_choice(exchange, chosen.name)
     await exchange.reply("New loops here work on ", code(chosen.name), ", each on a branch of its own.", note)
 
 
+def _set_choice(exchange: Exchange, name: str) -> None:
+    exchange.record.project = name
+    exchange.record.last_by_address = False
+
+
 async def _add(exchange: Exchange, words: list[str]) -> None:
-    if not exchange.from_owner:
-        raise UserError("Only the owner can add a project.")
+    require_owner(exchange, "add")
     if len(words) not in (1, 2):
         raise UserError("Write it as: /project add URL, and then a name if you like.")
     services, url = exchange.services, remote.address(words[0])
-    name = words[1] if words[1:] else re.split(r"[/:]", url.removesuffix(".git").rstrip("/"))[-1]
+    if words[1:]:
+        added = await _added_as(exchange, url, words[1])
+    else:
+        added = await known_at(services, url, prefer=short_name(url)) or await _added_as(exchange, url, short_name(url))
+    had_login = remote.without_login(words[0]) != words[0]
+    await _choose(exchange, added, [" ", LOGIN_DROPPED] if had_login else "")
+
+
+async def _added_as(exchange: Exchange, url: str, name: str) -> Project:
     if not is_project_name(name):
         raise UserError(f"Give it a name of {PROJECT_NAME}: /project add URL NAME.")
-    added = (await _known(services)).get(name.lower())
-    if added is None:
-        added = Project(name, str(services.sites.workspace / "projects" / f"{name}-{secrets.token_hex(4)}.git"), url)
-        github = services.settings.github()
-        await remote.clone(added, remote.Login(github.token, github.host))
-        await exchange.begin()
-        await exchange.store.projects.put(added)
-    elif added.url.removesuffix(".git") != url.removesuffix(".git"):
-        raise UserError(f"Another project is named {added.name}. Give this one its own name: /project add URL NAME.")
-    had_login = remote.without_login(words[0]) != words[0]
-    await _choose(exchange, added, " I did not keep the login in that address: delete your message." * had_login)
+    if (found := (await known_projects(exchange.services)).get(name.lower())) is None:
+        return await add_project(exchange.services, url, name)
+    if found.url.removesuffix(".git") != url.removesuffix(".git"):
+        raise UserError(f"Another project is named {found.name}. Give this one its own name: /project add URL NAME.")
+    return found
+
+
+async def _remove(exchange: Exchange, name: str) -> None:
+    """The clone stays: it holds branches that may never have been pushed, and objects that loops' histories borrow."""
+    require_owner(exchange, "remove")
+    if not name:
+        raise UserError("Write it as: /project remove NAME. /project lists the names.")
+    await exchange.begin()
+    if (found := (await known_projects(exchange.services)).get(name.lower())) is None:
+        raise UserError(NO_SUCH_PROJECT)
+    if not found.url:
+        raise UserError(f"{found.name} comes from RALPH_PROJECTS. Take it out of that setting and restart ralphbot.")
+    await _refuse_while_in_use(exchange, found)
+    await exchange.store.projects.remove(found)
+    was_chosen = exchange.record.project.lower() == found.name.lower()
+    if was_chosen:
+        _set_choice(exchange, "")
+    await exchange.reply(
+        ["Removed ", code(found.name), " and its settings. "],
+        ["Its clone, with the loops' branches, is kept in ", code(found.path), "."],
+        " New loops here use no project." if was_chosen else "",
+    )
+
+
+async def _refuse_while_in_use(exchange: Exchange, project: Project) -> None:
+    def where(chat: str) -> str:
+        return "here" if chat == exchange.incoming.chat else "in another chat"
+
+    for loop in await exchange.store.loops.all_open():
+        if loop.project and loop.project.path == project.path:
+            title = one_line(loop.title, 40)
+            raise UserError(f"The loop “{title}” {where(loop.chat)} uses {project.name}. Let it end, or /cancel it.")
+    for schedule in await exchange.store.schedules.all():
+        if schedule.project.lower() == project.name.lower():
+            number = schedule.number
+            raise UserError(f"A schedule {where(schedule.chat)} uses {project.name}. /unschedule {number} removes it.")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bot.brake import HALTED
 from bot.chat.exchange import Exchange
+from bot.chat.secrets import drop_login
 from bot.schedules import texts
 from bot.schedules.runs import new_run
 from bot.schedules.times import next_time
@@ -26,11 +27,13 @@ async def schedule(exchange: Exchange, argument: str) -> None:
     if not argument:
         raise UserError(USAGE)
     timing, task = split_timing(argument)
+    task = await drop_login(exchange, task)
     number = max((other.number for other in await _all(exchange)), default=0) + 1
     project = exchange.record.project
     made = Schedule(secrets.token_hex(5), incoming.chat, incoming.user, number, timing, task, project=project)
     # Whatever would refuse a run refuses the schedule, while someone is there to hear it.
-    made = replace(made, title=(await new_run(exchange.services, made)).title)
+    run = await new_run(exchange.services, made)
+    made = replace(made, title=run.title, project=run.project.name if run.project else "")
     await exchange.begin()
     if exchange.record.timezone:
         await _set_going(exchange, made)

@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from bot.chat.exchange import STALE, Exchange
+from bot.chat.project_registry import address_in
 from bot.chat.texts.pauses import NEEDS_SECRET
-from bot.chat.texts.spans import code, joined
+from bot.chat.texts.spans import code, joined, message
 from bot.chat.triggers import is_trigger, parse_task
 from core.errors import UserError
 from core.loop.events import Told
@@ -23,10 +24,12 @@ NOT_IN_A_GROUP = (
     "Run the task in a private chat with me; a loop that waits here goes on without it after /reject."
 )
 NOT_DELETED = "I could not delete your message. Delete it yourself."
+LOGIN_DROPPED = "I did not keep the login in that address: delete your message."
 
 _NAME = r"[A-Z][A-Z0-9_]{0,79}"
 _GIVING = re.compile(rf"({_NAME})(?:=|\s+(?:=\s+)?|\Z)(.*)", re.DOTALL)
 _QUOTED = re.compile(r"""(["'`])(.*)\1|[“‘](.*)[”’]""", re.DOTALL)
+_PROJECT_COMMAND = re.compile(r"(?:setup|checks)\s", re.IGNORECASE)
 _REMOVING = re.compile(rf"(?i:remove)\s+({_NAME})")
 
 
@@ -59,7 +62,9 @@ async def answered(exchange: Exchange) -> bool:
 
 def refuse_in_checks(exchange: Exchange, command: str, argument: str) -> None:
     """Before the message is masked: after that, a value cannot be told from its variable."""
-    incoming, checks = exchange.incoming, [argument] if command == "replace" else []
+    incoming = exchange.incoming
+    holds_command = command == "replace" or (command == "project" and _PROJECT_COMMAND.match(argument))
+    checks = [argument] if holds_command else []
     with suppress(UserError):
         checks += parse_task(argument if command else incoming.text).flags.checks
     if objection := exchange.store.keyring.secrets.objection_to(incoming.chat, checks):
@@ -70,6 +75,25 @@ def masked(exchange: Exchange) -> Exchange:
     incoming = exchange.incoming
     text, quote = exchange.store.keyring.secrets.masked(incoming.chat, (incoming.text, incoming.quote))
     return replace(exchange, incoming=replace(incoming, text=text, quote=quote))
+
+
+async def without_login(exchange: Exchange) -> Exchange:
+    """A message may be stored before it is a goal: as an offer, or while its task is awaited."""
+    text = await drop_login(exchange, exchange.incoming.text)
+    return replace(exchange, incoming=replace(exchange.incoming, text=text))
+
+
+async def drop_login(exchange: Exchange, text: str) -> str:
+    """A trigger or a task, less the login in the address that its goal begins with. The chat is told."""
+    goal = text
+    with suppress(UserError):
+        goal = parse_task(text).goal
+    address = address_in(exchange.services, goal)
+    if not address or address.typed == address.typed_without_login:
+        return text
+    # Not `reply`, whose transaction would hold up every chat during the clone that follows.
+    await exchange.store.outbox.add(exchange.incoming.chat, message(LOGIN_DROPPED))
+    return text.replace(address.typed, address.typed_without_login)
 
 
 async def _take_out_of_chat(exchange: Exchange) -> str:

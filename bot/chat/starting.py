@@ -6,12 +6,13 @@ from functools import partial
 from pathlib import Path
 
 from bot.brake import HALTED
-from bot.chat.exchange import STALE, Exchange
+from bot.chat.exchange import STALE, Exchange, Services
 from bot.chat.flags import Flags
-from bot.chat.new_loop import Origin, new_loop, task_among, task_in_project
-from bot.chat.projects import chosen_project
+from bot.chat.new_loop import Origin, new_loop, task_among, task_in_goal, task_in_project
+from bot.chat.project_registry import address_in, as_it_is_now, project_for, require_right
+from bot.chat.secrets import drop_login
 from bot.chat.texts.spans import Part, message, quoted
-from bot.chat.triggers import Trigger, parse_task, parse_trigger, suggested_mode
+from bot.chat.triggers import Trigger, parse_task, suggested_mode
 from core.errors import UserError
 from core.loop.modes import MODES
 from core.loop.state import Loop
@@ -24,24 +25,55 @@ RECALLED = 1000
 TASK_IN_FILE = "Do what the attached file asks for."
 
 
-async def start(exchange: Exchange, trigger: Trigger, origin: Origin | None = None) -> None:
+async def start(exchange: Exchange, trigger: Trigger, origin: Origin | None = None, *, written: str = "") -> None:
+    """`written` is the text that the trigger was read from, if that is not the message itself."""
     incoming, record = exchange.incoming, exchange.record
     record.unfinished.pop(incoming.user, None)
+    record.unfinished_address.pop(incoming.user, None)
     if trigger.refers_back:
         earlier = incoming.quote.text if incoming.quote else record.previous.get(incoming.user, "")
         trigger = _with_task(trigger, earlier or _task_in_files(exchange))
         record.offers = {target: text for target, text in record.offers.items() if text != earlier}
-    if not await enqueue(exchange, trigger, origin or Origin(await chosen_project(exchange))):
-        record.unfinished[incoming.user] = incoming.text
-        record.files += incoming.files
-        how = "your next message" if incoming.private else "a reply to this message"
-        await exchange.reply(f"What is the task? Send it as {how}.")
+    trigger = replace(trigger, goal=await drop_login(exchange, trigger.goal))
+    if not _is_address_alone(exchange, trigger):
+        origin = origin or Origin(await project_for(exchange, trigger.goal))
+        if await enqueue(exchange, trigger, origin):
+            return
+    record.unfinished[incoming.user] = written or incoming.text
+    if trigger.goal:
+        record.unfinished_address[incoming.user] = trigger.goal
+    record.files += incoming.files
+    how = "your next message" if incoming.private else "a reply to this message"
+    await exchange.reply(f"What is the task? Send it as {how}.")
+
+
+def _is_address_alone(exchange: Exchange, trigger: Trigger) -> bool:
+    """Whether there is surely no task to clone for. In prd mode the repository may hold one."""
+    address = address_in(exchange.services, trigger.goal)
+    return bool(address and not (address.task or exchange.incoming.files or MODES[trigger.mode].stories))
 
 
 async def carry_on(exchange: Exchange, task: str) -> None:
-    if not task:
+    trigger = parse_task(task)
+    if not task or (trigger.goal and not task_in_goal(exchange.services, trigger.goal)):
         raise UserError("Write it as: /continue and then the new task.")
-    await start(exchange, parse_task(task), await after_last_loop(exchange, await chosen_project(exchange)))
+    await start(exchange, trigger, await _follow_up_origin(exchange, trigger), written=task)
+
+
+async def _follow_up_origin(exchange: Exchange, trigger: Trigger) -> Origin:
+    services = exchange.services
+    if not address_in(services, trigger.goal) and (project := await last_addressed(services, exchange.incoming.chat)):
+        require_right(exchange)
+        return await after_last_loop(exchange, project)
+    return await after_last_loop(exchange, await project_for(exchange, trigger.goal))
+
+
+async def last_addressed(services: Services, chat: str) -> Project | None:
+    """The project of the chat's latest loop, if an address chose it and the chat has chosen none since."""
+    latest = await services.store.loops.recent_in(chat, 1)
+    if latest and latest[0].project and (await services.store.chats.get(chat)).last_by_address:
+        return await as_it_is_now(services, latest[0].project)
+    return None
 
 
 async def after_last_loop(exchange: Exchange, project: Project | None) -> Origin:
@@ -61,7 +93,7 @@ async def enqueue(exchange: Exchange, trigger: Trigger, origin: Origin) -> Loop 
     task, files = task_among(exchange.incoming.files)
     if not task and (mode := MODES.get(trigger.mode)) and mode.stories:
         task = await task_in_project(origin)
-    if not task and not trigger.goal:
+    if not task and not task_in_goal(exchange.services, trigger.goal):
         return None
     files = (*exchange.record.files, *files)
     loop = new_loop(exchange.services, exchange.incoming, trigger, task, files, origin)
@@ -69,6 +101,10 @@ async def enqueue(exchange: Exchange, trigger: Trigger, origin: Origin) -> Loop 
     ahead = await exchange.open_loops()
     await exchange.services.engine.enqueue(loop)
     exchange.record.files = []
+    if address_in(exchange.services, trigger.goal):
+        exchange.record.last_by_address = True
+    elif not origin.branch:
+        exchange.record.last_by_address = False
     for task_file in set(exchange.incoming.files) - set(files):
         exchange.store.database.after_commit(partial(Path(task_file.path).unlink, missing_ok=True))
     if exchange.services.brake.is_on:
@@ -90,9 +126,12 @@ async def enqueue(exchange: Exchange, trigger: Trigger, origin: Origin) -> Loop 
 
 async def complete_trigger(exchange: Exchange) -> None:
     """The message is the task that the user's last trigger lacked."""
-    trigger = parse_trigger(exchange.record.unfinished[exchange.incoming.user])
-    assert trigger
-    await start(exchange, _with_task(trigger, exchange.incoming.text))
+    user, record = exchange.incoming.user, exchange.record
+    written = record.unfinished[user]
+    trigger = _with_task(parse_task(written), exchange.incoming.text)
+    if (address := record.unfinished_address.get(user)) and not address_in(exchange.services, trigger.goal):
+        trigger = replace(trigger, goal=f"{address} {trigger.goal}")
+    await start(exchange, trigger, written=written)
 
 
 async def offer(exchange: Exchange) -> None:
@@ -105,19 +144,29 @@ async def offer(exchange: Exchange) -> None:
 
 
 async def accept_offer(exchange: Exchange, _: str) -> None:
-    await start(exchange, _offered(exchange))
+    target, text = _offer_meant(exchange)
+    del exchange.record.offers[target]
+    await start(exchange, _offered(text), written=text)
 
 
 async def follow_up(exchange: Exchange, _: str) -> None:
-    origin = await after_last_loop(exchange, await chosen_project(exchange))
-    await start(exchange, _offered(exchange), origin)
+    target, text = _offer_meant(exchange)
+    trigger = _offered(text)
+    origin = await _follow_up_origin(exchange, trigger)
+    del exchange.record.offers[target]
+    await start(exchange, trigger, origin, written=text)
 
 
-def _offered(exchange: Exchange) -> Trigger:
+def _offer_meant(exchange: Exchange) -> tuple[str, str]:
+    """Its target and its text."""
     offers = exchange.record.offers
-    text = offers.pop(exchange.incoming.target or next(reversed(offers), ""), None)
-    if text is None:
+    target = exchange.incoming.target or next(reversed(offers), "")
+    if target not in offers:
         raise UserError(STALE)
+    return target, offers[target]
+
+
+def _offered(text: str) -> Trigger:
     trigger = parse_task(text)
     return replace(trigger, mode=trigger.flags.mode or suggested_mode(text))
 

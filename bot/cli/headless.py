@@ -3,17 +3,21 @@
 import asyncio
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
 
 from bot.app import open_app
 from bot.chat import starting
+from bot.chat.addresses import Address, same_repository
 from bot.chat.commands import BY_NAME
 from bot.chat.conversation import Conversation
 from bot.chat.exchange import Services, exchanging
 from bot.chat.incoming import Incoming, Quote
 from bot.chat.new_loop import Origin
-from bot.chat.projects import project_named
+from bot.chat.project_registry import address_in, cloned_for_goal, known_at, project_named
+from bot.chat.secrets import drop_login
 from bot.chat.triggers import Trigger, parse_command
 from bot.settings import Settings
 from bot.terminal.chats import TERMINAL, chat_for
@@ -23,7 +27,9 @@ from core.engine.sites import Sites, folder_name
 from core.errors import UserError
 from core.loop.events import PauseAsked
 from core.loop.state import Loop
+from core.loop.task import Project
 from core.messages import File
+from core.projects import remote
 from core.projects.checkout import enclosing_repository
 from storage.claims import Claim
 from storage.sqlite.codec import encode
@@ -44,10 +50,9 @@ def refuse_command(message: str) -> None:
 
 
 async def run(settings: Settings, trigger: Trigger, paths: Sequence[Path], project: str | None, carry_on: bool) -> int:
-    chosen = project or await enclosing_repository(Path.cwd())
     async with open_app(settings, check_agent=not trigger.flags.agent) as services:
         _refuse_while_halted(services)
-        on = await project_named(services, str(chosen)) if chosen else None
+        on = await _project_to_run_on(services, trigger, project, carry_on)
         chat = chat_for(on.path if on else None)
         claim = await _wait_for_claim(settings, chat)
         # The process that held the chat until now may have been given a secret.
@@ -57,10 +62,35 @@ async def run(settings: Settings, trigger: Trigger, paths: Sequence[Path], proje
         trigger = services.store.keyring.secrets.masked(chat, trigger)
         incoming = Incoming(chat, TERMINAL, files=tuple(_spooled(path, services.sites) for path in paths))
         async with exchanging(services, incoming) as exchange:
+            trigger = replace(trigger, goal=await drop_login(exchange, trigger.goal))
             origin = await starting.after_last_loop(exchange, on) if carry_on else Origin(on)
             if (loop := await starting.enqueue(exchange, trigger, origin)) is None:
                 raise UserError("There is no task: name one, as in `ralphbot run 'write a README'`.")
         return await _drive(services, claim, loop)
+
+
+async def _project_to_run_on(services: Services, trigger: Trigger, named: str | None, carry_on: bool) -> Project | None:
+    address = address_in(services, trigger.goal)
+    if named:
+        project = await project_named(services, named)
+        if address and not await _is_at(project, address):
+            raise UserError(f"The task begins with {address.url}, but --project names {project.name}. Drop one.")
+        return project
+    if address:
+        return await known_at(services, address.url) or await cloned_for_goal(services, address)
+    if repository := await enclosing_repository(Path.cwd()):
+        return await project_named(services, str(repository))
+    if carry_on:
+        return await starting.last_addressed(services, await services.store.loops.latest_chat(TERMINAL))
+    return None
+
+
+async def _is_at(project: Project, address: Address) -> bool:
+    """A user's own checkout is also at the address of its origin."""
+    urls = [project.url or project.path]
+    with suppress(UserError):
+        urls.append(await remote.origin(project))
+    return any(same_repository(url, address.url) for url in urls)
 
 
 def _refuse_while_halted(services: Services) -> None:
@@ -79,7 +109,29 @@ async def _wait_for_claim(settings: Settings, chat: str) -> Claim:
 
 async def reply(settings: Settings, text: str) -> int:
     """A command such as /skip is carried out. Anything else is the answer, even if it looks like a trigger."""
+    name, _ = parse_command(text) or ("", "")
+    if name == "project" and not await _has_open_loop(settings):
+        return await _project_command(settings, text)
     return await _send(settings, text, OPEN, "No loop is waiting for an answer.")
+
+
+async def _has_open_loop(settings: Settings) -> bool:
+    async with Store.open(settings.home) as store:
+        loop = await _loop_meant(store)
+    return loop is not None and loop.state in OPEN
+
+
+async def _project_command(settings: Settings, text: str) -> int:
+    """It needs no loop. It is for the repository that it is run in, else for that of the last loop."""
+    repository = await enclosing_repository(Path.cwd())
+    async with open_app(settings, check_agent=False, check_actions=False) as services:
+        store = services.store
+        chat = chat_for(str(repository)) if repository else await store.loops.latest_chat(TERMINAL)
+        await Conversation(services).handle(Incoming(chat, TERMINAL, text))
+        while unsent := await store.outbox.next_for(chat):
+            show(unsent.message)
+            await store.outbox.close(unsent.id)
+    return DONE
 
 
 async def resume(settings: Settings) -> int:

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from bot.chat.exchange import Exchange, Services
 from bot.chat.incoming import Incoming
-from bot.chat.new_loop import Origin, new_loop, task_in_project
-from bot.chat.projects import chosen_project
+from bot.chat.new_loop import Origin, new_loop, task_in_goal, task_in_project
+from bot.chat.project_registry import project_for
 from bot.chat.triggers import is_trigger, parse_command, parse_task
 from core.errors import UserError
 from core.loop.modes import MODES
@@ -22,9 +22,9 @@ async def new_run(services: Services, schedule: Schedule) -> Loop:
         raise UserError("A schedule runs a task, and that is a command. Write what the agent should do.")
     trigger, incoming = parse_task(schedule.task), Incoming(schedule.chat, schedule.user)
     as_it_was = Exchange(services, incoming, ChatRecord(project=schedule.project), AsyncExitStack())
-    origin = Origin(await chosen_project(as_it_was))
+    origin = Origin(await project_for(as_it_was, trigger.goal))
     task = await task_in_project(origin) if MODES[trigger.mode].stories else None
-    if not (task or trigger.goal):
+    if not (task or task_in_goal(services, trigger.goal)):
         raise UserError("There is no task. Write it after the time, as in: /schedule daily 09:00 sum up the news")
     return replace(new_loop(services, incoming, trigger, task, (), origin), lane=schedule.lane)
 

@@ -1,7 +1,6 @@
 """Every setting. Each is listed in .env.example too."""
 
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal, get_args
@@ -32,6 +31,7 @@ from bot.settings.values import (
     host_and_port,
     listed,
     named_paths,
+    setup_variable,
     whole_address,
 )
 from core.agents.builtin.config import VARIABLES, BuiltinConfig, ToolCalls
@@ -161,7 +161,7 @@ class Settings(MailSettings):
     """The environment merged with the files. The providers' keys are looked up here."""
 
     def setup_of(self, project: str) -> str:
-        return self.variables.get("RALPH_SETUP_" + re.sub(r"\W", "_", project).upper(), "")
+        return self.variables.get(setup_variable(project), "")
 
     def caps(self) -> Caps:
         most_of_the_machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 4 // 5

@@ -19,6 +19,10 @@ def is_project_name(name: str) -> bool:
     return bool(re.fullmatch(r"\w[\w.-]{0,59}", name)) and name.lower() not in ("add", "none")
 
 
+def setup_variable(project: str) -> str:
+    return "RALPH_SETUP_" + re.sub(r"\W", "_", project).upper()
+
+
 def _folder(path: Path) -> Path:
     try:
         folder = path.expanduser().resolve()

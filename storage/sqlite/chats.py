@@ -20,6 +20,10 @@ class ChatRecord:
     project: str = ""
     """The name of the project that its loops work on."""
     timezone: str = ""
+    unfinished_address: dict[str, str] = field(default_factory=dict)
+    """The repository's address that each unfinished trigger named, as it was written."""
+    last_by_address: bool = False
+    """Whether an address in a goal chose its latest loop's project, with no /project choice since."""
 
 
 class Chats:

@@ -16,6 +16,12 @@ class Projects:
         sql = "INSERT OR REPLACE INTO projects (name, path, url) VALUES (?, ?, ?)"
         await self._db.write(sql, project.name, project.path, project.url)
 
+    async def remove(self, project: Project) -> None:
+        """With its settings."""
+        async with self._db.transaction():
+            await self._db.write("DELETE FROM projects WHERE name = ?", project.name)
+            await self._db.write("DELETE FROM project_settings WHERE path = ?", project.path)
+
     async def settings_of(self, path: str) -> ProjectSettings:
         row = await self._db.row("SELECT settings FROM project_settings WHERE path = ?", path)
         return decode(ProjectSettings, row[0]) if row else ProjectSettings()

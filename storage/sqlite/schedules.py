@@ -65,6 +65,9 @@ class Schedules:
     async def get(self, lane: str) -> Schedule | None:
         return next(iter(await self._where("lane = ?", lane)), None)
 
+    async def all(self) -> list[Schedule]:
+        return await self._where("TRUE ORDER BY chat, number")
+
     async def in_chat(self, chat: str) -> list[Schedule]:
         return await self._where("chat = ? ORDER BY number", chat)
 
