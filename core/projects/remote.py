@@ -1,5 +1,6 @@
 """Cloning, fetching and pushing. Git runs outside the sandbox with the user's own set-up, and never prompts."""
 
+import asyncio
 import os
 import re
 from collections.abc import Sequence
@@ -16,6 +17,8 @@ from core.workspace.process import Keeper, capture, spawn
 
 PATIENCE_SECONDS = 300
 _MOST_OUTPUT = 10_000_000
+_MAX_LOCK_ATTEMPTS = 5
+_BRANCHES_AND_TAGS = ("+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*")
 _ADDRESS = re.compile(r"(https?|ssh|git)://(\w[\w.-]*@)?[\w\[][^/@]*/.+|file:///.+|/.+|\w[\w.-]*@\w[\w.-]*:[^-:].*")
 _WEB_LOGIN, _PASSWORD = re.compile(r"(https?://|git://)\S*@", re.I), re.compile(r"(ssh://[^:/@\s]*):\S*@", re.I)
 _HELPER = """!f() { printf 'username=x-access-token\\npassword=%s\\n' "$RALPH_GIT_TOKEN"; }; f"""
@@ -64,7 +67,10 @@ async def clone(project: Project, login: Login) -> None:
 
 
 async def refresh(project: Project, login: Login) -> None:
-    """Makes a clone's HEAD the remote's default branch as it is now. A user's own repository is left alone."""
+    """Fetches a clone's branches and tags, and makes its HEAD the remote's default branch as it is now.
+
+    A user's own repository is left alone.
+    """
     if not project.url:
         return
     failure = f"Could not fetch {project.url}"
@@ -72,15 +78,32 @@ async def refresh(project: Project, login: Login) -> None:
         await clone(project, login)
     branch = await _default_branch(project, failure, login)
     force = "" if branch.startswith("ralph/") else "+"
-    fetch = ["fetch", "--quiet", "--no-tags", "--no-prune", "origin", f"{force}refs/heads/{branch}:refs/heads/{branch}"]
-    for arguments in (fetch, ["symbolic-ref", "HEAD", f"refs/heads/{branch}"]):
-        try:
-            await git(project.path, arguments, failure, login)
-        except UserError as error:
-            # Another loop on this project is doing the same.
-            if "lock" not in str(error):
-                raise
-            await git(project.path, arguments, failure, login)
+    default = f"{force}refs/heads/{branch}:refs/heads/{branch}"
+    for arguments in (
+        ["fetch", "--quiet", "--no-tags", "--prune", "origin", default, *_BRANCHES_AND_TAGS],
+        ["symbolic-ref", "HEAD", f"refs/heads/{branch}"],
+        ["symbolic-ref", "refs/remotes/origin/HEAD", f"refs/remotes/origin/{branch}"],
+    ):
+        for attempt in range(1, _MAX_LOCK_ATTEMPTS + 1):
+            try:
+                await git(project.path, arguments, failure, login)
+                break
+            except UserError as error:
+                # Another loop on this project is doing the same.
+                if "lock" not in str(error) or attempt == _MAX_LOCK_ATTEMPTS:
+                    raise
+                await asyncio.sleep(0.1 * attempt)
+
+
+async def fetch_missing_files(path: Path, commit: str) -> None:
+    """Has a partial clone fetch the files of that commit which it lacks."""
+    failure = f"{path} is a partial clone, and the files that it lacks could not be fetched"
+    try:
+        nothing = await git(path, ["hash-object", "-t", "tree", "--stdin"], failure)
+        # To count the lines git needs every file, and fetches the missing ones in one request.
+        await git(path, ["diff-tree", "-r", "--shortstat", nothing, commit], failure)
+    except UserError as error:
+        raise UserError(f"{error} Make `git fetch` work there without a prompt, or use a full clone.") from error
 
 
 async def origin(project: Project) -> str:
