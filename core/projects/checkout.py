@@ -3,19 +3,29 @@
 import asyncio
 import os
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from core.errors import UserError
 from core.loop.task import Project
+from core.projects import remote
 from core.projects.branch import Branch
+from core.projects.git_settings import GitSettings, filters_named_in
 from core.projects.leftovers import Leftovers
+from core.projects.refs import mirror_refs
 from core.projects.source import NoRepositoryError, Source
+from core.workspace import history
 from core.workspace.files import read_inside, remove_tree, write_inside
 from core.workspace.git import Repository
+from core.workspace.git_process import list_names
+from core.workspace.ignored import exceptions_for
+from core.workspace.rules import ProjectRules
 
 _ALTERNATES = "objects/info/alternates"
 _FETCH = ("-c", "protocol.file.allow=always", "fetch", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
 _HEADER_LENGTH = 100
+_START = "start-commit"
+_ALWAYS_CONVERTED = (":(attr:text)", ":(attr:eol=lf !text)", ":(attr:eol=crlf !text)")
 
 
 async def check_project(path: Path) -> Path:
@@ -51,6 +61,7 @@ class Checkout:
         self._branch = Branch(self._source, repository.git_dir.name)
         self._complete = repository.git_dir / "checked-out"
         self._wanted = ""
+        self._is_clone = bool(project.url)
         self.leftovers = Leftovers(repository, repository.directory.with_name(f"{repository.directory.name}.kept"))
 
     @property
@@ -67,22 +78,29 @@ class Checkout:
         """Makes what is missing, and returns the name that the branch got."""
         repository, self._wanted = self._repository, branch
         is_complete = self._complete.exists() and repository.directory.exists()
-        claim = await self._branch.claim()
+        claim, settings = await self._branch.claim(), await GitSettings.of(self._source)
         if not is_complete:
             self._complete.unlink(missing_ok=True)
             await asyncio.to_thread(remove_tree, repository.directory)
-            await asyncio.to_thread(self.leftovers.bring_back)
         if not claim and not (repository.git_dir / "HEAD").exists():
-            claim = await self._branch.reserve(branch, await _start(self._source, start_from))
+            start = await _start(self._source, start_from)
+            await self._fetch_missing_files(settings, start)
+            claim = await self._branch.reserve(branch, start)
+        elif claim and not is_complete:
+            await self._fetch_missing_files(settings, claim.commit)
         await self._borrow_history()
         await repository.open(start=claim.commit if claim else "")
         if not is_complete:
-            await repository.git("read-tree", "--reset", "-u", "HEAD")
-            await self._fill_submodules("HEAD", Path())
-            await repository.git("read-tree", "--reset", "HEAD")
-            self._complete.touch()
-            await asyncio.to_thread(self.leftovers.forget)
-        return claim.name if claim else await self.publish()
+            await repository.git("read-tree", "HEAD")
+        await self._follow(settings.rules())
+        if not is_complete:
+            await self._write_files()
+        else:
+            await repository.submodules.fill(repository.submodules.empty())
+        if not claim:
+            return await self.publish()
+        await self._mirror_refs(claim.name)
+        return claim.name
 
     async def publish(self) -> str:
         """Brings the loop's commits to the project, and returns the branch that holds them."""
@@ -90,12 +108,60 @@ class Checkout:
         claim = await self._branch.claim()
         if not claim or claim.commit != head:
             await self._source.git(*_FETCH, str(self._repository.git_dir), "HEAD")
-        return (await (self._branch.advance(claim, head) if claim else self._branch.reserve(self._wanted, head))).name
+        published = await (self._branch.advance(claim, head) if claim else self._branch.reserve(self._wanted, head))
+        if not claim or published.name != claim.name:
+            await self._mirror_refs(published.name)
+        return published.name
 
     def clear(self) -> None:
         """The working files go, and the history stays."""
         self._complete.unlink(missing_ok=True)
         remove_tree(self._repository.directory)
+
+    async def _fetch_missing_files(self, settings: GitSettings, commit: str) -> None:
+        if settings.is_partial_clone:
+            await remote.fetch_missing_files(self._source.path, commit)
+
+    async def _write_files(self) -> None:
+        await self._repository.git("read-tree", "--reset", "-u", "HEAD")
+        await self._repository.submodules.fill(self._repository.submodules.empty())
+        await asyncio.to_thread(self.leftovers.bring_back)
+        if self.leftovers.kept.exists():
+            await self._repository.hold_back_filtered()
+        self._complete.touch()
+        await asyncio.to_thread(self.leftovers.forget)
+
+    async def _mirror_refs(self, branch: str) -> None:
+        await mirror_refs(self._source, self._repository, branch, is_clone=self._is_clone)
+
+    async def _follow(self, rules: ProjectRules) -> None:
+        """Gives the repository the user's rules, with those that follow from the commit it started at."""
+        repository, start = self._repository, await self._start_commit()
+        entries = await history.entries(repository.git_dir, start)
+        filters = filters_named_in(rules.global_attributes) | filters_named_in(rules.local_attributes)
+        for path, entry in entries.items():
+            if entry.is_file and path.rpartition("/")[2] == ".gitattributes":
+                filters |= filters_named_in(await history.content(repository.git_dir, entry))
+        if filters:
+            await repository.filtered.remember(start)
+        pinned = await self._borrow_submodules(entries, Path())
+        await repository.submodules.track(pinned)
+        exceptions = exceptions_for(path for path, entry in entries.items() if entry.kind != "blob")
+        rules = replace(rules, filters=rules.filters | filters, exceptions=exceptions)
+        repository.follow(rules)
+        repository.follow(replace(rules, verbatim=[*pinned, *await self._stored_with_crlf()]))
+
+    async def _start_commit(self) -> str:
+        git_dir = self._repository.git_dir
+        if not (git_dir / _START).exists():
+            write_inside(git_dir, _START, (await self._repository.git("rev-parse", "HEAD")).encode())
+        return (git_dir / _START).read_text().strip()
+
+    async def _stored_with_crlf(self) -> list[str]:
+        """The files that were committed against the line-end rules. Git would take them for edited."""
+        listing = ["ls-files", "-z", "--eol", "--", *_ALWAYS_CONVERTED]
+        lines = await list_names(self._repository.directory, self._repository.git_dir, listing)
+        return [line.partition("\t")[2] for line in lines if line.startswith(("i/crlf", "i/mixed"))]
 
     async def _borrow_history(self) -> None:
         theirs, ours = await self._source.git_dir(), self._repository.git_dir
@@ -110,20 +176,19 @@ class Checkout:
         lenders = dict.fromkeys([objects, *_lenders(objects), *filter(Path.exists, self.readable)])
         write_inside(self._repository.git_dir, _ALTERNATES, b"".join(bytes(path) + b"\n" for path in lenders))
 
-    async def _fill_submodules(self, commit: str, folder: Path) -> None:
-        """With plain files, from those that the user has fetched. The others stay empty, as they are for the user."""
-        git = self._repository.git
-        for entry in (await git("ls-tree", "-r", "-d", "-z", commit)).split("\0"):
-            if not entry.startswith("160000"):
+    async def _borrow_submodules(self, entries: dict[str, history.Entry], folder: Path) -> dict[str, str]:
+        """Each submodule's commit by its path. One that the user has not fetched has none, and stays empty."""
+        pinned = {}
+        for name, entry in entries.items():
+            if entry.kind != "commit":
                 continue
-            details, _, name = entry.partition("\t")
-            pinned, path = details.split()[-1], folder / name
+            path = folder / name
             module = Source(self._source.path / path)
-            if (module.path / ".git").exists() and await module.commit(pinned):
+            pinned[str(path)] = await module.commit(entry.id) if (module.path / ".git").exists() else ""
+            if pinned[str(path)]:
                 self._borrow(await module.git_dir() / "objects")
-                await git("update-index", "--force-remove", "--", str(path))
-                await git("read-tree", "-u", f"--prefix={path}/", pinned)
-                await self._fill_submodules(pinned, path)
+                pinned |= await self._borrow_submodules(await history.entries(self._repository.git_dir, entry.id), path)
+        return pinned
 
 
 async def _root(path: Path) -> Path:

@@ -11,13 +11,16 @@ from pathlib import Path
 
 from core.text import head, printable
 from core.workspace import history
-from core.workspace.files import put_inside, read_inside
+from core.workspace.files import put_inside
+from core.workspace.filters import FilteredFiles
 from core.workspace.git_process import GitError, complaint, file_mode, run_git
+from core.workspace.ignored import ignored_in
+from core.workspace.process import Captured
+from core.workspace.rules import ProjectRules, write_rules
+from core.workspace.submodules import Submodules
 
 __all__ = ["GitError", "Repository"]
 
-# These outrank the agent's .gitattributes: files are stored byte for byte, and no text is kept out of a diff.
-_ATTRIBUTES = b"* -text -filter -ident -working-tree-encoding !diff\n"
 _PLACEHOLDER = ".ralphbot-placeholder"
 _STORABLE = (stat.S_IFREG, stat.S_IFLNK)
 _SHA256_LENGTH = 64
@@ -36,6 +39,11 @@ class Repository:
         self.directory, self.git_dir = directory.absolute(), git_dir.absolute()
         self._lock = asyncio.Lock()
         self._index_is_committed = False
+        self._exclude: Sequence[str] = ()
+        self._rules: ProjectRules | None = None
+        self._held: dict[str, str] = {}
+        self.filtered = FilteredFiles(self.directory, self.git_dir)
+        self.submodules = Submodules(self.directory, self.git_dir)
 
     async def open(self, exclude: Sequence[str] = (), *, start: str = "") -> str:
         """Makes what is missing and returns HEAD. A new history begins at the borrowed commit `start`, or empty.
@@ -49,32 +57,48 @@ class Repository:
             if not all((self.git_dir / name).exists() for name in ("HEAD", "config", "objects", "refs")):
                 hashes = "sha256" if len(start) == _SHA256_LENGTH else "sha1"
                 await self._run("init", "--quiet", "--template=", "--initial-branch=main", f"--object-format={hashes}")
-            put_inside(self.git_dir, "info/exclude", os.fsencode("".join(f"{pattern}\n" for pattern in exclude)))
-            put_inside(self.git_dir, "info/attributes", _ATTRIBUTES)
+            self._exclude = tuple(exclude)
+            write_rules(self.git_dir, self._excluded(), self._rules)
             if not await self._head():
                 await (self._run("update-ref", "HEAD", start) if start else self._commit("Start"))
             return await self._head()
+
+    def follow(self, rules: ProjectRules) -> None:
+        """Makes an open repository a project's checkout, which also leaves out dependency and cache folders."""
+        self._rules = rules
+        write_rules(self.git_dir, self._excluded(), rules)
 
     async def checkpoint(self, message: str, *, force: Sequence[str] = ()) -> str:
         """Commits if anything changed, and returns HEAD. No .gitignore keeps out the top-level files in `force`."""
         async with self._lock:
             was_committed, self._index_is_committed = self._index_is_committed, False
+            await self.filtered.release()
             staged = await self._stage(force)
+            await self.filtered.protect(self._held)
             if staged or (not was_committed and await self._run("diff-index", "--cached", "--name-only", "HEAD")):
                 await self._commit(message)
             self._index_is_committed = True
             return await self._head()
 
+    async def hold_back_filtered(self) -> None:
+        """Protects the edits of filtered files from a `restore`, as a checkpoint does, and commits nothing."""
+        async with self._lock:
+            await self.filtered.release()
+            names = [name for name in await self._changed(()) if _is_readable(self.directory / name)]
+            await self.filtered.protect(await self.filtered.among(names, self._filters))
+
     async def restore(self, commit: str) -> None:
-        """The files and the index become that commit's. HEAD and ignored files stay."""
+        """The files and the index become that commit's. HEAD stays, and so does what no checkpoint takes in."""
         async with self._lock:
             self._index_is_committed = False
+            deleted_submodules = self.submodules.missing()
             # Once staged, stray files go with the rest. A .gitignore that goes may uncover more of them.
             await self._stage()
             for _ in range(_MOST_SWEEPS):
                 await self._run("read-tree", "--reset", "-u", "--end-of-options", commit)
                 if not await self._stage():
                     break
+            await self.submodules.fill(deleted_submodules)
 
     async def diff(self, since: str, until: str = "HEAD", *, exclude: Sequence[str] = (), limit: int) -> str:
         """A summary and the patch, in `limit` characters at most. It neither needs nor disturbs the working files."""
@@ -100,6 +124,11 @@ class Repository:
         async with self._lock:
             return _split(await self._run("ls-files", "-z", "--others", *self._exclusions()))
 
+    async def changed_in_submodules(self) -> list[str]:
+        """The files of a project's submodules that were edited, added or deleted."""
+        async with self._lock:
+            return await self.submodules.changes(self._exclusions())
+
     async def read(self, commit: str, path: str) -> bytes:
         async with self._lock:
             return await self._run("cat-file", "blob", f"{commit}:{path}")
@@ -112,21 +141,37 @@ class Repository:
 
     async def _stage(self, force: Sequence[str] = ()) -> bool:
         """As `git add -A`, which would run git inside nested repositories, with the agent's settings."""
-        # Patterns on the command line outrank every .gitignore.
-        listing = ["ls-files", "-z", "--others", "--modified", "--exclude-standard"]
-        listing += [*self._exclusions(), *(f"--exclude=!/{name}" for name in force)]
         staged, seen = False, set[str]()
         while True:
-            names = _split(await self._run(*listing))
+            names = await self._changed(force)
             folders = {name for name in names if stat.S_ISDIR(file_mode(self.directory / name))}
             if not folders - seen:
                 return await self._update([name for name in names if name not in folders]) or staged
             staged |= await self._open_up(folders - seen)
             seen |= folders
 
+    async def _changed(self, force: Sequence[str]) -> list[str]:
+        listing = ["ls-files", "-z", "--others", "--modified", "--exclude-standard"]
+        # Patterns on the command line outrank every .gitignore.
+        forced = [f"--exclude=!/{name}" for name in force]
+        names = _split(await self._run(*listing, *self._exclusions(), *forced))
+        if names and self._rules and self._rules.exceptions:
+            # So do the exceptions, which must not let in what the project ignores.
+            allowed = set(_split(await self._run(*listing, *forced)))
+            return [name for name in names if name in allowed]
+        return names
+
+    @property
+    def _filters(self) -> Collection[str]:
+        return self._rules.filters if self._rules else ()
+
+    def _excluded(self) -> list[str]:
+        if not self._rules:
+            return list(self._exclude)
+        return [*ignored_in(self.directory), *self._exclude, *self._rules.exceptions]
+
     def _exclusions(self) -> list[str]:
-        patterns = os.fsdecode(read_inside(self.git_dir, "info/exclude", 1_000_000) or b"").splitlines()
-        return [f"--exclude={pattern}" for pattern in patterns]
+        return [f"--exclude={pattern}" for pattern in self._excluded()]
 
     async def _open_up(self, folders: set[str]) -> bool:
         """Makes git list the files in folders that it listed whole. True if that is a change in itself."""
@@ -141,20 +186,45 @@ class Repository:
         index = _split(await self._run("ls-files", "-z", "--stage"))
         submodules = {entry.partition("\t")[2] for entry in index if entry.startswith("160000")}
         removed = await self._update_index(tracked - submodules, "--force-remove")
+        if self._rules:
+            # A commit that the agent made in a project's submodule would go with the checkout.
+            return removed
         return await self._update_index(tracked & submodules) or removed
 
     async def _update(self, names: Sequence[str]) -> bool:
-        """Brings the index up to date on these files, except those that cannot be read. True if it changed."""
+        """Brings the index up to date on these files, but not on unreadable or filtered ones. True if it changed."""
         gone = {name for name in names if self._is_gone(name)}
         present = [name for name in names if name not in gone and _is_readable(self.directory / name)]
+        self._held = await self.filtered.among(present, self._filters)
         removed = await self._update_index(gone, "--force-remove")
-        return await self._update_index(present, "--add", "--remove", "--replace") or removed
+        return await self._add([name for name in present if name not in self._held]) or removed
+
+    async def _add(self, names: Sequence[str]) -> bool:
+        if not names:
+            return False
+        options = ("--verbose", "--add", "--remove", "--replace", "-z", "--stdin")
+        ran = await self._capture("update-index", *options, stdin=_join(names))
+        if b"will be replaced by" not in ran.stderr:
+            return _reports_a_change(ran.stdout)
+        await self._rewrite_normalized(set(names))
+        # The line ends may have been all that differed.
+        return bool(await self._run("diff-index", "--cached", "--name-only", "HEAD"))
+
+    async def _rewrite_normalized(self, names: set[str]) -> None:
+        """Checks out again the files whose CRLF git has just dropped, so that no check passes on lost bytes."""
+        entries = (entry.partition("\t") for entry in _split(await self._run("ls-files", "-z", "--eol")))
+        lossy = (["i/lf", "w/crlf"], ["i/lf", "w/mixed"])
+        normalized = [name for ends, _, name in entries if name in names and ends.split()[:2] in lossy]
+        for name in normalized:
+            # Git does not write a file that looks as it did when it was staged.
+            os.utime(self.directory / name, (0, 0), follow_symlinks=False)
+        await self._run("checkout-index", "--force", "--index", "-z", "--stdin", stdin=_join(normalized))
 
     async def _update_index(self, names: Collection[str], *options: str) -> bool:
         if not names:
             return False
         report = await self._run("update-index", "--verbose", *options, "-z", "--stdin", stdin=_join(names))
-        return any(_PLACEHOLDER.encode() not in line for line in report.splitlines())
+        return _reports_a_change(report)
 
     def _is_gone(self, name: str) -> bool:
         """Missing, behind a link, or of a kind that git cannot hold."""
@@ -180,6 +250,9 @@ class Repository:
         return (await self._run("rev-list", "--max-count=1", "--ignore-missing", "HEAD", "--")).decode().strip()
 
     async def _run(self, *args: str, stdin: bytes = b"") -> bytes:
+        return (await self._capture(*args, stdin=stdin)).stdout
+
+    async def _capture(self, *args: str, stdin: bytes = b"") -> Captured:
         if not self.directory.exists():
             raise GitError(f"{self.directory} was deleted.")
         if stat.S_ISDIR(file_mode(self.directory / ".git")):
@@ -193,12 +266,16 @@ class Repository:
             raise
         if ran.exit_code:
             raise GitError(f"git {args[0]} failed in {self.directory}: {complaint(ran)}")
-        return ran.stdout
+        return ran
 
     def _clear_locks(self) -> None:
         """Only this object runs git here, so a lock is what a killed git left."""
         for lock in (*self.git_dir.glob("*.lock"), *self.git_dir.glob("refs/**/*.lock")):
             lock.unlink(missing_ok=True)
+
+
+def _reports_a_change(report: bytes) -> bool:
+    return any(_PLACEHOLDER.encode() not in line for line in report.splitlines())
 
 
 def _is_readable(path: Path) -> bool:

@@ -6,7 +6,7 @@ import shutil
 import signal
 import stat
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from functools import cache
@@ -29,6 +29,7 @@ _SETTINGS = {
 }
 _PATIENCE_SECONDS = 0.5
 _ROOM_FOR_ERRORS = 10_000
+_MAX_LISTING_BYTES = 100_000_000
 
 
 class GitError(UserError):
@@ -44,6 +45,7 @@ async def run_git(
         "GIT_WORK_TREE": str(directory),
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_ATTR_NOSYSTEM": "1",
+        "GIT_DEFAULT_REF_FORMAT": "files",
         **variables,
     }
     watch = asyncio.create_task(_release_from_fifos(directory))
@@ -51,6 +53,17 @@ async def run_git(
         return await run_without_hooks(directory, arguments, env, stdin, limit)
     finally:
         watch.cancel()
+
+
+async def list_names(
+    directory: Path, git_dir: Path, arguments: Sequence[str], names: Iterable[str] = (), /, **variables: str
+) -> list[str]:
+    """Runs a git command that reads and writes names, each ended by a NUL."""
+    stdin = b"".join(os.fsencode(name) + b"\0" for name in names)
+    ran = await run_git(directory, git_dir, arguments, stdin, _MAX_LISTING_BYTES, **variables)
+    if ran.exit_code:
+        raise GitError(f"The files cannot be read from {git_dir}: {complaint(ran)}")
+    return os.fsdecode(ran.stdout).removesuffix("\0").split("\0") if ran.stdout else []
 
 
 async def run_without_hooks(
