@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
+from core.errors import UserError
 from core.loop.state import Loop
-from storage.files import memory, prd, progress, repeat
+from storage.files import memory, prd, prd_reader, progress, repeat
 from storage.files.decoding import decode
 
 
 class FileViews:
     passing: Sequence[str] = (memory.PATH, repeat.PATH)
+    staying: Sequence[str] = (prd.PATH, progress.PATH)
     log = progress.PATH
 
     def render(self, loop: Loop, earlier_log: str) -> dict[str, str]:
@@ -19,6 +21,14 @@ class FileViews:
             views[prd.PATH] = prd.render(loop)
             views[progress.PATH] = "\n".join(filter(None, [earlier_log, progress.render(loop)]))
         return views
+
+    def is_earlier_version(self, path: str, data: bytes) -> bool:
+        if path in self.passing or (text := decode(data)) is None:
+            return False
+        try:
+            return path == self.log or prd_reader.read(path, text) is not None
+        except UserError:
+            return False
 
     def decoded(self, earlier_log: bytes) -> str:
         return decode(earlier_log) or ""
