@@ -98,10 +98,16 @@ class Views(Protocol):
 
     passing: Sequence[str]
     """Kept out of commits, and deleted at the end."""
+    staying: Sequence[str]
+    """Committed, in a loop with stories."""
     log: str
     """A file that earlier work may have begun, and that a loop with stories adds to."""
 
     def render(self, loop: Loop, earlier_log: str) -> Mapping[str, str]: ...
+
+    def is_earlier_version(self, path: str, data: bytes) -> bool:
+        """Whether a project's file at a view's path is that view from earlier work, and so may be rewritten."""
+        ...
 
     def decoded(self, earlier_log: bytes) -> str: ...
 

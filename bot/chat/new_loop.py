@@ -30,7 +30,6 @@ from storage.files.tasks import read_task_file
 TITLE_LENGTH, BRANCH_WORDS = 60, 5
 # Well past the limit on task files, so that one that is too big is refused and not cut.
 MOST_READ = 25_000_000
-ALREADY_CLONED = "The repository whose address begins the goal is already checked out in your working directory."
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,7 @@ def new_loop(
         project=origin.project,
         start_from=origin.branch,
         branch=(task.branch or _branch_name(title)) if origin.project else "",
-        notes=(*origin.notes, ALREADY_CLONED) if address and asked else origin.notes,
+        notes=origin.notes,
         source=task.source,
         promise=flags.completion_promise or task.promise,
         agent=flags.agent or "",

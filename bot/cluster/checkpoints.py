@@ -31,7 +31,7 @@ class Checkpoints:
         branch = f"refs/heads/ralphbot/{worker}/{site.repository.git_dir.name}"
         try:
             async with asyncio.timeout(HURRIED_SECONDS if hurried else None):
-                await self._git(site, "push", "--no-verify", self.url, f"+{head}:{branch}")
+                await self._git(site, "push", "--no-verify", "--no-follow-tags", self.url, f"+{head}:{branch}")
         except (UserError, TimeoutError) as error:
             log.error("the checkpoint stays on this worker alone", error=str(error) or "The remote is too slow.")
             return ""

@@ -16,6 +16,7 @@ from core.projects.download_cache import DownloadCache
 from core.projects.leftovers import Leftovers
 from core.workspace.files import read_inside, remove_inside, remove_tree, write_inside
 from core.workspace.git import Repository
+from core.workspace.ignored import literal_pattern
 from core.workspace.shell import Shell
 from core.workspace.throwaway import ThrowawayTree
 
@@ -65,8 +66,7 @@ class Installer:
 
     @property
     def exclude(self) -> list[str]:
-        made = ("/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", name) for name in self._record().made if "\n" not in name)
-        return [*self.dependencies.exclude, *made]
+        return [*self.dependencies.exclude, *(f"/{literal_pattern(name)}" for name in self._record().made)]
 
     @property
     def has_borrowed_packages(self) -> bool:

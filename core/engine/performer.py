@@ -12,7 +12,6 @@ from core.agents.protocol import Activity, Usage
 from core.agents.roster import Hold, Roster
 from core.checks.gate import Gate
 from core.engine.alarms import Alarms
-from core.engine.attachments import take_in
 from core.engine.installer import UNFINISHED
 from core.engine.recipe_search import RecipeSearch
 from core.engine.sight import look
@@ -143,7 +142,7 @@ class _Run:
                 assert_never(job)
 
     async def prepare(self) -> e.Prepared:
-        take_in(self.site.directory, self.loop.attachments)
+        self.site.take_in(self.loop.attachments)
         if self.loop.project:
             # A push would carry the attachments, so they come after the base, where every diff shows them.
             self.head = (await self.site.repository.git("rev-parse", "HEAD")).strip()
@@ -153,12 +152,12 @@ class _Run:
 
     async def commit_attachments(self) -> None:
         if self.loop.project and self.loop.attachments and self.loop.base and self.head == self.loop.base:
-            take_in(self.site.directory, self.loop.attachments)
+            self.site.take_in(self.loop.attachments)
             self.head = await self.site.repository.checkpoint("Add the attached files")
 
     async def turn(self, job: RunTurn) -> e.Outcome:
         loop, site = self.loop, self.site
-        take_in(site.directory, [file for guidance in loop.unread for file in guidance.files])
+        site.take_in([file for guidance in loop.unread for file in guidance.files])
         if job.kind == "work" and (goals := [check.command for check in loop.checks if check.goal]):
             await (await site.gate()).watch(goals)
         staying = site.show(loop)
@@ -238,8 +237,9 @@ class _Run:
         await self.put_away()
         changed = await site.repository.changed_files(loop.base)
         leaked = await site.leaked(loop)
-        if site.leftovers:
-            changed[:0] = [f"{name} (not on the branch)" for name in await site.leftovers.keep(loop.files)]
+        kept = await site.leftovers.keep(loop.files) if site.leftovers else []
+        changed[:0] = [f"{name} (not on the branch)" for name in kept]
+        off_branch = site.leftovers.summary(kept) if site.leftovers else ""
         await asyncio.to_thread(site.clear)
         parcel = await site.send_out(() if job.ending == "cancelled" else loop.files, self.head)
-        return e.Closed(tuple(map(printable, changed)), tuple(parcel.files), tuple(parcel.unsent), leaked)
+        return e.Closed(tuple(map(printable, changed)), tuple(parcel.files), tuple(parcel.unsent), leaked, off_branch)

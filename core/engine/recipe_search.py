@@ -104,7 +104,9 @@ class RecipeSearch:
             trial = await self._install(recipe)
         except SetupError as error:
             outcome = await self._outcome(await self._install(Recipe()))
-            return replace(outcome, problem=str(error), needs_user=True)
+            cautions = (f"The set-up command {error.how}.", *outcome.baseline.cautions)
+            baseline = replace(outcome.baseline, cautions=cautions)
+            return replace(outcome, baseline=baseline, problem=str(error), needs_user=True)
         if not self.loop.start_from:
             await self.site.installer.share_downloads()
         return await self._outcome(trial)
@@ -131,9 +133,11 @@ class RecipeSearch:
 
     async def _try_declared(self, packages: list[Package]) -> _Trial | None:
         """Each package moves on to its next command while its install fails or its tests do not run."""
-        waiting = {package: commands for package in packages if (commands := self._declared(package))}
+        waiting = await asyncio.to_thread(self._all_declared, packages)
         while waiting:
-            parts = {package: _part(package, commands[0]) for package, commands in waiting.items()}
+            parts = {
+                package: _part(package, commands[0], alone=len(waiting) == 1) for package, commands in waiting.items()
+            }
             try:
                 trial = await self._install(Recipe(" && ".join(parts.values())), tuple(parts.values()))
             except SetupError as error:
@@ -156,6 +160,15 @@ class RecipeSearch:
                 break
             waiting |= {package: waiting[package][1:] for package in behind}
         return None
+
+    def _all_declared(self, packages: list[Package]) -> dict[Package, list[str]]:
+        declared = {package: commands for package in packages if (commands := self._declared(package))}
+        if Package("", "python") not in declared:
+            return declared
+        # Beside the project's own environment, a folder of scripts with its own requirements needs none.
+        idle = [one for one in declared if one.ecosystem == "python" and one.folder]
+        idle = [one for one in idle if not has_test_files(self.site.directory / one.folder)]
+        return {package: commands for package, commands in declared.items() if package not in idle}
 
     def _declared(self, package: Package) -> list[str]:
         path, toolchain = self.site.search_path, TOOLCHAINS[package.ecosystem]
@@ -213,7 +226,7 @@ class RecipeSearch:
         verdict = await (await self.site.gate()).keep(best.baseline)
         recipe = replace(best.recipe, unloaded=best.unloaded)
         failed = tuple(failure.partition("\n")[0] for failure in self._failures.values())
-        if best.works and (best.test_runs or best.recipe.checks or not await self._has_tests()):
+        if best.works and not await self._lacks_a_test_command(best):
             cautions = (*failed, *verdict.cautions) if verdict.cautions else ()
             return RecipesTried(recipe, replace(verdict, cautions=cautions))
         stuck = {command: report for command, report in best.not_running.items() if not named(report, "passed")}
@@ -229,13 +242,19 @@ class RecipeSearch:
             worth_storing=best.runs_in_part,
         )
 
-    async def _has_tests(self) -> bool:
-        return not self.loop.dropped and await asyncio.to_thread(has_test_files, self.site.directory)
+    async def _lacks_a_test_command(self, trial: _Trial) -> bool:
+        """Whether there are test files that nothing runs, and nobody has chosen the commands."""
+        assert self.loop.project
+        chosen = (*trial.recipe.checks, *self.loop.project.settings.added, *self.loop.dropped)
+        if trial.test_runs or chosen or not trial.baseline.detected:
+            return False
+        return await asyncio.to_thread(has_test_files, self.site.directory)
 
 
-def _part(package: Package, command: str) -> str:
+def _part(package: Package, command: str, *, alone: bool) -> str:
     """In a subshell, so that neither its folder nor its environment reaches the next package's command."""
-    return f"({in_folder(package.folder, command)})"
+    command = in_folder(package.folder, command)
+    return command if alone else f"({command})"
 
 
 def _name(folder: str) -> str:

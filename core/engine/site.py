@@ -12,16 +12,19 @@ from typing import TypeVar
 import structlog
 
 from core.checks.gate import Gate
+from core.engine.attachments import Attachments
 from core.engine.installer import Installer
 from core.engine.instructions import ProjectInstructions
 from core.engine.parcel import Parcel, Shelf
 from core.engine.sites import Sites
+from core.engine.view_files import ViewFiles
 from core.loop.state import Loop
+from core.messages import File
 from core.projects.checkout import Checkout
 from core.projects.download_cache import DownloadCache
 from core.projects.remote import refresh
 from core.workspace import history
-from core.workspace.files import path_inside, put_inside, remove_inside, remove_tree
+from core.workspace.files import path_inside, remove_tree
 from core.workspace.git import PATCHES, GitError, Repository, added_lines
 from core.workspace.rescue import Rescue
 from core.workspace.shell import Shell
@@ -50,6 +53,8 @@ class Site:
         self.throwaway = ThrowawayTree(self.repository)
         self.leftovers = self._checkout.leftovers if self._checkout else None
         self.installer = self._make_installer(loop)
+        self.attachments = Attachments(self.repository, in_project=bool(project))
+        self._view_files = ViewFiles(sites.views, self.directory)
         self._earlier_log = ""
 
     def _make_installer(self, loop: Loop) -> Installer | None:
@@ -88,16 +93,17 @@ class Site:
             if not loop.directory:
                 await refresh(loop.project, sites.git_login)
             self.branch = await self._checkout.open(loop.branch, start_from=loop.start_from)
+            await self._view_files.avoid_files_of(self.repository.git_dir, loop.base or "HEAD")
         await self._open_repository()
         if loop.mode.stories:
             with suppress(GitError):
                 self._earlier_log = sites.views.decoded(
-                    await self.repository.read(loop.base or "HEAD", sites.views.log)
+                    await self.repository.read(loop.base or "HEAD", self._view_files.path_of(sites.views.log))
                 )
 
     async def _open_repository(self) -> None:
         unwanted = self.installer.exclude if self.installer else LITTER
-        await self.repository.open([*(f"/{path}" for path in self._sites.views.passing), *unwanted])
+        await self.repository.open([*self._view_files.exclude, *unwanted])
 
     async def shell(self, *, writable: bool, readable: Sequence[Path] = (), for_checks: bool = False) -> Shell:
         """With the project's dependencies in place."""
@@ -165,20 +171,25 @@ class Site:
     def show(self, loop: Loop) -> list[str]:
         """Writes the views, and returns those that stay."""
         views = self._sites.views.render(loop, self._earlier_log)
-        for path, text in views.items():
-            put_inside(self.directory, path, self.masked(text).encode())
-        return [path for path in views if path not in self._sites.views.passing]
+        return self._view_files.write({path: self.masked(text) for path, text in views.items()})
+
+    def take_in(self, files: Iterable[File]) -> None:
+        views = self._sites.views
+        reserved = [*views.passing, *(views.staying if self._loop.mode.stories else ())]
+        self.attachments.take_in(files, reserved=[*map(self._view_files.path_of, reserved)])
 
     async def commit(self, loop: Loop, message: str) -> str:
         """The views are put right first, so that an agent's edit of one never enters the history."""
         return await self.repository.checkpoint(message, force=self.show(loop))
 
     async def diff(self, loop: Loop, limit: int = DIFF_LENGTH) -> str:
+        if self._checkout and self.rescue.has_history:
+            await self._view_files.avoid_files_of(self.repository.git_dir, loop.base)
         text = await self.repository.diff(loop.base, loop.head, exclude=self.own_files(loop), limit=limit)
         return self._sites.secrets.marked(loop.chat, text)
 
     def own_files(self, loop: Loop) -> list[str]:
-        return list(self._sites.views.render(loop, ""))
+        return [self._view_files.path_of(view) for view in self._sites.views.render(loop, "")]
 
     async def publish(self) -> None:
         if self._checkout:
@@ -190,8 +201,7 @@ class Site:
             self._checkout.clear()
             remove_tree(self._scratch)
         elif self.directory.exists():
-            for path in self._sites.views.passing:
-                remove_inside(self.directory, path)
+            self._view_files.remove_passing()
 
     def discard(self, *, last_in_its_place: bool) -> None:
         """For good. What the loop shares with others stays, and so do the files that were kept off its branch."""
@@ -216,7 +226,7 @@ class Site:
         with TemporaryDirectory(dir=self._sites.home) as folder:
             branch, kept = Shelf(Path(folder, "files"), f"{self.branch}:"), self.leftovers.kept
             await history.export(self.repository.git_dir, commit, paths, branch.folder)
-            await asyncio.to_thread(parcel.pack, paths, [branch, Shelf(kept, f"{kept}/")])
+            await asyncio.to_thread(parcel.pack, paths, [Shelf(kept, f"{kept}/"), branch])
         return parcel
 
     def _normal(self, paths: Iterable[str]) -> list[str]:

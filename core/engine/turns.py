@@ -42,7 +42,7 @@ class Turns:
         agent = self.roster.get(name)
         diff = await site.diff(loop) if kind in ("review", "cleanup") else ""
         prompt = build_prompt(
-            loop,
+            site.attachments.as_placed(loop),
             kind,
             diff,
             answers_in_text=agent.answers_in_text,

@@ -200,6 +200,8 @@ class Closed:
     files: tuple[File, ...] = ()
     unsent: tuple[str, ...] = ()
     leaked: tuple[str, ...] = ()
+    off_branch: str = ""
+    """Which work is not on the branch, why, and where it is kept."""
 
 
 Obstacle = Unavailable | CommandHeld | Blocked | DailyLimitReached

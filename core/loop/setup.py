@@ -30,8 +30,15 @@ def recipes_tried(loop: Draft, tried: e.RecipesTried) -> None:
         loop.hold(Pause("setup", tried.problem))
     else:
         if tried.worth_storing:
-            loop.tell(notices.RecipeFound(tried.recipe, tuple(ran.check.command for ran in tried.baseline.ran)))
+            loop.tell(notices.RecipeFound(tried.recipe, _own_checks(loop, tried)))
         accept_baseline(loop)
+
+
+def _own_checks(loop: Draft, tried: e.RecipesTried) -> tuple[str, ...]:
+    """The project's checks. A loop whose task file gave the commands has learned nothing of them."""
+    if loop.project and any(not check.goal for check in loop.checks):
+        return loop.project.settings.checks
+    return (*(ran.check.command for ran in tried.baseline.ran), *tried.baseline.left_out)
 
 
 def setup_turn_ended(loop: Draft, outcome: e.Outcome) -> None:
@@ -54,7 +61,8 @@ def recipe_set(loop: Draft, command: str) -> None:
     """The search starts again with the user's command. A loop that has its baseline keeps the recipe behind it."""
     if not loop.project or loop.has_baseline:
         return
-    loop.project = replace(loop.project, setup=command, settings=replace(loop.project.settings, setup=command))
+    settings = replace(loop.project.settings, setup=command, recipe=None)
+    loop.project = replace(loop.project, setup=command, settings=settings)
     loop.setup = Setup()
     if loop.directory and (loop.state == "running" or (loop.pause and loop.pause.reason == "setup")):
         loop.go_on()

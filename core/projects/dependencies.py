@@ -18,12 +18,6 @@ from core.workspace.toolchains import Toolchains
 
 SETUP_MINUTES = 30
 _VENVS = (".venv", "venv")
-_LITTER = (
-    *("__pycache__/", "*.egg-info/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".tox/", ".coverage"),
-    *(".venv", "/venv", "node_modules", "/target/"),
-    # Deeper down, `target` may as well be a folder of source.
-    *(f"**/target/{name}" for name in ("debug/", "release/", "tmp/", "CACHEDIR.TAG", ".rustc_info.json")),
-)
 _SET_UP = "set-up"
 # The thread of a cancelled job runs on.
 _BUILDING = threading.Lock()
@@ -51,7 +45,7 @@ class Dependencies:
 
     @cached_property
     def exclude(self) -> list[str]:
-        return [*_LITTER, *(f"/{found.relative}/" for found in self._installed if found.relative.name == "venv")]
+        return [f"/{found.relative}/" for found in self._installed if found.relative.name == "venv"]
 
     @cached_property
     def readable(self) -> list[Path]:

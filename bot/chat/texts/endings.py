@@ -32,7 +32,8 @@ def not_sent(files: Sequence[str]) -> Part:
 
 def _cautions(closed: Closed) -> list[Part]:
     leaked = ["⚠️ This loop's commits hold the value of ", _names(closed.leaked), ". /diff marks it in the files."]
-    return [not_sent(closed.unsent), leaked if closed.leaked else ""]
+    off_branch: Part = ["⚠️ ", quoted(closed.off_branch)] if closed.off_branch else ""
+    return [off_branch, not_sent(closed.unsent), leaked if closed.leaked else ""]
 
 
 def _done(loop: Loop, closed: Closed) -> list[Part]:

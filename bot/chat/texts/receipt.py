@@ -27,7 +27,7 @@ def evidence(loop: Loop) -> str:
         for number, step in enumerate(loop.steps, 1)
         if step.sight not in ("", "confirmed")
     ][:3]
-    return " ".join(filter(None, [_checks(verdict), REVIEWS.get(loop.review.outcome), *cautions]))
+    return "\n".join([f"{_checks(verdict)} {REVIEWS.get(loop.review.outcome, '')}".strip(), *cautions])
 
 
 def _checks(verdict: Verdict) -> str:
