@@ -33,7 +33,7 @@ def model_url(tmp_path):
     prepare = ["sh", Path(__file__).with_name("prepare.sh"), cache]
     subprocess.run(prepare, env={**os.environ, "PYTHON": sys.executable}, check=True)
     port, log = free_port(), tmp_path / "llama-server.log"
-    options = f"--host 127.0.0.1 --port {port} --threads {THREADS} --ctx-size 8192 --parallel 1 --temp 0 --predict 250"
+    options = f"--host 127.0.0.1 --port {port} --threads {THREADS} --ctx-size 8192 --parallel 1 --temp 0 --predict 400"
     command = [cache / "llama-server", "--model", cache / "model.gguf", *options.split()]
     with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
         try:
