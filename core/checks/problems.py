@@ -9,6 +9,7 @@ from core.text import count, head, one_line, printable, tail
 
 LENGTH = 2_900
 MOST_CHECKS, MOST_NAMES, MOST_DETAILED = 6, 20, 5
+_MAX_LEADING_LINE = 240
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ def _one(refusal: Refusal, room: int) -> str:
     report, comparison = refusal.report, refusal.comparison
     outcome = "could not be judged" if report.trouble else "failed"
     text = f"`{one_line(refusal.command, room // 8)}` {outcome}. {head(comparison.objection, room // 4)}".rstrip()
-    if failures := comparison.failures:
+    if failures := list(dict.fromkeys([*_failed_groups(report, comparison.vanished), *comparison.failures])):
         share = (room - len(text)) * (2 if comparison.vanished else 3) // 3
         text += _listed(count(len(failures), "failure"), failures, report.details, share)
     if vanished := comparison.vanished:
@@ -40,19 +41,29 @@ def _one(refusal: Refusal, room: int) -> str:
     return head(text, room)
 
 
+def _failed_groups(report: Report, vanished: Sequence[str]) -> list[str]:
+    """The files and groups that failed as a whole, and so took these tests with them."""
+    groups = {"::".join(name.split("::")[:depth]) for name in vanished for depth in range(1, name.count("::") + 1)}
+    return [name for name, status in (report.tests or {}).items() if status == "failed" and name in groups]
+
+
 def _listed(title: str, names: Sequence[str], details: Mapping[str, str], room: int) -> str:
-    """Names come before details, which share what room is left."""
+    """Each name with its error and place. The first few share what room is left for the rest of their details."""
     room -= len(title) + len("\n:\n… and 1,000,000 more")
-    lines: list[str] = []
+    entries: list[str] = []
+    rests: list[list[str]] = []
     for name in names[:MOST_NAMES]:
-        line = f"- {one_line(name, 200)}"
-        if lines and len(line) > room // 2:
+        detail = details.get(name, "").strip()
+        lines = [] if detail == name else detail.splitlines()
+        entry = "\n  ".join([f"- {one_line(name, 200)}", *(head(line, _MAX_LEADING_LINE) for line in lines[:2])])
+        if entries and len(entry) > room:
             break
-        lines.append(line)
-        room -= len(line) + 1
-    detailed = min(len(lines), MOST_DETAILED)
-    for index, name in enumerate(names[:detailed]):
-        if (detail := details.get(name, "").strip()) and room // detailed > 40:
-            lines[index] += head("\n  " + detail.replace("\n", "\n  "), room // detailed)
-    more = [f"… and {len(names) - len(lines):,} more"] if len(names) > len(lines) else []
-    return "\n".join(["", f"{title}:", *lines, *more])
+        entries.append(entry)
+        rests.append(lines[2:])
+        room -= len(entry) + 1
+    share = room // min(len(entries), MOST_DETAILED)
+    for index, rest in enumerate(rests[:MOST_DETAILED]):
+        if rest and share > 40:
+            entries[index] += head("\n  ".join(["", *rest]), share)
+    more = [f"… and {len(names) - len(entries):,} more"] if len(names) > len(entries) else []
+    return "\n".join(["", f"{title}:", *entries, *more])

@@ -22,3 +22,5 @@ class Report:
     """Short failure text by test or finding, with the original line numbers."""
     output: str = ""
     """Both ends of what the command printed."""
+    cannot_start: bool = False
+    """Whether the trouble is that a program is missing."""

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Iterator
@@ -18,9 +19,20 @@ LARGEST_REPORT = 64_000_000
 
 _HOOKS = {
     "sitecustomize.py": "python/sitecustomize.py",
-    "node_reporter.cjs": "node_reporter.cjs",
-    "node_preload.cjs": "node_preload.cjs",
+    "ralph_results.rb": "ruby/ralph_results.rb",
+    "no_fix.sh": "no_fix.sh",
+    **{
+        f"node_{name}.cjs": f"node_{name}.cjs"
+        for name in ("preload", "results", "reporter", "ava", "jest", "mocha", "vitest")
+    },
 }
+# By the word that the command or the Makefile must hold. What runs under one stand-in sees none of the others.
+_STAND_INS = {
+    "": ("cargo", "ctest", "go", "ruff"),
+    "PYTHONPATH": ("python", "python3", "pytest"),
+    "ruff": ("uv", "uvx", "poetry", "pdm", "pipenv"),
+}
+_RUFF_BY_PATH = re.compile(r"((?:^|[;&|(])\s*)(?=[\w./-]*/ruff\s)")
 # pytest expands this variable. It is set only for a pytest that a test starts, which thus writes elsewhere.
 _JUNIT = "junit$PYTEST_CURRENT_TEST"
 _FIXED = {
@@ -28,7 +40,12 @@ _FIXED = {
     "NO_COLOR": "1",
     "CARGO_TERM_COLOR": "never",
     "CARGO_TERM_QUIET": "false",
+    "CTEST_OUTPUT_ON_FAILURE": "1",
     "MAKEFLAGS": "k",
+    # A task replayed from a cache runs no test.
+    "NX_SKIP_NX_CACHE": "true",
+    "NX_DAEMON": "false",
+    "TURBO_FORCE": "true",
     "RUFF_OUTPUT_FORMAT": "concise",
     "RUFF_NO_CACHE": "true",
     # Like Python's bytecode, mypy's cache misses an edit of the same size in the same second.
@@ -41,8 +58,8 @@ class Reporting:
         self._shell, self._name = shell, f"check-{os.urandom(8).hex()}"
         self.folder = shell.scratch / self._name
         self._junit, self._pipe = bytearray(), -1
-        sets_pythonpath = "PYTHONPATH" in command + text_of(shell.directory, "Makefile")
-        programs = ("cargo", "python", "python3") if sets_pythonpath else ("cargo",)
+        text = command + text_of(shell.directory, "Makefile")
+        programs = [name for word, names in _STAND_INS.items() if word in text for name in names]
         self._stand_ins = [f"bin/{name}" for name in programs if shutil.which(name, path=shell.env.get("PATH"))]
 
     @contextmanager
@@ -68,13 +85,16 @@ class Reporting:
     def variables(self, *, node_has_reporter: bool) -> dict[str, str]:
         folder, given = self.folder, self._shell.env
         junit = shlex.quote(f"--junitxml={folder / _JUNIT}")
+        # RUBYOPT cannot hold a space, and a command may replace RUBYLIB.
+        ruby_hook = "ralph_results" if " " in str(folder) else folder / "ruby/ralph_results"
         options = {
             "PYTEST_ADDOPTS": f"{junit} -o junit_family=xunit1 --maxfail=0 --continue-on-collection-errors",
             "NODE_OPTIONS": self._node_options(node_has_reporter),
+            "RUBYOPT": f"-r{ruby_hook}",
             # Not -json, which would also change `go list` and make `go vet` exit 0.
             "GOFLAGS": "-test.v=true",
         }
-        paths = {"PYTHONPATH": folder / "python", "PATH": folder / "bin"}
+        paths = {"PYTHONPATH": folder / "python", "RUBYLIB": folder / "ruby", "PATH": folder / "bin"}
         return {
             **_FIXED,
             **{name: f"{given.get(name, '')} {value}".strip() for name, value in options.items()},
@@ -82,6 +102,10 @@ class Reporting:
             **({} if self._shell.writable else {"PYTHONPYCACHEPREFIX": str(folder / "bytecode")}),
             "RALPH_TEST_RESULTS": str(folder / "results"),
         }
+
+    def without_fixing(self, command: str) -> str:
+        """The command, with a wrapper before a ruff that it names by path, which no stand-in on PATH can reach."""
+        return _RUFF_BY_PATH.sub(r'\1/bin/sh "${RALPH_TEST_RESULTS%/*}/no_fix.sh" ', command)
 
     def junit(self) -> bytes:
         while self._receive():

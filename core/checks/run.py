@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from core.checks.readers import cargo, go, hooked, junit, lint, plain, tap
+from core.checks.readers import cargo, ctest, go, hooked, junit, lint, missing, plain, tap
 from core.checks.readers.found import Found, UnreadableError
 from core.checks.report import Kind, Report
 from core.checks.reporting import Reporting
@@ -18,13 +18,11 @@ from core.workspace.shell import Finished, Shell
 _LARGEST_OUTPUT = 32_000_000
 _SHOWN_OUTPUT = 6_000
 _LONGEST_LINE = 2_000
+_NOT_STARTED = (126, 127)
 
 _CUT = re.compile(r"\n\[… cut from [\d,]+ bytes …\]\n")
 _TWO_NODE_REPORTERS = "must match the number of specified '--test-reporter-destination'"
 _OLD_NODE = re.compile(r"--test-reporter\S* is not allowed in NODE_OPTIONS")
-_NOT_INSTALLED = re.compile(
-    r"^\S*python[\d.]*: No module named (?:pytest|ruff|mypy)$|^make\S*: \*\*\* .* Error 12[67]$", re.MULTILINE
-)
 _LINTER = re.compile(r"\b(?:\w*lint|ruff|flake8|mypy|pyright|tsc|type-?check|clippy|go vet)\b")
 _PYTEST_FAILURES = re.compile(r"=+ (?:FAILURES|ERRORS) =+$")
 _PYTEST_END = re.compile(r"= short test summary info =|\d (?:failed|errors?)\b.* in [\d.]+s")
@@ -41,13 +39,13 @@ async def run_check(shell: Shell, command: str, *, timeout: float) -> Report:
         text = text.replace(str(reporting.folder), "$TMPDIR/check").replace(f"{shell.scratch}/tmp/", "$TMPDIR/")
         report = Report(ran.exit_code, output=printable(both_ends(found.relative(text), _SHOWN_OUTPUT)))
         if trouble := _trouble(ran, timeout):
-            return replace(report, trouble=trouble)
+            return replace(report, trouble=trouble, cannot_start=not ran.timed_out and ran.exit_code in _NOT_STARTED)
         try:
             linted = await asyncio.to_thread(_read, text, reporting.junit(), reporting.results(), ran.exit_code, found)
         except UnreadableError as error:
             return replace(report, trouble=str(error))
-    if ran.exit_code and not found.has_tests and (missing := _NOT_INSTALLED.search(report.output)):
-        return replace(report, trouble=f"a program is missing ({one_line(missing[0], 200)})")
+    if ran.exit_code and not found.has_tests and (line := missing.program(report.output)):
+        return replace(report, trouble=f"a program is missing ({one_line(line, 200)})", cannot_start=True)
     kind = _kind(command, found, linted)
     return replace(
         report,
@@ -68,7 +66,7 @@ def _kind(command: str, found: Found, linted: bool) -> Kind:
 async def _run(shell: Shell, command: str, reporting: Reporting, timeout: float) -> Finished:
     async def attempt(variables: dict[str, str]) -> Finished:
         # One stream, because Cargo names a binary on stderr and its tests on stdout.
-        argv = ["/bin/sh", "-c", 'exec /bin/sh -c "$1" 2>&1', "sh", command]
+        argv = ["/bin/sh", "-c", 'exec /bin/sh -c "$1" 2>&1', "sh", reporting.without_fixing(command)]
         return await shell.run(argv, env=variables, timeout=timeout, limit=_LARGEST_OUTPUT)
 
     variables = reporting.variables(node_has_reporter=False)
@@ -94,7 +92,7 @@ def _forget_bytecode(directory: Path) -> None:
 def _trouble(ran: Finished, timeout: float) -> str:
     if ran.timed_out:
         return f"it timed out after {duration(timeout)}"
-    if ran.exit_code in (126, 127):
+    if ran.exit_code in _NOT_STARTED:
         return f"it could not be started ({one_line((ran.stdout + ran.stderr)[-200:], 200) or ran.exit_code})"
     if 128 < ran.exit_code < 160:
         return f"it was killed by signal {ran.exit_code - 128}"
@@ -107,7 +105,9 @@ def _read(text: str, xml: bytes, results: bytes, exit_code: int, found: Found) -
     hooked.read(results, found)
     reported = len(found.tests)
     lines = _lines(found.relative(text), after_pytest=bool(xml))
-    for reader in (cargo.read, go.read, *([] if results else [tap.read])):
+    ctest.read(lines, found)
+    lines = ctest.without_test_output(lines)
+    for reader in (cargo.read, go.read, *([] if hooked.replaces_tap(results) else [tap.read])):
         reader(lines, found)
     if (len(found.tests) > reported or (exit_code and not reported)) and _CUT.search(text):
         raise UnreadableError(f"it printed more than {_LARGEST_OUTPUT // 1_000_000} MB")

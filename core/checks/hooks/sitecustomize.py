@@ -1,4 +1,7 @@
-"""Makes unittest report every test. Runs at the start of the project's Python, which may be as old as 3.7."""
+"""Makes Python's test runners report every test, and its linters fix nothing.
+
+Runs at the start of the project's Python, which may be as old as 3.7.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +14,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 _RESULTS = "RALPH_TEST_RESULTS"
+_FOLDER = __file__.rsplit(os.sep, 2)[0]
+_JUNIT = "junit$PYTEST_CURRENT_TEST"
+_MAX_DETAIL = 20_000
 
 
 def _name(test: Any) -> str:
@@ -30,7 +36,7 @@ def _write(path: str, started: list[Any], result: Any) -> None:
     outcomes = [
         *((test, "skipped", "") for test, _ in result.skipped + result.expectedFailures),
         *((test, "failed", "It was expected to fail.") for test in result.unexpectedSuccesses),
-        *((test, "failed", text[-2000:]) for test, text in result.failures + result.errors),
+        *((test, "failed", text[:_MAX_DETAIL]) for test, text in result.failures + result.errors),
     ]
     for test, status, text in outcomes:
         entries[id(getattr(test, "test_case", test))] = [_name(test), status, text]
@@ -47,7 +53,7 @@ def _watch(runner: Any) -> None:
 
     def run_and_report(self: Any, suite: Any) -> Any:
         # Suites that a test runs are that test's own business.
-        if _RESULTS not in os.environ or "PYTEST_CURRENT_TEST" in os.environ:
+        if _inside_a_test():
             return run(self, suite)
         path, self.failfast = os.environ.pop(_RESULTS), False
         try:
@@ -61,17 +67,86 @@ def _watch(runner: Any) -> None:
     runner.TextTestRunner.run, runner.TextTestResult.startTest = run_and_report, start_test
 
 
-class _WaitForUnittest:
+def _watch_django(runner: Any) -> None:
+    create = runner.DiscoverRunner.__init__
+
+    def create_for_a_full_run(self: Any, *arguments: Any, **options: Any) -> None:
+        create(self, *arguments, **options)
+        self.failfast = False
+        # Without tblib, the first failure in a worker ends the whole run.
+        if getattr(runner, "tblib", None) is None:
+            self.parallel = min(self.parallel, 1)
+
+    runner.DiscoverRunner.__init__ = create_for_a_full_run
+
+
+def _watch_pytest(junitxml: Any) -> None:
+    """A command's own --junitxml and -x win over PYTEST_ADDOPTS."""
+    configure = junitxml.pytest_configure
+
+    def pytest_configure(config: Any) -> None:
+        configure(config)
+        if _inside_a_test():
+            return
+        config.option.maxfail = 0
+        is_ours = str(config.option.xmlpath).endswith(_JUNIT)
+        if not is_ours and not hasattr(config, "workerinput"):
+            config.pluginmanager.register(junitxml.LogXML(f"{_FOLDER}/{_JUNIT}", None, family="xunit1"))
+
+    junitxml.pytest_configure = pytest_configure
+
+
+def _keep_junit_plugin(config: Any) -> None:
+    consider = config.PytestPluginManager.consider_pluginarg
+
+    def consider_pluginarg(self: Any, argument: str) -> None:
+        if argument != "no:junitxml":
+            consider(self, argument)
+
+    config.PytestPluginManager.consider_pluginarg = consider_pluginarg
+
+
+def _inside_a_test() -> bool:
+    return "PYTEST_CURRENT_TEST" in os.environ or _RESULTS not in os.environ
+
+
+def _is_the_program(name: str) -> bool:
+    """Whether the module being imported is what was started, as a script or with -m."""
+    frame: Any = sys._getframe()
+    while frame and (frame.f_globals is globals() or "importlib" in frame.f_code.co_filename):
+        frame = frame.f_back
+    by_runpy = frame and frame.f_globals.get("__name__") == "runpy"
+    return bool(by_runpy) or sys.argv[0].rpartition(os.sep)[2] == name
+
+
+def _turn_fixing_off(name: str) -> None:
+    if name == "ruff":  # The module only becomes the real program.
+        os.execvp = lambda _, arguments: os.execv("/bin/sh", ["sh", f"{_FOLDER}/no_fix.sh", *arguments])  # type: ignore[assignment]
+    elif "-" not in sys.argv:
+        sys.argv.insert(1, "--check")
+
+
+_PATCHES = {
+    "unittest.runner": _watch,
+    "django.test.runner": _watch_django,
+    "_pytest.junitxml": _watch_pytest,
+    "_pytest.config": _keep_junit_plugin,
+}
+
+
+class _ImportWatcher:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        spec: Any = PathFinder.find_spec(name, path) if name == "unittest.runner" else None
+        if name in ("ruff", "black", "isort") and not _inside_a_test() and _is_the_program(name):
+            _turn_fixing_off(name)
+        spec: Any = PathFinder.find_spec(name, path) if name in _PATCHES else None
         if spec:
             execute = spec.loader.exec_module
 
-            def execute_and_watch(module: Any) -> None:
+            def execute_and_patch(module: Any) -> None:
                 execute(module)
-                _watch(module)
+                _PATCHES[name](module)
 
-            spec.loader.exec_module = execute_and_watch
+            spec.loader.exec_module = execute_and_patch
         return spec
 
 
@@ -85,5 +160,5 @@ def _run_the_one_we_hide() -> None:
 
 
 if __name__ == "sitecustomize":
-    sys.meta_path.insert(0, _WaitForUnittest())
+    sys.meta_path.insert(0, _ImportWatcher())
     _run_the_one_we_hide()

@@ -8,17 +8,35 @@ case $path in *":$folder:"*)
     ;;
 esac
 
+toolchain=
+case "$program $1" in "cargo +"*) toolchain=$1 && shift ;; esac
+
+unwanted= added=
 case "$program $1" in
 "cargo test") # Name every test, and go on after a failure.
-    shift
-    for argument; do
-        shift
-        case $argument in -q | --quiet | --no-fail-fast) ;; *) set -- "$@" "$argument" ;; esac
-    done
-    set -- test --no-fail-fast "$@"
+    unwanted="-q --quiet --format=terse --no-fail-fast" added=--no-fail-fast
     ;;
-python*) # Keep our hook when the command sets a PYTHONPATH of its own.
+"cargo clippy") unwanted="--fix --allow-dirty --allow-staged --allow-no-vcs --broken-code" ;;
+"cargo fmt") unwanted=--check added=--check ;;
+"ctest "*) unwanted="-Q --quiet --stop-on-failure" ;;
+"go test") unwanted=-failfast ;;
+python* | "pytest "*) # Keep our hook when the command sets a PYTHONPATH of its own.
     export PYTHONPATH="${folder%/*}/python${PYTHONPATH:+:$PYTHONPATH}"
     ;;
+"ruff "* | "uvx "* | *" run") exec /bin/sh "${folder%/*}/no_fix.sh" "$program" "$@" ;;
 esac
-exec "$program" "$@"
+
+if [ -n "$unwanted" ]; then
+    for argument; do
+        shift
+        for option in $unwanted; do
+            [ "$argument" = "$option" ] && continue 2
+        done
+        set -- "$@" "$argument"
+    done
+fi
+if [ -n "$added" ]; then
+    subcommand=$1 && shift
+    set -- "$subcommand" "$added" "$@"
+fi
+exec "$program" ${toolchain:+"$toolchain"} "$@"

@@ -47,11 +47,14 @@ def _read_binary(binary: str, lines: Sequence[str], found: Found) -> None:
         if name and (status := _STATUS.search(line)):
             identity = f"{binary}::{_UNSTABLE.sub('', name)}".removeprefix("::")
             identities[name], name = found.test(identity, _STATUSES[status[1] or status[2]]), ""
-    failed = None
+    outputs: dict[str, list[str]] = {}
+    output: list[str] = []
     for line in lines[end:]:
         if heading := _OUTPUT.match(line):
-            failed = identities.get(heading[1])
+            output = outputs.setdefault(heading[1], [])
         elif line == "failures:":
-            failed = None
-        elif failed:
-            found.explain(failed, line)
+            output = []
+        else:
+            output.append(line)
+    for name, identity in identities.items():
+        found.explain_failure(identity, "\n".join(outputs.get(name, ())))

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from core.checks.readers.excerpt import error_first
 from core.checks.report import Status
 from core.text import both_ends, one_line, printable
 
@@ -23,6 +24,8 @@ class Found:
     tests: dict[str, Status] = field(default_factory=dict)
     findings: Counter[str] = field(default_factory=Counter)
     details: dict[str, str] = field(default_factory=dict)
+    titles: Counter[str] = field(default_factory=Counter)
+    """The TAP titles that hooks reported, which count once if the command prints them too."""
     _namesakes: Counter[str] = field(default_factory=Counter)
 
     def test(self, name: str, status: Status, detail: str = "") -> str:
@@ -34,8 +37,12 @@ class Found:
             identity = f"{name} #{self._namesakes[name] + 1}"
         self.tests[identity] = status
         if status == "failed":
-            self.explain(identity, detail)
+            self.explain_failure(identity, detail)
         return identity
+
+    def explain_failure(self, identity: str, output: str) -> None:
+        """Adds all that a failed test printed, with the error and its place moved to the front."""
+        self.explain(identity, error_first(printable(self.relative(output))))
 
     def finding(self, identity: str, detail: str) -> None:
         identity = one_line(identity, 500)

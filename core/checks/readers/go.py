@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from core.checks.readers.found import Found
@@ -11,18 +11,36 @@ from core.checks.report import Status
 _STATUSES: dict[str, Status] = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
 _RUNNING = re.compile(r"=== (?:RUN|CONT|NAME) +(\S+)")
 _RESULT = re.compile(r"--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)$")
+_BUILDING = re.compile(r"# \[?([^\s\]]+)")
+_BUILD_ERROR = re.compile(r"\S+\.go:\d+")
 _PACKAGE = re.compile(r"(ok  |FAIL|\?   )\t(\S+)(?:\t|$| \[)")
 
 
 def read(lines: Sequence[str], found: Found) -> None:
-    for output in (lines, *_unwrapped(lines)):
-        _read_verbose(output, found)
+    outputs = [lines, *_unwrapped(lines)]
+    errors = _build_errors(line for output in outputs for line in output)
+    for output in outputs:
+        _read_verbose(output, errors, found)
+
+
+def _build_errors(lines: Iterable[str]) -> dict[str, list[str]]:
+    """By package. They are printed apart from its result."""
+    errors: dict[str, list[str]] = {}
+    package = ""
+    for line in lines:
+        if heading := _BUILDING.match(line):
+            package = heading[1].removesuffix("_test")
+        elif package and _BUILD_ERROR.match(line):
+            errors.setdefault(package, []).append(line)
+        elif not line.startswith("\t"):
+            package = ""
+    return errors
 
 
 def _unwrapped(lines: Sequence[str]) -> Iterable[list[str]]:
     packages: defaultdict[str, list[str]] = defaultdict(list)
     for line in lines:
-        if line.startswith(('{"Time":', '{"Action":')):
+        if line.startswith(('{"Time":', '{"Action":', '{"ImportPath":')):
             try:
                 event = json.loads(line)
             except (ValueError, RecursionError):
@@ -31,10 +49,10 @@ def _unwrapped(lines: Sequence[str]) -> Iterable[list[str]]:
     return ("".join(parts).splitlines() for parts in packages.values())
 
 
-def _read_verbose(lines: Sequence[str], found: Found) -> None:
+def _read_verbose(lines: Sequence[str], errors: dict[str, list[str]], found: Found) -> None:
     """A package is named only after its tests."""
     results: list[tuple[str, Status]] = []
-    said: defaultdict[str, deque[str]] = defaultdict(lambda: deque(maxlen=20))
+    said: defaultdict[str, list[str]] = defaultdict(list)
     running = ""
     for line in lines:
         if start := _RUNNING.match(line):
@@ -46,7 +64,9 @@ def _read_verbose(lines: Sequence[str], found: Found) -> None:
             for name, status in results:
                 found.test(f"{package[2]}::{name}", status, "\n".join(said[name]))
             if package[1] == "FAIL" and all(status != "failed" for _, status in results):
-                found.test(package[2], "failed", "\n".join([*said[running], line]))
+                # A package may fail for an error in one that it imports.
+                cause = errors.get(package[2]) or said[running] or next(iter(errors.values()), [])
+                found.test(package[2], "failed", "\n".join([*cause, line]))
             results, running = [], ""
             said.clear()
         else:

@@ -32,14 +32,20 @@ def _case(case: Element, identities: dict[str, str], found: Found) -> None:
     if not (name := _name(case)):
         return
     faults = [child for child in case if child.tag in ("failure", "error")]
-    detail = "\n".join(fault.text or fault.get("message", "") for fault in faults)
+    detail = "\n".join(map(_text, faults))
     status: Status = "failed" if faults else "passed" if case.find("skipped") is None else "skipped"
     # A test whose teardown fails too is listed twice.
     if name in identities and any(fault.get("message", "").startswith("failed on teardown") for fault in faults):
         found.tests[identities[name]] = "failed"
-        found.explain(identities[name], detail)
+        found.explain_failure(identities[name], detail)
     else:
         identities[name] = found.test(name, status, detail)
+
+
+def _text(fault: Element) -> str:
+    """The traceback, after the message if `--tb=no` or the like has left the error out of it."""
+    message, text = fault.get("message", ""), fault.text or ""
+    return text if "\nE " in text or "Traceback" in text else f"{message}\n{text}".strip()
 
 
 def _name(case: Element) -> str:

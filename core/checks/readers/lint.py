@@ -13,7 +13,7 @@ _ONE_LINE = [
         rf"{_FILE}(?::cell \d+)?:\d+:\d+: (?P<rule>[A-Z]+\d+(?=[: ])|(?!note|warning)[\w-]+(?=:)):? "
         r"(?:\[\*\] )?(?P<message>.+)",
         # mypy, C compilers
-        rf"{_FILE}(?::\d+)*: error: (?P<message>.+?)(?:  \[(?P<rule>[\w-]+)\])?$",
+        rf"{_FILE}(?::\d+)*: (?:fatal )?error: (?P<message>.+?)(?:  \[(?P<rule>[\w-]+)\])?$",
         # tsc, plain and pretty
         rf"{_FILE}(?:\(\d+,\d+\):|:\d+:\d+ -) error (?P<rule>TS\d+): (?P<message>.+)",
         # go vet, go build

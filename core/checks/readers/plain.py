@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from core.checks.readers.excerpt import names_an_error
 from core.checks.readers.found import Found
 
 _COUNTED = (
@@ -40,7 +41,8 @@ _PROGRESS = re.compile(r"[.FEsx]+|[\W_]*")
 
 
 def read(lines: Sequence[str], found: Found) -> None:
-    for line in lines:
+    # Only the first findings are shown.
+    for line in sorted(lines, key=lambda line: not names_an_error(line)):
         steady = _CHANGING.sub("", line).strip(" \t=-_*")
         if not _PROGRESS.fullmatch(steady) and (_BAD_NEWS.search(steady) or not _GOOD_NEWS.search(steady)):
             found.finding(re.sub(r"(?:, )+", ", ", steady), line)

@@ -13,22 +13,41 @@ _DIRECTIVE = re.compile(r"(?:^| )# *(?:(skip|todo)|time=).*", re.IGNORECASE)
 
 
 def read(lines: Sequence[str], found: Found) -> None:
+    """What the command printed, but for the tests that a hook has reported."""
+    for name, status, detail in _tests(lines, found):
+        if found.titles[name]:
+            found.titles[name] -= 1
+        else:
+            found.test(name, status, "\n".join(detail))
+
+
+def read_hooked(lines: Sequence[str], found: Found) -> None:
+    for name, status, detail in _tests(lines, found):
+        found.titles[name] += 1
+        found.test(name, status, "\n".join(detail))
+
+
+def _tests(lines: Sequence[str], found: Found) -> list[tuple[str, Status, list[str]]]:
     if not any(map(_PLAN.match, lines)):
-        return
+        return []
     found.has_tests = True
+    tests: list[tuple[str, Status, list[str]]] = []
     groups: dict[int, str] = {}
-    failed, in_yaml = "", False
+    detail: list[str] = []
+    in_yaml = False
     for line in lines:
         in_yaml = line.strip() == "---" or (in_yaml and line.strip() != "..." and line[:1] in ("", " "))
         if not in_yaml and (subtest := _SUBTEST.match(line)):
-            groups[len(subtest[1])], failed = subtest[2], ""
+            groups[len(subtest[1])] = subtest[2]
+            detail = []
         elif not in_yaml and (result := _RESULT.match(line)):
             groups = {depth: name for depth, name in groups.items() if depth < len(result[1])}
             name, status = _outcome(result)
-            identity = found.test("::".join([*groups.values(), name]), status)
-            failed = identity if status == "failed" else ""
-        elif failed and line.startswith((" ", "#")):
-            found.explain(failed, line)
+            detail = []
+            tests.append(("::".join([*groups.values(), name]), status, detail))
+        elif line.startswith((" ", "#")) and line.strip() not in ("---", "..."):
+            detail.append(line.removeprefix("  #"))
+    return tests
 
 
 def _outcome(result: re.Match[str]) -> tuple[str, Status]:

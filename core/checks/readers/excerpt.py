@@ -1,0 +1,106 @@
+"""A failure's text in the order in which it helps: the error, its place, then the rest."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_MAX_LINE = 500
+
+_PYTEST_ERROR = re.compile(r"E(?: {3}|$)")
+_PYTEST_PLACE = re.compile(r"([^\s>][^:]*\.\w+:\d+):(?: in \S+| \w+)?$")
+_PYTHON_FRAME = re.compile(r'(?:E)? +File "(.+)", line (\d+)')
+_RUST_PANIC = re.compile(r"thread '.*panicked at (\S+:\d+):\d+:$")
+_GO_MESSAGE = re.compile(r"(\S+\.go:\d+)(?::\d+)?: (.+)")
+_EXCEPTION = re.compile(r"(?:[\w.:]*(?:Error|Exception)(?: \[\w+\])?|panic|fatal error): ")
+_FAILURE = re.compile(r"\b(?:FAIL(?:ED)?|[Ff]ail(?:ed|ure)|[Ee]rror|[Aa]ssertion|undefined reference)\b")
+_PLACE = re.compile(r"(?<![^\s(\[])(?:file://)?([\w./@$-]+\.[A-Za-z]+:\d+)")
+_FOREIGN = re.compile(r"site-packages|node_modules|^/|^\.\./|^<")
+
+
+@dataclass(frozen=True)
+class _Parts:
+    error: str
+    place: str
+    rest: Sequence[str]
+
+
+def error_first(text: str) -> str:
+    lines = [line[:_MAX_LINE].rstrip() for line in text.split("\n") if line.strip()]
+    if not lines:
+        return ""
+    parts = _pytest(lines) or _python(lines) or _rust(lines) or _go(lines) or _other(lines)
+    place = [f"at {parts.place.removeprefix('./')}"] if parts.place else []
+    return "\n".join([parts.error.strip(), *place, *parts.rest])
+
+
+def names_an_error(line: str) -> bool:
+    return bool(_EXCEPTION.search(line[:100]) or "undefined reference" in line or line.startswith("CMake Error"))
+
+
+def _pytest(lines: list[str]) -> _Parts | None:
+    """The last run of `E` lines is the error, where one exception led to another."""
+    marked = [index for index, line in enumerate(lines) if _PYTEST_ERROR.match(line)]
+    if not marked:
+        return None
+    start = marked[-1]
+    while start and _PYTEST_ERROR.match(lines[start - 1]):
+        start -= 1
+    message = [line[1:].strip() for line in lines[start : marked[-1] + 1]]
+    if _PYTHON_FRAME.match(lines[start]) and (syntax_error := _python([line[4:] for line in lines[start:]])):
+        return syntax_error
+    places = [match[1] for line in lines if (match := _PYTEST_PLACE.match(line))]
+    sources = [line for line in lines if line.startswith(">")]
+    callers = [f"from {place}" for place in reversed(places[:-1]) if not _FOREIGN.search(place)]
+    return _Parts(message[0], _own(places[::-1]), [*message[1:], *sources[-1:], *callers])
+
+
+def _python(lines: list[str]) -> _Parts | None:
+    frames = {
+        index: f"{match[1]}:{match[2]}" for index, line in enumerate(lines) if (match := _PYTHON_FRAME.match(line))
+    }
+    if not frames:
+        return None
+    start = next((index for index in range(max(frames), len(lines)) if not lines[index].startswith(" ")), None)
+    if start is None:
+        return None
+    return _Parts(lines[start], _own([*reversed(frames.values())]), [*lines[start + 1 :], *lines[min(frames) : start]])
+
+
+def _rust(lines: list[str]) -> _Parts | None:
+    for index, line in enumerate(lines[:-1]):
+        if panic := _RUST_PANIC.match(line):
+            rest = [line for line in lines[index + 2 :] if "RUST_BACKTRACE" not in line]
+            return _Parts(lines[index + 1], panic[1], [*rest, *lines[:index]])
+    return None
+
+
+def _go(lines: list[str]) -> _Parts | None:
+    """Go prints a test's log and its errors alike, and a test most often ends on its error."""
+    messages = [match for line in lines if (match := _GO_MESSAGE.match(line.strip()))]
+    if not messages or any(line.startswith("panic: ") for line in lines):
+        return None
+    message = messages[-1] if lines[0].startswith(" ") else messages[0]
+    return _Parts(message[2], message[1], lines)
+
+
+def _other(lines: list[str]) -> _Parts:
+    exceptions = (index for index, line in enumerate(lines) if _EXCEPTION.match(line.strip()))
+    failures = (index for index, line in enumerate(lines) if _FAILURE.search(line) and not _is_frame(line))
+    start = next(exceptions, None)
+    if start is None:
+        start = next(failures, 0)
+    error, rest = lines[start], lines[start + 1 :]
+    # As in "Expected values to be strictly equal:", which says little without the next line.
+    if error.endswith(":") and rest and not _is_frame(rest[0]):
+        error = f"{error} {rest.pop(0).strip()}"
+    places = [match[1] for line in (*lines[:start], *rest, error) if (match := _PLACE.search(line))]
+    return _Parts(error, _own(places), [*rest, *lines[:start]])
+
+
+def _is_frame(line: str) -> bool:
+    return line.lstrip().startswith("at ") or ":in " in line
+
+
+def _own(places: Sequence[str]) -> str:
+    """The first that is in the project, else the first."""
+    return next((place for place in places if not _FOREIGN.search(place)), places[0] if places else "")
