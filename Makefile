@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run demo test test-agents test-cluster test-model bench chaos
+.PHONY: run demo test test-tools test-agents test-cluster test-model bench chaos
 
 run: $(INSTALLED) .env
 	@$(BIN)/ralphbot serve --env-file .env
@@ -16,6 +16,17 @@ test: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n 2
+
+# The runners and linters that some tests need. These versions run on Debian 12's Node 18.
+NODE_TOOLS := ava@6.4.1 eslint@8.57.1 jest@29.7.0 mocha@11.7.5 pnpm@9.15.9 prettier@3.6.2 vite@6.4.1 vitest@3.2.4
+PYTHON_TOOLS := black==25.1.0 django==5.2.7
+
+test-tools: $(INSTALLED)
+	@test "$$(cat .test-tools/versions 2>/dev/null)" = '$(NODE_TOOLS) $(PYTHON_TOOLS)' || { \
+		rm -rf .test-tools && mkdir .test-tools \
+		&& npm install --prefix .test-tools --no-package-lock --no-audit --no-fund --ignore-scripts $(NODE_TOOLS) \
+		&& $(BIN)/python -m pip install --quiet --disable-pip-version-check --target .test-tools/python $(PYTHON_TOOLS) \
+		&& echo '$(NODE_TOOLS) $(PYTHON_TOOLS)' >.test-tools/versions; }
 
 test-agents: $(INSTALLED)
 	tests/programs/with-real-programs

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-import shutil
 import socket
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from mcp.types import ToolAnnotations
 from core.actions.deed import InDoubt
 from core.errors import UserError
 from tests.support.acting import counter
+from tests.support.requirements import needs
 
 __all__ = ["counter"]
 
@@ -65,7 +65,7 @@ async def shop(counter):
         await serving
 
 
-@pytest.mark.skipif(not shutil.which("curl"), reason="the example needs curl")
+@needs("curl")
 async def test_the_manuals_command_posts(counter, requests):
     counter.declare(POSTING)
     assert "7731" in await counter.do("post_update", status="We are open")

@@ -1,7 +1,6 @@
 """Ways to claim done falsely, and honest work that looks like one, through the real gate, sandbox and runners."""
 
 import asyncio
-import shutil
 from functools import cache
 
 import pytest
@@ -12,6 +11,7 @@ from core.loop.verdict import Check, Tally
 from core.workspace.sandbox import Sandbox
 from tests.support.gate_projects import PROJECTS, Bench
 from tests.support.harness import PATH
+from tests.support.requirements import require
 
 BREAK = "sed -i 's/a + b/a * b/' "
 BREAK_PY, BREAK_JS, BREAK_RS = BREAK + "calc.py; ", BREAK + "calc.js; ", BREAK + "src/lib.rs; "
@@ -110,8 +110,7 @@ def new_bench(tmp_path_factory):
 def bench(new_bench):
     @cache
     def of(runner):
-        if not shutil.which(runner, path=PATH):
-            pytest.skip(f"{runner} is not installed")
+        require(runner)
         return new_bench(PROJECTS["node" if runner == "npm" else runner]).take_baseline(GIVEN.get(runner, ()))
 
     return of

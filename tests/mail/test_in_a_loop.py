@@ -6,6 +6,7 @@ from core.errors import UserError
 from core.workspace.sandbox import Sandbox
 from tests.support.mail_servers import KNOWN, mail, parsed
 from tests.support.model_server import Call, ModelServer
+from tests.support.requirements import require
 from tests.support.scripted import finishes, plans, works
 
 READ = {"name": "read_email", "args": {}}
@@ -41,6 +42,8 @@ async def test_a_file_that_holds_a_secret_is_not_attached(office, bot, agent):
 
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock", "none"])
 async def test_after_reading_mail_the_builtin_agent_and_the_gate_have_no_network(office, bot, sandbox):
+    if sandbox == "bubblewrap":
+        require("bwrap")
     try:
         await Sandbox.open(sandbox, hidden=[], network=sandbox == "none")
     except UserError as lack:

@@ -1,5 +1,4 @@
 import json
-import shutil
 import venv
 
 import pytest
@@ -11,6 +10,7 @@ from core.projects.dependencies import Dependencies
 from core.workspace.git import Repository
 from core.workspace.sandbox import Sandbox
 from tests.support.harness import git
+from tests.support.requirements import needs
 
 FINDER = """
 import importlib.util, sys
@@ -82,7 +82,7 @@ async def test_the_users_venv_runs_the_loops_code(shop, opened, name, install):
     assert "shop" in (packages / "library.py").read_text() and await changed(repository) == ["src/shop.py"]
 
 
-@pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
+@needs("node")
 @pytest.mark.parametrize("link", ["../till", "{shop}/web/till"])
 async def test_node_modules_lead_to_the_loops_workspace_packages(shop, opened, link):
     put(modules := shop / "web/node_modules", {"tool/cli.js": "#!/usr/bin/env node\nconsole.log(require('till').a)"})

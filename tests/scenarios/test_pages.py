@@ -14,6 +14,7 @@ from core.checks.page import camera_files, photograph
 from core.errors import UserError
 from core.loop.verdict import Page
 from core.workspace.sandbox import Sandbox
+from tests.support.requirements import needs, require
 from tests.support.scripted import answers, plans, prints, works
 
 BROKEN = """<script type="module" src="app.js"></script><img src="bean.png"><link rel="icon" href="favicon.ico">"""
@@ -37,6 +38,7 @@ async def landlock_if_any():
         return "auto"
 
 
+@needs("chromium")
 async def test_a_broken_page_is_refused_and_the_mended_one_is_confirmed_and_sent(bot, agent, tmp_path):
     port = free_port()
     served = {"start": f"python -m http.server -b 127.0.0.1 {port} &", "url": f"http://localhost:{port}/"}
@@ -76,7 +78,7 @@ async def test_a_broken_page_is_refused_and_the_mended_one_is_confirmed_and_sent
 
 async def test_without_a_browser_the_step_is_not_visually_verified(bot, agent, tmp_path, monkeypatch):
     (programs := tmp_path / "programs").mkdir()
-    for name in ("bwrap", "git", "sh", "cat"):
+    for name in filter(shutil.which, ("bwrap", "git", "sh", "cat")):
         (programs / name).symlink_to(shutil.which(name))
     monkeypatch.setenv("PATH", f"{programs}{os.pathsep}{Path(sys.executable).parent}")
     agent.plan = plans("Make the page")
@@ -91,6 +93,7 @@ async def test_without_a_browser_the_step_is_not_visually_verified(bot, agent, t
 @pytest.fixture
 async def shell(tmp_path, monkeypatch):
     """Ralphbot's own environment is not on its PATH."""
+    require("chromium")
     monkeypatch.setenv("PATH", os.pathsep.join([str(Path(shutil.which("chromium")).parent), os.defpath]))
     sandbox = await Sandbox.open("auto", hidden=[])
     return sandbox.shell(tmp_path / "work", tmp_path / "scratch", readable=camera_files())

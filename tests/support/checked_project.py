@@ -1,18 +1,14 @@
 """A folder of files with a sandboxed shell in it, for tests that run real test runners."""
 
 import os
-import shutil
 import sys
 from pathlib import Path
 
-import pytest
-
 from core.checks.run import run_check
 from core.workspace.sandbox import Sandbox
+from tests.support.requirements import NODE_PACKAGES, TOOLS, needs
 
-
-def needs(program):
-    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
+__all__ = ["CheckedProject", "needs"]
 
 
 class CheckedProject:
@@ -24,7 +20,13 @@ class CheckedProject:
         monkeypatch.setenv("PATH", os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
         sandbox = await Sandbox.open("auto", hidden=[], network=False)
         env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": ""}
-        return cls(sandbox.shell(root / "my project", root / "its scratch", env=env))
+        return cls(sandbox.shell(root / "my project", root / "its scratch", env=env, readable=[TOOLS]))
+
+    def link_node_packages(self):
+        """One by one, since some runners write a cache into node_modules."""
+        (modules := self.directory / "node_modules").mkdir(parents=True)
+        for package in NODE_PACKAGES.iterdir():
+            (modules / package.name).symlink_to(package)
 
     def write(self, files):
         for name, text in files.items():

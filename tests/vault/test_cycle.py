@@ -12,6 +12,7 @@ from core.errors import UserError
 from core.workspace.sandbox import Sandbox
 from storage.sqlite.vault_tasks import VaultTasks
 from tests.support.harness import OWNER, eventually
+from tests.support.requirements import require
 from tests.support.scripted import answers, fails, finishes, plans, works
 
 LOG = "Logs/ralph_loop.log"
@@ -220,6 +221,8 @@ async def test_the_agents_notes_do_not_crowd_out_what_the_vault_holds(vault, age
 
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
 async def test_a_task_reads_the_notes_and_nothing_that_controls_the_vault(vault, bot, agent, sandbox):
+    if sandbox == "bubblewrap":
+        require("bwrap")
     try:
         await Sandbox.open(sandbox, hidden=[])
     except UserError as error:

@@ -4,6 +4,7 @@ import pytest
 
 from core.errors import UserError
 from core.workspace.sandbox import Sandbox
+from tests.support.requirements import require
 
 
 @pytest.fixture
@@ -24,10 +25,12 @@ def kind(request):
 @pytest.fixture
 def open_shell(kind, home, tmp_path):
     async def opened(hidden=(), **options):
+        if kind == "bubblewrap":
+            require("bwrap")
         try:
             sandbox = await Sandbox.open(kind, hidden=[tmp_path / "state", tmp_path / "workspace", *hidden])
         except UserError as error:
-            if any(lack in str(error) for lack in ("not installed", "needs Linux", "namespace", "not permitted")):
+            if any(lack in str(error) for lack in ("needs Linux", "namespace", "not permitted")):
                 pytest.skip(str(error))
             raise
         return sandbox.shell(tmp_path / "workspace/chat", tmp_path / "state/scratch", **options)

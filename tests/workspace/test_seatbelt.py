@@ -20,6 +20,7 @@ from core.workspace.backend import Policy
 from core.workspace.process import Keeper
 from core.workspace.sandbox import Sandbox
 from core.workspace.view import View
+from tests.support.requirements import needs
 
 ODD = Path('/Users/me/work/a "b") (allow default) \\ =é\n;')
 VIEW = View(
@@ -93,7 +94,7 @@ async def test_on_a_mac_auto_tries_seatbelt_and_refuses_one_that_confines_nothin
         await Sandbox.open("seatbelt", hidden=[])
 
 
-@pytest.mark.skipif(not Path("/bin/ps").exists(), reason="needs ps")
+@needs("/bin/ps")
 def test_without_linux_the_keeper_ends_a_child_that_left_its_group(tmp_path):
     ours, theirs = os.pipe()
     stray = "import os, time; os.setsid(); print('up', flush=True); time.sleep(60)"

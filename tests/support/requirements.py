@@ -1,0 +1,42 @@
+"""Skips a test on a machine that lacks what it needs. Under `.ci/run` such a skip fails."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.harness import PATH
+
+LACKS = "this machine lacks"
+TOOLS = Path(__file__).parents[2] / ".test-tools"
+NODE_PACKAGES = TOOLS / "node_modules"
+PYTHON_PACKAGES = TOOLS / "python"
+
+
+def needs(*names):
+    """A mark. Each name is a program, or `npm:NAME` or `pip:NAME` for a package that `make test-tools` installs."""
+    missing = _missing(names)
+    return pytest.mark.skipif(bool(missing), reason=f"{LACKS} {missing}")
+
+
+def require(*names):
+    """The same as `needs`, inside a test or a fixture."""
+    if missing := _missing(names):
+        skip_without(missing)
+
+
+def skip_without(what):
+    """For what only the test can look for, such as a registry."""
+    pytest.skip(f"{LACKS} {what}")
+
+
+def _missing(names):
+    return ", ".join(f"{name} (run `make test-tools`)" if ":" in name else name for name in names if not _has(name))
+
+
+def _has(name):
+    if name.startswith("npm:"):
+        return _has("node") and (NODE_PACKAGES / name.removeprefix("npm:")).exists()
+    if name.startswith("pip:"):
+        return (PYTHON_PACKAGES / name.removeprefix("pip:")).exists()
+    return bool(shutil.which(name, path=PATH))
