@@ -23,3 +23,4 @@ class Report:
     output: str = ""
     """Both ends of what the command printed."""
     cannot_start: bool = False
+    """Whether the trouble is that a program is missing."""
