@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from core.checks.commands import is_linter
 from core.checks.readers import cargo, ctest, go, hooked, junit, lint, missing, plain, tap
 from core.checks.readers.found import Found, UnreadableError
 from core.checks.report import Kind, Report
@@ -23,7 +24,6 @@ _NOT_STARTED = (126, 127)
 _CUT = re.compile(r"\n\[… cut from [\d,]+ bytes …\]\n")
 _TWO_NODE_REPORTERS = "must match the number of specified '--test-reporter-destination'"
 _OLD_NODE = re.compile(r"--test-reporter\S* is not allowed in NODE_OPTIONS")
-_LINTER = re.compile(r"\b(?:\w*lint|ruff|flake8|mypy|pyright|tsc|type-?check|clippy|go vet)\b")
 _PYTEST_FAILURES = re.compile(r"=+ (?:FAILURES|ERRORS) =+$")
 _PYTEST_END = re.compile(r"= short test summary info =|\d (?:failed|errors?)\b.* in [\d.]+s")
 
@@ -60,7 +60,7 @@ def _kind(command: str, found: Found, linted: bool) -> Kind:
     """A compiler's errors are no lint, and neither is a linter's crash."""
     if found.has_tests:
         return "tests"
-    return "lint" if _LINTER.search(command) and (linted or not found.findings) else "other"
+    return "lint" if is_linter(command) and (linted or not found.findings) else "other"
 
 
 async def _run(shell: Shell, command: str, reporting: Reporting, timeout: float) -> Finished:
