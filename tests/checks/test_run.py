@@ -13,7 +13,7 @@ class TestGroup:
 def test_expected(): assert False
 def test_nested(tmp_path):
     (tmp_path / "test_inner.py").write_text("def test_inner(): assert False")
-    assert subprocess.run(["pytest", tmp_path]).returncode == 1
+    assert subprocess.run(["pytest"], cwd=tmp_path).returncode == 1
 """
 UNITTEST = """import unittest
 class T(unittest.TestCase):
