@@ -53,7 +53,8 @@ def leading_address(goal: str, github_host: str) -> Address | None:
     path = found["path"].rstrip("/")
     if is_forge and _FILE_PAGE.match(path):
         return None
-    if not (path.endswith(".git") or (is_forge and _OWNER_AND_NAME.fullmatch(path))):
+    is_for_git_alone = root.startswith(("git://", "ssh://"))
+    if not (path.endswith(".git") or is_for_git_alone or (is_forge and _OWNER_AND_NAME.fullmatch(path))):
         return None
     typed = found["typed"]
     bare = without_login(typed).removeprefix(found["web_login"] or "")

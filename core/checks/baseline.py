@@ -43,6 +43,16 @@ class Baseline:
     def report_of(self, check: Check) -> Report | None:
         return self.reports.get(check.replaces) or self.reports.get(check.command)
 
+    def to_compare_with(self, check: Check, now: Report) -> Report:
+        if (before := self.report_of(check)) is None:
+            return self.stand_in(now)
+        if self.subfolders or before.tests is not None or not (now.tests and before.findings):
+            return before
+        # An older version kept only the output of this runner, where a test that failed is named.
+        output = "\n".join(before.findings)
+        failed = [name for name in now.tests if all(word in output for word in name.rpartition("::")[2].split())]
+        return Report(before.exit_code, tests=dict.fromkeys(failed, "failed"))
+
     def stand_in(self, now: Report) -> Report:
         """For a command that came later: what the others knew of the tests that it runs."""
         running = now.tests or {}

@@ -54,15 +54,17 @@ def compare(before: Report, now: Report, rules: Rules) -> Comparison:
     known, findings = _findings(before), _findings(now)
     found = [finding for finding, times in findings.items() if times > known.get(finding, 0)]
     lenient = rules.quality == "prototype" and now.kind == "lint"
+    # The lines of a crash are no count of anything.
+    old_findings = len(findings) - len(found) if now.kind == "lint" else 0
     warnings = {
-        "old failure": len(red) - len(broken) - len(added) + len(findings) - len(found),
+        "old failure": len(red) - len(broken) - len(added) + old_findings,
         "added failing test": 0 if rules.strict else len(added),
         "new lint finding": len(found) if lenient else 0,
     }
     notes = [count(number, noun) for noun, number in warnings.items() if number]
     if found_no_test(now):
         notes.append("ran no test")
-    elif now.exit_code and not _lists_failures(now):
+    elif now.exit_code and not notes:
         notes.append(f"exits {now.exit_code}, as before")
     objection = _objection(before, now, rules)
     return Comparison(

@@ -13,7 +13,7 @@ from core.checks.counting import distinct_tests, total
 from core.checks.detect import detect
 from core.checks.edits import only_adds_tests
 from core.checks.judged_files import hashes_of, judged_files, judged_text, named_files
-from core.checks.loading import could_run, is_test_run, proves_nothing
+from core.checks.loading import could_run, proves_nothing, why_nothing_passed
 from core.checks.problems import Refusal, describe
 from core.checks.report import Report
 from core.checks.run import run_check
@@ -221,7 +221,7 @@ async def _judge(check: Check, baseline: Baseline, rules: Rules, runs: _Runs) ->
             return Comparison(objection="It exited 0 without a test report.")
         if check.goal:
             return reach(check.command, report, rules)
-        return compare(before or baseline.stand_in(report), report, rules)
+        return compare(baseline.to_compare_with(check, report), report, rules)
 
     first = await runs.report(check.command, 1)
     judged = _Judged(check, first, before, weigh(first, rules))
@@ -280,8 +280,7 @@ def _verdict(judged: Sequence[_Judged], left_out: Mapping[str, str]) -> Verdict:
     cautions = [f"`{one_line(command, 80)}` is left out: {one_line(why, 120)}." for command, why in left_out.items()]
     for each in judged:
         if each.ran.outcome == "proved nothing":
-            how = "no test passes under it" if is_test_run(each.check.command, each.report) else "it failed before, too"
-            cautions.append(f"`{one_line(each.check.command, 80)}` proves nothing: {how}.")
+            cautions.append(f"`{one_line(each.check.command, 80)}` proves nothing: {why_nothing_passed(each.report)}.")
     return Verdict(
         ran,
         warnings=_warnings(judged),
@@ -292,10 +291,9 @@ def _verdict(judged: Sequence[_Judged], left_out: Mapping[str, str]) -> Verdict:
 
 
 def _count_added(baseline: Baseline, judged: Sequence[_Judged]) -> int:
-    """Among the tests of the feedback commands, unless the baseline could not load its own."""
-    if any(not could_run(command, report) for command, report in baseline.reports.items()):
-        return 0
-    now = distinct_tests({each.check.command: each.report for each in judged if not each.check.goal})
+    """Among the tests of the feedback commands, less those commands that could not load theirs at the baseline."""
+    known = [each for each in judged if not each.before or could_run(each.check.command, each.before)]
+    now = distinct_tests({each.check.command: each.report for each in known if not each.check.goal})
     return len(now.keys() - distinct_tests(baseline.reports).keys())
 
 

@@ -33,6 +33,10 @@ _TOML_KEYS = {
     ),
 }
 _WORD, _QUOTED = re.compile(r"[\w./+-]+"), re.compile(r"'([^']+)'|\"([^\"]+)\"")
+_LOOKS_INTO = re.compile(
+    r"""(?:^|(?<=[;&|(!])) *(?:grep|rg|test|\[|cat|wc|head|tail|ls|jq) (?:'[^'\n]*'|"[^"\n]*"|[^;&|\n])*""",
+    re.MULTILINE,
+)
 _CHECKING_SCRIPT = re.compile(r"test|lint|check|build")
 _SETUP_SECTION = re.compile(r"^\[(?:tool:pytest|mypy|flake8|coverage).*(?:\n(?!\[).*)*", re.MULTILINE)
 
@@ -53,8 +57,11 @@ def judged_files(directory: Path) -> dict[str, str]:
 
 
 def named_files(directory: Path, commands: Iterable[str]) -> dict[str, str]:
-    """A hash for each file that a command names, and for each shell script behind `make` or a package's scripts."""
-    text = "\n".join(commands)
+    """A hash for each file that a command runs or compares with, and each shell script behind `make` or a package.
+
+    A file that a command only looks into is the work itself.
+    """
+    text = _LOOKS_INTO.sub("", "\n".join(commands))
     words = {"".join(parts) for pattern in (_WORD, _QUOTED) for parts in pattern.findall(text)}
     for runner, names in ((r"\bmake\b", MAKEFILES), (r"\b(?:p?npm|yarn|bun)\b", ("package.json",))):
         if re.search(runner, text):

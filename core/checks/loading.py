@@ -4,7 +4,9 @@ import re
 
 from core.checks.commands import runs_tests
 from core.checks.compare import found_no_test, named
+from core.checks.readers.excerpt import error_first
 from core.checks.report import Report
+from core.text import one_line
 
 _NOT_INSTALLED = re.compile(
     r"ModuleNotFoundError|No module named|PackageNotFoundError|fixture '\w+' not found|Missing staticfiles manifest"
@@ -28,6 +30,14 @@ def could_run(command: str, report: Report) -> bool:
     if not is_test_run(command, report) or report.trouble or not report.exit_code or found_no_test(report):
         return True
     return any(status == "passed" or "::" in name for name, status in (report.tests or {}).items())
+
+
+def why_nothing_passed(report: Report) -> str:
+    if found_no_test(report) or not report.exit_code:
+        return "it runs no test"
+    details = [report.details.get(name, "") for name in named(report, "failed")]
+    error = (details[0] if details else error_first(report.output)).partition("\n")[0]
+    return f"it fails ({one_line(error, 120) or f'exit code {report.exit_code}'})"
 
 
 def proves_nothing(report: Report) -> bool:

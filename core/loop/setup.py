@@ -44,8 +44,10 @@ def _own_checks(loop: Draft, tried: e.RecipesTried) -> tuple[str, ...]:
 def setup_turn_ended(loop: Draft, outcome: e.Outcome) -> None:
     """A turn that breaks off uses up one of the agent's tries, and one that finds nothing uses up all."""
     turns, proposal = MAX_SETUP_TURNS, None
-    if isinstance(outcome, SetupResult) and (outcome.setup not in ("", "true") or outcome.checks):
-        turns, proposal = loop.setup.turns + 1, Recipe(outcome.setup, "agent", tuple(filter(None, outcome.checks)))
+    if isinstance(outcome, SetupResult):
+        command, checks = "" if outcome.setup == "true" else outcome.setup, tuple(filter(None, outcome.checks))
+        if command or checks:
+            turns, proposal = loop.setup.turns + 1, Recipe(command, "agent", checks)
     elif isinstance(outcome, e.Crashed):
         turns = loop.setup.turns + 1
     try_again = proposal is None and turns < MAX_SETUP_TURNS

@@ -31,7 +31,9 @@ def test_every_turn_hears_the_projects_instructions_and_the_baseline(kind):
     assert all(words in text for words in ("Amounts are cents.", "test_half fails", "mypy cannot start"))
 
 
-@pytest.mark.parametrize(("kind", "words"), [("work", "manifest"), ("work", "repository shop"), ("plan", "own checks")])
+@pytest.mark.parametrize(
+    ("kind", "words"), [("work", "manifest"), ("work", "repository shop"), ("plan", "after every step")]
+)
 def test_only_a_loop_on_a_project_is_told_of_one(kind, words):
     assert words in prompt(new_loop(project=SHOP), kind)
     assert words not in prompt(new_loop(), kind)

@@ -2,9 +2,11 @@ import random
 
 import pytest
 
+from core.checks.baseline import Baseline
 from core.checks.compare import Comparison, Rules, compare, reach, second_opinion
 from core.checks.problems import Refusal, describe
 from core.checks.report import Report
+from core.loop.verdict import Check
 
 
 def suite(exit_code=None, **tests):
@@ -110,3 +112,9 @@ def test_problems_stay_short_and_name_the_first_failure():
     for _ in range(60):
         problems = describe([refusal() for _ in range(chance.choice([1, 2, 6, 40]))])
         assert len(problems) < 3000 and "`check" in problems and "broken0" in problems
+
+
+def test_a_baseline_that_holds_only_a_runners_output_still_knows_its_old_failures():
+    stored = Baseline({"npm test": Report(1, findings={"shop": 1, "halves odd numbers:": 1})}, True, {})
+    now = Report(2, tests={"shop halves odd numbers": "failed", "shop adds": "failed"}, kind="tests")
+    assert compare(stored.to_compare_with(Check("npm test"), now), now, Rules()).failures == ("shop adds",)

@@ -111,7 +111,8 @@ async def test_tests_that_never_load_prove_nothing(bot, agent, shop):
     agent.work = works(BREAK)
     end = await bot.say("ralph loop tidy")
     assert "Nothing was proved, so this is unverified" in end.text and "✓" not in end.text
-    assert "proves nothing" in bot.holding("Ralph Loop started")[0].text and not agent.of("setup")
+    assert "proves nothing: it fails (ModuleNotFoundError" in bot.holding("Ralph Loop started")[0].text
+    assert not agent.of("setup")
 
 
 async def test_once_the_tests_load_their_baseline_is_taken_on_the_starting_commit(bot, agent, shop):
@@ -169,13 +170,18 @@ async def test_a_linter_that_cannot_start_is_left_out_until_it_can(bot, agent, s
 
 async def test_the_receipt_counts_once_lists_only_changed_tests_and_names_what_a_check_wrote(bot, agent, shop):
     path = await shop(TILL | {"test_more.py": TESTS, "notes.txt": "a\n"})
-    agent.plan = plans("Tidy", checks=["python3 -m pytest -q", "echo b >> notes.txt"])
+    agent.plan = plans("Tidy", checks=["python3 -m pytest -q", "echo b >> notes.txt", "grep -q 'n + 1' till.py"])
     agent.work = works(
         "printf '\\n\\ndef test_new():\\n    pass\\n' >> test_till.py; sed -i 's/(1)$/(2)/' test_more.py"
+        "; echo >> till.py"
     )
     end = (await bot.say("ralph loop tidy")).text
     assert "5 passing (before: 4 passing), 1 added" in end and "Edited tests: test_more.py." in end
-    assert "The checks changed notes.txt" in end and await changed(bot, path) == ["test_more.py", "test_till.py"]
+    assert "The checks changed notes.txt" in end and await changed(bot, path) == [
+        "test_more.py",
+        "test_till.py",
+        "till.py",
+    ]
 
 
 async def test_loops_share_what_an_install_downloaded_and_nothing_that_an_agent_wrote(bot, agent, shop):

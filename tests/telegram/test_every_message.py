@@ -58,6 +58,8 @@ def loops_for(notice, loop):
         case notices.Paused():
             pauses = [replace(loop.pause, reason=reason) for reason in get_args(PauseReason)]
             return [replace(loop, state="paused", pause=pause) for pause in pauses]
+        case notices.Cautioned():
+            return [replace(loop, cautions=(*loop.cautions, loop.title))]
         case notices.Ended():
             return [replace(loop, state=ending, pause=None) for ending in get_args(Ending)]
     return [loop]

@@ -97,7 +97,7 @@ def _now(loop: Loop, activity: str) -> Part:
 def _getting_ready(loop: Loop) -> str:
     if loop.job == RunTurn("setup"):
         return "finding out how to install the project"
-    if loop.job == TakeBaseline() and loop.project:
+    if isinstance(loop.job, Prepare | TakeBaseline) and loop.project and not loop.plan_only:
         return "installing the project and running its tests"
     return "getting ready" if loop.job == Prepare() else ""
 

@@ -64,9 +64,9 @@ def account(loop: Loop) -> str:
 
 def _line(ran: Ran) -> str:
     mark = MARKS.get(ran.outcome, "✗")
-    return f"{mark} {one_line(ran.check.command, 200)}" + (
-        f": {_against(ran.tally, ran.baseline)}" if ran.tally else ""
-    )
+    line = f"{mark} {one_line(ran.check.command, 200)}"
+    is_empty = ran.tally == Tally() and ran.baseline in (None, Tally())
+    return f"{line}: {_against(ran.tally, ran.baseline)}" if ran.tally and not is_empty else line
 
 
 def _against(now: Tally, before: Tally | None) -> str:
