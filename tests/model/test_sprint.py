@@ -64,6 +64,7 @@ def test_a_real_model_finishes_a_sprint(model_url, tmp_path):
         "RALPH_HOME": str(tmp_path / "home"),
         "RALPH_WORKSPACE": str(tmp_path / "workspace"),
         "RALPH_AGENT": "builtin",
+        "RALPH_NETWORK": "off",  # A model this small makes up addresses and fetches them.
         "RALPH_MODEL": "openai:smollm2",
         "RALPH_MODEL_URL": model_url,
     }
