@@ -1,6 +1,6 @@
 """Everything there is to know about one loop. This is what is stored, so a new field needs a default."""
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Annotated, Literal
 
 from pydantic import Discriminator
@@ -160,10 +160,6 @@ class Loop:
     head: str = ""
     revert_to: str = ""
 
-    # How its project was got ready.
-    setup: Setup = field(default_factory=Setup)
-    recipe: Recipe | None = None
-
     # The work so far.
     steps: tuple[Step, ...] = ()
     guidance: tuple[Guidance, ...] = ()
@@ -190,13 +186,6 @@ class Loop:
     """Those of a plan that the user may yet revise."""
     dropped: tuple[str, ...] = ()
     has_baseline: bool = False
-    red_at_baseline: tuple[str, ...] = ()
-    cautions: tuple[str, ...] = ()
-    """What the baseline could not check."""
-    tests: Tally | None = None
-    """At the last run of the gate."""
-    announced: bool = False
-    """Whether the start message has gone out."""
     excused: tuple[str, ...] = ()
     claim: StepStatus | None = None
     page: Page | None = None
@@ -222,6 +211,18 @@ class Loop:
     estimated_usd: float = 0
     """The part of the cost that a subscription covers."""
     tokens: int = 0
+
+    # How its project was got ready, and what the checks found. Released code may give the fields above by position.
+    _: KW_ONLY
+    setup: Setup = field(default_factory=Setup)
+    recipe: Recipe | None = None
+    red_at_baseline: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
+    """What the baseline could not check."""
+    tests: Tally | None = None
+    """At the last run of the gate."""
+    announced: bool = False
+    """Whether the start message has gone out."""
 
     @property
     def ended(self) -> bool:
