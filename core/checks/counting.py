@@ -1,5 +1,6 @@
 """Counting each test once, however many commands run it."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
@@ -18,8 +19,8 @@ def distinct_tests(reports: Mapping[str, Report]) -> dict[Key, Status]:
     """By command. Packages in different folders have different tests, and a command at the root may run any."""
     by_folder: defaultdict[str, dict[Key, Status]] = defaultdict(dict)
     for command, report in reports.items():
-        tests = ((_short(name), status) for name, status in (report.tests or {}).items())
-        _merge(by_folder[folder_of(command)], _numbered(tests))
+        for run in _runs([(_short(name), status) for name, status in (report.tests or {}).items()]):
+            _merge(by_folder[folder_of(command)], run)
     at_root = by_folder.pop("", {})
     _merge(at_root, _numbered((name, status) for tests in by_folder.values() for (name, _), status in tests.items()))
     return at_root
@@ -33,7 +34,18 @@ def total(reports: Mapping[str, Report]) -> Tally | None:
 
 def _short(name: str) -> str:
     """Without the path before its file, which depends on the runner and on the folder that it started in."""
+    name = re.sub(r" #\d+$", "", name)
     return _PATH.sub("", re.sub(r"\.(?:py|rb|[cm]?[jt]sx?)(?=::)", "", name, count=1))
+
+
+def _runs(tests: list[tuple[str, Status]]) -> list[dict[Key, Status]]:
+    """A script may run its whole suite several times, as under two environments."""
+    times = Counter(name for name, _ in tests)
+    runs: list[dict[Key, Status]] = [{} for _ in range(math.gcd(*times.values()) if len(times) > 1 else 1)]
+    for (name, number), status in _numbered(tests).items():
+        run, place = divmod(number, times[name] // len(runs))
+        runs[run][name, place] = status
+    return runs
 
 
 def _numbered(tests: Iterable[tuple[str, Status]]) -> dict[Key, Status]:

@@ -17,6 +17,8 @@ def passing(*names):
         ({"cd api && pytest": ["test_x.py::t"], "cd jobs && pytest": ["test_x.py::t"]}, 2),
         ({"cd api && pytest": ["test_x.py::t", "test_x.py::u"], "pytest api -k u": ["api/test_x.py::u"]}, 2),
         ({"npm test": ["a.test.js::adds 1.5", "b.test.js::adds 1.5", "adds 2.5"]}, 3),
+        ({"npm test": ["a::adds", "a::sums", "a::adds #2", "a::sums #2"]}, 2),
+        ({"npm test": ["a::adds", "a::adds #2", "a::sums"]}, 3),
     ],
 )
 def test_each_test_counts_once(commands, number):
