@@ -39,6 +39,7 @@ You then get the tool's result, and reply with your next action. The tools:"""
 REMINDER = "Your next action? If nothing else is needed in this turn, it is {ending}."
 LONGEST_THOUGHT = 300
 """Without a thought before it, a small model's action has little to do with its task."""
+MAX_LIST_ITEMS = 8
 _REFUSALS = (400, 404, 422, 500, 501)
 _ABOUT_TOOLS = re.compile(r"\btools?\b|tool.choice|function.call", re.IGNORECASE)
 _ABOUT_SCHEMAS = re.compile(r"response.format|schema|grammar", re.IGNORECASE)
@@ -137,10 +138,18 @@ def _shape(schema: object) -> str:
 
 
 def _held_to(tools: list[ToolDefinition]) -> ModelRequestParameters:
-    actions = [_object(tool={"type": "string", "enum": [tool.name]}, args=_arguments(tool)) for tool in tools]
+    actions = [_object(tool={"type": "string", "enum": [tool.name]}, args=_bounded(_arguments(tool))) for tool in tools]
     reply = _object(thought={"type": "string", "maxLength": LONGEST_THOUGHT}, action={"anyOf": actions})
     schema = OutputObjectDefinition(reply, name="action", strict=False)
     return ModelRequestParameters(output_mode="native", output_object=schema, prompted_output_template=False)
+
+
+def _bounded(schema: Any) -> Any:
+    """With a limit on every list, which a small model would otherwise fill with repeats until it is cut off."""
+    if not isinstance(schema, dict):
+        return schema
+    limit = {"maxItems": MAX_LIST_ITEMS} if schema.get("type") == "array" else {}
+    return limit | {key: _bounded(value) for key, value in schema.items()}
 
 
 def _object(**properties: dict[str, Any]) -> dict[str, Any]:
