@@ -1,8 +1,10 @@
 """Writes that outlast a crash, in folders that no agent can reach."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from typing import Any
 
 
 def replace_whole(path: Path, data: bytes) -> None:
@@ -15,6 +17,16 @@ def replace_whole(path: Path, data: bytes) -> None:
             Path(draft.name).replace(path)
         finally:
             Path(draft.name).unlink(missing_ok=True)
+
+
+def to_keys(value: object, keys: Mapping[str, str]) -> dict[str, Any]:
+    """An object's fields under their stored keys. `keys` maps each key to its field."""
+    return {key: getattr(value, field) for key, field in keys.items()}
+
+
+def from_keys(stored: Mapping[str, Any], keys: Mapping[str, str]) -> dict[str, Any]:
+    """The stored values by field. A key that an older version did not write is left to the field's default."""
+    return {field: stored[key] for key, field in keys.items() if key in stored}
 
 
 def sync(*paths: Path) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -18,20 +18,20 @@ from core.messages import File
 from core.workspace.files import write_inside
 from storage.sqlite.codec import decode, encode
 
-_KINDS = {kind.__name__: kind for kind in (*get_args(e.Event), *get_args(e.Outcome))}
+_KINDS = {tag: kind for kind, tag in e.TAGS.items()}
 
 
 def pack(event: e.Event | e.Outcome) -> str:
-    """Many kinds have the same fields, so each goes with its name."""
+    """Many kinds have the same fields, so each goes with its tag."""
     fields = json.loads(encode(event))
     if isinstance(event, e.JobEnded):
         fields["outcome"] = pack(event.outcome)
-    return json.dumps({"kind": type(event).__name__, "fields": fields})
+    return json.dumps({"kind": e.TAGS[type(event)], "fields": fields})
 
 
 def unpack(text: str) -> Any:
     kind, fields = json.loads(text).values()
-    if kind == e.JobEnded.__name__:
+    if _KINDS[kind] is e.JobEnded:
         return e.JobEnded(**fields | {"outcome": unpack(fields["outcome"])})
     if issubclass(_KINDS[kind], BaseModel):
         # Through an adapter, a model whose build is deferred would be left with no serializer.

@@ -35,7 +35,12 @@ PROMPT, QUERY_SECONDS, LONGEST_RETRY, ABANDONED_AFTER = 0.05, 5, 3, 3600
 class Question(Generic[T]):
     """A dataclass whose answer is a T. It may be asked twice."""
 
+    tag: ClassVar[str]
+    """Its name on the wire, which a bot and a worker of different versions must agree on."""
     answer: ClassVar[Any]
+
+
+Handlers = Mapping[type[Question[Any]], Callable[[Any], Awaitable[object]]]
 
 
 @dataclass(frozen=True)
@@ -59,8 +64,8 @@ class Switchboard:
 
     by_queue: ClassVar[dict[str, "Switchboard"]] = {}
 
-    def __init__(self, queue: str, handlers: Mapping[type, Callable[[Any], Awaitable[object]]]) -> None:
-        self._handlers = {kind.__name__: (kind, handler) for kind, handler in handlers.items()}
+    def __init__(self, queue: str, handlers: Handlers) -> None:
+        self._handlers = {kind.tag: (kind, handler) for kind, handler in handlers.items()}
         self._calls: dict[str, _Call] = {}
         self.event_loop = asyncio.get_running_loop()
         self.by_queue[queue] = self
@@ -100,7 +105,7 @@ class Line:
     async def run(self) -> None:
         await workflow.wait_condition(lambda: False)
 
-    @workflow.query
+    @workflow.query(name="take")
     def take(self, packet: Packet) -> Packet:
         board = Switchboard.by_queue[workflow.info().task_queue]
         return asyncio.run_coroutine_threadsafe(board.take(packet), board.event_loop).result(QUERY_SECONDS)
@@ -109,7 +114,7 @@ class Line:
 async def ask(client: Client, queue: str, question: Question[T]) -> T:
     """Tries until it is answered, or cancelled. The other side's UserError is raised here."""
     # A repeat joins the call that is under way, so that an action does not meet itself half done.
-    call, parts = uuid4().hex, _cut(type(question).__name__, encode(question))
+    call, parts = uuid4().hex, _cut(question.tag, encode(question))
     for tries in count():
         try:
             heading, text = await _call(client, queue, call, parts)

@@ -21,7 +21,7 @@ class Moves:
     def __init__(self, store: Store, engine: ClusterEngine) -> None:
         self._store, self._engine = store, engine
 
-    @activity.defn
+    @activity.defn(name="decide")
     async def decide(self, loop_id: str) -> Move:
         async with self._store.database.transaction():
             self._engine.at_work.add(loop_id)
@@ -39,11 +39,11 @@ class Moves:
             needs_slot = isinstance(loop.job, NEED_A_SLOT)
             return Move(loop_id, loop.job_number, needs_slot=needs_slot, worker=home.worker, stalled=stalled)
 
-    @activity.defn
+    @activity.defn(name="woke")
     async def woke(self, move: Move) -> None:
         await self._engine.post(move.loop, e.JobEnded(move.job, e.Completed()))
 
-    @activity.defn
+    @activity.defn(name="stalled")
     async def stalled(self, move: Move) -> None:
         """No worker takes the job."""
         async with self._store.database.transaction():

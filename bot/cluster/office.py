@@ -1,16 +1,15 @@
 """The bot's answers to its workers. One that is no longer a loop's home can change nothing but the money spent."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from bot.cluster import cargo
 from bot.cluster import questions as q
 from bot.cluster.engine import ClusterEngine
+from bot.cluster.line import Handlers
 from bot.cluster.workshop import CANCELLING
 from core.actions.desk import Desk
 from core.engine.sites import Sites, folder_of
@@ -32,7 +31,7 @@ class Office:
     desk: Desk
 
     @property
-    def handlers(self) -> Mapping[type, Callable[[Any], Awaitable[object]]]:
+    def handlers(self) -> Handlers:
         return {
             q.Claim: self.claim,
             q.Fetch: self.fetch,

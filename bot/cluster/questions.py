@@ -29,6 +29,7 @@ class Order:
 class Claim(Question[bool]):
     """To become the home of a loop that has none."""
 
+    tag = "Claim"
     answer = bool
     loop: str
     worker: str
@@ -38,6 +39,7 @@ class Claim(Question[bool]):
 class Fetch(Question[Order | None]):
     """There is no order once the job has ended or gone to another worker."""
 
+    tag = "Fetch"
     answer = Order | None
     loop: str
     worker: str
@@ -48,6 +50,7 @@ class Fetch(Question[Order | None]):
 class StillDue(Question[bool]):
     """For a job whose activity has ended."""
 
+    tag = "StillDue"
     answer = bool
     loop: str
     worker: str
@@ -58,6 +61,7 @@ class StillDue(Question[bool]):
 class Report(Question[None]):
     """`key` makes a repeat harmless. `saved` is the remote's branch that holds the checkpoint."""
 
+    tag = "Report"
     answer = type(None)
     loop: str
     worker: str
@@ -70,6 +74,7 @@ class Report(Question[None]):
 
 @dataclass(frozen=True)
 class Busy(Question[None]):
+    tag = "Busy"
     answer = type(None)
     loop: str
     activity: str
@@ -85,6 +90,7 @@ class Acted:
 class CarryOut(Question[Acted]):
     """The accounts are the bot's, so it runs actions, on copies of the files that they name."""
 
+    tag = "CarryOut"
     answer = Acted
     loop: str
     job: int
@@ -96,11 +102,13 @@ class CarryOut(Question[Acted]):
 
 @dataclass(frozen=True)
 class Ping(Question[None]):
+    tag = "Ping"
     answer = type(None)
 
 
 @dataclass(frozen=True)
 class Diff(Question[str]):
+    tag = "Diff"
     answer = str
     order: Order
     limit: int
@@ -108,6 +116,7 @@ class Diff(Question[str]):
 
 @dataclass(frozen=True)
 class Files(Question[tuple[Sent, Crate]]):
+    tag = "Files"
     answer = tuple[Sent, Crate]
     order: Order
     name: str
@@ -115,5 +124,6 @@ class Files(Question[tuple[Sent, Crate]]):
 
 @dataclass(frozen=True)
 class Push(Question[str]):
+    tag = "Push"
     answer = str
     order: Order

@@ -56,7 +56,7 @@ class Activities:
         self._slots = asyncio.Semaphore(workshop.settings.max_parallel)
         self._latest: dict[str, _Job] = {}
 
-    @activity.defn
+    @activity.defn(name="seat")
     async def seat(self, loop_id: str) -> None:
         async def sit() -> None:
             if await self._ask(q.Claim(loop_id, self._workshop.name)):
@@ -68,7 +68,7 @@ class Activities:
         finally:
             sitting.cancel()
 
-    @activity.defn
+    @activity.defn(name="perform")
     async def perform(self, move: Move) -> None:
         """An outage of Temporal ends the activity too. So only the bot ends a job, and a retry joins it."""
         job = self._latest.get(move.loop)

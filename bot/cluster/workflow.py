@@ -45,7 +45,7 @@ class LoopWorkflow:
         self._job: asyncio.Task[None] | None = None
         self._seat: asyncio.Task[None] | None = None
 
-    @workflow.signal
+    @workflow.signal(name="happened")
     def happened(self, _kind: str) -> None:
         self._stirred = True
 

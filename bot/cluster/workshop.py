@@ -1,10 +1,8 @@
 """What a worker does with an order: the same jobs and errands as on one machine."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 from uuid import uuid4
 
 import structlog
@@ -13,6 +11,7 @@ from bot.cluster import cargo
 from bot.cluster import questions as q
 from bot.cluster.checkpoints import Checkpoints
 from bot.cluster.desk import RemoteDesk
+from bot.cluster.line import Handlers
 from bot.settings import Settings
 from core.agents.protocol import Activity, Usage
 from core.engine.errands import Errands, Sent
@@ -43,7 +42,7 @@ class Workshop:
     _showing: dict[str, asyncio.Task[None]] = field(default_factory=dict)
 
     @property
-    def handlers(self) -> Mapping[type, Callable[[Any], Awaitable[object]]]:
+    def handlers(self) -> Handlers:
         return {q.Ping: lambda _: asyncio.sleep(0), q.Diff: self._diff, q.Files: self._files, q.Push: self._push}
 
     async def fill(self, order: q.Order) -> None:

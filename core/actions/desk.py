@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import starmap
 from pathlib import Path
@@ -11,6 +11,7 @@ from pathlib import Path
 from core.actions.deed import Assessment, Deed, InDoubt, Scene
 from core.actions.marker import Marker
 from core.actions.topics import topics_of
+from core.disk import from_keys, to_keys
 from core.errors import UserError
 from core.loop import events as e
 from core.loop.action import Action
@@ -19,6 +20,8 @@ from core.secrets import Secrets
 from core.text import printable
 
 LONGEST_SHOWN = 30_000
+# A marker file's keys, each with the field that it fills.
+_MARKER_KEYS = {"text": "text", "succeeded": "succeeded", "read_mail": "read_mail", "bookmark": "bookmark"}
 
 
 @dataclass
@@ -52,7 +55,9 @@ class Desk:
     async def act(self, loop: Loop, action: Action, directory: Path) -> e.ActionOutcome:
         marker = Marker(self._home / "loops" / loop.id / f"action-{action.number}")
         if (earlier := marker.read()) is not None:
-            return e.ActionEnded(**earlier) if earlier else e.ActionInDoubt("ralphbot stopped while carrying it out.")
+            if not earlier:
+                return e.ActionInDoubt("ralphbot stopped while carrying it out.")
+            return e.ActionEnded(**from_keys(earlier, _MARKER_KEYS))
         if (deed := (await self._open_to(loop)).get(action.name)) is None:
             return e.ActionEnded("No such action is available to this loop.", succeeded=False)
         args, secrets_in = json.loads(action.args), partial(self._secrets.names_in, loop.chat)
@@ -71,7 +76,7 @@ class Desk:
             ended = e.ActionEnded(printable(str(failure)), succeeded=False)
         except InDoubt as doubt:
             return e.ActionInDoubt(printable(str(doubt)))
-        await asyncio.to_thread(marker.end, asdict(self._secrets.masked(loop.chat, ended)))
+        await asyncio.to_thread(marker.end, to_keys(self._secrets.masked(loop.chat, ended), _MARKER_KEYS))
         return ended
 
     async def _open_to(self, loop: Loop) -> dict[str, Deed]:

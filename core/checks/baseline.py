@@ -6,14 +6,32 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from core.checks.report import Report
-from core.disk import replace_whole
+from core.disk import from_keys, replace_whole, to_keys
 from core.errors import UserError
 from core.loop.verdict import Check
 
 VERSION = 1
 FILE_NAME = "baseline.json"
-_KEPT = ("exit_code", "trouble", "tests", "findings", "kind", "cannot_start")
-_LATER_KEYS = ("named", "commands", "added", "commit", "left_out", "unready", "subfolders")
+# The file's keys, each with the field that it fills. A field may be renamed, and its key never.
+_KEYS = {
+    "detected": "detected",
+    "files": "files",
+    "named": "named",
+    "commands": "commands",
+    "added": "added",
+    "commit": "commit",
+    "left_out": "left_out",
+    "unready": "unready",
+    "subfolders": "subfolders",
+}
+_REPORT_KEYS = {
+    "exit_code": "exit_code",
+    "trouble": "trouble",
+    "tests": "tests",
+    "findings": "findings",
+    "kind": "kind",
+    "cannot_start": "cannot_start",
+}
 _CURE = "Start the loop again or, for `verify`, run it with --write-baseline."
 
 
@@ -65,8 +83,8 @@ class Baseline:
         return Report(int("failed" in known.values()), tests=known)
 
     def save(self, folder: Path) -> None:
-        reports = {command: {key: getattr(report, key) for key in _KEPT} for command, report in self.reports.items()}
-        stored = {**vars(self), "version": VERSION, "reports": reports}
+        reports = {command: to_keys(report, _REPORT_KEYS) for command, report in self.reports.items()}
+        stored = {**to_keys(self, _KEYS), "version": VERSION, "reports": reports}
         folder.mkdir(parents=True, exist_ok=True)
         replace_whole(folder / FILE_NAME, json.dumps(stored, default=dict).encode())
 
@@ -77,9 +95,10 @@ class Baseline:
             stored = json.loads(path.read_bytes())
             if stored["version"] > VERSION:
                 raise UserError(f"The baseline {path} was written by a newer ralphbot. Upgrade this one.")
-            reports = {command: Report(**fields) for command, fields in stored["reports"].items()}
-            later = {key: stored[key] for key in _LATER_KEYS if key in stored}
-            return cls(reports, stored["detected"], stored["files"], **later)
+            reports = {
+                command: Report(**from_keys(fields, _REPORT_KEYS)) for command, fields in stored["reports"].items()
+            }
+            return cls(reports, **from_keys(stored, _KEYS))
         except FileNotFoundError:
             raise UserError(f"There is no baseline to judge against. {_CURE}") from None
         except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -76,7 +76,7 @@ class Turns:
             outcome = self._unavailable(name, wanted or loop.agent, outage, turn.kind)
         except AgentMisconfigured as error:
             outcome = self._misconfigured(name, wanted or loop.agent, printable(str(error)))
-        log.info(f"{turn.kind} turn ended", loop=loop.id, outcome=getattr(outcome, "status", type(outcome).__name__))
+        log.info(f"{turn.kind} turn ended", loop=loop.id, outcome=getattr(outcome, "status", e.TAGS[type(outcome)]))
         return self.site.masked(watch.held or outcome)
 
     def _misconfigured(self, name: str, wanted: str, cure: str) -> e.Blocked | e.Unavailable:

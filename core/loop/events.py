@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from core.loop.results import Result
+from core.loop.results import PlanResult, Result, ReviewResult, SetupResult, WorkResult
 from core.loop.task import ProjectSettings, Recipe
 from core.loop.verdict import Check, Verdict
 from core.messages import File
@@ -257,6 +257,47 @@ Change = LimitSet | CheckChanged | RecipeSet
 Request = Told | Resumed | Skipped | Undone | Approved | Rejected | Change | PauseAsked | Cancelled
 Event = Request | Began | CameDue | Spent | ApprovalUsed | JobEnded
 
+TAGS: dict[type, str] = {
+    Told: "Told",
+    Resumed: "Resumed",
+    Skipped: "Skipped",
+    Undone: "Undone",
+    Approved: "Approved",
+    Rejected: "Rejected",
+    LimitSet: "LimitSet",
+    CheckChanged: "CheckChanged",
+    RecipeSet: "RecipeSet",
+    PauseAsked: "PauseAsked",
+    Cancelled: "Cancelled",
+    Prepared: "Prepared",
+    RecipesTried: "RecipesTried",
+    Crashed: "Crashed",
+    CutShort: "CutShort",
+    DailyLimitReached: "DailyLimitReached",
+    Seen: "Seen",
+    Unavailable: "Unavailable",
+    CommandHeld: "CommandHeld",
+    ActionHeld: "ActionHeld",
+    ActionEnded: "ActionEnded",
+    ActionInDoubt: "ActionInDoubt",
+    ActionPutOff: "ActionPutOff",
+    Blocked: "Blocked",
+    Completed: "Completed",
+    Closed: "Closed",
+    PlanResult: "PlanResult",
+    WorkResult: "WorkResult",
+    ReviewResult: "ReviewResult",
+    SetupResult: "SetupResult",
+    Verdict: "Verdict",
+    Began: "Began",
+    CameDue: "CameDue",
+    Spent: "Spent",
+    ApprovalUsed: "ApprovalUsed",
+    JobEnded: "JobEnded",
+}
+"""The names under which the journal and the cluster's inbox store events. A class may be renamed, and its tag never."""
+
 
 def name_of(event: Event) -> str:
-    return type(event.outcome if isinstance(event, JobEnded) else event).__name__
+    """The stored tag of the event or, for the end of a job, of its outcome."""
+    return TAGS[type(event.outcome if isinstance(event, JobEnded) else event)]
