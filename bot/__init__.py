@@ -1,0 +1,3 @@
+"""Where people meet the loop: the command line, the chat and its transports, the vault."""
+
+import core  # noqa: F401 (it installs the finder of old names)
