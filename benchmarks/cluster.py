@@ -8,8 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bot.app import open_cluster
+from bot.chat.context import Incoming
 from bot.chat.conversation import Conversation
-from bot.chat.incoming import Incoming
 from bot.settings import Settings
 from tests.support.cluster import dev_server
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.rig import against, fill, ms, stored_loop, wait_for
 from benchmarks.runners import COMMANDS, Runner, make_repository, race, runner
-from bot.terminal.chats import chat_for
+from bot.access.chats import chat_for
 
 
 def iteration(folder: Path) -> Iterator[str]:

@@ -14,8 +14,8 @@ from core.loop.modes import SPRINT
 from core.loop.plan import Step
 from core.loop.state import Limits, Loop
 from storage.sqlite.codec import encode
+from storage.sqlite.database import migrate
 from storage.sqlite.loops import SNAPSHOT_VERSION
-from storage.sqlite.schema import migrate
 from storage.sqlite.store import FILE_NAME
 
 T = TypeVar("T")

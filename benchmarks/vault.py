@@ -6,14 +6,14 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from bot.access.chats import VAULT_CHAT
 from bot.app import open_app
-from bot.chat.post import VAULT_CHAT
 from bot.settings import Settings
 from bot.vault.cycle import Vault
 from core.loop.modes import VAULT
 from core.loop.state import Limits, Loop
 from storage.sqlite.store import Store
-from storage.sqlite.vault_tasks import Task
+from storage.sqlite.vault_tasks import VaultTask
 
 SIZES = (100, 1_000, 10_000)
 REPEATS, TURNS = 20, 5
@@ -27,7 +27,7 @@ async def fill(store: Store, root: Path, chat: str, size: int) -> None:
             for path in (f"Done/{key}.md", f"Plans/{key}.plan.md"):
                 (root / path).write_text(key)
             await store.loops.add(Loop(key, chat, VAULT_CHAT, VAULT, Limits(), key, key, 0, lane=key, state="done"))
-            await store.vault_tasks.put(Task(key, chat, f"{key}.md", key, "done", key, path=f"Done/{key}.md"))
+            await store.vault_tasks.put(VaultTask(key, chat, f"{key}.md", key, "done", key, path=f"Done/{key}.md"))
             for _ in range(TURNS):
                 await store.ledger.add(VAULT_CHAT, 0.01, time.time())
 

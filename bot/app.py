@@ -12,38 +12,37 @@ from typing import Any
 import structlog
 from pydantic import SecretStr
 
-from bot.actions import Deeds, declared_actions
-from bot.agents import roster
-from bot.brake import Brake
-from bot.chat.commands import MENU
+from bot.access.members import Members
+from bot.background.disk_alerts import announce_shortages
+from bot.background.health import healthz
+from bot.background.reminders import Reminders
+from bot.background.retention import keep_tidy
+from bot.background.scheduler import Scheduler
+from bot.chat.commands.table import MENU
 from bot.chat.conversation import Conversation
-from bot.chat.exchange import Services
-from bot.chat.full_disk import announce_shortages
 from bot.chat.live_cards import LiveCards
-from bot.chat.post import Post
-from bot.chat.reminders import Reminders
-from bot.health import healthz
+from bot.chat.notice_router import NoticeRouter
 from bot.logs import configure_logs
-from bot.members import Members
-from bot.schedules.scheduler import Scheduler
+from bot.services import KillSwitch, Services
 from bot.settings import Settings
+from bot.settings.actions import ActionRegistry, declared_actions
+from bot.settings.agents import agent_registry
 from bot.telegram.address import TELEGRAM_CHATS, is_telegram
-from bot.tidying import keep_tidy
 from bot.vault.cycle import Vault
 from bot.voice.transcribers import transcriber
-from core.actions.desk import Desk
-from core.agents.roster import Roster
-from core.engine.alarms import Alarms
+from core.actions.executor import ActionExecutor
+from core.agents.registry import AgentRegistry
 from core.engine.engine import Engine
-from core.engine.errands import Errands
-from core.engine.performer import Performer
-from core.engine.sites import Sites
+from core.engine.job_runner import JobRunner
+from core.engine.keep_awake import KeepAwake
+from core.engine.queries import WorkspaceQueries
+from core.engine.timers import Timers
+from core.engine.workspace import WorkspaceFactory
 from core.errors import UserError
 from core.ports import Narrator
-from core.projects.remote import Login
+from core.projects.remote import GitLogin
+from core.sandbox.sandbox import Sandbox
 from core.secrets import Secrets
-from core.workspace.awake import KeepAwake
-from core.workspace.sandbox import Sandbox
 from storage.files.views import FileViews
 from storage.log_file import LogFile
 from storage.sqlite.store import Store
@@ -56,7 +55,7 @@ async def open_app(
     settings: Settings, *, check_agent: bool = True, check_actions: bool = True
 ) -> AsyncIterator[Services]:
     _configure_logs(settings, Secrets())
-    agents = roster(settings)
+    agents = agent_registry(settings)
     if check_agent:
         agents.get("")
     if check_actions:
@@ -70,18 +69,17 @@ async def open_cluster(settings: Settings) -> AsyncIterator[Services]:
     """As `open_app`, with workers for the jobs."""
     _require_temporal()
     from bot.cluster.connection import connect
+    from bot.cluster.coordinator import hosting
+    from bot.cluster.coordinator_api import CoordinatorApi
     from bot.cluster.engine import ClusterEngine
-    from bot.cluster.errands import RemoteErrands
-    from bot.cluster.hub import hosting
-    from bot.cluster.office import Office
-    from bot.cluster.roster import WorkersRoster
+    from bot.cluster.proxies import RemoteAgents, RemoteQueries
 
     declared_actions(settings)
     client = await connect(settings, "ralphbot")
-    async with _open_services(settings, roster(settings, WorkersRoster), ClusterEngine) as services:
+    async with _open_services(settings, agent_registry(settings, RemoteAgents), ClusterEngine) as services:
         assert isinstance(services.engine, ClusterEngine)
-        async with hosting(client, Office(services.store, services.engine, services.sites, services.desk)):
-            yield replace(services, errands=RemoteErrands(services.sites, services.store.homes, client))
+        async with hosting(client, CoordinatorApi(services.store, services.engine, services.sites, services.desk)):
+            yield replace(services, errands=RemoteQueries(services.sites, services.store.homes, client))
 
 
 @asynccontextmanager
@@ -89,17 +87,17 @@ async def open_worker(settings: Settings) -> AsyncIterator[None]:
     _require_temporal()
     from bot.cluster.checkpoints import Checkpoints
     from bot.cluster.connection import BOT_QUEUE, connect
-    from bot.cluster.desk import RemoteDesk
-    from bot.cluster.line import ask
+    from bot.cluster.proxies import RemoteExecutor
+    from bot.cluster.rpc import ask
     from bot.cluster.worker import lasting_name, working
-    from bot.cluster.workshop import Workshop
+    from bot.cluster.worker_api import WorkerApi
 
-    sites, agents = await _open_sites(settings, Secrets()), roster(settings)
+    sites, agents = await _open_sites(settings, Secrets()), agent_registry(settings)
     client = await connect(settings, name := lasting_name(settings.workspace))
     agents.get("")
-    desk = RemoteDesk(partial(ask, client, BOT_QUEUE))
+    desk = RemoteExecutor(partial(ask, client, BOT_QUEUE))
     checkpoints = Checkpoints(settings.checkpoint_remote, sites.git_login)
-    workshop = Workshop(name, settings, sites, Performer(sites, agents, desk, Alarms()), desk, checkpoints)
+    workshop = WorkerApi(name, settings, sites, JobRunner(sites, agents, desk, Timers()), desk, checkpoints)
     async with working(client, workshop):
         log.info("ready", worker=name, agent=agents.name_of(""), sandbox=sites.sandbox.name)
         yield
@@ -112,30 +110,34 @@ def _require_temporal() -> None:
 
 @asynccontextmanager
 async def _open_services(
-    settings: Settings, agents: Roster, make_engine: Callable[[Store, Narrator, Performer, int], Engine]
+    settings: Settings, agents: AgentRegistry, make_engine: Callable[[Store, Narrator, JobRunner, int], Engine]
 ) -> AsyncIterator[Services]:
     async with Store.open(settings.home) as store:
         members = await Members.load(settings.allowed_users, store)
         await store.keyring.load()
-        sites, alarms = await _open_sites(settings, store.keyring.secrets), Alarms()
-        desk = Desk(Deeds(settings), settings.home, sites.secrets, sites.views.decoded)
-        post = Post(lambda: members.owner if settings.telegram_bot_token else "", sites.secrets)
-        engine = make_engine(store, post, Performer(sites, agents, desk, alarms), settings.max_parallel)
-        brake = Brake(engine, settings.vault or settings.home)
+        sites, alarms = await _open_sites(settings, store.keyring.secrets), Timers()
+        desk = ActionExecutor(ActionRegistry(settings), settings.home, sites.secrets, sites.views.decoded)
+        post = NoticeRouter(lambda: members.owner if settings.telegram_bot_token else "", sites.secrets)
+        engine = make_engine(store, post, JobRunner(sites, agents, desk, alarms), settings.max_parallel)
+        brake = KillSwitch(engine, settings.vault or settings.home)
         engine.watchers.append(KeepAwake())
         try:
-            yield Services(settings, store, engine, sites, Errands(sites), agents, alarms, desk, brake, members)
+            yield Services(
+                settings, store, engine, sites, WorkspaceQueries(sites), agents, alarms, desk, brake, members
+            )
         finally:
             await engine.stop()
 
 
-async def _open_sites(settings: Settings, secrets: Secrets) -> Sites:
+async def _open_sites(settings: Settings, secrets: Secrets) -> WorkspaceFactory:
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     settings.workspace.mkdir(parents=True, exist_ok=True)
     _configure_logs(settings, secrets, LogFile(settings.home))
     sandbox, github = await open_sandbox(settings), settings.github()
     home, workspace, check_seconds = settings.home, settings.workspace, settings.check_timeout
-    return Sites(home, workspace, sandbox, FileViews(), secrets, check_seconds, Login(github.token, github.host))
+    return WorkspaceFactory(
+        home, workspace, sandbox, FileViews(), secrets, check_seconds, GitLogin(github.token, github.host)
+    )
 
 
 def _configure_logs(settings: Settings, secrets: Secrets, file: LogFile | None = None) -> None:
@@ -155,9 +157,9 @@ async def serve_telegram(services: Services, token: str) -> None:
     vault = await take_up_work(services, is_telegram)
     # The import takes seconds, and in a thread it holds up neither loops nor signals.
     await asyncio.to_thread(__import__, "bot.telegram.service")
-    from bot.pairing import seek_owner
+    from bot.access.members import seek_owner
     from bot.telegram.service import TelegramService
-    from bot.telegram.webhook import Endpoint
+    from bot.telegram.webhook import WebhookAddress
 
     _settle_imports()
     url, listen = services.settings.webhook_url, services.settings.webhook_listen
@@ -173,7 +175,7 @@ async def serve_telegram(services: Services, token: str) -> None:
         menu=MENU,
         transcribe=transcriber(services.settings),
         on_connected=partial(seek_owner, services.members),
-        webhook=Endpoint(url, *listen) if url else None,
+        webhook=WebhookAddress(url, *listen) if url else None,
     )
     cards.on_change = telegram.refresh_card
     await telegram.connect()

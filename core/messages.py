@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-MOST_FILE_BYTES = 50 * 1024 * 1024
+MAX_FILE_BYTES = 50 * 1024 * 1024
 """Telegram takes no more from a bot."""
 
 Style = Literal["own", "bold", "quoted", "code", "block", "fold"]

@@ -5,8 +5,8 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Protocol
 
-from core.loop.action import Action
 from core.loop.events import ActionOutcome, Event
+from core.loop.jobs import Action
 from core.loop.notices import Notice
 from core.loop.state import Loop
 from core.loop.task import ProjectSettings
@@ -34,14 +34,14 @@ class LoopStore(Protocol):
         """The loops that have a job under way or are queued."""
 
 
-class Memory(Protocol):
+class NoteStore(Protocol):
     async def add(self, loop: Loop, kind: str, text: str) -> None: ...
 
     async def recall(self, loop: Loop) -> list[str]:
         """What the same user's earlier loops, in its chat or on its project, learned on its subject. Best first."""
 
 
-class Ledger(Protocol):
+class SpendingStore(Protocol):
     async def add(self, user: str, usd: float, at: float) -> None: ...
 
     async def spent(self, user: str, since: float) -> float: ...
@@ -53,7 +53,7 @@ class ProjectStore(Protocol):
     async def put_settings(self, path: str, settings: ProjectSettings) -> None: ...
 
 
-class Mailbox(Protocol):
+class MessageStore(Protocol):
     async def add(self, chat: str, message: Message) -> None: ...
 
 
@@ -65,11 +65,11 @@ class Records(Protocol):
     @property
     def loops(self) -> LoopStore: ...
     @property
-    def outbox(self) -> Mailbox: ...
+    def outbox(self) -> MessageStore: ...
     @property
-    def notes(self) -> Memory: ...
+    def notes(self) -> NoteStore: ...
     @property
-    def ledger(self) -> Ledger: ...
+    def ledger(self) -> SpendingStore: ...
     @property
     def projects(self) -> ProjectStore: ...
 

@@ -1,4 +1,4 @@
-"""What users have entrusted to their chats, and keeping it out of everything that is stored or shown."""
+"""Keeping chats' secrets and the operator's credentials out of everything that is stored or shown."""
 
 import json
 import re
@@ -13,7 +13,10 @@ from pydantic import BaseModel
 
 T = TypeVar("T")
 
-SHORTEST_MASKED_LINE = 16
+MIN_MASKED_LINE_LENGTH = 16
+
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|AUTHORIZATION|WEBHOOK", re.IGNORECASE)
+_MIN_CREDENTIAL_LENGTH = 8
 
 
 class Secrets:
@@ -83,7 +86,7 @@ def _spellings(value: str) -> set[str]:
 
 def _is_telling(line: str) -> bool:
     """Every PEM key has the same first and last lines."""
-    return len(line) >= SHORTEST_MASKED_LINE and not re.fullmatch(r"-----[A-Z ]+-----", line)
+    return len(line) >= MIN_MASKED_LINE_LENGTH and not re.fullmatch(r"-----[A-Z ]+-----", line)
 
 
 def _pattern(masks: Mapping[str, str]) -> re.Pattern[str]:
@@ -109,3 +112,20 @@ def _throughout(mask: Callable[[str], str], part: Any) -> Any:
     if is_dataclass(part) and not isinstance(part, type):
         return replace(part, **changes({field.name: field.type for field in fields(part)}))
     return part
+
+
+def secrets_among(*tables: Mapping[str, str]) -> list[str]:
+    return [value for table in tables for name, value in table.items() if _SECRET_NAME.search(name)]
+
+
+def hidden(text: str, secrets: Iterable[str]) -> str:
+    """Word by word too, since a header's value is a scheme and then the token."""
+    spellings = {
+        spelling
+        for secret in secrets
+        for spelling in (secret, *secret.split())
+        if len(spelling) >= _MIN_CREDENTIAL_LENGTH
+    }
+    for spelling in sorted(spellings, key=len, reverse=True):
+        text = text.replace(spelling, "[hidden]")
+    return text

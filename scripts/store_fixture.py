@@ -15,9 +15,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
-from bot.chat.exchange import Services
+from bot.services import Services
 from core.checks.baseline import Baseline
-from core.engine.site import Site
+from core.engine.workspace import LoopWorkspace
 from core.loop import events as e
 from core.loop.jobs import Prepare, TakeBaseline
 from core.loop.modes import VAULT
@@ -61,7 +61,7 @@ STORIES: dict[str, tuple[str, list[e.Outcome | e.Event]]] = {
     "review": ("ralph: beans", [PLAN, *[DONE, REFUSAL] * 3]),
     "action": (SPRINT, [PLAN, ACTS, e.ActionHeld("text: Beans!")]),
     "doubt": (SPRINT, [PLAN, ACTS, e.ActionInDoubt("It timed out")]),
-    "cycle": (SPRINT, [PLAN, ACTS, e.ActionPutOff()]),
+    "cycle": (SPRINT, [PLAN, ACTS, e.ActionDeferred()]),
     "budget": (SPRINT, [e.Spent(1000, 11), PLAN]),
     "time": (f"{SPRINT} --timeout 2s", [PLAN]),
     "daily": (SPRINT, [PLAN, e.DailyLimitReached(50)]),
@@ -74,7 +74,7 @@ async def play(services: Services, chat: str, happening: e.Outcome | e.Event | N
     while loop := await services.store.loops.current_in(chat):
         if isinstance(loop.job, TakeBaseline):
             Baseline({}, detected=True, files={}).save(services.sites.home / "loops" / loop.id)
-        prepared = e.Prepared(str(Site(services.sites, loop).directory))
+        prepared = e.Prepared(str(LoopWorkspace(services.sites, loop).directory))
         routine = ROUTINE | {Prepare: prepared} | ({TakeBaseline: NOT_READY} if chat == "setup" else {})
         if (event := happening or routine.get(type(loop.job))) is None:
             return

@@ -7,8 +7,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from core.disk import sync
 from core.errors import UserError
+from core.files import sync
 from core.text import one_line
 from storage.sqlite.cipher import KEY_FILE
 from storage.sqlite.database import BUSY_SECONDS

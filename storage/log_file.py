@@ -7,12 +7,12 @@ from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 
-MOST_BYTES = 10_000_000
+MAX_BYTES = 10_000_000
 OLDER_FILES = 4
 
 
 class LogFile:
-    def __init__(self, home: Path, most_bytes: int = MOST_BYTES) -> None:
+    def __init__(self, home: Path, most_bytes: int = MAX_BYTES) -> None:
         self.path, self._most_bytes = home / "logs" / "ralphbot.log", most_bytes
         self._files = [self.path, *(self.path.with_suffix(f".log.{age + 1}") for age in range(OLDER_FILES))]
 

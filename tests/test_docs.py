@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from bot.chat.commands import BY_NAME
+from bot.chat.commands.table import BY_NAME
 from bot.chat.flags import NAMES
 from bot.chat.triggers import parse_trigger
 from bot.cli.main import app

@@ -5,15 +5,15 @@ from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path, PurePath
 
-from bot.chat import schedules, secrets, starting, steering
-from bot.chat.approving import is_yes_or_no
-from bot.chat.commands import BY_NAME
-from bot.chat.door import Door
-from bot.chat.exchange import Exchange, Services, exchanging
-from bot.chat.incoming import Incoming
+from bot.chat.commands import schedules, secrets, starting, steering
+from bot.chat.commands.steering import is_yes_or_no
+from bot.chat.commands.table import BY_NAME
+from bot.chat.context import Incoming, MessageContext, handling
 from bot.chat.new_loop import task_among
+from bot.chat.strangers import StrangerHandler
 from bot.chat.texts.spans import code, joined, quoted
 from bot.chat.triggers import is_trigger, parse_command, parse_task, parse_trigger
+from bot.services import Services
 from core.engine.attachments import take_in
 from core.errors import UserError
 from core.loop.state import Loop
@@ -23,13 +23,13 @@ from core.messages import File
 class Conversation:
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._door = Door()
+        self._door = StrangerHandler()
 
     async def admits(self, user: str) -> bool:
         return self._services.members.admits(user)
 
     async def meet_stranger(self, incoming: Incoming) -> None:
-        async with exchanging(self._services, incoming) as exchange:
+        async with handling(self._services, incoming) as exchange:
             await self._door.answer(exchange)
 
     def is_trigger(self, text: str) -> bool:
@@ -47,7 +47,7 @@ class Conversation:
             )
         if incoming.files:
             incoming = replace(incoming, files=await self._named_apart(incoming))
-        async with exchanging(self._services, incoming) as exchange:
+        async with handling(self._services, incoming) as exchange:
             try:
                 await _route_secrets_apart(exchange)
             except UserError as refusal:
@@ -75,7 +75,7 @@ class Conversation:
         return tuple(files)
 
 
-async def _route_secrets_apart(exchange: Exchange) -> None:
+async def _route_secrets_apart(exchange: MessageContext) -> None:
     """Only what takes a secret sees the message as it was written."""
     name, argument = parse_command(exchange.incoming.text) or ("", "")
     command = BY_NAME.get(name)
@@ -86,7 +86,7 @@ async def _route_secrets_apart(exchange: Exchange) -> None:
         await _route(await secrets.without_login(secrets.masked(exchange)))
 
 
-async def _route(exchange: Exchange) -> None:
+async def _route(exchange: MessageContext) -> None:
     incoming = exchange.incoming
     if incoming.transcript:
         await exchange.reply("🎤 ", quoted(incoming.transcript))
@@ -112,13 +112,13 @@ async def _route(exchange: Exchange) -> None:
         await (steering.tell(exchange, listener) if listener else _while_idle(exchange))
 
 
-async def _listener(exchange: Exchange) -> Loop | None:
+async def _listener(exchange: MessageContext) -> Loop | None:
     if await exchange.open_loops():
         await exchange.begin()  # Until now, the loop could end before it hears.
     return next(iter(await exchange.open_loops()), None) or await _sole_asker(exchange)
 
 
-async def _sole_asker(exchange: Exchange) -> Loop | None:
+async def _sole_asker(exchange: MessageContext) -> Loop | None:
     """Stray words must not refuse an action that the chat did not start."""
     match await exchange.asking():
         case [loop] if loop.pause and (not loop.actions or is_yes_or_no(exchange.incoming.text)):
@@ -126,7 +126,7 @@ async def _sole_asker(exchange: Exchange) -> Loop | None:
     return None
 
 
-async def _while_idle(exchange: Exchange) -> None:
+async def _while_idle(exchange: MessageContext) -> None:
     incoming = exchange.incoming
     if incoming.files:
         take_in(exchange.services.sites.directory_of(incoming.chat), incoming.files, keep=True)

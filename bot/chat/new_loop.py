@@ -1,21 +1,21 @@
-"""What a new loop is made of: its trigger, its files, its project and the settings."""
+"""Makes a new loop from a trigger or a schedule, with its files, its project and the settings."""
 
 import re
 import secrets
 import time
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
-from bot.chat.exchange import Services
+from bot.access.chats import TERMINAL, VAULT_CHAT
+from bot.chat.context import Incoming, MessageContext
 from bot.chat.flags import Flags
-from bot.chat.incoming import Incoming
-from bot.chat.post import VAULT_CHAT
-from bot.chat.project_registry import address_in
-from bot.chat.triggers import Trigger
+from bot.chat.project_registry import address_in, project_for
+from bot.chat.triggers import Trigger, is_trigger, parse_command, parse_task
+from bot.services import Services
 from bot.settings import Settings
-from bot.terminal.chats import TERMINAL
 from core.errors import UserError
 from core.loop.modes import MODES, Mode
 from core.loop.state import Limits, Loop
@@ -26,10 +26,13 @@ from core.projects.checkout import read_project_file
 from core.text import one_line, printable
 from storage.files import prd
 from storage.files.tasks import read_task_file
+from storage.sqlite.chats import ChatRecord
+from storage.sqlite.schedules import Schedule
+from storage.sqlite.store import Store
 
 TITLE_LENGTH, BRANCH_WORDS = 60, 5
 # Well past the limit on task files, so that one that is too big is refused and not cut.
-MOST_READ = 25_000_000
+MAX_READ_BYTES = 25_000_000
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ def task_among(files: Sequence[File]) -> tuple[TaskFile | None, tuple[File, ...]
     """The first file that is a task in itself, and the others."""
     for file in files:
         with Path(file.path).open("rb") as opened:
-            if task := read_task_file(file.name, opened.read(MOST_READ)):
+            if task := read_task_file(file.name, opened.read(MAX_READ_BYTES)):
                 return task, tuple(other for other in files if other is not file)
     return None, tuple(files)
 
@@ -54,7 +57,7 @@ async def task_in_project(origin: Origin) -> TaskFile | None:
     """Its own prd.json, unless that is finished."""
     if not origin.project:
         return None
-    data = await read_project_file(origin.project, prd.PATH, ref=origin.branch, limit=MOST_READ)
+    data = await read_project_file(origin.project, prd.PATH, ref=origin.branch, limit=MAX_READ_BYTES)
     task = read_task_file(prd.PATH, data) if data else None
     return task if task and not all(step.passed for step in task.steps) else None
 
@@ -151,3 +154,27 @@ def _limits(settings: Settings, flags: Flags, task: TaskFile, mode: Mode) -> Lim
 
 def _branch_name(title: str) -> str:
     return "ralph/" + ("-".join(re.findall(r"[a-z0-9]+", title.lower())[:BRANCH_WORDS])[:40] or "loop")
+
+
+async def new_run(services: Services, schedule: Schedule) -> Loop:
+    """As if its user had just sent the task, with the rights that they have now. What forbids it is a UserError."""
+    if parse_command(schedule.task) and not is_trigger(schedule.task):
+        raise UserError("A schedule runs a task, and that is a command. Write what the agent should do.")
+    trigger, incoming = parse_task(schedule.task), Incoming(schedule.chat, schedule.user)
+    as_it_was = MessageContext(services, incoming, ChatRecord(project=schedule.project), AsyncExitStack())
+    origin = Origin(await project_for(as_it_was, trigger.goal))
+    task = await task_in_project(origin) if MODES[trigger.mode].stories else None
+    if not (task or task_in_goal(services, trigger.goal)):
+        raise UserError("There is no task. Write it after the time, as in: /schedule daily 09:00 sum up the news")
+    return replace(new_loop(services, incoming, trigger, task, (), origin), lane=schedule.lane)
+
+
+async def with_mail_so_far(store: Store, schedule: Schedule, run: Loop) -> Loop:
+    """It reads on from the last good run. Mail that any run read may still lie in the directory that they share."""
+    good = await store.loops.last_done_in(schedule.queue)
+    last = await store.loops.current_in(schedule.queue)
+    return replace(
+        run,
+        bookmark=(good.next_bookmark or good.bookmark) if good else "",
+        has_read_mail=schedule.has_read_mail or bool(last and last.has_read_mail),
+    )

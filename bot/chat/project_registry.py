@@ -1,33 +1,116 @@
-"""The projects that the bot knows: finding one, cloning a new one, and who may use them."""
+"""The projects that the bot knows: finding one by name or by an address in a goal, and cloning a new one."""
 
 import os
 import re
 import secrets
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain, count
 from pathlib import Path
+from urllib.parse import urlsplit
 
-from bot.chat.addresses import Address, leading_address, same_repository
-from bot.chat.exchange import Exchange, Services
+from bot.access.chats import is_terminal
+from bot.chat.context import MessageContext
+from bot.services import Services
 from bot.settings.values import is_project_name
-from bot.terminal.chats import is_terminal
 from core.errors import UserError
 from core.loop.task import Project
 from core.projects import remote
 from core.projects.checkout import check_project
+from core.projects.remote import without_login
+
+FORGES = ("github.com", "gitlab.com", "codeberg.org", "bitbucket.org")
+
+_LEADING = re.compile(
+    r"""
+    (?:<|\(|`+|["'“‘])?
+    (?P<typed>
+        (?P<root>
+            (?P<scheme>https?|ssh|git)://(?:[^\s/]*@|[^\s/:@]*:\S*@)?(?P<host>[\w.-]+(?::\d+)?|\[[\w:]+\](?::\d+)?)/
+          | (?P<local>file:///|/)
+          | (?P<ssh_user>\w[\w.-]*)@(?P<ssh_host>\w[\w.-]*):(?!\d+/)/?
+          | (?P<web_login>[^\s/]+@)?(?P<web_host>[\w-]+(?:\.[\w-]+)+(?::\d+)?)/
+        )
+        (?P<path>[\w.~%+@/-]{1,500}?)
+    )
+    /?(?:\?\w[\w=&%+-]*)?(?:\#[a-z][\w-]*)?              # as copied from a browser: ?tab=readme, #readme
+    (?:[>)`"'”’]+|(?=[:,;—–]|[.!?-]*(?:\s|\Z)))
+    (?:\s*(?:[:,;—–]|[.!?-]+(?=\s|\Z)))*\s*              # what sets it apart from the task
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_OWNER_AND_NAME = re.compile(
+    r"(?!(?:orgs|users|groups|topics|explore|settings|features|marketplace|sponsors|apps|trending|-)/)[^/]+/[^/]+"
+)
+_FILE_PAGE = re.compile(r"[^/]+/.+/(?:-|blob|tree|raw|src)/")
+_HOST_AND_PATH = re.compile(r"(?:\w+://)?(?:[^/@]*@)?(?:www\.)?(?P<host>[^/:]*(?::\d+(?=/))?):?/*(?P<path>.*)")
 
 SUBCOMMANDS = ("setup", "checks", "remove")
 SHORT_NAME_LENGTH = 50
 
 
-def require_right(exchange: Exchange) -> None:
+@dataclass(frozen=True)
+class RepositoryAddress:
+    """The repository that a goal begins with."""
+
+    url: str
+    """As git takes it, with no login."""
+    task: str
+    """The rest of the goal."""
+    typed: str
+    typed_without_login: str
+
+
+def leading_address(goal: str, github_host: str) -> RepositoryAddress | None:
+    """None if the goal begins with anything else, such as a link to an issue. `github_host` has its scheme."""
+    if not (found := _LEADING.match(goal)):
+        return None
+    root, is_forge = _root(found, github_host)
+    path = found["path"].rstrip("/")
+    if is_forge and _FILE_PAGE.match(path):
+        return None
+    is_for_git_alone = root.startswith(("git://", "ssh://"))
+    if not (path.endswith(".git") or is_for_git_alone or (is_forge and _OWNER_AND_NAME.fullmatch(path))):
+        return None
+    typed = found["typed"]
+    bare = without_login(typed).removeprefix(found["web_login"] or "")
+    return RepositoryAddress(root + path, goal[found.end() :], typed, bare)
+
+
+def same_repository(one: str, other: str) -> bool:
+    """Whether two addresses differ only in protocol, `.git` or, on a forge, letter case."""
+    return _identity(one) == _identity(other)
+
+
+def _root(found: re.Match[str], github_host: str) -> tuple[str, bool]:
+    """What comes before the repository's path, and whether that is a known forge."""
+    if found["local"]:
+        return found["local"].lower(), False
+    forges = {name: f"https://{name}" for name in FORGES} | {urlsplit(github_host).netloc.lower(): github_host}
+    host = (found["host"] or found["ssh_host"] or found["web_host"]).lower()
+    forge = forges.get(host.removeprefix("www."))
+    scheme = (found["scheme"] or "https").lower()
+    if user := found["ssh_user"]:
+        return f"{'git' if user == 'Git' else user}@{found['root'].partition('@')[2].lower()}", bool(forge)
+    if scheme in ("ssh", "git"):
+        return without_login(scheme + found["root"][len(scheme) :]), bool(forge)
+    return f"{forge or f'{scheme}://{host}'}/", bool(forge)
+
+
+def _identity(url: str) -> tuple[str, str]:
+    parts = _HOST_AND_PATH.match(url)
+    assert parts
+    host, path = parts["host"].lower(), parts["path"].removesuffix(".git").rstrip("/")
+    return host, path.lower() if host in FORGES else path
+
+
+def require_right(exchange: MessageContext) -> None:
     user = exchange.incoming.user
     if not exchange.from_owner and user not in map(str, exchange.services.settings.project_users):
         raise UserError(f"Projects belong to the owner, who can share them by adding {user} to RALPH_PROJECT_USERS.")
 
 
-def address_in(services: Services, goal: str) -> Address | None:
+def address_in(services: Services, goal: str) -> RepositoryAddress | None:
     return leading_address(goal, services.settings.github().host)
 
 
@@ -43,7 +126,7 @@ async def checked(found: Project) -> Project:
     return found if found.url else replace(found, path=str(await check_project(Path(found.path))))
 
 
-async def chosen_project(exchange: Exchange) -> Project | None:
+async def chosen_project(exchange: MessageContext) -> Project | None:
     chat, name = exchange.incoming.chat, exchange.record.project
     if not name:
         path = chat.partition(":")[2] if is_terminal(chat) else ""
@@ -74,7 +157,7 @@ async def as_it_is_now(services: Services, project: Project) -> Project:
     raise UserError(f"The project {project.name} was removed. Choose another with /project.")
 
 
-async def project_for(exchange: Exchange, goal: str) -> Project | None:
+async def project_for(exchange: MessageContext, goal: str) -> Project | None:
     """The project at the address that the goal begins with, cloned if it is new; else the chat's chosen one."""
     services = exchange.services
     if not (address := address_in(services, goal)):
@@ -89,14 +172,14 @@ async def project_for(exchange: Exchange, goal: str) -> Project | None:
     return await cloned_for_goal(services, address)
 
 
-async def cloned_for_goal(services: Services, address: Address) -> Project:
+async def cloned_for_goal(services: Services, address: RepositoryAddress) -> Project:
     try:
         return await add_project(services, remote.address(address.url))
     except UserError as error:
         raise UserError(f"{error} Nothing was started: send the task again with an address that I can clone.") from None
 
 
-def require_owner(exchange: Exchange, verb: str) -> None:
+def require_owner(exchange: MessageContext, verb: str) -> None:
     if not exchange.from_owner:
         raise UserError(f"Only the owner can {verb} a project.")
 

@@ -4,8 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot.chat.flags import Flags, with_arguments
-from bot.chat.goal import is_only_flags, split_goal
+from bot.chat.flags import Flags, is_only_flags, split_goal, with_arguments
 
 
 @dataclass(frozen=True)

@@ -8,20 +8,20 @@ import subprocess
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from bot.actions import Deeds
-from bot.agents import credential, default_agent, locate, make_agent
 from bot.app import open_sandbox
 from bot.settings import Settings, load_settings
+from bot.settings.actions import ActionRegistry
+from bot.settings.agents import credential, default_agent, locate, make_agent
 from bot.telegram.identity import bot_name
-from bot.voice.transcribers import Hosted, Local, transcriber
+from bot.voice.transcribers import HostedTranscriber, LocalTranscriber, transcriber
 from core.agents.programs import PROGRAMS
 from core.agents.programs.program import ProgramAgent
 from core.errors import UserError
 from core.text import one_line, printable
 
 _OLDEST_GIT = (2, 29)
-_LEAST_FREE_BYTES = 200 * 10**6
-_PATIENCE_SECONDS = 10
+_MIN_FREE_BYTES = 200 * 10**6
+_REQUEST_TIMEOUT = 10
 
 
 async def doctor(env_file: Path | None) -> int:
@@ -125,14 +125,14 @@ def _credential(settings: Settings, name: str) -> str:
 
 
 async def _actions(settings: Settings) -> str:
-    return f"actions.toml declares {', '.join(await Deeds(settings).checked()) or 'nothing'}"
+    return f"actions.toml declares {', '.join(await ActionRegistry(settings).checked()) or 'nothing'}"
 
 
 async def _voice(settings: Settings) -> str:
     match transcriber(settings):
-        case Hosted():
+        case HostedTranscriber():
             return f"RALPH_VOICE_URL transcribes, {'with' if settings.voice_key else 'without'} a key (not tried)"
-        case Local():
+        case LocalTranscriber():
             return "faster-whisper transcribes on this machine (not tried)"
     cure = "install ralphbot's `voice` extra, or set RALPH_VOICE_URL."
     if settings.voice_model or settings.voice_key:
@@ -141,7 +141,7 @@ async def _voice(settings: Settings) -> str:
 
 
 async def _mail(settings: Settings) -> str:
-    from core.actions.mail.offer import try_servers
+    from core.actions.mail.handlers import try_servers
 
     account = settings.mail_account()
     assert account
@@ -159,7 +159,7 @@ async def _git(_: Settings) -> str:
     cure = "install git {}.{} or later.".format(*_OLDEST_GIT)
     if not (program := shutil.which("git")):
         raise UserError(f"There is no git on PATH, and checkpoints need it: {cure}")
-    said = subprocess.run([program, "--version"], capture_output=True, timeout=_PATIENCE_SECONDS).stdout
+    said = subprocess.run([program, "--version"], capture_output=True, timeout=_REQUEST_TIMEOUT).stdout
     version = re.search(r"(\d+)\.(\d+)\S*", said.decode(errors="replace"))
     if not version or (int(version[1]), int(version[2])) < _OLDEST_GIT:
         raise UserError(f"{program} is too old or does not run: {cure}")
@@ -174,7 +174,7 @@ def _room(setting: str, folder: Path) -> str:
     nearest = next(filter(_exists, (folder, *folder.parents)))
     if not os.access(nearest, os.W_OK | os.X_OK):
         raise UserError(f"You cannot write in {nearest}: change its owner or mode, or set {setting} to another folder.")
-    if (free := shutil.disk_usage(nearest).free) < _LEAST_FREE_BYTES:
+    if (free := shutil.disk_usage(nearest).free) < _MIN_FREE_BYTES:
         raise UserError(f"Only {free // 10**6} MB are free for {folder}: make room, or set {setting} to another disk.")
     return f"{free / 10**9:.1f} GB free for {folder}"
 

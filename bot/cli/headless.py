@@ -8,22 +8,28 @@ from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
 
+from bot.access.chats import TERMINAL, chat_for
 from bot.app import open_app
-from bot.chat import starting
-from bot.chat.addresses import Address, same_repository
-from bot.chat.commands import BY_NAME
+from bot.chat.commands import starting
+from bot.chat.commands.secrets import drop_login
+from bot.chat.commands.table import BY_NAME
+from bot.chat.context import Incoming, Quote, handling
 from bot.chat.conversation import Conversation
-from bot.chat.exchange import Services, exchanging
-from bot.chat.incoming import Incoming, Quote
 from bot.chat.new_loop import Origin
-from bot.chat.project_registry import address_in, cloned_for_goal, known_at, project_named
-from bot.chat.secrets import drop_login
+from bot.chat.project_registry import (
+    RepositoryAddress,
+    address_in,
+    cloned_for_goal,
+    known_at,
+    project_named,
+    same_repository,
+)
 from bot.chat.triggers import Trigger, parse_command
+from bot.services import Services
 from bot.settings import Settings
-from bot.terminal.chats import TERMINAL, chat_for
 from bot.terminal.display import show
 from bot.terminal.session import Session
-from core.engine.sites import Sites, folder_name
+from core.engine.workspace import WorkspaceFactory, folder_name
 from core.errors import UserError
 from core.loop.events import PauseAsked
 from core.loop.state import Loop
@@ -31,14 +37,14 @@ from core.loop.task import Project
 from core.messages import File
 from core.projects import remote
 from core.projects.checkout import enclosing_repository
-from storage.claims import Claim
+from storage.locks import ProcessLock
 from storage.sqlite.codec import encode
 from storage.sqlite.store import Store
 
 DONE, ENDED_EARLY, PAUSED = 0, 1, 3
 OPEN = ("paused", "running", "waiting")
 # Another process's progress can only be seen by looking.
-LOOK_AGAIN = 0.2
+POLL_INTERVAL = 0.2
 
 
 def refuse_command(message: str) -> None:
@@ -61,7 +67,7 @@ async def run(settings: Settings, trigger: Trigger, paths: Sequence[Path], proje
             raise UserError(objection)
         trigger = services.store.keyring.secrets.masked(chat, trigger)
         incoming = Incoming(chat, TERMINAL, files=tuple(_spooled(path, services.sites) for path in paths))
-        async with exchanging(services, incoming) as exchange:
+        async with handling(services, incoming) as exchange:
             trigger = replace(trigger, goal=await drop_login(exchange, trigger.goal))
             origin = await starting.after_last_loop(exchange, on) if carry_on else Origin(on)
             if (loop := await starting.enqueue(exchange, trigger, origin)) is None:
@@ -85,7 +91,7 @@ async def _project_to_run_on(services: Services, trigger: Trigger, named: str | 
     return None
 
 
-async def _is_at(project: Project, address: Address) -> bool:
+async def _is_at(project: Project, address: RepositoryAddress) -> bool:
     """A user's own checkout is also at the address of its origin."""
     urls = [project.url or project.path]
     with suppress(UserError):
@@ -98,12 +104,12 @@ def _refuse_while_halted(services: Services) -> None:
         raise UserError(f"All work is halted while {services.brake.file} exists. Remove it to go on.")
 
 
-async def _wait_for_claim(settings: Settings, chat: str) -> Claim:
-    claim = Claim(settings.home, folder_name(chat))
+async def _wait_for_claim(settings: Settings, chat: str) -> ProcessLock:
+    claim = ProcessLock(settings.home, folder_name(chat))
     if not claim.take():
         print("🕓 Queued: another ralphbot is at work here. This loop starts when that one exits.", flush=True)
         while not claim.take():
-            await asyncio.sleep(LOOK_AGAIN)
+            await asyncio.sleep(POLL_INTERVAL)
     return claim
 
 
@@ -149,7 +155,7 @@ async def _send(settings: Settings, text: str, states: Sequence[str], otherwise:
         if loop is None or loop.state not in states:
             raise UserError(f"{otherwise} `ralphbot status` lists them all.")
         answer = Incoming(loop.chat, TERMINAL, text, quote=Quote("", "pause", loop.id))
-        claim = Claim(settings.home, folder_name(loop.chat))
+        claim = ProcessLock(settings.home, folder_name(loop.chat))
         if not claim.take():
             return await _hand_over(store, claim, loop, answer)
     goes_on = text != "/cancel"
@@ -168,7 +174,7 @@ async def _loop_meant(store: Store) -> Loop | None:
     return here[0] if here else await store.loops.current_in(await store.loops.latest_chat(TERMINAL))
 
 
-async def _hand_over(store: Store, claim: Claim, loop: Loop, answer: Incoming) -> int:
+async def _hand_over(store: Store, claim: ProcessLock, loop: Loop, answer: Incoming) -> int:
     """Another process runs the loop: it gets the message, and this one waits to see what comes of it."""
     if answer.text == "/resume" and loop.state == "running":
         raise UserError("That loop is already running, in another ralphbot process.")
@@ -176,11 +182,11 @@ async def _hand_over(store: Store, claim: Claim, loop: Loop, answer: Incoming) -
     claim.ring()
     print("Sent to the ralphbot process that runs this loop.", flush=True)
     while not claim.take() and (await store.inbox.unhandled(loop.chat) or (await _reloaded(store, loop.id)).job):
-        await asyncio.sleep(LOOK_AGAIN)
+        await asyncio.sleep(POLL_INTERVAL)
     return _exit_code(await _reloaded(store, loop.id))
 
 
-async def _drive(services: Services, claim: Claim, loop: Loop, *, alone: bool = False) -> int:
+async def _drive(services: Services, claim: ProcessLock, loop: Loop, *, alone: bool = False) -> int:
     """With `alone` it reads no input, and leaves the loops that are queued behind this one."""
     session = Session(services, loop.chat, claim)
     await services.engine.recover(loop.chat.__eq__)
@@ -226,7 +232,7 @@ async def _reloaded(store: Store, loop_id: str) -> Loop:
     return loop
 
 
-def _spooled(path: Path, sites: Sites) -> File:
+def _spooled(path: Path, sites: WorkspaceFactory) -> File:
     try:
         return sites.spooled(path.name, path.read_bytes())
     except OSError as error:

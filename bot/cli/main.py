@@ -164,9 +164,9 @@ def vault(
     env_file: EnvFile = None,
 ) -> None:
     """Work through a folder of task files, cycle after cycle."""
-    from bot.cli import vault
+    from bot.cli import serve
 
-    work = vault.vault(_settings(context, env_file), directory, once=once, dry_run=dry_run)
+    work = serve.vault(_settings(context, env_file), directory, once=once, dry_run=dry_run)
     finish(work, when_stopped=INTERRUPTED if once else 0)
 
 
@@ -206,25 +206,25 @@ def worker(context: typer.Context, env_file: EnvFile = None) -> None:
 @app.command()
 def backup(context: typer.Context, file: Path, env_file: EnvFile = None) -> None:
     """Save the database and what goes with it in a new .tar.gz file. The bot may be running."""
-    from bot.cli import upkeep
+    from bot.cli import maintenance
 
-    upkeep.back_up(_settings(context, env_file), file)
+    maintenance.back_up(_settings(context, env_file), file)
 
 
 @app.command()
 def restore(context: typer.Context, file: Path, env_file: EnvFile = None) -> None:
     """Unpack a backup into a RALPH_HOME that has no database."""
-    from bot.cli import upkeep
+    from bot.cli import maintenance
 
-    upkeep.restore(_settings(context, env_file), file)
+    maintenance.restore(_settings(context, env_file), file)
 
 
 @app.command()
 def tidy(context: typer.Context, env_file: EnvFile = None) -> None:
     """Clear what is older than RALPH_KEEP_DAYS, as `serve` does once a day."""
-    from bot.cli import upkeep
+    from bot.cli import maintenance
 
-    finish(upkeep.tidy(_settings(context, env_file)))
+    finish(maintenance.tidy(_settings(context, env_file)))
 
 
 @app.command()

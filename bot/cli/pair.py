@@ -4,8 +4,7 @@ import asyncio
 
 import typer
 
-from bot.members import Members
-from bot.pairing import print_owner_link
+from bot.access.members import Members, print_owner_link
 from bot.settings import Settings
 from bot.telegram.identity import Unreachable, bot_name
 from storage.sqlite.store import Store

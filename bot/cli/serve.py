@@ -1,28 +1,34 @@
-"""`ralphbot serve`: the Telegram bot or, without a token, the same chat in the terminal."""
+"""The commands that keep running: `serve`, `vault` and `worker`."""
 
 import asyncio
+from functools import partial
+from pathlib import Path
 
+from bot.access.chats import TERMINAL
 from bot.app import open_app, open_cluster, open_worker, serve_telegram, take_up_work, together
-from bot.health import healthz
-from bot.schedules.scheduler import Scheduler
+from bot.background.health import healthz
+from bot.background.retention import keep_tidy
+from bot.background.scheduler import Scheduler
 from bot.settings import Settings
-from bot.terminal.chats import TERMINAL
 from bot.terminal.session import Session
-from bot.tidying import keep_tidy
+from bot.vault.config import read_config
+from bot.vault.cycle import Vault, VaultInUse
+from bot.vault.folders import Folders
+from bot.vault.preview import preview
 from core.errors import UserError
-from storage.claims import Claim
+from storage.locks import ProcessLock
 
 GREETING = "No bot token is set, so this is the chat. Write “Start Ralph Loop on” and your task, or /help."
 
 
 async def serve(settings: Settings) -> int:
-    if not Claim(settings.home, "serve").take():
+    if not ProcessLock(settings.home, "serve").take():
         raise UserError(f"Another `ralphbot serve` is already running on {settings.home}: stop it, or set RALPH_HOME.")
     if settings.telegram_bot_token:
         async with (open_cluster if settings.temporal_url else open_app)(settings) as services:
             await serve_telegram(services, settings.telegram_bot_token.get_secret_value())
         return 0
-    claim = Claim(settings.home, TERMINAL)
+    claim = ProcessLock(settings.home, TERMINAL)
     if not claim.take():
         raise UserError("A `ralphbot run` is already using the terminal chat: wait for it, or `ralphbot cancel` it.")
     async with open_app(settings) as services, healthz(services, TERMINAL):
@@ -44,8 +50,33 @@ async def serve(settings: Settings) -> int:
 
 
 async def work(settings: Settings) -> int:
-    if not Claim(settings.workspace, "worker").take():
+    if not ProcessLock(settings.workspace, "worker").take():
         raise UserError(f"Another worker is already running on {settings.workspace}: stop it, or set RALPH_WORKSPACE.")
     async with open_worker(settings):
         await asyncio.Event().wait()
+    return 0
+
+
+async def vault(settings: Settings, directory: Path, *, once: bool, dry_run: bool) -> int:
+    root = directory.expanduser().resolve()
+    if root.exists() and not root.is_dir():
+        raise UserError(f"{root} is a file. Name the vault's folder.")
+    config = read_config(root)
+    if dry_run:
+        print(*await preview(Folders(root), config), sep="\n")
+        return 0
+    # Without the token no pause is copied to the owner, whose answer would reach another process.
+    async with open_app(settings.model_copy(update={"vault": root, "telegram_bot_token": None})) as services:
+        try:
+            running = Vault(services, root, echo=partial(print, flush=True))
+        except VaultInUse as taken:
+            if not once:
+                raise
+            print(taken)
+            return 0
+        await services.brake.fit(running.chat.__eq__)
+        async with asyncio.TaskGroup() as group:
+            watch = group.create_task(services.brake.watch())
+            await (running.cycle() if once else running.run())
+            watch.cancel()
     return 0

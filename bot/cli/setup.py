@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bot.demo import run_demo
 from bot.settings import Settings
-from bot.settings.saving import save_values, saved_values
+from bot.settings.files import save_values, saved_values
 from bot.telegram.identity import Unreachable, bot_name
 from core.agents.builtin.config import PROVIDERS
 from core.agents.programs import PROGRAMS

@@ -11,17 +11,17 @@ from bot.settings import Settings
 from core.checks.baseline import FILE_NAME, Baseline
 from core.checks.commands import runs_tests
 from core.checks.gate import Gate
-from core.engine.sites import folder_name
+from core.engine.workspace import folder_name
 from core.errors import UserError
+from core.files import read_inside, remove_tree
 from core.loop.task import Project, TaskFile
-from core.loop.verdict import Check, Ran, Verdict
+from core.loop.verdict import Check, CheckResult, Verdict
 from core.projects.dependencies import Dependencies
 from core.projects.snapshot import take_snapshot
+from core.sandbox.shell import Shell
 from core.text import printable
-from core.workspace.files import read_inside, remove_tree
-from core.workspace.shell import Shell
 from storage.files.prd import PATH as PRD
-from storage.files.tasks import MOST_BYTES, read_task_file
+from storage.files.tasks import MAX_BYTES, read_task_file
 
 NOTHING_NEW, NEW_FAILURES, COULD_NOT_JUDGE = 0, 1, 2
 
@@ -61,7 +61,7 @@ def _repository_around(path: Path) -> Path:
 
 
 def _prd_of(root: Path) -> TaskFile | None:
-    data = read_inside(root, PRD, MOST_BYTES + 1)
+    data = read_inside(root, PRD, MAX_BYTES + 1)
     return None if data is None else read_task_file(PRD, data)
 
 
@@ -91,7 +91,7 @@ def _account(verdict: Verdict) -> list[str]:
     return lines
 
 
-def _line(ran: Ran) -> str:
+def _line(ran: CheckResult) -> str:
     mark = {"passed": "✓", "failed": "✗", "could not judge": "?", "proved nothing": "?"}[ran.outcome]
     counts = [f"{number:,} {name}" for name, number in vars(ran.tally).items() if number] if ran.tally else []
     return f"{mark} {ran.check.command}" + (f": {', '.join(counts)}" if counts else "")

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import structlog
 
-from core.engine.site import Site
+from core.engine.workspace import LoopWorkspace
 from core.errors import UserError
 from core.projects import remote
-from storage.sqlite.homes import Home
+from storage.sqlite.placements import Placement
 
 log = structlog.get_logger()
 
@@ -22,9 +22,9 @@ HURRIED_SECONDS = 5
 @dataclass(frozen=True)
 class Checkpoints:
     url: str
-    login: remote.Login
+    login: remote.GitLogin
 
-    async def save(self, site: Site, worker: str, head: str, *, hurried: bool) -> str:
+    async def save(self, site: LoopWorkspace, worker: str, head: str, *, hurried: bool) -> str:
         """Returns the remote's branch, or nothing if the checkpoint is not there."""
         if not (self.url and head):
             return ""
@@ -37,7 +37,7 @@ class Checkpoints:
             return ""
         return branch
 
-    async def restore(self, site: Site, home: Home) -> None:
+    async def restore(self, site: LoopWorkspace, home: Placement) -> None:
         if not self.url:
             raise UserError(
                 f"The files are on the git remote: set RALPH_CHECKPOINT_REMOTE on the worker {home.worker}."
@@ -48,6 +48,6 @@ class Checkpoints:
         await site.repository.restore("HEAD")
         await asyncio.to_thread(site.clear)
 
-    async def _git(self, site: Site, verb: str, *arguments: str) -> None:
+    async def _git(self, site: LoopWorkspace, verb: str, *arguments: str) -> None:
         failure = f"Could not {verb} the checkpoint"
         await remote.git(site.repository.git_dir, [verb, "--quiet", *arguments], failure, self.login)

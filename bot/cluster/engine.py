@@ -13,12 +13,12 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from bot.chat.texts.spans import Part, message, quoted
-from bot.cluster.cargo import pack, unpack
 from bot.cluster.connection import BOT_QUEUE
+from bot.cluster.serialization import pack, unpack
 from bot.cluster.workflow import LoopWorkflow
 from core.engine.engine import Engine
-from core.engine.performer import Performer
-from core.loop.events import CameDue, Event, name_of
+from core.engine.job_runner import JobRunner
+from core.loop.events import Event, TimerFired, name_of
 from core.loop.machine import decide
 from core.loop.state import Loop
 from core.ports import Narrator
@@ -33,7 +33,7 @@ RETRY_SECONDS = 2
 class ClusterEngine(Engine):
     """The vault's loops, and those that were begun on this machine, stay here."""
 
-    def __init__(self, store: Store, narrate: Narrator, performer: Performer, max_parallel: int) -> None:
+    def __init__(self, store: Store, narrate: Narrator, performer: JobRunner, max_parallel: int) -> None:
         super().__init__(store, narrate, performer, max_parallel)
         self._store = store
         self._signals: asyncio.Queue[tuple[str, str]] = asyncio.Queue()
@@ -70,7 +70,7 @@ class ClusterEngine(Engine):
             for waiting in await self._store.inbox.unhandled(SOURCE + loop_id):
                 loop, _ = decide(loop, unpack(waiting.payload), time.time())
             await self.post(loop_id, event)
-            if isinstance(event, CameDue):
+            if isinstance(event, TimerFired):
                 # The reminders look for the next one at once.
                 await self.catch_up(loop_id)
             return decide(loop, event, time.time())[0] != loop

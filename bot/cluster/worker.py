@@ -16,18 +16,18 @@ from temporalio import activity
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from bot.cluster import questions as q
+from bot.cluster import calls as q
 from bot.cluster.connection import FREE_WORKERS, STICKY, queue_of, running
-from bot.cluster.line import Line, Switchboard
-from bot.cluster.workflow import Move
-from bot.cluster.workshop import Workshop
+from bot.cluster.rpc import RpcServer, RpcWorkflow
+from bot.cluster.worker_api import WorkerApi
+from bot.cluster.workflow import Dispatch
 from core.engine.engine import end_task
 
 log = structlog.get_logger()
 
 BEAT = timedelta(seconds=1)
 # Jobs wait for their slot inside the activity, where their heartbeats show that the worker is there.
-MOST_JOBS = 10_000
+MAX_JOBS = 10_000
 
 
 def lasting_name(workspace: Path) -> str:
@@ -50,8 +50,8 @@ class _Job:
             self.watch.cancel()
 
 
-class Activities:
-    def __init__(self, workshop: Workshop) -> None:
+class WorkerActivities:
+    def __init__(self, workshop: WorkerApi) -> None:
         self._workshop, self._ask = workshop, workshop.desk.ask
         self._slots = asyncio.Semaphore(workshop.settings.max_parallel)
         self._latest: dict[str, _Job] = {}
@@ -59,7 +59,7 @@ class Activities:
     @activity.defn(name="seat")
     async def seat(self, loop_id: str) -> None:
         async def sit() -> None:
-            if await self._ask(q.Claim(loop_id, self._workshop.name)):
+            if await self._ask(q.ClaimLoop(loop_id, self._workshop.name)):
                 await asyncio.Event().wait()
 
         sitting = asyncio.create_task(sit())
@@ -69,7 +69,7 @@ class Activities:
             sitting.cancel()
 
     @activity.defn(name="perform")
-    async def perform(self, move: Move) -> None:
+    async def perform(self, move: Dispatch) -> None:
         """An outage of Temporal ends the activity too. So only the bot ends a job, and a retry joins it."""
         job = self._latest.get(move.loop)
         if not job or job.number != move.job or job.task.cancelling():
@@ -86,7 +86,7 @@ class Activities:
     async def end_jobs(self) -> None:
         await asyncio.gather(*(end_task(job.task) for job in self._latest.values()))
 
-    def _start(self, move: Move, replaced: asyncio.Task[None] | None) -> _Job:
+    def _start(self, move: Dispatch, replaced: asyncio.Task[None] | None) -> _Job:
         job = self._latest[move.loop] = _Job(move.job, asyncio.create_task(self._perform(move, replaced)))
         job.task.add_done_callback(lambda _: self._forget(move.loop, job))
         return job
@@ -96,15 +96,15 @@ class Activities:
         if self._latest.get(loop_id) is job:
             del self._latest[loop_id]
 
-    async def _perform(self, move: Move, replaced: asyncio.Task[None] | None) -> None:
+    async def _perform(self, move: Dispatch, replaced: asyncio.Task[None] | None) -> None:
         if replaced:
             await end_task(replaced)
         async with self._slots if move.needs_slot else nullcontext():
-            if order := await self._ask(q.Fetch(move.loop, self._workshop.name, move.job)):
+            if order := await self._ask(q.FetchJob(move.loop, self._workshop.name, move.job)):
                 await self._workshop.fill(order)
 
-    async def _end_unless_due(self, move: Move, task: asyncio.Task[None]) -> None:
-        while await self._ask(q.StillDue(move.loop, self._workshop.name, move.job)):
+    async def _end_unless_due(self, move: Dispatch, task: asyncio.Task[None]) -> None:
+        while await self._ask(q.IsJobDue(move.loop, self._workshop.name, move.job)):
             await asyncio.sleep(BEAT.total_seconds())
         await end_task(task)
 
@@ -121,19 +121,19 @@ async def _beating(task: asyncio.Task[None]) -> None:
 
 
 @asynccontextmanager
-async def working(client: Client, workshop: Workshop) -> AsyncIterator[None]:
-    activities, queue = Activities(workshop), queue_of(workshop.name)
+async def working(client: Client, workshop: WorkerApi) -> AsyncIterator[None]:
+    activities, queue = WorkerActivities(workshop), queue_of(workshop.name)
     # It prints a traceback for every seat that outlives its workflow, which is how most of them end.
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
-    Switchboard(queue, workshop.handlers)
+    RpcServer(queue, workshop.handlers)
     own = Worker(
         client,
         task_queue=queue,
         activities=[activities.perform],
-        workflows=[Line],
+        workflows=[RpcWorkflow],
         workflow_runner=UnsandboxedWorkflowRunner(),
         sticky_queue_schedule_to_start_timeout=STICKY,
-        max_concurrent_activities=MOST_JOBS,
+        max_concurrent_activities=MAX_JOBS,
         max_heartbeat_throttle_interval=BEAT,
     )
     free = Worker(

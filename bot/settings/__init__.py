@@ -1,4 +1,4 @@
-from bot.settings.loading import load_settings
+from bot.settings.files import load_settings
 from bot.settings.model import Settings
 
 __all__ = ["Settings", "load_settings"]

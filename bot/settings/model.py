@@ -8,6 +8,7 @@ from typing import Annotated, Literal, get_args
 from platformdirs import user_data_path
 from pydantic import (
     AfterValidator,
+    BaseModel,
     BeforeValidator,
     ByteSize,
     ConfigDict,
@@ -15,9 +16,10 @@ from pydantic import (
     NonNegativeInt,
     PositiveInt,
     SecretStr,
+    ValidationInfo,
+    field_validator,
 )
 
-from bot.settings.mail import MailSettings
 from bot.settings.values import (
     SIZE,
     Address,
@@ -34,9 +36,51 @@ from bot.settings.values import (
     setup_variable,
     whole_address,
 )
+from core.actions.mail.account import Account, MailServer, parse_address, parse_addresses
 from core.agents.builtin.config import VARIABLES, BuiltinConfig, ToolCalls
 from core.projects.github import API_URL, GitHub
-from core.workspace.caps import Caps
+from core.sandbox.limits import ResourceLimits
+
+_FORM = "a host or host:port, with tls://, starttls:// or plain:// before it if need be"
+
+
+def _server(tls_port: int, other_port: int) -> BeforeValidator:
+    return BeforeValidator(
+        lambda value: (
+            MailServer.parse(value, tls_port=tls_port, other_port=other_port) if isinstance(value, str) else value
+        )
+    )
+
+
+class MailSettings(BaseModel, defer_build=True):
+    imap_server: Annotated[MailServer | None, _server(993, 143)] = Field(
+        default=None, alias="RALPH_IMAP_SERVER", description=_FORM
+    )
+    smtp_server: Annotated[MailServer | None, _server(465, 587)] = Field(
+        default=None, alias="RALPH_SMTP_SERVER", description=_FORM
+    )
+    mail_address: str = Field(
+        default="", alias="RALPH_MAIL_ADDRESS", description="the account's address, such as Ann Lee <ann@example.com>"
+    )
+    mail_user: str = Field(default="", alias="RALPH_MAIL_USER")
+    mail_password: SecretStr | None = Field(default=None, alias="RALPH_MAIL_PASSWORD")
+    mail_contacts: Annotated[tuple[str, ...], BeforeValidator(parse_addresses)] = Field(
+        default=(), alias="RALPH_MAIL_CONTACTS", description="mail addresses with commas"
+    )
+
+    @field_validator("mail_address")
+    @classmethod
+    def _goes_with_a_server(cls, address: str, given: ValidationInfo) -> str:
+        if address or given.data.get("imap_server") or given.data.get("smtp_server"):
+            parse_address(address)
+        return address
+
+    def mail_account(self) -> Account | None:
+        if not (self.imap_server or self.smtp_server):
+            return None
+        user = self.mail_user or parse_address(self.mail_address).addr_spec
+        password = self.mail_password.get_secret_value() if self.mail_password else ""
+        return Account(self.mail_address, user, password, self.imap_server, self.smtp_server)
 
 
 class Settings(MailSettings):
@@ -166,10 +210,10 @@ class Settings(MailSettings):
     def setup_of(self, project: str) -> str:
         return self.variables.get(setup_variable(project), "")
 
-    def caps(self) -> Caps:
+    def caps(self) -> ResourceLimits:
         most_of_the_machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 4 // 5
         memory = most_of_the_machine if self.max_memory is None else self.max_memory
-        return Caps(memory, self.max_processes, self.max_output)
+        return ResourceLimits(memory, self.max_processes, self.max_output)
 
     def github(self) -> GitHub:
         return GitHub(self.github_api_url, self.github_token.get_secret_value() if self.github_token else None)

@@ -1,4 +1,4 @@
-"""The kinds of value that a setting can have."""
+"""The kinds of value that a setting or a flag can have, such as a duration or a folder."""
 
 import os
 import re
@@ -8,11 +8,39 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, PositiveInt
 
-from bot.durations import parse_duration
 from core.errors import UserError
+from core.text import one_line
+
+DAY = 24 * 3600
+_SECONDS_IN = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), DAY),
+}
+_NUMBER = r"[0-9]{1,9}(?:\.[0-9]{1,9})?"
+_PART = rf"({_NUMBER}) ?({'|'.join(_SECONDS_IN)})(?![a-z]) ?"
+_MAX_DURATION = 365 * DAY
 
 SIZE = "a size of 1MB or more, such as 500MB or 4GB; 0 for no limit"
 PROJECT_NAME = "up to 60 letters, digits, dots and dashes, other than add and none"
+
+
+AgentName = Literal["builtin", "claude", "codex", "gemini", "opencode", "acp", "command"]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(lambda value: str(value).strip("$"))]
+AnyCase = BeforeValidator(lambda value: str(value).lower())
+
+
+def parse_duration(text: str) -> float:
+    """The seconds in `90s`, `30m` or `1h30m`. A bare number is seconds."""
+    written = text.strip().lower()
+    if re.fullmatch(_NUMBER, written):
+        written += "s"
+    parts = re.findall(_PART, written) if re.fullmatch(f"(?:{_PART}){{1,4}}", written) else []
+    seconds = sum((float(number) * _SECONDS_IN[unit] for number, unit in parts), 0.0)
+    if not 0 < seconds <= _MAX_DURATION:
+        raise UserError(f'"{one_line(text, 40)}" is no duration above zero and up to a year: write 90s, 30m or 1h30m.')
+    return seconds
 
 
 def is_project_name(name: str) -> bool:
@@ -86,11 +114,8 @@ def named_paths(value: object) -> object:
     return {name: Path(os.path.expanduser(path)).absolute() for name, path in paths.items()}  # noqa: PTH111
 
 
-AgentName = Literal["builtin", "claude", "codex", "gemini", "opencode", "acp", "command"]
 Folder = Annotated[Path, AfterValidator(_folder)]
 Address = Annotated[str, AfterValidator(_address)]
 Seconds = Annotated[float, BeforeValidator(_seconds)]
-Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(lambda value: str(value).strip("$"))]
 Size = Annotated[ByteSize, AfterValidator(_size)]
 UserIds = Annotated[tuple[PositiveInt, ...], BeforeValidator(listed)]
-AnyCase = BeforeValidator(lambda value: str(value).lower())

@@ -10,12 +10,12 @@ TELEGRAM_CHATS = "[-0-9]*"
 
 
 @dataclass(frozen=True)
-class Address:
+class ChatAddress:
     chat: int
     thread: int | None = None
 
     @classmethod
-    def parse(cls, key: str) -> "Address":
+    def parse(cls, key: str) -> "ChatAddress":
         chat, _, thread = key.partition("/")
         return cls(int(chat), int(thread) if thread else None)
 

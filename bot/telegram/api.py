@@ -17,7 +17,7 @@ from aiogram.methods import Response, TelegramMethod
 from aiogram.utils.token import TokenValidationError
 from aiohttp import ClientError
 
-from bot.telegram.timing import Timing
+from bot.telegram.pacing import Delays
 from core.errors import UserError
 from core.text import one_line
 
@@ -27,39 +27,39 @@ log = structlog.get_logger()
 BAD_TOKEN = "Telegram refused TELEGRAM_BOT_TOKEN. Set it to the token that @BotFather shows for your bot."
 
 
-class Fault(Exception):
+class ApiError(Exception):
     """A call failed. The text is safe to log and to show."""
 
 
-class Passing(Fault):
+class TemporaryError(ApiError):
     """The same call may work later."""
 
 
-class Unauthorized(Passing):
+class Unauthorized(TemporaryError):
     """The token is refused. What is unsent stays, for the day it is mended."""
 
 
-class Conflict(Passing):
+class Conflict(TemporaryError):
     """A webhook or another poller takes this bot's updates."""
 
 
-class Flooded(Passing):
+class RateLimited(TemporaryError):
     def __init__(self, seconds: float) -> None:
         super().__init__(f"Telegram asks for a wait of {seconds} s")
         self.seconds = seconds
 
 
-class Refused(Fault):
+class Refused(ApiError):
     """The same call will never work."""
 
 
-class Moved(Refused):
+class ChatMigrated(Refused):
     def __init__(self, chat: int) -> None:
         super().__init__(f"the group became the supergroup {chat}")
         self.chat = chat
 
 
-def report(fault: Fault) -> None:
+def report(fault: ApiError) -> None:
     if isinstance(fault, Unauthorized):
         log.error(BAD_TOKEN, cause=str(fault))
     else:
@@ -67,7 +67,7 @@ def report(fault: Fault) -> None:
 
 
 class Api:
-    def __init__(self, token: str, url: str, timing: Timing) -> None:
+    def __init__(self, token: str, url: str, timing: Delays) -> None:
         self.timing = timing
         try:
             self.bot = Bot(token, _Session(api=TelegramAPIServer.from_base(url)))
@@ -80,7 +80,7 @@ class Api:
         with self._sorting_faults():
             return await self.bot(method, request_timeout=seconds or self.timing.request)
 
-    async def insist(self, method: TelegramMethod[T], *, upon: type[Fault]) -> T:
+    async def insist(self, method: TelegramMethod[T], *, upon: type[ApiError]) -> T:
         failures = 0
         while True:
             try:
@@ -88,7 +88,7 @@ class Api:
             except upon as fault:
                 failures += 1
                 report(fault)
-                await asyncio.sleep(fault.seconds if isinstance(fault, Flooded) else self.timing.backoff(failures))
+                await asyncio.sleep(fault.seconds if isinstance(fault, RateLimited) else self.timing.backoff(failures))
 
     async def download(self, remote: str, destination: Path) -> None:
         with self._sorting_faults():
@@ -110,15 +110,15 @@ class Api:
         try:
             yield
         except exceptions.TelegramRetryAfter as error:
-            raise Flooded(error.retry_after) from None
+            raise RateLimited(error.retry_after) from None
         except exceptions.TelegramMigrateToChat as error:
-            raise Moved(error.migrate_to_chat_id) from None
+            raise ChatMigrated(error.migrate_to_chat_id) from None
         except (exceptions.AiogramError, ClientError, OSError, UnicodeDecodeError) as error:
             cause = getattr(error, "message", "") or str(error) or type(error).__name__
-            raise _REMEDIES.get(type(error), Passing)(one_line(self._without_token(cause), 300)) from None
+            raise _REMEDIES.get(type(error), TemporaryError)(one_line(self._without_token(cause), 300)) from None
 
 
-_REMEDIES: dict[type[Exception], type[Fault]] = {
+_REMEDIES: dict[type[Exception], type[ApiError]] = {
     exceptions.TelegramBadRequest: Refused,
     exceptions.TelegramForbiddenError: Refused,
     exceptions.TelegramEntityTooLarge: Refused,

@@ -9,16 +9,16 @@ from dataclasses import dataclass, field
 
 from aiogram import types
 
+from bot.telegram.pacing import Delays
 from bot.telegram.reading import is_anothers, is_command, text_of
 from bot.telegram.render import TEXT_UNITS, units
-from bot.telegram.timing import Timing
 
 LONG_UNITS = 4000
 PASTE_GAP_SECONDS = 2
 
 
 @dataclass(frozen=True)
-class Arrival:
+class PendingUpdate:
     receipt: int
     update: types.Update
     at: float = field(default_factory=time.monotonic)
@@ -30,19 +30,19 @@ class Arrival:
 
 
 class Backlog:
-    def __init__(self, timing: Timing) -> None:
+    def __init__(self, timing: Delays) -> None:
         self._timing = timing
-        self._waiting: deque[Arrival] = deque()
+        self._waiting: deque[PendingUpdate] = deque()
         self._grew = asyncio.Event()
 
     def __bool__(self) -> bool:
         return bool(self._waiting)
 
-    def add(self, arrival: Arrival) -> None:
+    def add(self, arrival: PendingUpdate) -> None:
         self._waiting.append(arrival)
         self._grew.set()
 
-    async def take(self) -> list[Arrival]:
+    async def take(self) -> list[PendingUpdate]:
         """The next update, with those that continue it."""
         pieces = [self._waiting.popleft()]
         while piece := await self._continuation(pieces[-1]):
@@ -58,7 +58,7 @@ class Backlog:
                 return
             await self._grew.wait()
 
-    async def _continuation(self, last: Arrival) -> Arrival | None:
+    async def _continuation(self, last: PendingUpdate) -> PendingUpdate | None:
         message = last.update.message
         if message is None:
             return None
@@ -71,7 +71,7 @@ class Backlog:
                 return following if _continues(message, following.update.message) else None
         return None
 
-    def _next_from(self, user: types.User | None) -> Arrival | None:
+    def _next_from(self, user: types.User | None) -> PendingUpdate | None:
         for arrival in self._waiting:
             event = arrival.update.message or arrival.update.callback_query
             if user and event and event.from_user and event.from_user.id == user.id:
@@ -79,7 +79,7 @@ class Backlog:
         return None
 
 
-def joined_text(pieces: list[Arrival]) -> str:
+def joined_text(pieces: list[PendingUpdate]) -> str:
     """A full piece was cut in mid-word. A shorter one was cut at white space, which Telegram then trimmed."""
     texts = [piece.text for piece in pieces if piece.text]
     return "".join([*(text if units(text) >= TEXT_UNITS else text + "\n" for text in texts[:-1]), *texts[-1:]])

@@ -5,14 +5,14 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
-from bot.telegram.address import Address, is_telegram
-from bot.telegram.api import Api, Passing, Refused
+from bot.telegram.address import ChatAddress, is_telegram
+from bot.telegram.api import Api, Refused, TemporaryError
 from bot.telegram.delivery import Delivery
-from bot.telegram.lanes import Lanes
-from bot.telegram.render import Part, render
+from bot.telegram.keyed_tasks import KeyedTasks
+from bot.telegram.render import RenderedPart, render
 from bot.telegram.sender import Sender
 from core.messages import Message
-from storage.sqlite.moves import LEFT_BEHIND
+from storage.sqlite.chats import LEFT_BEHIND
 from storage.sqlite.outbox import Outbox
 
 log = structlog.get_logger()
@@ -30,14 +30,14 @@ class Cards:
         self._outbox = outbox
         self._messages = delivery.lanes
         self._source = source
-        self.lanes = Lanes(self._follow, api)
+        self.lanes = KeyedTasks(self._follow, api)
 
     async def load(self) -> None:
         for loop in await self._outbox.stale_cards():
             self.lanes.wake(loop)
 
     async def _follow(self, loop: str) -> None:
-        shown: Part | None = None
+        shown: RenderedPart | None = None
         failures = 0
         while card := await self._when_quiet(loop):
             address, message_id, part = card
@@ -45,7 +45,7 @@ class Cards:
                 if part != shown:
                     await self._edit(address, message_id, part)
                 shown, failures = part, 0
-            except Passing as fault:
+            except TemporaryError as fault:
                 log.warning("Could not edit a card; trying again", loop=loop, cause=str(fault))
                 shown, failures = None, failures + 1
                 await asyncio.sleep(self._timing.backoff(failures))
@@ -55,7 +55,7 @@ class Cards:
                 break
         await self._outbox.mark_card(loop, stale=False)
 
-    async def _when_quiet(self, loop: str) -> tuple[Address, int, Part] | None:
+    async def _when_quiet(self, loop: str) -> tuple[ChatAddress, int, RenderedPart] | None:
         """The newest card, at a moment when its chat has no message waiting and calls to spare."""
         while True:
             await self._outbox.mark_card(loop, stale=True)
@@ -64,7 +64,7 @@ class Cards:
             found = await self._source(loop)
             if found is None or not is_telegram(found[0]):
                 return None
-            chat, address, parts = found[0], Address.parse(found[0]), render(found[1])
+            chat, address, parts = found[0], ChatAddress.parse(found[0]), render(found[1])
             if self._messages.busy(chat):
                 await self._messages.finished(chat)
             elif (delay := self._sender.pacer.wait_for_spare(address)) > 0:
@@ -74,7 +74,7 @@ class Cards:
             else:
                 return (address, message_id, parts[0]) if message_id and parts else None
 
-    async def _edit(self, address: Address, message_id: int, part: Part) -> None:
+    async def _edit(self, address: ChatAddress, message_id: int, part: RenderedPart) -> None:
         try:
             await self._sender.edit(address, message_id, part)
         except Refused as refusal:

@@ -10,11 +10,11 @@ from typing import TypeVar
 import structlog
 
 from bot.telegram import notices
-from bot.telegram.address import Address, is_telegram
-from bot.telegram.api import Api, Flooded, Moved, Passing, Refused, Unauthorized
+from bot.telegram.address import ChatAddress, is_telegram
+from bot.telegram.api import Api, ChatMigrated, RateLimited, Refused, TemporaryError, Unauthorized
 from bot.telegram.files import Spool, why_unsendable
-from bot.telegram.lanes import Lanes
-from bot.telegram.render import Part, render
+from bot.telegram.keyed_tasks import KeyedTasks
+from bot.telegram.render import RenderedPart, render
 from bot.telegram.sender import Sender
 from core.messages import File, Message
 from storage.sqlite.database import despite_full_disk
@@ -36,7 +36,7 @@ class Delivery:
         self._spent_keyboards: dict[str, set[int]] = {}
         self.waiting_since: dict[str, float] = {}
         """For each chat with something to send: when that came, or when its last part went out."""
-        self.lanes = Lanes(self._drain, api)
+        self.lanes = KeyedTasks(self._drain, api)
 
     async def load(self) -> None:
         self._outbox.listen(self._wake)
@@ -51,7 +51,7 @@ class Delivery:
         """For a short text that has to go out even if the outbox cannot be written."""
         if is_telegram(chat):
             with suppress(Refused):
-                await self._insist(chat, partial(self._send, Address.parse(chat), render(message)[0], True))
+                await self._insist(chat, partial(self._send, ChatAddress.parse(chat), render(message)[0], True))
 
     def _wake(self, chat: str) -> None:
         if is_telegram(chat):
@@ -65,18 +65,18 @@ class Delivery:
         self.waiting_since.pop(chat, None)
         for message_id in self._spent_keyboards.pop(chat, ()):
             try:
-                await self._insist(chat, partial(self._sender.remove_keyboard, Address.parse(chat), message_id))
+                await self._insist(chat, partial(self._sender.remove_keyboard, ChatAddress.parse(chat), message_id))
             except Refused as refusal:
                 log.debug("Telegram kept a keyboard", chat=chat, cause=str(refusal))
 
     async def _deliver(self, chat: str, unsent: Unsent) -> None:
         message = unsent.message
-        parts: list[Part | File] = [*render(message), *message.files]
+        parts: list[RenderedPart | File] = [*render(message), *message.files]
         delivered = True
         try:
             for number, part in list(enumerate(parts))[unsent.parts_sent :]:
                 ring = number == 0 and message.role in RINGING
-                message_id = await self._insist(chat, partial(self._send, Address.parse(chat), part, ring))
+                message_id = await self._insist(chat, partial(self._send, ChatAddress.parse(chat), part, ring))
                 await despite_full_disk(partial(self._outbox.part_sent, unsent.id, number, chat, message_id))
                 self.waiting_since[chat] = time.monotonic()
         except Refused as refusal:
@@ -93,44 +93,44 @@ class Delivery:
         while True:
             try:
                 return await attempt()
-            except Flooded:
+            except RateLimited:
                 continue  # The pacer holds the chat for exactly as long as Telegram asked.
-            except Passing as fault:
+            except TemporaryError as fault:
                 failures += 1
                 log.warning("Could not send to Telegram; trying again", chat=chat, cause=str(fault))
                 await asyncio.sleep(self._timing.backoff(failures))
 
-    async def _send(self, address: Address, part: Part | File, ring: bool) -> int:
+    async def _send(self, address: ChatAddress, part: RenderedPart | File, ring: bool) -> int:
         try:
             return await self._send_part(address, part, ring)
-        except Moved as moved:
-            return await self._send_part(Address(moved.chat), part, ring)
+        except ChatMigrated as moved:
+            return await self._send_part(ChatAddress(moved.chat), part, ring)
 
-    async def _send_part(self, address: Address, part: Part | File, ring: bool) -> int:
-        if isinstance(part, Part):
+    async def _send_part(self, address: ChatAddress, part: RenderedPart | File, ring: bool) -> int:
+        if isinstance(part, RenderedPart):
             return await self._sender.text(address, part, ring=ring)
         if reason := why_unsendable(part):
             return await self._say(address, notices.not_sent(part.name, reason))
         try:
             return await self._upload(address, part)
-        except Moved:
+        except ChatMigrated:
             raise
         except Refused as refusal:
             return await self._say(address, notices.not_sent(part.name, f"Telegram refused it ({refusal})"))
 
-    async def _upload(self, address: Address, file: File) -> int:
+    async def _upload(self, address: ChatAddress, file: File) -> int:
         """A file that keeps failing must not block its chat. In an outage the notice fails too, and the file stays."""
         failures = 0
         while True:
             try:
                 return await self._sender.file(address, file)
-            except (Flooded, Unauthorized):
+            except (RateLimited, Unauthorized):
                 raise
-            except Passing as fault:
+            except TemporaryError as fault:
                 if (failures := failures + 1) == UPLOAD_TRIES:
                     reason = f"the upload failed {failures} times ({fault})"
                     return await self._say(address, notices.not_sent(file.name, reason))
             await asyncio.sleep(self._timing.backoff(failures))
 
-    async def _say(self, address: Address, notice: Message) -> int:
+    async def _say(self, address: ChatAddress, notice: Message) -> int:
         return await self._sender.text(address, render(notice)[0], ring=False)

@@ -1,17 +1,21 @@
-"""Files on their way in and out: names, size limits and downloads."""
+"""Files and voice notes on their way in and out: names, size limits, downloads and transcripts."""
 
 import asyncio
 import mimetypes
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from aiogram import types
 from aiogram.methods import GetFile
 
-from bot.telegram.api import Api, Fault, Flooded, Passing, Refused
-from core.messages import MOST_FILE_BYTES, File
+from bot.telegram import notices
+from bot.telegram.api import Api, ApiError, RateLimited, Refused, TemporaryError
+from bot.voice.transcribers import Transcriber
+from core.errors import UserError
+from core.messages import MAX_FILE_BYTES, File, Message
 from core.text import printable
 
 DOWNLOAD_BYTES = 20 * 1024 * 1024
@@ -20,6 +24,11 @@ NAME_BYTES = 160
 DOWNLOAD_ATTEMPTS = 3
 
 _TOO_BIG = "it is over 20 MB, the most that Telegram lets a bot download"
+
+VOICE_MINUTES = 10
+
+Cancellation = Callable[[], Awaitable[None]]
+"""Returns once the chat has asked to cancel, which must not wait minutes for a transcript."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +63,7 @@ def why_unsendable(file: File) -> str:
     if not path.is_file() or not os.access(path, os.R_OK):
         return "it is no longer there"
     size = path.stat().st_size
-    if size > MOST_FILE_BYTES:
+    if size > MAX_FILE_BYTES:
         return "it is over 50 MB, the most that Telegram lets a bot send"
     return "" if size else "it is empty"
 
@@ -74,14 +83,14 @@ class Spool:
         self._folder = folder
 
     async def download(self, attachment: Attachment, label: str) -> File:
-        """Raises a `Fault` that says why not. Named by its label, so a second try after a crash leaves no litter."""
+        """Raises a `ApiError` that says why not. Named by its label, so a second try after a crash leaves no litter."""
         path = self._folder / f"{label}-{attachment.name}"
         if (attachment.size or 0) > DOWNLOAD_BYTES:
             raise Refused(_TOO_BIG)
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             await self._fetch_patiently(attachment.file_id, path)
-        except Fault as fault:
+        except ApiError as fault:
             path.unlink(missing_ok=True)
             raise Refused(_TOO_BIG if "too big" in str(fault) else f"the download failed ({fault})") from None
         return File(attachment.name, str(path))
@@ -95,8 +104,10 @@ class Spool:
         for attempt in range(1, DOWNLOAD_ATTEMPTS):
             try:
                 return await self._fetch(file_id, path)
-            except Passing as fault:
-                await asyncio.sleep(fault.seconds if isinstance(fault, Flooded) else self._api.timing.backoff(attempt))
+            except TemporaryError as fault:
+                await asyncio.sleep(
+                    fault.seconds if isinstance(fault, RateLimited) else self._api.timing.backoff(attempt)
+                )
         return await self._fetch(file_id, path)
 
     async def _fetch(self, file_id: str, path: Path) -> None:
@@ -104,3 +115,78 @@ class Spool:
         if not remote.file_path or (remote.file_size or 0) > DOWNLOAD_BYTES:
             raise Refused("file is too big")
         await self._api.download(remote.file_path, path)
+
+
+class FileRefused(Exception):
+    def __init__(self, notice: Message) -> None:
+        self.notice = notice
+
+
+@dataclass
+class Contents:
+    files: list[File] = field(default_factory=list)
+    transcript: str = ""
+
+    def discard(self) -> None:
+        for file in self.files:
+            Path(file.path).unlink(missing_ok=True)
+
+
+class ContentFetcher:
+    def __init__(self, spool: Spool, transcribe: Transcriber | None) -> None:
+        self._spool = spool
+        self._transcribe = transcribe
+
+    async def contents(self, messages: Sequence[types.Message], receipt: int, cancelled: Cancellation) -> Contents:
+        """All of it, or `FileRefused`: a task with a part missing is another task."""
+        contents = Contents()
+        try:
+            for message in messages:
+                label = f"{receipt}-{message.message_id}"
+                if message.voice:
+                    words = await self._words(message.voice, label, cancelled)
+                    contents.transcript = f"{contents.transcript}\n{words}".strip()
+                elif attachment := attachment_of(message):
+                    contents.files.append(await self._download(attachment, label))
+        except FileRefused:
+            contents.discard()
+            raise
+        return contents
+
+    async def _download(self, attachment: Attachment, label: str) -> File:
+        try:
+            return await self._spool.download(attachment, label)
+        except ApiError as fault:
+            raise FileRefused(notices.not_received(attachment.name, str(fault))) from None
+
+    async def _words(self, voice: types.Voice, label: str, cancelled: Cancellation) -> str:
+        if not self._transcribe:
+            raise FileRefused(notices.NO_VOICE)
+        if voice.duration > VOICE_MINUTES * 60:
+            raise FileRefused(notices.not_heard(f"it is over {VOICE_MINUTES} minutes long"))
+        suffix = {"audio/mpeg": "mp3", "audio/mp4": "m4a"}.get(voice.mime_type or "", "ogg")
+        recording = Path(
+            (await self._download(Attachment(voice.file_id, f"voice.{suffix}", voice.file_size), label)).path
+        )
+        try:
+            words = (await _unless(cancelled, self._transcribe(recording))).strip()
+        except UserError as failure:
+            raise FileRefused(notices.not_heard(str(failure))) from None
+        finally:
+            recording.unlink()
+        if not words:
+            raise FileRefused(notices.not_heard("I heard no words in it"))
+        return words
+
+
+async def _unless(cancelled: Cancellation, transcript: Awaitable[str]) -> str:
+    hearing, waiting = asyncio.ensure_future(transcript), asyncio.ensure_future(cancelled())
+    try:
+        await asyncio.wait([hearing, waiting], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        hearing.cancel()
+        waiting.cancel()
+        await asyncio.wait([hearing, waiting])
+    if hearing.cancelled():
+        raise UserError("you cancelled before I had heard it")
+    return hearing.result()

@@ -11,8 +11,8 @@ from aiogram.dispatcher.middlewares.user_context import UserContextMiddleware
 
 from bot.telegram.address import chat_key
 from bot.telegram.api import Api
-from bot.telegram.backlog import Arrival, Backlog, joined_text
-from bot.telegram.lanes import Lanes
+from bot.telegram.backlog import Backlog, PendingUpdate, joined_text
+from bot.telegram.keyed_tasks import KeyedTasks
 from bot.telegram.routers import Envelope
 from bot.telegram.supergroups import Supergroups
 from storage.sqlite.database import despite_full_disk
@@ -30,7 +30,7 @@ class Intake:
         self._source = f"telegram:{api.bot.id}"
         self._backlogs: dict[str, Backlog] = {}
         self.kinds = dispatcher.resolve_used_update_types()
-        self.lanes = Lanes(self._drain, api)
+        self.lanes = KeyedTasks(self._drain, api)
 
     async def load(self) -> None:
         await self._queue(await self._inbox.unhandled(self._source))
@@ -52,7 +52,7 @@ class Intake:
                 log.warning("Set aside an update that does not parse", receipt=row.id, error=type(error).__name__)
                 unreadable.append(row.id)
             else:
-                self._backlogs.setdefault(chat, Backlog(self._api.timing)).add(Arrival(row.id, update))
+                self._backlogs.setdefault(chat, Backlog(self._api.timing)).add(PendingUpdate(row.id, update))
                 self.lanes.wake(chat)
         for receipt in unreadable:
             await self._inbox.set_aside(receipt)
@@ -62,7 +62,7 @@ class Intake:
             await self._feed(chat, await backlog.take())
         self._backlogs.pop(chat, None)
 
-    async def _feed(self, chat: str, pieces: list[Arrival]) -> None:
+    async def _feed(self, chat: str, pieces: list[PendingUpdate]) -> None:
         update = pieces[0].update
         messages = tuple(piece.update.message for piece in pieces if piece.update.message)
         receipts = tuple(piece.receipt for piece in pieces)

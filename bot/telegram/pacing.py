@@ -1,21 +1,39 @@
-"""Every call aimed at a chat passes here, to stay within Telegram's flood limits."""
+"""How long the transport waits for things, and keeping its calls within Telegram's flood limits."""
 
 import asyncio
 import sqlite3
 import time
 from collections import deque
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import TypeVar
 
 import structlog
 from aiogram.methods import TelegramMethod
 
-from bot.telegram.address import Address
-from bot.telegram.api import Api, Flooded
+from bot.telegram.address import ChatAddress
+from bot.telegram.api import Api, RateLimited
 from storage.sqlite.outbox import Outbox
 
 T = TypeVar("T")
 log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Delays:
+    poll: int = 25
+    request: int = 15
+    transfer: int = 300
+    first_retry: float = 0.5
+    longest_retry: float = 30
+    paste: float = 2
+    album: float = 1.5
+    card: float = 2
+    card_in_group: float = 10
+    webhook_check: float = 60
+
+    def backoff(self, failures: int) -> float:
+        return min(self.first_retry * (1 << min(failures - 1, 16)), self.longest_retry)
 
 
 class Window:
@@ -52,7 +70,7 @@ class Pacer:
 
     async def load(self) -> None:
         for chat, until in (await self._outbox.holds(time.time())).items():
-            self._window(Address(chat)).hold(time.monotonic() + until - time.time())
+            self._window(ChatAddress(chat)).hold(time.monotonic() + until - time.time())
 
     async def spare_turn(self) -> None:
         """Calls that can wait, such as edits, come one by one, and leave room for a burst of messages."""
@@ -61,11 +79,11 @@ class Pacer:
             await _opening(self._overall, share=0.5)
             self._spare.record(time.monotonic())
 
-    def wait_for_spare(self, address: Address) -> float:
+    def wait_for_spare(self, address: ChatAddress) -> float:
         """Seconds until the chat itself has such room."""
         return self._window(address).opens_at(0.5) - time.monotonic()
 
-    async def call(self, address: Address, method: TelegramMethod[T], seconds: int | None = None) -> T:
+    async def call(self, address: ChatAddress, method: TelegramMethod[T], seconds: int | None = None) -> T:
         window = self._window(address)
         async with window.lock:
             await _opening(window)
@@ -75,14 +93,14 @@ class Pacer:
             window.record(time.monotonic())
             try:
                 return await self._api.call(method, seconds)
-            except Flooded as flood:
+            except RateLimited as flood:
                 log.warning("Telegram asks for a wait", chat=address.chat, seconds=flood.seconds)
                 window.hold(time.monotonic() + flood.seconds)
                 with suppress(sqlite3.Error):  # It is then kept until a restart.
                     await self._outbox.hold(address.chat, time.time() + flood.seconds)
                 raise
 
-    def _window(self, address: Address) -> Window:
+    def _window(self, address: ChatAddress) -> Window:
         if address.chat not in self._chats:
             self._chats[address.chat] = Window(20, 60 if address.is_group else 20)
         return self._chats[address.chat]

@@ -8,7 +8,7 @@ from typing import Any
 import structlog
 from aiogram.methods import DeleteWebhook, TelegramMethod
 
-from bot.telegram.api import BAD_TOKEN, Api, Conflict, Fault, Flooded, Unauthorized
+from bot.telegram.api import BAD_TOKEN, Api, ApiError, Conflict, RateLimited, Unauthorized
 from bot.telegram.intake import Intake
 
 log = structlog.get_logger()
@@ -44,7 +44,7 @@ class Poller:
         while True:
             try:
                 await self._poll()
-            except Flooded as flood:
+            except RateLimited as flood:
                 await asyncio.sleep(flood.seconds)
             except Exception as error:
                 failures += 1
@@ -69,13 +69,13 @@ class Poller:
         match error:
             case Conflict() if "webhook" in str(error).lower():
                 log.warning("Removing a webhook that was left on this bot; its waiting messages are kept")
-                with suppress(Fault):
+                with suppress(ApiError):
                     await self._api.call(DeleteWebhook(drop_pending_updates=False))
             case Conflict():
                 self._note_conflict()
             case Unauthorized():
                 log.error(BAD_TOKEN, cause=str(error))
-            case Fault():
+            case ApiError():
                 log.warning("Could not receive from Telegram; trying again", cause=str(error))
             case _:
                 log.error("Could not store Telegram's updates; trying again", error=self._api.trace(error))

@@ -1,15 +1,18 @@
-"""A message as the parts that Telegram takes: short enough, and in HTML that leaves outside text as text."""
+"""A message as Telegram takes it: parts that are short enough, in HTML, and buttons within 64 bytes."""
 
+import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 
+from aiogram.types import InlineKeyboardButton, InlineKeyboardMarkup
+
 from core.messages import Button, Message, Span, Style
-from core.text import printable
+from core.text import one_line, printable
 
 TEXT_UNITS = 4096
-MOST_ENTITIES = 90
+MAX_ENTITIES = 90
 """Telegram drops a message's formatting past about 100 entities."""
 
 _TAGS: dict[Style, str] = {
@@ -26,22 +29,27 @@ _TAPPABLE = re.compile(r"(?<!\w)/\w|[@#]\S|\$[A-Z]|://|[^\s.]\.[^\s\d!-/:-@\[-`{
 _VISIBLE = re.compile(r"[^\s\u180e\u200b-\u200f\u202a-\u202e\u2800\ufeff\ufffc]")
 _WORD = re.compile(r"""[^\s("'](?:\S*[^\s.,;:!?)"'])?""")
 
+DATA_BYTES = 64
+LABEL_LENGTH = 60
+ROW_LENGTH = 28
+"""About as many characters of labels as a phone shows side by side."""
+
 
 @dataclass(frozen=True)
-class Part:
+class RenderedPart:
     html: str
     plain: str
     buttons: tuple[Button, ...] = ()
 
 
-def render(message: Message) -> list[Part]:
+def render(message: Message) -> list[RenderedPart]:
     """Buttons go under the last part, except on a card, whose first part is the one that is edited."""
     pages = [page for page in _pages(message.spans) if _VISIBLE.search(_plain(page))]
     if message.buttons and not pages:
         pages = [[Span("…")]]
     with_buttons = 0 if message.role == "card" else len(pages) - 1
     return [
-        Part(_html(page), _plain(page), message.buttons if number == with_buttons else ())
+        RenderedPart(_html(page), _plain(page), message.buttons if number == with_buttons else ())
         for number, page in enumerate(pages)
     ]
 
@@ -81,7 +89,7 @@ def _plain(page: Sequence[Span]) -> str:
 
 def _html(page: Sequence[Span]) -> str:
     html = "".join(_span(span, word_by_word=True) for span in page)
-    if html.count("</") <= MOST_ENTITIES:
+    if html.count("</") <= MAX_ENTITIES:
         return html
     return "".join(_span(span, word_by_word=False) for span in page)
 
@@ -98,3 +106,30 @@ def _span(span: Span, *, word_by_word: bool) -> str:
 def _inert(word: re.Match[str]) -> str:
     text = escape(word[0], quote=False)
     return f"<code>{text}</code>" if _TAPPABLE.search(word[0]) else text
+
+
+def keyboard(buttons: Sequence[Button]) -> InlineKeyboardMarkup | None:
+    rows: list[list[InlineKeyboardButton]] = []
+    for button in buttons:
+        label = one_line(printable(button.label), LABEL_LENGTH) or "…"
+        if not rows or sum(len(key.text) + 2 for key in rows[-1]) + len(label) > ROW_LENGTH:
+            rows.append([])
+        rows[-1].append(InlineKeyboardButton(text=label, callback_data=_data(button)))
+    return InlineKeyboardMarkup(inline_keyboard=rows) if rows else None
+
+
+def pressed(data: str, offered: Sequence[Button]) -> Button | None:
+    """`offered` are the message's buttons as stored, among which a digest is looked up."""
+    command, separator, target = data.rpartition("|")
+    if separator:
+        return Button("", command, target)
+    return next((button for button in offered if _data(button) == data), None)
+
+
+def _data(button: Button) -> str:
+    """The command and target themselves where they fit, else their digest."""
+    data = f"{button.command}|{button.target}"
+    encoded = data.encode(errors="replace")
+    if len(encoded) <= DATA_BYTES and "|" not in button.target and printable(data) == data:
+        return data
+    return hashlib.sha256(encoded).hexdigest()[:32]

@@ -10,24 +10,23 @@ from aiogram import Dispatcher, F, Router, types
 from aiogram.enums import ChatType
 from aiogram.methods import AnswerCallbackQuery
 
-from bot.chat.incoming import Incoming, Quote
-from bot.telegram import buttons, notices
-from bot.telegram.api import Api, Fault
+from bot.chat.context import Incoming, Quote
+from bot.telegram import notices, render
+from bot.telegram.api import Api, ApiError
 from bot.telegram.backlog import Backlog
-from bot.telegram.contents import Contents, Fetcher, NotTaken
-from bot.telegram.deleting import delete
 from bot.telegram.delivery import Delivery
+from bot.telegram.files import ContentFetcher, Contents, FileRefused
 from bot.telegram.pacing import Pacer
-from bot.telegram.reactions import Reactions
 from bot.telegram.reading import is_anothers, is_command, replied_to, text_of, without_mention
-from bot.voice.spoken import as_typed
+from bot.telegram.sender import Reactions, delete
+from bot.voice.transcribers import as_typed
 from storage.sqlite.database import is_disk_full
 from storage.sqlite.outbox import Outbox
 
 _UNREADABLE = ("sticker", "video_note", "location", "venue", "contact", "poll", "dice", "story", "checklist")
 
 
-class Conversation(Protocol):
+class ChatHandler(Protocol):
     async def admits(self, user: str) -> bool: ...
 
     async def meet_stranger(self, incoming: Incoming) -> None:
@@ -52,15 +51,15 @@ class Envelope:
     later: Backlog
 
 
-class Handlers:
+class UpdateHandlers:
     def __init__(
         self,
         api: Api,
         pacer: Pacer,
-        conversation: Conversation,
+        conversation: ChatHandler,
         outbox: Outbox,
         delivery: Delivery,
-        fetcher: Fetcher,
+        fetcher: ContentFetcher,
         reactions: Reactions,
     ) -> None:
         self._api = api
@@ -109,7 +108,7 @@ class Handlers:
     async def _on_message(self, message: types.Message, envelope: Envelope, text: str) -> None:
         try:
             incoming = await self._read(message, envelope, text)
-        except NotTaken as refusal:
+        except FileRefused as refusal:
             await self._outbox.add(envelope.chat, refusal.notice)
             return
         if incoming.text or incoming.files:
@@ -122,7 +121,7 @@ class Handlers:
         text = "\n".join(filter(None, [typed, as_typed(own.transcript)]))
         try:
             quote, heard = await self._quote(message, envelope, fetch=self._conversation.is_trigger(text))
-        except NotTaken:
+        except FileRefused:
             own.discard()
             raise
         return Incoming(
@@ -145,7 +144,7 @@ class Handlers:
         )
 
     async def _cancels(self, update: types.Update) -> bool:
-        if (press := update.callback_query) and (button := buttons.pressed(press.data or "", ())):
+        if (press := update.callback_query) and (button := render.pressed(press.data or "", ())):
             return self._conversation.is_cancel(button.command) and await self._admitted(press)
         if (message := update.message) and not is_anothers(message):
             text = without_mention(text_of(message), self._dispatcher["username"])
@@ -169,7 +168,7 @@ class Handlers:
         assert press.message is not None and press.data is not None
         try:
             ours = await self._outbox.sent_as(envelope.chat, press.message.message_id)
-            if button := buttons.pressed(press.data, ours.buttons if ours else ()):
+            if button := render.pressed(press.data, ours.buttons if ours else ()):
                 await self._hand_over(
                     Incoming(
                         envelope.chat,
@@ -189,7 +188,7 @@ class Handlers:
 
     async def _answer(self, press: types.CallbackQuery) -> None:
         """This only stops the button's spinner, and Telegram refuses it for an old press."""
-        with suppress(Fault):
+        with suppress(ApiError):
             await self._api.call(AnswerCallbackQuery(callback_query_id=press.id))
 
     async def _on_stranger(self, message: types.Message, envelope: Envelope) -> None:

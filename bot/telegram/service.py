@@ -17,25 +17,22 @@ import structlog
 from aiogram.methods import GetMe, SetMyCommands
 from aiogram.types import BotCommand, User
 
-from bot.telegram.api import BAD_TOKEN, Api, Fault, Passing, Refused, Unauthorized, report
+from bot.telegram.api import BAD_TOKEN, Api, ApiError, Refused, TemporaryError, Unauthorized, report
 from bot.telegram.cards import Cards, CardSource
-from bot.telegram.contents import Fetcher
 from bot.telegram.delivery import Delivery
-from bot.telegram.files import Spool
+from bot.telegram.files import ContentFetcher, Spool
 from bot.telegram.intake import Intake
-from bot.telegram.pacing import Pacer
+from bot.telegram.pacing import Delays, Pacer
 from bot.telegram.polling import Poller
-from bot.telegram.reactions import Reactions
-from bot.telegram.routers import Conversation, Handlers
-from bot.telegram.sender import Sender
+from bot.telegram.routers import ChatHandler, UpdateHandlers
+from bot.telegram.sender import Reactions, Sender
 from bot.telegram.supergroups import Supergroups
-from bot.telegram.timing import Timing
-from bot.telegram.webhook import Endpoint, Webhook
+from bot.telegram.webhook import Webhook, WebhookAddress
 from bot.voice.transcribers import Transcriber
 from core.errors import UserError
 from core.messages import Message
+from storage.sqlite.chats import MigratedChats
 from storage.sqlite.inbox import Inbox
-from storage.sqlite.moves import Moves
 from storage.sqlite.outbox import Outbox
 
 log = structlog.get_logger()
@@ -49,26 +46,26 @@ class TelegramService:
         *,
         inbox: Inbox,
         outbox: Outbox,
-        moves: Moves,
+        moves: MigratedChats,
         spool: Path,
-        conversation: Conversation,
+        conversation: ChatHandler,
         card: CardSource,
         menu: Sequence[tuple[str, str]],
         on_connected: Callable[[str], Coroutine[Any, Any, None]],
-        webhook: Endpoint | None = None,
+        webhook: WebhookAddress | None = None,
         transcribe: Transcriber | None = None,
-        timing: Timing | None = None,
+        timing: Delays | None = None,
     ) -> None:
         """`on_connected` is started with the bot's username, ahead of the first update."""
-        self._api = api = Api(token, api_url, timing or Timing())
+        self._api = api = Api(token, api_url, timing or Delays())
         self._pacer = pacer = Pacer(api, outbox)
         sender, files = Sender(api, pacer), Spool(api, spool)
         self._delivery = Delivery(api, sender, outbox, files)
         self._cards = Cards(api, sender, outbox, self._delivery, card)
         self._supergroups = Supergroups(moves)
         api.bot.session.middleware(self._supergroups)
-        self._reactions, fetcher = Reactions(api, pacer, outbox), Fetcher(files, transcribe)
-        handlers = Handlers(api, pacer, conversation, outbox, self._delivery, fetcher, self._reactions)
+        self._reactions, fetcher = Reactions(api, pacer, outbox), ContentFetcher(files, transcribe)
+        handlers = UpdateHandlers(api, pacer, conversation, outbox, self._delivery, fetcher, self._reactions)
         self._dispatcher = handlers.dispatcher()
         self._intake = Intake(api, inbox, self._dispatcher, self._supergroups)
         self._receiver = Webhook(api, self._intake, webhook) if webhook else Poller(api, self._intake)
@@ -83,7 +80,7 @@ class TelegramService:
         except Unauthorized:
             await self._api.close()
             raise UserError(BAD_TOKEN) from None
-        except Fault as fault:
+        except ApiError as fault:
             report(fault)
 
     async def run(self) -> None:
@@ -97,7 +94,7 @@ class TelegramService:
                 tasks.create_task(self._delivery.lanes.run())
                 tasks.create_task(self._cards.lanes.run())
                 tasks.create_task(self._reactions.lanes.run())
-                me = self._me or await self._api.insist(GetMe(), upon=Fault)
+                me = self._me or await self._api.insist(GetMe(), upon=ApiError)
                 log.info("Connected to Telegram", bot=f"@{me.username}")
                 self._dispatcher["username"] = me.username or ""
                 tasks.create_task(self._on_connected(me.username or ""))
@@ -124,6 +121,6 @@ class TelegramService:
 
     async def _register_menu(self) -> None:
         try:
-            await self._api.insist(SetMyCommands(commands=self._menu), upon=Passing)
+            await self._api.insist(SetMyCommands(commands=self._menu), upon=TemporaryError)
         except Refused as refusal:
             log.warning("Telegram refused the command menu", cause=str(refusal))

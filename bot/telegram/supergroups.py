@@ -7,7 +7,7 @@ from aiogram.client.session.middlewares.base import BaseRequestMiddleware, NextR
 from aiogram.exceptions import TelegramMigrateToChat
 from aiogram.methods import DeleteMessage, Response, SetMessageReaction, TelegramMethod
 
-from storage.sqlite.moves import Moves
+from storage.sqlite.chats import MigratedChats
 
 T = TypeVar("T")
 
@@ -16,7 +16,7 @@ _AIMED_BY_AN_UPDATE = (DeleteMessage, SetMessageReaction)
 
 
 class Supergroups(BaseRequestMiddleware):
-    def __init__(self, moves: Moves) -> None:
+    def __init__(self, moves: MigratedChats) -> None:
         self._moves = moves
         self._new_ids: dict[int, int] = {}
 

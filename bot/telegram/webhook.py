@@ -10,9 +10,9 @@ import structlog
 from aiogram.methods import GetWebhookInfo, SetWebhook
 from aiohttp import web
 
-from bot.listening import listening
-from bot.telegram.api import Api, Fault, Passing, Refused, report
+from bot.telegram.api import Api, ApiError, Refused, TemporaryError, report
 from bot.telegram.intake import Intake
+from bot.web_server import listening
 from core.errors import UserError
 
 log = structlog.get_logger()
@@ -23,7 +23,7 @@ UNDELIVERED = "Telegram cannot deliver to RALPH_WEBHOOK_URL. Check that it leads
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class WebhookAddress:
     """Telegram posts to `url`, and the operator's proxy passes that on to `host` and `port`."""
 
     url: str
@@ -32,7 +32,7 @@ class Endpoint:
 
 
 class Webhook:
-    def __init__(self, api: Api, intake: Intake, endpoint: Endpoint) -> None:
+    def __init__(self, api: Api, intake: Intake, endpoint: WebhookAddress) -> None:
         self._api = api
         self._intake = intake
         self._endpoint = endpoint
@@ -50,7 +50,7 @@ class Webhook:
 
     async def _register(self) -> None:
         try:
-            await self._api.insist(self._registration(), upon=Passing)
+            await self._api.insist(self._registration(), upon=TemporaryError)
         except Refused as refusal:
             raise UserError(f"Telegram refused RALPH_WEBHOOK_URL ({refusal}): mend it, or unset it to poll.") from None
         log.info("Receiving by webhook", host=self._endpoint.host, port=self._endpoint.port)
@@ -72,7 +72,7 @@ class Webhook:
                 log.error(UNDELIVERED, cause=info.last_error_message, waiting=info.pending_update_count)
             else:
                 self.well_at = time.monotonic()
-        except Fault as fault:
+        except ApiError as fault:
             report(fault)
 
     async def _receive(self, request: web.Request) -> web.Response:

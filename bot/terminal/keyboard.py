@@ -1,15 +1,33 @@
-"""From lines of input to messages. A line is a message, except that a secret must not come apart."""
+"""From lines of input to messages. A secret is read whole and kept off the screen."""
 
 import re
 import select
 import sys
+import termios
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import TextIO
 
-from bot.terminal.echo import Echo
+_LOCAL_MODES = 3
+
 
 PASTE_GAP = 0.1
 _OPEN_PEM = re.compile(r"-----BEGIN [A-Z0-9 ]+-----\s*$")
+
+
+class Echo:
+    def __init__(self) -> None:
+        self._hidden = False
+
+    def hide(self, hidden: bool) -> None:
+        if hidden == self._hidden:
+            return
+        self._hidden = hidden
+        # Standard input may be no terminal, or one that has been closed.
+        with suppress(termios.error):
+            modes = termios.tcgetattr(sys.stdin)
+            modes[_LOCAL_MODES] = modes[_LOCAL_MODES] & ~termios.ECHO | (0 if hidden else termios.ECHO)
+            termios.tcsetattr(sys.stdin, termios.TCSANOW, modes)
 
 
 def messages(lines: TextIO, secret_is_due: Callable[[], bool]) -> Iterator[str]:

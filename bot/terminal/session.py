@@ -7,22 +7,21 @@ import threading
 from contextlib import suppress
 from dataclasses import replace
 
+from bot.access.chats import TERMINAL
+from bot.chat.context import Incoming
 from bot.chat.conversation import Conversation
-from bot.chat.exchange import Services
-from bot.chat.incoming import Incoming
-from bot.terminal.chats import TERMINAL
+from bot.services import Services
 from bot.terminal.display import LiveLine, show
-from bot.terminal.echo import Echo
-from bot.terminal.keyboard import messages
+from bot.terminal.keyboard import Echo, messages
 from core.loop.state import Loop
-from storage.claims import Claim
+from storage.locks import ProcessLock
 from storage.sqlite.codec import decode
 
 
 class Session:
     """For the process that holds the chat's claim."""
 
-    def __init__(self, services: Services, chat: str, claim: Claim) -> None:
+    def __init__(self, services: Services, chat: str, claim: ProcessLock) -> None:
         self._services, self._chat, self._claim = services, chat, claim
         self._conversation = Conversation(services)
         self._stirred = asyncio.Event()

@@ -1,7 +1,7 @@
 """What words written into a task file mean to its paused loop. They are the chat's words."""
 
-from bot.chat.approving import YES_OR_NO, is_no, is_yes_or_no
-from core.loop.events import Approved, Cancelled, Rejected, Request, Resumed, Skipped, Told
+from bot.chat.commands.steering import YES_OR_NO, is_no, is_yes_or_no
+from core.loop.events import Approved, Cancelled, Rejected, Request, Resumed, Skipped, UserMessage
 from core.loop.state import Loop
 
 BY = "a person, in the task's file"
@@ -30,4 +30,4 @@ def answer_to(loop: Loop, text: str) -> Request | None:
     if pause.reason in YES_OR_NO and is_yes_or_no(text):
         return commands["/reject" if is_no(text) else "/approve"]
     choices = {str(place): choice for place, choice in enumerate(pause.choices, 1)}
-    return Told(choices.get(text, text), pause=number)
+    return UserMessage(choices.get(text, text), pause=number)

@@ -9,9 +9,9 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
+from core.decoding import decode
 from core.errors import UserError
 from core.loop.modes import VAULT, Mode
-from storage.files.decoding import decode
 
 FILE_NAME = "ralph_loop_config.json"
 YEAR = 365 * 24 * 60
@@ -19,7 +19,7 @@ YEAR = 365 * 24 * 60
 _NoBoolean = BeforeValidator(lambda value: None if isinstance(value, bool) else value)
 
 
-class Config(BaseModel, defer_build=True, frozen=True):
+class VaultConfig(BaseModel, defer_build=True, frozen=True):
     """A field's description ends the sentence "KEY must be ..."."""
 
     interval_minutes: Annotated[float, _NoBoolean] = Field(default=10, gt=0, le=YEAR, description="a number above 0")
@@ -33,26 +33,28 @@ class Config(BaseModel, defer_build=True, frozen=True):
         return replace(VAULT, max_failures=1 + self.max_retries if self.enable_self_healing else 1)
 
 
-def read_config(vault: Path) -> Config:
+def read_config(vault: Path) -> VaultConfig:
     path = vault / FILE_NAME
     try:
         text = decode(path.read_bytes())
     except FileNotFoundError:
-        return Config()
+        return VaultConfig()
     except OSError as error:
         raise UserError(f"Cannot read {path} ({error.strerror}): make it a file that you may read.") from None
     if text is None:
         raise UserError(f"{path} is not text: save it as UTF-8.")
     given = _parsed(path, text)
     # Other tools may keep keys of their own here, but a slip must not leave a default in force unnoticed.
-    for key in given.keys() - Config.model_fields.keys():
-        if meant := get_close_matches(re.sub(r"\W", "_", key.lower()), Config.model_fields, 1, cutoff=0.8):
+    for key in given.keys() - VaultConfig.model_fields.keys():
+        if meant := get_close_matches(re.sub(r"\W", "_", key.lower()), VaultConfig.model_fields, 1, cutoff=0.8):
             raise UserError(f"{_place(path, text, key)}: there is no setting {key!r}. Write {meant[0]}.")
     try:
-        return Config.model_validate(given)
+        return VaultConfig.model_validate(given)
     except ValidationError as error:
         key = str(error.errors()[0]["loc"][0])
-        raise UserError(f"{_place(path, text, key)}: {key} must be {Config.model_fields[key].description}.") from None
+        raise UserError(
+            f"{_place(path, text, key)}: {key} must be {VaultConfig.model_fields[key].description}."
+        ) from None
 
 
 def _parsed(path: Path, text: str) -> dict[str, object]:

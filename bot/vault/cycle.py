@@ -8,30 +8,30 @@ from pathlib import Path
 
 import structlog
 
-from bot.chat.exchange import Services
-from bot.chat.reminders import Reminders
+from bot.background.reminders import Reminders
+from bot.services import Services
 from bot.vault import dashboard, notes
-from bot.vault.clerk import Clerk
+from bot.vault.approvals import ApprovalFiles, requests_among
 from bot.vault.config import read_config
-from bot.vault.folders import Arrival, Folders
-from bot.vault.log import Log
-from bot.vault.requests import Requests, requests_among
-from bot.vault.wording import last_error
-from core.actions.desk import Ration
+from bot.vault.folders import Folders, InboxFile
+from bot.vault.log import VaultLog
+from bot.vault.task_sync import TaskSync
+from bot.vault.texts import last_error
+from core.actions.executor import ActionQuota
 from core.errors import UserError
 from core.loop.events import Resumed
-from core.loop.jobs import Act, Wait
+from core.loop.jobs import RunAction, Wait
 from core.loop.state import Loop
 from core.text import duration
-from storage.claims import Claim
-from storage.sqlite.vault_tasks import Task
+from storage.locks import ProcessLock
+from storage.sqlite.vault_tasks import VaultTask
 
 # Synced folders send no word of a change, so they are looked at, but only while a loop runs or waits for approval.
-LOOK_AGAIN = 2
+POLL_INTERVAL = 2
 SHORT_WAIT = 15
 
 
-class Taken(UserError):
+class VaultInUse(UserError):
     pass
 
 
@@ -42,14 +42,14 @@ class Vault:
         self.chat = self._folders.chat
         self._folders.create()
         # In the vault and not in the home, since two homes could be given one vault.
-        self.claim = Claim(root / "Logs" / ".ralphbot", "vault")
+        self.claim = ProcessLock(root / "Logs" / ".ralphbot", "vault")
         if not self.claim.take():
-            raise Taken(f"Another ralphbot is already running the vault {root}: leave it to that one, or stop it.")
-        self._log = Log(services, self._folders, echo)
-        self._clerk = Clerk(services, self._folders, self._log)
-        self._requests = Requests(services, self._folders, self._log)
+            raise VaultInUse(f"Another ralphbot is already running the vault {root}: leave it to that one, or stop it.")
+        self._log = VaultLog(services, self._folders, echo)
+        self._clerk = TaskSync(services, self._folders, self._log)
+        self._requests = ApprovalFiles(services, self._folders, self._log)
         self._reminders = Reminders(services, f"{self.chat}#*")
-        self._pulse, self._stirred = dashboard.Pulse(), asyncio.Event()
+        self._pulse, self._stirred = dashboard.CycleStatus(), asyncio.Event()
         self._told: set[str] = set()
         self._retries: dict[str, Loop] = {}
         self._bad_config = self._renew_terms()
@@ -70,14 +70,14 @@ class Vault:
             await self._attend(lambda _loops: time.time() >= (self._pulse.next_cycle or 0))
             while self._services.brake.is_on:
                 await self._report()
-                await asyncio.sleep(LOOK_AGAIN)
+                await asyncio.sleep(POLL_INTERVAL)
 
     async def cycle(self, *, repeats: bool = False) -> None:
         if self._pulse.last_cycle:
             self._bad_config = self._renew_terms()
         self._told.intersection_update(self._pulse.troubles)
         now = time.time()
-        self._pulse = dashboard.Pulse(now, now + self._clerk.config.interval_minutes * 60 if repeats else None)
+        self._pulse = dashboard.CycleStatus(now, now + self._clerk.config.interval_minutes * 60 if repeats else None)
         async with self._surviving("The cycle"):
             self._folders.create()
             self._log.follow_brake()
@@ -94,9 +94,9 @@ class Vault:
         try:
             config = self._clerk.config = read_config(self._folders.root)
         except UserError as error:
-            rations[self.chat] = Ration(0, always_asks=not self._clerk.config.auto_approve_safe_actions)
+            rations[self.chat] = ActionQuota(0, always_asks=not self._clerk.config.auto_approve_safe_actions)
             return error
-        rations[self.chat] = Ration(config.max_actions_per_cycle, always_asks=not config.auto_approve_safe_actions)
+        rations[self.chat] = ActionQuota(config.max_actions_per_cycle, always_asks=not config.auto_approve_safe_actions)
         return None
 
     async def _take_share(self) -> None:
@@ -106,14 +106,14 @@ class Vault:
             if loop.pause and loop.pause.reason == "cycle":
                 await self._services.engine.submit(loop.id, Resumed(loop.pause_number))
         # Actions that are owed come first, or a full inbox would starve them.
-        await self._attend(lambda loops: not any(isinstance(loop.job, Act) for loop in loops))
+        await self._attend(lambda loops: not any(isinstance(loop.job, RunAction) for loop in loops))
         handed_back = await self._handed_back()
         for arrival in arrivals:
             async with self._surviving(arrival.path.name):
                 if self._is_due(arrival, task := handed_back.get(arrival.path)):
                     await self._clerk.take(arrival.path, task)
 
-    async def _handed_back(self) -> dict[Path, Task]:
+    async def _handed_back(self) -> dict[Path, VaultTask]:
         found = {}
         for task in await self._store.vault_tasks.live(self.chat):
             if task.stage in ("asking", "returned") and not self._folders.holds(task):
@@ -123,7 +123,7 @@ class Vault:
                     await self._clerk.withdraw(task)
         return found
 
-    def _is_due(self, arrival: Arrival, task: Task | None) -> bool:
+    def _is_due(self, arrival: InboxFile, task: VaultTask | None) -> bool:
         if self._services.brake.is_on or not arrival.is_unchanged:
             return False
         if task and task.stage == "asking":
@@ -147,7 +147,7 @@ class Vault:
             now = time.time()
             ahead = [at for at in alarms if at and at > now]
             if not ahead or any(loop.job or loop.actions for loop in loops):
-                ahead.append(now + LOOK_AGAIN)
+                ahead.append(now + POLL_INTERVAL)
             await self._services.alarms.sleep_until(min(ahead), or_until=self._stirred)
 
     async def _tend(self) -> None:
@@ -167,7 +167,7 @@ class Vault:
         async with self._surviving("The dashboard"):
             await dashboard.show(self._services, self._folders, self._pulse, await self._running())
 
-    async def _running(self) -> list[tuple[Task, Loop]]:
+    async def _running(self) -> list[tuple[VaultTask, Loop]]:
         tasks = await self._store.vault_tasks.live(self.chat)
         return [(task, loop) for task in tasks if (loop := await self._store.loops.get(task.loop))]
 

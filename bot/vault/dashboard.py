@@ -6,23 +6,23 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from bot.chat.exchange import Services
-from bot.chat.post import VAULT_CHAT
-from bot.durations import DAY
+from bot.access.chats import VAULT_CHAT
+from bot.services import Services
+from bot.settings.values import DAY
 from bot.vault import notes
+from bot.vault.approvals import PENDING, requests_among
 from bot.vault.folders import INBOX, Folders
-from bot.vault.requests import PENDING, requests_among
-from bot.vault.wording import code, link, when
+from bot.vault.texts import code, link, when
 from core.loop.state import Loop
 from core.text import dollars
-from storage.sqlite.vault_tasks import Task
+from storage.sqlite.vault_tasks import VaultTask
 
 LISTED = 100
 _STATES = ("new", "running", "waiting", "needs approval", "needs an answer", "handed back", "done", "failed")
 
 
 @dataclass
-class Pulse:
+class CycleStatus:
     """What only the running process knows."""
 
     last_cycle: float | None = None
@@ -30,7 +30,9 @@ class Pulse:
     troubles: list[str] = field(default_factory=list)
 
 
-async def show(services: Services, folders: Folders, pulse: Pulse, running: Sequence[tuple[Task, Loop]]) -> None:
+async def show(
+    services: Services, folders: Folders, pulse: CycleStatus, running: Sequence[tuple[VaultTask, Loop]]
+) -> None:
     store = services.store
     stages, recent = await store.vault_tasks.counts(folders.chat), await store.vault_tasks.recent(folders.chat, LISTED)
     handed_back = {task.path for task, _ in running if task.stage != "open"}
@@ -63,13 +65,13 @@ async def show(services: Services, folders: Folders, pulse: Pulse, running: Sequ
     _write(folders, "\n".join(f"{title}\n\n" + "\n".join(body or ["None."]) + "\n" for title, body in sections.items()))
 
 
-def _health(services: Services, pulse: Pulse) -> str:
+def _health(services: Services, pulse: CycleStatus) -> str:
     if services.brake.is_on:
         return "🛑 halted while the STOP file exists"
     return "⚠️ in trouble" if pulse.troubles else "✅ healthy"
 
 
-def _state(task: Task, loop: Loop) -> str:
+def _state(task: VaultTask, loop: Loop) -> str:
     if task.stage == "returned":
         return "handed back"
     if loop.pause:
@@ -77,7 +79,7 @@ def _state(task: Task, loop: Loop) -> str:
     return "waiting" if loop.state == "waiting" else "running"
 
 
-def _named(folders: Folders, task: Task) -> str:
+def _named(folders: Folders, task: VaultTask) -> str:
     if task.stage == "open":
         return link(task.name, f"Work/{folders.held(task).name}")
     return link(task.path.partition("/")[2], task.path) if task.path else code(task.name)

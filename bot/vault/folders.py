@@ -11,16 +11,16 @@ from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path, PurePath
 
-from bot.chat.post import VAULT_CHAT
-from core.actions.vault_layout import FILES, FOLDERS
-from core.engine.sites import folder_name
+from bot.access.chats import VAULT_CHAT
+from core.actions.vault_files import FILES, FOLDERS
+from core.engine.workspace import folder_name
 from core.loop.task import Place
-from storage.sqlite.vault_tasks import Task
+from storage.sqlite.vault_tasks import VaultTask
 
 INBOX = "Needs_Action"
 QUIET_SECONDS = 2.0
 """A file that changed more recently than this may still be on its way in."""
-LONGEST_STEM, LONGEST_FOLDER = 200, 80
+MAX_STEM_LENGTH, MAX_FOLDER_LENGTH = 200, 80
 # They hold copies of the control folders, or the keys of plugins.
 _TOOLS_FOLDERS = (".git", ".obsidian", ".trash", ".stversions")
 _PASSING = re.compile(
@@ -31,14 +31,14 @@ _PASSING = re.compile(
 
 
 @dataclass(frozen=True)
-class Arrival:
+class InboxFile:
     path: Path
     modified: int
     touched: int
     size: int
 
     @classmethod
-    def at(cls, path: Path) -> "Arrival":
+    def at(cls, path: Path) -> "InboxFile":
         facts = path.lstat()
         return cls(path, facts.st_mtime_ns, facts.st_ctime_ns, facts.st_size)
 
@@ -67,47 +67,47 @@ class Folders:
             return []
         return [path for path in paths if not _PASSING.fullmatch(path.name) and not path.is_dir()]
 
-    def arrivals(self) -> list[Arrival]:
+    def arrivals(self) -> list[InboxFile]:
         """Oldest first."""
         found = []
         for path in self.files_in(INBOX):
             with suppress(FileNotFoundError):
-                found.append(Arrival.at(path))
+                found.append(InboxFile.at(path))
         return sorted(found, key=lambda arrival: arrival.modified)
 
-    async def settled_arrivals(self) -> list[Arrival]:
+    async def settled_arrivals(self) -> list[InboxFile]:
         """Those that are still `is_unchanged` after this have been quiet for long enough."""
         if arrivals := self.arrivals():
             quiet = time.time() - max(arrival.touched for arrival in arrivals) / 1e9
             await asyncio.sleep(QUIET_SECONDS - max(quiet, 0))
         return arrivals
 
-    def work(self, task: Task) -> Path:
+    def work(self, task: VaultTask) -> Path:
         return self.root / "Work" / task.folder
 
-    def held(self, task: Task) -> Path:
+    def held(self, task: VaultTask) -> Path:
         """Where the file is while its loop runs: beside the loop's folder, so that the agent cannot write in it."""
         return self.root / "Work" / f"{task.folder}{_split(task.name)[1] or '.txt'}"
 
-    def holds(self, task: Task) -> bool:
+    def holds(self, task: VaultTask) -> bool:
         return os.path.lexists(self.held(task))
 
-    def plan(self, task: Task) -> Path:
+    def plan(self, task: VaultTask) -> Path:
         return self.root / "Plans" / f"{task.folder}.plan.md"
 
-    def free_folder(self, name: str, live: Sequence[Task]) -> str:
+    def free_folder(self, name: str, live: Sequence[VaultTask]) -> str:
         def is_free(folder: str) -> bool:
-            task = Task("", "", name, folder)
+            task = VaultTask("", "", name, folder)
             on_disk = any(map(os.path.lexists, (self.work(task), self.held(task), self.plan(task))))
             return not on_disk and all(other.folder != folder for other in live)
 
         return next(filter(is_free, _numbered(slug(_split(name)[0]) or "task")))
 
-    def place(self, task: Task) -> Place:
+    def place(self, task: VaultTask) -> Place:
         hidden = (str(self.root / name) for name in (*FOLDERS, *FILES, *_TOOLS_FOLDERS))
         return Place(str(self.work(task)), readable=(str(self.root),), hidden=tuple(hidden))
 
-    def made_by(self, task: Task) -> Iterator[str]:
+    def made_by(self, task: VaultTask) -> Iterator[str]:
         """Regular files only: a link of the agent's could lead a reader anywhere."""
         for folder, folders, names in os.walk(top := self.work(task)):
             folders[:] = sorted(name for name in folders if not name.startswith((".", "__pycache__", "node_modules")))
@@ -116,13 +116,13 @@ class Folders:
 
 
 def slug(text: str) -> str:
-    return _cut(re.sub(r"[^\w-]+", "-", text).strip("-"), LONGEST_FOLDER)
+    return _cut(re.sub(r"[^\w-]+", "-", text).strip("-"), MAX_FOLDER_LENGTH)
 
 
 def free(path: Path) -> Path:
     """That path, or else the first of name-2, name-3 ... that is not taken."""
     stem, suffix = _split(path.name)
-    others = (path.with_name(name + suffix) for name in _numbered(_cut(stem, LONGEST_STEM)))
+    others = (path.with_name(name + suffix) for name in _numbered(_cut(stem, MAX_STEM_LENGTH)))
     return next(one for one in chain([path], others) if not os.path.lexists(one))
 
 

@@ -7,18 +7,18 @@ from contextlib import closing
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-from bot.chat.exchange import Services
 from bot.chat.texts.spans import bold, lines, message, quoted
+from bot.services import Services
 from bot.vault.folders import Folders
-from bot.vault.wording import when
+from bot.vault.texts import when
 from core.text import head, one_line, printable
-from storage.sqlite.vault_tasks import Task
+from storage.sqlite.vault_tasks import VaultTask
 
-MOST_BYTES, OLDER_FILES = 1_000_000, 5
+MAX_BYTES, OLDER_FILES = 1_000_000, 5
 LINE_LENGTH = 4000
 
 
-class Log:
+class VaultLog:
     def __init__(self, services: Services, folders: Folders, echo: Callable[[str], None]) -> None:
         self._services, self._store, self._echo = services, services.store, echo
         self._chat, self._path = folders.chat, folders.root / "Logs" / "ralph_loop.log"
@@ -29,7 +29,7 @@ class Log:
         self._echo(line)
         self._path.parent.mkdir(exist_ok=True)
         # Opened for each line, since sync tools replace files.
-        with closing(RotatingFileHandler(self._path, "a", MOST_BYTES, OLDER_FILES, "utf-8")) as file:
+        with closing(RotatingFileHandler(self._path, "a", MAX_BYTES, OLDER_FILES, "utf-8")) as file:
             file.emit(logging.makeLogRecord({"msg": line}))
 
     def follow_brake(self) -> None:
@@ -37,7 +37,7 @@ class Log:
             self.write("Nothing runs while STOP exists." if halted else "STOP is lifted.")
             self._halted = halted
 
-    async def record(self, task: Task, decision: str) -> None:
+    async def record(self, task: VaultTask, decision: str) -> None:
         """For the transaction that makes the decision."""
         await self._store.outbox.add(self._chat, message(quoted(f"{task.name}: {decision}")))
 

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from hashlib import blake2b
 from pathlib import Path
 
+from core.decoding import decode, encoding_of
+from core.files import read_inside
 from core.text import printable
-from core.workspace.files import read_inside
-from storage.files.decoding import decode, encoding_of
 
-MOST_BYTES = 25_000_000
+MAX_BYTES = 25_000_000
 QUESTION, INVITATION = "question", "Write your answer below this line."
 
 _END = "<!-- /ralphbot -->"
@@ -21,7 +21,7 @@ _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(?:[\w\"' -]+:.*?\n)??(?:---|\.\.\.)[ 
 
 def read(path: Path) -> bytes | None:
     """None unless it is a regular file that can be read. One byte more than MOST_BYTES shows that it was cut."""
-    return read_inside(path.parent, path.name, MOST_BYTES + 1)
+    return read_inside(path.parent, path.name, MAX_BYTES + 1)
 
 
 def text_of(path: Path) -> str:

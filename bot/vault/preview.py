@@ -3,15 +3,15 @@
 from collections.abc import AsyncIterator
 
 from bot.vault import notes
-from bot.vault.config import Config
+from bot.vault.approvals import APPROVED, REJECTED
+from bot.vault.config import VaultConfig
 from bot.vault.folders import Folders
-from bot.vault.reading import read_task
-from bot.vault.requests import APPROVED, REJECTED
+from bot.vault.task_files import read_task
 from core.errors import UserError
 from core.text import count, printable
 
 
-async def preview(folders: Folders, config: Config) -> list[str]:
+async def preview(folders: Folders, config: VaultConfig) -> list[str]:
     halted = ["Nothing runs while STOP exists. Without it:"] if (folders.root / "STOP").exists() else []
     lines = [f"Would read {name}/{path.name}" for name in (APPROVED, REJECTED) for path in folders.files_in(name)]
     lines += [f"Would go on with Work/{path.name}, unless it awaits approval" for path in folders.files_in("Work")]

@@ -1,6 +1,7 @@
 """From a recording to its words: on this machine, or through an OpenAI-compatible API."""
 
 import asyncio
+import re
 import sys
 from collections.abc import Awaitable, Callable
 from importlib.util import find_spec
@@ -19,16 +20,24 @@ LOCAL_SECONDS, HOSTED_SECONDS = 900, 120
 HINT = "Ralph Loop"
 """Whisper spells a name as its prompt does."""
 
+_GAP = r"[\s,.:;!…–—-]"
+_NAME = rf"(?:ralph|ralf){_GAP}*loop\b"
+_PHRASES = (
+    (rf"\Astart{_GAP}+(?:a{_GAP}+)?{_NAME}(?:{_GAP}+on\b(?!-))?(?:{_GAP}*(?:\s|\Z))", "Start Ralph Loop on "),
+    (rf"\A{_NAME}[,.:;!…]+\s", "Ralph Loop: "),
+    (rf"\brun{_GAP}+it{_GAP}+in{_GAP}+(?:a{_GAP}+)?{_NAME}{_GAP}*\Z", "run it in Ralph loop"),
+)
+
 
 def transcriber(settings: Settings) -> Transcriber | None:
     """A recording leaves the machine only for an address that was set for the purpose."""
     if settings.voice_url:
         key = settings.voice_key.get_secret_value() if settings.voice_key else ""
-        return Hosted(settings.voice_url, key, settings.voice_model or HOSTED_MODEL)
-    return Local(settings.voice_model or LOCAL_MODEL) if find_spec("faster_whisper") else None
+        return HostedTranscriber(settings.voice_url, key, settings.voice_model or HOSTED_MODEL)
+    return LocalTranscriber(settings.voice_model or LOCAL_MODEL) if find_spec("faster_whisper") else None
 
 
-class Local:
+class LocalTranscriber:
     """Each recording gets a process: it can be ended at once, and the model's memory is free again afterwards."""
 
     def __init__(self, model: str) -> None:
@@ -53,7 +62,7 @@ class Local:
         return words.decode()
 
 
-class Hosted:
+class HostedTranscriber:
     def __init__(self, url: str, key: str, model: str) -> None:
         self._url = f"{url}/audio/transcriptions"
         self._key = key
@@ -89,3 +98,11 @@ class Hosted:
 
 def _short(cause: str) -> str:
     return one_line(printable(cause), 200)
+
+
+def as_typed(transcript: str) -> str:
+    """Only the phrase changes: "Start Ralph Loop, on beans." is "Start Ralph Loop on beans."."""
+    text = transcript.strip()
+    for spoken, typed in _PHRASES:
+        text = re.sub(spoken, typed, text, flags=re.IGNORECASE)
+    return text.rstrip()

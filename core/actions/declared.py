@@ -1,13 +1,25 @@
-"""What actions.toml may hold. This module imports no MCP library."""
+"""The operator's own actions: what actions.toml may hold, and running a command that it declares."""
 
+import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from core.actions.handler import ActionContext, ActionResult, Args, Assessment, InDoubt
 from core.actions.toml_file import read_toml
-from core.agents.builtin.mcp_file import McpServer, Text
+from core.errors import UserError
+from core.mcp.config import McpServer, Text
+from core.sandbox.shell import Shell
+from core.secrets import hidden, secrets_among
+from core.text import duration, tail
+
+Name = Annotated[str, Field(pattern=r"^[\w-]{1,40}$")]
+Timeout = Annotated[float, Field(gt=0, le=86_400)]
+
+OUTPUT_BYTES, ERROR_LENGTH = 20_000, 1000
 
 
 def _filled(text: str) -> str:
@@ -16,16 +28,14 @@ def _filled(text: str) -> str:
     return text
 
 
-Name = Annotated[str, Field(pattern=r"^[\w-]{1,40}$")]
 Filled = Annotated[str, AfterValidator(_filled)]
-Timeout = Annotated[float, Field(gt=0, le=86_400)]
 
 
 class _Table(BaseModel):
     model_config = ConfigDict(defer_build=True, extra="forbid", frozen=True, strict=True)
 
 
-class Command(_Table):
+class CommandSettings(_Table):
     description: Filled
     command: Filled = Field(repr=False)
     safe: bool = False
@@ -33,7 +43,7 @@ class Command(_Table):
     env: dict[str, Text] = Field(default={}, repr=False)
 
 
-class Server(McpServer):
+class McpSettings(McpServer):
     tools: list[str] | None = None
     """Those to offer, if not all."""
     safe: list[str] = Field(default=[])
@@ -41,9 +51,37 @@ class Server(McpServer):
 
 
 class Declared(_Table):
-    actions: dict[Name, Command] = {}
-    mcp: dict[Name, Server] = {}
+    actions: dict[Name, CommandSettings] = {}
+    mcp: dict[Name, McpSettings] = {}
 
 
 def read_declared(file: Path, variables: Mapping[str, str]) -> Declared:
     return read_toml(file, Declared, variables)
+
+
+@dataclass(frozen=True)
+class CommandAction:
+    name: str
+    declared: CommandSettings
+    shell: Shell
+
+    @property
+    def description(self) -> str:
+        return self.declared.description
+
+    async def assess(self, args: Args, scene: ActionContext) -> Assessment:
+        return Assessment(self.declared.safe)
+
+    async def perform(self, args: Args, scene: ActionContext) -> ActionResult:
+        declared, stdin = self.declared, json.dumps(args, ensure_ascii=False).encode(errors="replace") + b"\n"
+        ran = await self.shell.run(
+            declared.command, stdin=stdin, env=declared.env, timeout=declared.timeout, limit=OUTPUT_BYTES
+        )
+        if ran.timed_out:
+            raise InDoubt(f"Its command was still running after {duration(declared.timeout)}, and was ended.")
+        secrets = secrets_among(self.shell.env, declared.env)
+        stdout, stderr = hidden(ran.stdout, secrets).strip(), hidden(ran.stderr, secrets).strip()
+        if ran.exit_code:
+            last_words = tail(stderr or stdout, ERROR_LENGTH) or "it printed nothing"
+            raise UserError(f"Its command exited with {ran.exit_code}: {last_words}")
+        return ActionResult(stdout or "It printed nothing.")

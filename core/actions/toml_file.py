@@ -21,7 +21,7 @@ Model = TypeVar("Model", bound=BaseModel)
 _PLACE = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)")
 _KEY = re.compile(r"\s*(?:\[+\s*([\w. -]+)|([\w.-]+)\s*[=:])")
 _ENTRY = re.compile(r"\s*+\[|[^=#]++=")
-_MOST_TRIES = 50
+_MAX_TRIES = 50
 _SECONDS = "must be a number of seconds from 1 to 86400, without quotes"
 _WRONG = {
     "missing": "is missing: add it",
@@ -107,7 +107,7 @@ def _line_of(lines: Sequence[str], keys: Sequence[str | int]) -> int:
 def _whole_entries(lines: Sequence[str], most: int) -> tuple[int, Any]:
     """How many lines at the start, `most` at most, are whole entries, and what those hold."""
     ends = (end for end in range(most, 0, -1) if end == len(lines) or _ENTRY.match(lines[end]))
-    tables = ((end, _parsed(lines[:end])) for end in islice(ends, _MOST_TRIES))
+    tables = ((end, _parsed(lines[:end])) for end in islice(ends, _MAX_TRIES))
     return next(((end, table) for end, table in tables if table is not None), (0, {}))
 
 

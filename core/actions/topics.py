@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from core.files import read_inside
 from core.loop.state import Loop
-from core.workspace.files import read_inside
 
 MAX_FILES, MAX_FILE_BYTES = 20, 100_000
 

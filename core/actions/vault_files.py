@@ -1,22 +1,67 @@
-"""Moving and deleting the vault's files. Neither ever destroys one."""
+"""The actions that move and delete the vault's files, and which files they may touch. Neither destroys one.
+
+No agent can write these folders, and no action makes a link, so a path that was checked stays what it was.
+"""
 
 import asyncio
 import hashlib
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from pydantic import Field
 
-from core.actions.arguments import Arguments
-from core.actions.deed import Args, Assessment, Done, Scene
+from core.actions.handler import ActionContext, ActionResult, Args, Arguments, Assessment
 from core.actions.topics import VAULT_FILES
-from core.actions.vault_paths import VaultPaths
 from core.errors import UserError
+from core.files import path_inside
+from core.text import printable
+
+FOLDERS = ("Needs_Action", "Work", "Plans", "Pending_Approval", "Approved", "Rejected", "Done", "Failed", "Logs")
+FILES = ("Dashboard.md", "ralph_loop_config.json", "STOP")
 
 TRASH = ".trash"
+
+
+class VaultPaths:
+    def __init__(self, root: Path, reserved: Iterable[Path]) -> None:
+        """`reserved` are further places to keep out of, should they lie in the vault."""
+        self.root, self._reserved = root, tuple(reserved)
+
+    def file(self, given: str) -> Path:
+        if not (path := self._allowed(given)).is_file():
+            raise UserError(f"{given} is not a file in the vault: give one file's path from the vault's top.")
+        return path
+
+    def vacancy(self, given: str) -> Path:
+        if (path := self._allowed(given)).exists():
+            raise UserError(f"{given} exists already, and nothing is overwritten: choose another name.")
+        return path
+
+    def _allowed(self, given: str) -> Path:
+        if printable(given) != given or "\n" in given or not (relative := path_inside(self.root, given)):
+            raise UserError(f"{given!r} is not a path inside the vault: give one such as Notes/idea.md.")
+        names = PurePath(relative).parts
+        if any(name.startswith(".") for name in names):
+            raise UserError(f"{given} is hidden, or in a hidden folder: leave those alone.")
+        if any(_folded(names[: len(place)]) == _folded(place) for place in self._closed()):
+            raise UserError(f"{given} is kept by ralphbot, as control files and final invoices are: leave it alone.")
+        if any(self.root.joinpath(*names[: depth + 1]).is_symlink() for depth in range(len(names))):
+            raise UserError(f"{given} leads through a link, and none is followed: give a real path.")
+        return self.root / relative
+
+    def _closed(self) -> list[tuple[str, ...]]:
+        places = [place.resolve() for place in (*(self.root / name for name in FOLDERS + FILES), *self._reserved)]
+        inside = [place.relative_to(self.root).parts for place in places if place.is_relative_to(self.root)]
+        return [*((name,) for name in FOLDERS + FILES), *inside]
+
+
+def _folded(names: Sequence[str]) -> list[str]:
+    """As the laxest disk that the vault may be synced to compares them."""
+    return [unicodedata.normalize("NFKC", name).casefold().rstrip(". ") for name in names]
 
 
 class _Move(Arguments):
@@ -38,17 +83,17 @@ class MoveFile:
         'a "to" that ends in / is a folder.'
     )
 
-    async def assess(self, args: Args, scene: Scene) -> Assessment:
+    async def assess(self, args: Args, scene: ActionContext) -> Assessment:
         with _plain_failures():
             self._ends(args)
         return Assessment(safe=True)
 
-    async def perform(self, args: Args, scene: Scene) -> Done:
+    async def perform(self, args: Args, scene: ActionContext) -> ActionResult:
         with _plain_failures():
             source, target = self._ends(args)
             target.parent.mkdir(parents=True, exist_ok=True)
             _move(source, target)
-        return Done(f"Moved to {target.relative_to(self.vault.root)}.")
+        return ActionResult(f"Moved to {target.relative_to(self.vault.root)}.")
 
     def _ends(self, args: Args) -> tuple[Path, Path]:
         move = _Move.of(args)
@@ -63,18 +108,18 @@ class DeleteFile:
     topic = VAULT_FILES
     description = 'Put one file of the vault in its trash. Args: {"path"}, from the top of the vault.'
 
-    async def assess(self, args: Args, scene: Scene) -> Assessment:
+    async def assess(self, args: Args, scene: ActionContext) -> Assessment:
         with _plain_failures():
             file = self.vault.file(_Delete.of(args).path)
             return Assessment(safe=False, covers=await asyncio.to_thread(self._described, file))
 
-    async def perform(self, args: Args, scene: Scene) -> Done:
+    async def perform(self, args: Args, scene: ActionContext) -> ActionResult:
         with _plain_failures():
             file, trash = self.vault.file(_Delete.of(args).path), self.vault.root / TRASH
             if trash.is_symlink():
                 raise UserError(f"The vault's {TRASH} is a link, and none is followed: make it a folder.")
             trash.mkdir(exist_ok=True)
-            return Done(f"It is now {_move_into(trash, file).relative_to(self.vault.root)}.")
+            return ActionResult(f"It is now {_move_into(trash, file).relative_to(self.vault.root)}.")
 
     def _described(self, file: Path) -> str:
         with file.open("rb") as opened:

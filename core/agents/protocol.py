@@ -8,7 +8,7 @@ from typing import Protocol
 from core.loop.events import Spent
 from core.loop.jobs import TurnKind
 from core.loop.results import Result
-from core.workspace.shell import Shell
+from core.sandbox.shell import Shell
 
 Permit = Callable[[str], Awaitable[str]]
 """Asked before a shell command runs. It returns why the command is refused, or nothing."""

@@ -1,17 +1,30 @@
-"""Finding the result in an agent's text answer."""
+"""Reading an agent's text answer: its result or, in repeat mode, its promise."""
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
 
+from core.loop.draft import SUMMARY_LENGTH
 from core.loop.jobs import TurnKind
 from core.loop.results import PlanResult, Result, ReviewResult, SetupResult, WorkResult
-from core.text import tail
+from core.text import printable, tail
 
 QUOTED_ANSWER = 600
+
+
+_OPENING = re.compile(r"<result>\s*(?:```(?:json)?\s*)?(?=\{)")
+_CLOSING = re.compile(r"\s*(?:```\s*)?</result>")
+_MAX_BLOCKS = 50
+
+PROGRESS_LENGTH = 600
+
+_PROMISE = re.compile(r"^[ \t]*<promise>((?:(?!</?promise>).){0,5000})</promise>[ \t]*$", re.MULTILINE | re.DOTALL)
+_FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})(.*)")
+_TAGGED = re.compile(r"<(promise|result)>(?:(?!<\1>).){0,5000}?</\1>", re.DOTALL)
 
 
 class UnusableAnswer(Exception):
@@ -45,15 +58,10 @@ def _validated(kind: TurnKind, data: dict[str, Any]) -> Result:
     return WorkResult.model_validate(data)
 
 
-_OPENING = re.compile(r"<result>\s*(?:```(?:json)?\s*)?(?=\{)")
-_CLOSING = re.compile(r"\s*(?:```\s*)?</result>")
-_MOST_BLOCKS = 50
-
-
 def _result_blocks(text: str) -> list[tuple[str, dict[str, Any]]]:
     """Each block's source and JSON. The decoder finds a block's end, since its strings may hold the tags too."""
     blocks, end = [], 0
-    for opening in list(_OPENING.finditer(text))[-_MOST_BLOCKS:]:
+    for opening in list(_OPENING.finditer(text))[-_MAX_BLOCKS:]:
         if opening.start() < end:
             continue
         try:
@@ -64,3 +72,50 @@ def _result_blocks(text: str) -> list[tuple[str, dict[str, Any]]]:
             end = closing.end()
             blocks.append((text[opening.start() : end], data))
     return blocks
+
+
+def read_iteration(answer: str | Result, prompt: str, promise: str, *, unattended: bool = False) -> WorkResult:
+    """A result is optional here. It may ask or fail, but its "done" counts for nothing."""
+    length = SUMMARY_LENGTH if unattended else PROGRESS_LENGTH
+    text = answer if isinstance(answer, str) else getattr(answer, "summary", "")
+    own_words = printable(text).replace(printable(prompt).strip(), "")
+    said = tail(_TAGGED.sub("", own_words[-10 * length :]).strip(), length)
+    result = answer.model_copy(update={"summary": said}) if isinstance(answer, WorkResult) else None
+    with suppress(UnusableAnswer):
+        if isinstance(found := result or read_result("work", text, prompt, {"status": "continue"}), WorkResult):
+            result = found
+    result = result or WorkResult(status="continue", summary=said)
+    if result.status in ("ask", "failed"):
+        return result
+    kept = bool(promise) and is_promised(own_words, prompt, promise)
+    return result.model_copy(update={"status": "done" if kept else "continue", "summary": result.summary or said})
+
+
+def is_promised(answer: str, prompt: str, promise: str) -> bool:
+    """One that follows the same line as it does in the prompt is an echo."""
+    echoes = {found for found in _promises(printable(prompt)) if found[0]}
+    return any(found[1] == _collapsed(promise) and found not in echoes for found in _promises(answer))
+
+
+def _promises(text: str) -> Iterator[tuple[str, str]]:
+    """Each with the line before it."""
+    prose = "\n".join(_outside_fences(text))
+    for match in _PROMISE.finditer(prose):
+        before = prose[max(match.start() - 500, 0) : match.start()].strip().rpartition("\n")[2]
+        yield _collapsed(before), _collapsed(match[1])
+
+
+def _outside_fences(text: str) -> Iterator[str]:
+    opened = ""
+    for line in text.split("\n"):
+        fence = _FENCE.match(line)
+        if opened:
+            opened = "" if fence and fence[1].startswith(opened) and not fence[2].strip() else opened
+        elif fence:
+            opened = fence[1]
+        else:
+            yield line
+
+
+def _collapsed(text: str) -> str:
+    return " ".join(text.split())

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from core.checks.report import Report
-from core.disk import from_keys, replace_whole, to_keys
 from core.errors import UserError
+from core.files import from_keys, replace_whole, to_keys
 from core.loop.verdict import Check
 
 VERSION = 1

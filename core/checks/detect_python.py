@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from core.checks.tree import text_of, walk
-from core.workspace.shell import Shell
+from core.projects.packages import text_of, walk
+from core.sandbox.shell import Shell
 
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|tests?\.py")
 _OWN_FILES = {"pytest": ("pytest.ini", "pytest.toml"), "ruff": ("ruff.toml",), "mypy": ("mypy.ini",)}

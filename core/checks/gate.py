@@ -7,25 +7,23 @@ from functools import partial
 from pathlib import Path
 
 from core.checks.baseline import Baseline
-from core.checks.commands import is_linter, runs_tests
+from core.checks.commands import could_run, is_linter, proves_nothing, runs_tests, why_nothing_passed
 from core.checks.compare import Comparison, Rules, compare, named, reach, second_opinion, tally, withholds_report
 from core.checks.counting import distinct_tests, total
 from core.checks.detect import detect
-from core.checks.edits import only_adds_tests
-from core.checks.judged_files import hashes_of, judged_files, judged_text, named_files
-from core.checks.loading import could_run, proves_nothing, why_nothing_passed
+from core.checks.judged_files import hashes_of, judged_files, judged_text, named_files, only_adds_tests
 from core.checks.problems import Refusal, describe
 from core.checks.report import Report
 from core.checks.run import run_check
-from core.checks.tree import text_of
-from core.loop.verdict import Check, Quality, Ran, Verdict
+from core.git.throwaway import ThrowawayTree
+from core.loop.verdict import Check, CheckResult, Quality, Verdict
+from core.projects.packages import text_of
+from core.sandbox.shell import Shell
 from core.text import count, one_line
-from core.workspace.shell import Shell
-from core.workspace.throwaway import ThrowawayTree
 
-MOST_WARNINGS, MOST_WITHDRAWN = 10, 50
-MOST_RED = 20
-MOST_COMPARED = 200
+MAX_WARNINGS, MAX_WITHDRAWN = 10, 50
+MAX_RED = 20
+MAX_COMPARED = 200
 # Adding one of these changes how the tests that were there are run.
 _OVERRIDES = ("conftest.py", "sitecustomize.py", "pytest.ini", ".npmrc")
 
@@ -39,11 +37,11 @@ class _Judged:
     flaky: tuple[str, ...] = ()
 
     @property
-    def ran(self) -> Ran:
+    def ran(self) -> CheckResult:
         if self.report.trouble:
-            return Ran(self.check, "could not judge")
+            return CheckResult(self.check, "could not judge")
         before = tally(self.before) if self.before else None
-        ran = Ran(self.check, "passed" if self.comparison.passed else "failed", tally(self.report), before)
+        ran = CheckResult(self.check, "passed" if self.comparison.passed else "failed", tally(self.report), before)
         is_empty = not self.check.goal and proves_nothing(self.report)
         return replace(ran, outcome="proved nothing") if self.comparison.passed and is_empty else ran
 
@@ -181,7 +179,7 @@ class Gate:
         edited = sorted({*_edited(baseline.files, files), *_edited(baseline.named, scripts)})
         if not (self._tree and baseline.commit):
             return edited
-        for path in edited[:MOST_COMPARED]:
+        for path in edited[:MAX_COMPARED]:
             before, now = await self._tree.text_at(baseline.commit, path), text_of(directory, path)
             if await asyncio.to_thread(only_adds_tests, judged_text(path, before), judged_text(path, now)) and before:
                 edited.remove(path)
@@ -256,7 +254,7 @@ def _with_added_tests(baseline: Baseline, reports: Sequence[Report]) -> Baseline
 def _withdrawn(added: Sequence[str], reports: Sequence[Report]) -> list[str]:
     """They are listed and not refused: a loop may rename its own tests, and the user may undo their step."""
     running = {name for report in reports for name, status in (report.tests or {}).items() if status != "skipped"}
-    return [f"{name} (added, then skipped or removed)" for name in added if name not in running][:MOST_WITHDRAWN]
+    return [f"{name} (added, then skipped or removed)" for name in added if name not in running][:MAX_WITHDRAWN]
 
 
 def _with_itself(report: Report, rules: Rules) -> Comparison:
@@ -271,7 +269,7 @@ def _warnings(judged: Sequence[_Judged]) -> tuple[str, ...]:
         for each in judged
         if each.comparison.warnings
     ]
-    return tuple(lines[:MOST_WARNINGS])
+    return tuple(lines[:MAX_WARNINGS])
 
 
 def _verdict(judged: Sequence[_Judged], left_out: Mapping[str, str]) -> Verdict:
@@ -286,7 +284,7 @@ def _verdict(judged: Sequence[_Judged], left_out: Mapping[str, str]) -> Verdict:
         warnings=_warnings(judged),
         tests=total({each.check.command: each.report for each in judged}),
         left_out=tuple(left_out),
-        cautions=tuple(cautions[:MOST_WARNINGS]),
+        cautions=tuple(cautions[:MAX_WARNINGS]),
     )
 
 
@@ -309,5 +307,5 @@ def _red(reports: Mapping[str, Report]) -> tuple[str, ...]:
                 else ""
             )
             lines.append(f"`{command}` fails{findings}")
-    more = [f"and {len(lines) - MOST_RED:,} more"] if lines[MOST_RED:] else []
-    return (*(one_line(line, 200) for line in lines[:MOST_RED]), *more)
+    more = [f"and {len(lines) - MAX_RED:,} more"] if lines[MAX_RED:] else []
+    return (*(one_line(line, 200) for line in lines[:MAX_RED]), *more)

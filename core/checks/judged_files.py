@@ -5,15 +5,15 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from core.checks.tree import text_of, walk
-from core.projects.packages import MAKEFILES, package_json
-from core.workspace.files import read_inside
+from core.files import read_inside
+from core.projects.packages import MAKEFILES, package_json, text_of, walk
 
-_LARGEST_FILE = 16_000_000
+_MAX_FILE_BYTES = 16_000_000
 _TEST_FOLDER = re.compile(r"(?:^|/)(?:tests?|specs?|__tests__|__snapshots__|testdata)/")
 _WHOLE_FILE = re.compile(
     r"test_.*\.\w+|.*[_.-](?:test|spec)\.\w+|tests?\.(?:py|[cm]?[jt]s|rs|sh)|conftest\.py|sitecustomize\.py"
@@ -40,6 +40,16 @@ _LOOKS_INTO = re.compile(
 _CHECKING_SCRIPT = re.compile(r"test|lint|check|build")
 _SETUP_SECTION = re.compile(r"^\[(?:tool:pytest|mypy|flake8|coverage).*(?:\n(?!\[).*)*", re.MULTILINE)
 
+_TEST = re.compile(
+    r"\s*(?:(?:async )?def test|(?:it|test)(?:\.\w+)*[ (]+[\"'`]|func (?:Test|Example|Benchmark|Fuzz)"
+    r"|#\[(?:\w+::)?test\]|(?:static )?void \w*test|TEST\w*\()"
+)
+_MARK = re.compile(r"\s*(?:@|#\[)")
+# At a test's own depth, these still belong to it: the rest of its head, or its closing bracket.
+_GOES_ON = re.compile(r"\s*(?:[)\]{}]|end\b|#\[|(?:pub |async )*fn )")
+_IMPORT = re.compile(r"\s*(?:import|from|use|require)\b|.*\brequire\(")
+_COMMENT = re.compile(r"\s*(?:# |//)")
+
 
 def judged_files(directory: Path) -> dict[str, str]:
     """A hash for each. Of a file that also holds other things, only the part about checks counts."""
@@ -49,7 +59,7 @@ def judged_files(directory: Path) -> dict[str, str]:
         for name in files:
             whole = among_tests or _WHOLE_FILE.fullmatch(name)
             if whole or name in (*_TOML_KEYS, "package.json", "setup.cfg") or name.endswith(".rs"):
-                content = read_inside(directory, folder + name, _LARGEST_FILE) or b""
+                content = read_inside(directory, folder + name, _MAX_FILE_BYTES) or b""
                 judged = content if whole else _part(name, content.decode("utf-8-sig", errors="replace")).encode()
                 if whole or judged or not name.endswith(".rs"):
                     hashes[folder + name] = hashlib.sha256(judged).hexdigest()
@@ -72,7 +82,7 @@ def named_files(directory: Path, commands: Iterable[str]) -> dict[str, str]:
 
 
 def hashes_of(directory: Path, paths: Iterable[str]) -> dict[str, str]:
-    contents = ((path, read_inside(directory, path, _LARGEST_FILE)) for path in paths)
+    contents = ((path, read_inside(directory, path, _MAX_FILE_BYTES)) for path in paths)
     return {path: hashlib.sha256(content).hexdigest() for path, content in contents if content is not None}
 
 
@@ -109,3 +119,64 @@ def _at(settings: Any, key: str) -> Any:
     for part in key.split("."):
         settings = settings.get(part) if isinstance(settings, dict) else None
     return settings
+
+
+def only_adds_tests(before: str, now: str) -> bool:
+    """Every old test is there unchanged, and so is the code around them, apart from what new tests may need."""
+    old_tests, old_rest = _outline(before)
+    tests, rest = _outline(now)
+    if old_tests - tests or not tests - old_tests:
+        return False
+    remaining = iter(rest)
+    return all(any(_stands_for(line, old) for line in remaining) for old in old_rest)
+
+
+def _stands_for(line: str, old: str) -> bool:
+    """An import may have gained names."""
+    return line == old or bool(_IMPORT.match(old) and set(re.findall(r"\w+", old)) <= set(re.findall(r"\w+", line)))
+
+
+def _outline(text: str) -> tuple[Counter[str], list[str]]:
+    """The text of each test, and all other lines."""
+    lines = [line.rstrip() for line in text.splitlines() if line.strip() and not _COMMENT.match(line)]
+    tests: Counter[str] = Counter()
+    rest, position = [], 0
+    for start, end in _spans(lines):
+        tests["\n".join(lines[start:end])] += 1
+        rest += lines[position:start]
+        position = end
+    return tests, [*rest, *lines[position:]]
+
+
+def _spans(lines: list[str]) -> Iterator[tuple[int, int]]:
+    """Where each test begins and ends, with the marks above it."""
+    end = 0
+    for index, line in enumerate(lines):
+        if index < end or not _TEST.match(line):
+            continue
+        start = _first_mark(lines, index, end)
+        end = index + 1
+        while end < len(lines) and _belongs(lines[end], lines[end - 1], _depth(line)):
+            end += 1
+        yield start, end
+
+
+def _first_mark(lines: list[str], index: int, earliest: int) -> int:
+    first, depth = index, _depth(lines[index])
+    for above in range(index - 1, earliest - 1, -1):
+        if _depth(lines[above]) == depth and _MARK.match(lines[above]):
+            first = above
+        elif _depth(lines[above]) <= depth and not lines[above].lstrip().startswith(")"):
+            break
+    return first
+
+
+def _belongs(line: str, previous: str, depth: int) -> bool:
+    if _depth(line) != depth:
+        return _depth(line) > depth
+    has_ended = _depth(previous) == depth and previous.endswith(("}", ";", "end"))
+    return not has_ended and _GOES_ON.match(line) is not None
+
+
+def _depth(line: str) -> int:
+    return len(line) - len(line.lstrip())

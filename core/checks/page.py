@@ -14,8 +14,8 @@ from urllib.parse import quote, unquote, urlsplit
 
 from core.errors import UserError
 from core.loop.verdict import Page
+from core.sandbox.shell import Finished, Shell
 from core.text import both_ends, one_line, printable, tail
-from core.workspace.shell import Finished, Shell
 
 PROBLEMS_LENGTH = 3000
 
@@ -25,11 +25,11 @@ _CAMERA_NEEDS = ("playwright", "greenlet", "psutil", "typing_extensions")
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 _STATIC_SITE = "http://directory.localhost"
 _PNG = b"\x89PNG\r\n\x1a\n"
-_MOST_SECONDS, _MOST_BYTES = 240, 20_000_000
+_MAX_SECONDS, _MAX_BYTES = 240, 20_000_000
 
 
 @dataclass(frozen=True)
-class Shot:
+class Screenshot:
     """`problems` are the page's, for the agent to mend. `no_browser` is the machine's, with the cure."""
 
     png: bytes = b""
@@ -37,25 +37,25 @@ class Shot:
     no_browser: str = ""
 
 
-def camera_files() -> list[Path]:
+def screenshot_files() -> list[Path]:
     """What the shell given to `photograph` must be able to read, for ralphbot's environment need not be on PATH."""
     return [_python(), Path(sys.base_prefix, "lib"), Path(sys.base_prefix, sys.platlibdir), *_libraries()]
 
 
-async def photograph(shell: Shell, page: Page) -> Shot:
+async def take_screenshot(shell: Shell, page: Page) -> Screenshot:
     if not find_spec("playwright"):
-        return Shot(no_browser="playwright is missing; install ralphbot[browser]")
+        return Screenshot(no_browser="playwright is missing; install ralphbot[browser]")
     if not (browser := next(filter(None, map(shutil.which, _BROWSERS)), None)):
-        return Shot(no_browser="no chromium is on PATH; install it")
+        return Screenshot(no_browser="no chromium is on PATH; install it")
     start = page.start.strip()
     try:
         url = _served(page.url.strip()) if start else _static(page.url.strip(), shell.directory)
     except (UserError, ValueError) as error:
-        return Shot(problems=_bounded(f"{one_line(page.url, 200)} cannot be opened. {error}"))
+        return Screenshot(problems=_bounded(f"{one_line(page.url, 200)} cannot be opened. {error}"))
     order = json.dumps({"browser": str(Path(browser).absolute()), "start": start, "url": url})
     # One command for server and browser: with the network off, each command has a loopback of its own.
     command = [_python(), "-ISc", _RUN_CAMERA, _CAMERA.read_text(), *_libraries()]
-    ran = await shell.run(list(map(str, command)), stdin=order.encode(), timeout=_MOST_SECONDS, limit=_MOST_BYTES)
+    ran = await shell.run(list(map(str, command)), stdin=order.encode(), timeout=_MAX_SECONDS, limit=_MAX_BYTES)
     return _developed(ran)
 
 
@@ -85,19 +85,19 @@ def _static(url: str, directory: Path) -> str:
     raise UserError("Give a path inside the directory, such as index.html.")
 
 
-def _developed(ran: Finished) -> Shot:
+def _developed(ran: Finished) -> Screenshot:
     if ran.timed_out:
-        return Shot(problems=f"The page kept the browser busy for {_MOST_SECONDS} s.")
+        return Screenshot(problems=f"The page kept the browser busy for {_MAX_SECONDS} s.")
     with suppress(ValueError, RecursionError):
         match json.loads(ran.stdout):
             case {"no_browser": str(reason)} if reason:
-                return Shot(no_browser=one_line(printable(reason), 300))
+                return Screenshot(no_browser=one_line(printable(reason), 300))
             case {"png": str(encoded), "problems": str(problems)}:
                 png = base64.b64decode(encoded)
                 if problems or png.startswith(_PNG):
-                    return Shot(png, _bounded(problems.replace(f"{_STATIC_SITE}/", "")))
+                    return Screenshot(png, _bounded(problems.replace(f"{_STATIC_SITE}/", "")))
     last_words = one_line(tail(printable(ran.stderr), 200), 200) or f"exit code {ran.exit_code}"
-    return Shot(no_browser=f"playwright did not run in the sandbox ({last_words}); reinstall ralphbot[browser]")
+    return Screenshot(no_browser=f"playwright did not run in the sandbox ({last_words}); reinstall ralphbot[browser]")
 
 
 def _bounded(problems: str) -> str:

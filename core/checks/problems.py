@@ -8,7 +8,7 @@ from core.checks.report import Report
 from core.text import count, head, one_line, printable, tail
 
 LENGTH = 2_900
-MOST_CHECKS, MOST_NAMES, MOST_DETAILED = 6, 20, 5
+MAX_CHECKS, MAX_NAMES, MAX_DETAILED = 6, 20, 5
 _MAX_LEADING_LINE = 240
 
 
@@ -20,7 +20,7 @@ class Refusal:
 
 
 def describe(refusals: Sequence[Refusal]) -> str:
-    told, rest = refusals[:MOST_CHECKS], refusals[MOST_CHECKS:]
+    told, rest = refusals[:MAX_CHECKS], refusals[MAX_CHECKS:]
     closing = [f"And {count(len(rest), 'more check')}."] if rest else []
     return printable("\n\n".join([*(_one(refusal, LENGTH // len(told)) for refusal in told), *closing]))
 
@@ -35,7 +35,7 @@ def _one(refusal: Refusal, room: int) -> str:
     if vanished := comparison.vanished:
         title = f"{count(len(vanished), 'test')} of the baseline now missing or skipped"
         text += _listed(title, vanished, {}, (room - len(text)) * 2 // 3)
-    explained = any(report.details.get(name) for name in failures[:MOST_DETAILED])
+    explained = any(report.details.get(name) for name in failures[:MAX_DETAILED])
     if not explained and (output := report.output.strip()) and (left := room - len(text) - 10) > 80:
         text += f"\nOutput:\n{tail(output, left)}"
     return head(text, room)
@@ -52,7 +52,7 @@ def _listed(title: str, names: Sequence[str], details: Mapping[str, str], room: 
     room -= len(title) + len("\n:\n… and 1,000,000 more")
     entries: list[str] = []
     rests: list[list[str]] = []
-    for name in names[:MOST_NAMES]:
+    for name in names[:MAX_NAMES]:
         detail = details.get(name, "").strip()
         lines = [] if detail == name else detail.splitlines()
         entry = "\n  ".join([f"- {one_line(name, 200)}", *(head(line, _MAX_LEADING_LINE) for line in lines[:2])])
@@ -61,8 +61,8 @@ def _listed(title: str, names: Sequence[str], details: Mapping[str, str], room: 
         entries.append(entry)
         rests.append(lines[2:])
         room -= len(entry) + 1
-    share = room // min(len(entries), MOST_DETAILED)
-    for index, rest in enumerate(rests[:MOST_DETAILED]):
+    share = room // min(len(entries), MAX_DETAILED)
+    for index, rest in enumerate(rests[:MAX_DETAILED]):
         if rest and share > 40:
             entries[index] += head("\n  ".join(["", *rest]), share)
     more = [f"… and {len(names) - len(entries):,} more"] if len(names) > len(entries) else []

@@ -11,11 +11,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from importlib import resources
 
 from core.checks.readers.found import UnreadableError
-from core.checks.tree import text_of
-from core.workspace.files import read_inside, remove_inside, write_inside
-from core.workspace.shell import Shell
+from core.files import read_inside, remove_inside, write_inside
+from core.projects.packages import text_of
+from core.sandbox.shell import Shell
 
-LARGEST_REPORT = 64_000_000
+MAX_REPORT_BYTES = 64_000_000
 
 _HOOKS = {
     "sitecustomize.py": "python/sitecustomize.py",
@@ -113,7 +113,7 @@ class Reporting:
         return _whole(bytes(self._junit))
 
     def results(self) -> bytes:
-        return _whole(read_inside(self._shell.scratch, f"{self._name}/results", LARGEST_REPORT + 1) or b"")
+        return _whole(read_inside(self._shell.scratch, f"{self._name}/results", MAX_REPORT_BYTES + 1) or b"")
 
     def forget(self) -> None:
         while self._receive():
@@ -133,13 +133,13 @@ class Reporting:
     def _receive(self) -> bool:
         with suppress(BlockingIOError):
             chunk = os.read(self._pipe, 1024 * 1024)
-            if len(self._junit) <= LARGEST_REPORT:
+            if len(self._junit) <= MAX_REPORT_BYTES:
                 self._junit += chunk
             return bool(chunk)
         return False
 
 
 def _whole(report: bytes) -> bytes:
-    if len(report) > LARGEST_REPORT:
+    if len(report) > MAX_REPORT_BYTES:
         raise UnreadableError("its test report is too large")
     return report

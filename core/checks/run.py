@@ -7,18 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from core.checks.commands import is_linter
-from core.checks.readers import cargo, ctest, go, hooked, junit, lint, missing, plain, tap
-from core.checks.readers.found import Found, UnreadableError
+from core.checks.readers import cargo, ctest, go, hooked, junit, lint, plain, tap
+from core.checks.readers.found import RunResults, UnreadableError
 from core.checks.report import Kind, Report
 from core.checks.reporting import Reporting
-from core.checks.tree import walk
+from core.files import remove_inside
+from core.projects.packages import walk
+from core.sandbox.shell import Finished, Shell
 from core.text import both_ends, duration, one_line, printable
-from core.workspace.files import remove_inside
-from core.workspace.shell import Finished, Shell
 
-_LARGEST_OUTPUT = 32_000_000
+_MAX_OUTPUT_BYTES = 32_000_000
 _SHOWN_OUTPUT = 6_000
-_LONGEST_LINE = 2_000
+_MAX_LINE_LENGTH = 2_000
 _NOT_STARTED = (126, 127)
 
 _CUT = re.compile(r"\n\[… cut from [\d,]+ bytes …\]\n")
@@ -34,7 +34,7 @@ async def run_check(shell: Shell, command: str, *, timeout: float) -> Report:
     reporting = Reporting(shell, command)
     with reporting.opened():
         ran = await _run(shell, command, reporting, timeout)
-        found = Found(roots=(str(shell.directory), str(shell.directory.resolve())))
+        found = RunResults(roots=(str(shell.directory), str(shell.directory.resolve())))
         text = ran.stdout + ran.stderr
         text = text.replace(str(reporting.folder), "$TMPDIR/check").replace(f"{shell.scratch}/tmp/", "$TMPDIR/")
         report = Report(ran.exit_code, output=printable(both_ends(found.relative(text), _SHOWN_OUTPUT)))
@@ -44,7 +44,7 @@ async def run_check(shell: Shell, command: str, *, timeout: float) -> Report:
             linted = await asyncio.to_thread(_read, text, reporting.junit(), reporting.results(), ran.exit_code, found)
         except UnreadableError as error:
             return replace(report, trouble=str(error))
-    if ran.exit_code and not found.has_tests and (line := missing.program(report.output)):
+    if ran.exit_code and not found.has_tests and (line := plain.program(report.output)):
         return replace(report, trouble=f"a program is missing ({one_line(line, 200)})", cannot_start=True)
     kind = _kind(command, found, linted)
     return replace(
@@ -56,7 +56,7 @@ async def run_check(shell: Shell, command: str, *, timeout: float) -> Report:
     )
 
 
-def _kind(command: str, found: Found, linted: bool) -> Kind:
+def _kind(command: str, found: RunResults, linted: bool) -> Kind:
     """A compiler's errors are no lint, and neither is a linter's crash."""
     if found.has_tests:
         return "tests"
@@ -67,7 +67,7 @@ async def _run(shell: Shell, command: str, reporting: Reporting, timeout: float)
     async def attempt(variables: dict[str, str]) -> Finished:
         # One stream, because Cargo names a binary on stderr and its tests on stdout.
         argv = ["/bin/sh", "-c", 'exec /bin/sh -c "$1" 2>&1', "sh", reporting.without_fixing(command)]
-        return await shell.run(argv, env=variables, timeout=timeout, limit=_LARGEST_OUTPUT)
+        return await shell.run(argv, env=variables, timeout=timeout, limit=_MAX_OUTPUT_BYTES)
 
     variables = reporting.variables(node_has_reporter=False)
     ran = await attempt(variables)
@@ -99,7 +99,7 @@ def _trouble(ran: Finished, timeout: float) -> str:
     return ""
 
 
-def _read(text: str, xml: bytes, results: bytes, exit_code: int, found: Found) -> bool:
+def _read(text: str, xml: bytes, results: bytes, exit_code: int, found: RunResults) -> bool:
     """True if a linter or a compiler found something."""
     junit.read(xml, found)
     hooked.read(results, found)
@@ -110,7 +110,7 @@ def _read(text: str, xml: bytes, results: bytes, exit_code: int, found: Found) -
     for reader in (cargo.read, go.read, *([] if hooked.replaces_tap(results) else [tap.read])):
         reader(lines, found)
     if (len(found.tests) > reported or (exit_code and not reported)) and _CUT.search(text):
-        raise UnreadableError(f"it printed more than {_LARGEST_OUTPUT // 1_000_000} MB")
+        raise UnreadableError(f"it printed more than {_MAX_OUTPUT_BYTES // 1_000_000} MB")
     if not exit_code:
         return False
     lint.read(lines, found)
@@ -129,7 +129,7 @@ def _lines(text: str, *, after_pytest: bool) -> list[str]:
     for line in printable(text).split("\n"):
         if after_pytest and quoted_from is None and _PYTEST_FAILURES.match(line):
             quoted_from = len(lines)
-        lines.append(line[:_LONGEST_LINE].rstrip())
+        lines.append(line[:_MAX_LINE_LENGTH].rstrip())
         if quoted_from is not None and _PYTEST_END.search(line[-200:]):
             del lines[quoted_from:]
             quoted_from = None

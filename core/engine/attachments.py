@@ -9,11 +9,11 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePath
 
+from core.files import read_inside, write_inside
+from core.git.process import file_mode
+from core.git.repository import Repository
 from core.loop.state import Loop
 from core.messages import File
-from core.workspace.files import read_inside, write_inside
-from core.workspace.git import Repository
-from core.workspace.git_process import file_mode
 
 _NAMES = "attachments.json"
 

@@ -11,9 +11,9 @@ from itertools import count
 import structlog
 
 from core.agents.protocol import Activity, Usage
-from core.engine.performer import Performer
+from core.engine.job_runner import JobRunner
 from core.loop.events import ApprovalUsed, Began, DailyLimitReached, Event, JobEnded, Spent
-from core.loop.jobs import Close, Job, Judge, Look, RunTurn, TakeBaseline, Wait
+from core.loop.jobs import CheckPage, Close, Job, RunGate, RunTurn, TakeBaseline, Wait
 from core.loop.machine import decide
 from core.loop.notices import Notice, RecipeFound, Record, Remember
 from core.loop.state import Loop
@@ -21,13 +21,13 @@ from core.ports import Narrator, Records, Watcher
 
 log = structlog.get_logger()
 
-LONGEST_RETRY = 30
+MAX_RETRY_DELAY = 30
 DAY = 24 * 3600
-NEED_A_SLOT = RunTurn | TakeBaseline | Judge | Look
+NEED_A_SLOT = RunTurn | TakeBaseline | RunGate | CheckPage
 
 
 class Engine:
-    def __init__(self, records: Records, narrate: Narrator, performer: Performer, max_parallel: int) -> None:
+    def __init__(self, records: Records, narrate: Narrator, performer: JobRunner, max_parallel: int) -> None:
         self._records, self._transactions, self._loops = records, records.database, records.loops
         self._narrate, self._performer = narrate, performer
         self._slots = asyncio.Semaphore(max_parallel)
@@ -146,7 +146,7 @@ class Engine:
         await self.record(loop.id, ended)
 
     async def over_daily_limit(self, loop: Loop) -> JobEnded | None:
-        if not (isinstance(loop.job, RunTurn | Look) and loop.limits.daily_usd):
+        if not (isinstance(loop.job, RunTurn | CheckPage) and loop.limits.daily_usd):
             return None
         spent = await self._records.ledger.spent(loop.user, time.time() - DAY)
         return JobEnded(loop.job_number, DailyLimitReached(spent)) if spent >= loop.limits.daily_usd else None
@@ -171,7 +171,7 @@ class Engine:
             except Exception as error:
                 log.error("cannot save progress; trying again", loop=loop_id, error=str(error))
                 await self._performer.room.wait()
-                await asyncio.sleep(min(2**tries, LONGEST_RETRY))
+                await asyncio.sleep(min(2**tries, MAX_RETRY_DELAY))
 
 
 def _cancel_once(task: asyncio.Task[None]) -> None:

@@ -10,19 +10,19 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from core.files import read_inside, remove_inside, remove_tree, write_inside
+from core.git.repository import Repository
+from core.git.rules import literal_pattern
+from core.git.throwaway import ThrowawayTree
 from core.loop.task import Project, Recipe
 from core.projects.dependencies import Dependencies, SetupError
 from core.projects.download_cache import DownloadCache
-from core.projects.leftovers import Leftovers
-from core.workspace.files import read_inside, remove_inside, remove_tree, write_inside
-from core.workspace.git import Repository
-from core.workspace.ignored import literal_pattern
-from core.workspace.shell import Shell
-from core.workspace.throwaway import ThrowawayTree
+from core.projects.ignored_files import IgnoredFiles
+from core.sandbox.shell import Shell
 
 UNFINISHED = "Keep unfinished work"
 
-_RECORD, _LARGEST_RECORD = "installed.json", 50_000_000
+_RECORD, _MAX_RECORD_BYTES = "installed.json", 50_000_000
 _MANIFEST = re.compile(
     r"[\t/](?:package\.json|package-lock\.json|pnpm-lock\.yaml|yarn\.lock|bun\.lockb?|Gemfile|Gemfile\.lock|go\.mod"
     r"|Cargo\.toml|Cargo\.lock|pyproject\.toml|setup\.py|setup\.cfg|uv\.lock|poetry\.lock|Pipfile|.*requirements.*\.txt)$"
@@ -49,7 +49,7 @@ class Installer:
         recipe: Recipe | None,
         *,
         repository: Repository,
-        leftovers: Leftovers,
+        leftovers: IgnoredFiles,
         scratch: Path,
         cache: DownloadCache,
         shell: Callable[[], Shell],
@@ -150,7 +150,7 @@ class Installer:
 
     def _record(self) -> _Record:
         with suppress(ValueError, TypeError):
-            return _Record(**json.loads(read_inside(self._repository.git_dir, _RECORD, _LARGEST_RECORD) or b""))
+            return _Record(**json.loads(read_inside(self._repository.git_dir, _RECORD, _MAX_RECORD_BYTES) or b""))
         return _Record()
 
     def _save(self, record: _Record) -> None:

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 
+from core.git.repository import GitError, Repository
 from core.loop.state import Loop
 from core.text import printable
-from core.workspace.git import GitError, Repository
 
 NAMES = ("AGENTS.md", "CLAUDE.md")
 MAX_LENGTH = 6000

@@ -7,13 +7,12 @@ from dataclasses import dataclass, field, replace
 import structlog
 
 from core.checks.baseline import Baseline
-from core.checks.commands import folder_of, in_folder
+from core.checks.commands import could_run, folder_of, in_folder, is_test_run, unloaded
 from core.checks.compare import named
 from core.checks.counting import total
 from core.checks.judged_files import has_test_files
-from core.checks.loading import could_run, is_test_run, unloaded
 from core.checks.report import Report
-from core.engine.site import Site
+from core.engine.workspace import LoopWorkspace
 from core.loop.events import RecipesTried
 from core.loop.state import Loop
 from core.loop.task import Recipe
@@ -75,7 +74,7 @@ class _Trial:
 class RecipeSearch:
     """One search, in the order: the user's, the agent's, the stored one, none, and what the repository declares."""
 
-    site: Site
+    site: LoopWorkspace
     loop: Loop
     agent_takes_setup_turns: bool
     _trials: list[_Trial] = field(default_factory=list)

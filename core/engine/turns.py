@@ -1,32 +1,85 @@
-"""One turn of an agent, from its prompt to an outcome that the machine understands."""
+"""One turn of an agent: its prompt, its limits while it runs, and the outcome that the machine gets."""
 
-from collections.abc import Mapping
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 
 import structlog
 
-from core.agents.promise import read_iteration
 from core.agents.prompt import build_prompt
-from core.agents.protocol import AgentCrashed, AgentMisconfigured, AgentUnavailable, Turn
-from core.agents.results import UnusableAnswer, read_result
-from core.agents.roster import Hold, Roster
-from core.engine.site import Site
-from core.engine.watch import Reporter, Watch
+from core.agents.protocol import Activity, AgentCrashed, AgentMisconfigured, AgentUnavailable, Turn, Usage
+from core.agents.registry import AgentRegistry, Cooldown
+from core.agents.results import UnusableAnswer, read_iteration, read_result
+from core.engine.workspace import LoopWorkspace
 from core.loop import events as e
 from core.loop.jobs import TurnKind
 from core.loop.results import Result, SetupResult, WorkResult
 from core.loop.state import Loop
-from core.text import one_line, printable
+from core.sandbox.shell import Shell
+from core.text import duration, one_line, printable
+
+MAX_HELD_COMMAND_LENGTH = 3000
+
+Reporter = Callable[[Activity | Usage | e.ApprovalUsed], Awaitable[None]]
 
 log = structlog.get_logger()
+
+
+class TurnMonitor:
+    def __init__(self, loop: Loop, shell: Shell, observe: Reporter) -> None:
+        self._loop, self._shell, self._observe = loop, shell, observe
+        self._usd_left, self._allowed = loop.left.usd, set(loop.allowed_commands)
+        seconds = loop.limits.turn_seconds
+        self.held: e.CommandHeld | None = None
+        self.why_it_ended: e.Outcome = e.CutShort()
+        if 0 < seconds < loop.left.seconds:
+            self.why_it_ended = e.Crashed(f"The turn timed out after {duration(seconds)}. Its work so far is kept.")
+        self.deadline = asyncio.timeout(min(seconds or loop.left.seconds, loop.left.seconds))
+
+    async def observe(self, seen: Activity | Usage) -> None:
+        await self._observe(seen)
+        if isinstance(seen, Usage):
+            if not seen.estimate or self._loop.limits.budget_is_explicit:
+                self._usd_left -= seen.cost_usd or 0
+        elif self._usd_left <= 0:
+            # Not on the usage itself: that may be the price of the final answer, which is then worth having.
+            self._end()
+
+    async def permit(self, command: str) -> str:
+        from core.agents.guard import danger_in
+
+        command = command.strip()
+        if (danger := danger_in(command, self._shell.directory, self._shell.scratch)) is None:
+            return ""
+        if self._loop.mode.supervised:
+            return f"Refused: this {danger.what}, which guarded mode never allows. Find another way."
+        if not danger.reaches_out:
+            return ""
+        if command in self._allowed and not self.held:
+            self._allowed.remove(command)
+            await self._observe(e.ApprovalUsed(command))
+            return ""
+        if command in self._loop.refused_commands:
+            return "Refused by the user. Do without it."
+        if len(command) > MAX_HELD_COMMAND_LENGTH:
+            return f"Refused: this {danger.what} and is too long for the user to approve. Run that part alone."
+        # The turn ends and is not kept waiting, so that the question outlives a restart and holds no slot.
+        self.held = self.held or e.CommandHeld(command, danger.what)
+        self._end()
+        return "Held until the user approves it."
+
+    def _end(self) -> None:
+        if not self.deadline.expired():
+            self.why_it_ended = e.CutShort()
+            self.deadline.reschedule(0)
 
 
 @dataclass(frozen=True)
 class Turns:
     """The turns of one job."""
 
-    roster: Roster
-    site: Site
+    roster: AgentRegistry
+    site: LoopWorkspace
     loop: Loop
     observe: Reporter
 
@@ -37,7 +90,7 @@ class Turns:
             # The settings changed after this turn fell due.
             return SetupResult(setup="true")
         name = self.roster.on_duty(wanted, guarded=loop.mode.supervised, kind=kind)
-        if isinstance(name, Hold):
+        if isinstance(name, Cooldown):
             return e.Unavailable(name.reason, name.until)
         agent = self.roster.get(name)
         diff = await site.diff(loop) if kind in ("review", "cleanup") else ""
@@ -59,7 +112,7 @@ class Turns:
 
     async def run(self, name: str, turn: Turn, wanted: str = "") -> e.Outcome:
         """`name` is the agent on duty for `wanted`, which by default is the loop's own."""
-        loop, site, watch = self.loop, self.site, Watch(self.loop, turn.shell, self.observe)
+        loop, site, watch = self.loop, self.site, TurnMonitor(self.loop, turn.shell, self.observe)
         turn = replace(turn, prompt=self.site.masked(turn.prompt), permit=watch.permit, supervised=loop.mode.supervised)
         log.info(f"{turn.kind} turn started", loop=loop.id, agent=name, step=turn.step)
         outcome: e.Outcome
@@ -84,14 +137,14 @@ class Turns:
         if name == (first := self.roster.name_of(wanted)):
             return e.Blocked(cure)
         self.roster.pass_over_fallback(cure)
-        if isinstance(hold := self.roster.on_duty(wanted), Hold):
+        if isinstance(hold := self.roster.on_duty(wanted), Cooldown):
             return e.Unavailable(hold.reason, hold.until, first)
         return e.Unavailable(cure, agent=name, stand_in=first)
 
     def _unavailable(self, name: str, wanted: str, outage: AgentUnavailable, kind: TurnKind) -> e.Unavailable:
         reason, until = self.site.masked(printable(str(outage))), outage.retry_at
         relief = self.roster.relief(name, wanted, until, reason, guarded=self.loop.mode.supervised, kind=kind)
-        if isinstance(relief, Hold):
+        if isinstance(relief, Cooldown):
             return e.Unavailable(reason, until and min(until, relief.until), name)
         return e.Unavailable(reason, until, name, relief or "")
 

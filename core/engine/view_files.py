@@ -5,10 +5,10 @@ import stat
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
+from core.files import put_inside, remove_inside
+from core.git import history
+from core.git.process import file_mode
 from core.ports import Views
-from core.workspace import history
-from core.workspace.files import put_inside, remove_inside
-from core.workspace.git_process import file_mode
 
 _PREFIX = "ralphbot-"
 
@@ -16,7 +16,7 @@ _PREFIX = "ralphbot-"
 class ViewFiles:
     def __init__(self, views: Views, directory: Path) -> None:
         self._views, self._directory = views, directory
-        self._tracked: dict[str, history.Entry] = {}
+        self._tracked: dict[str, history.TreeEntry] = {}
         self._taken: set[str] = set()
 
     async def avoid_files_of(self, git_dir: Path, commit: str) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, fields, replace
 
 from core.loop import notices
-from core.loop.jobs import Job, Park, Wait
+from core.loop.jobs import Job, SaveForPause, Wait
 from core.loop.plan import Step, StepStatus, phases
 from core.loop.state import Attempt, Loop, Pause
 from core.text import both_ends, head, one_line
@@ -11,7 +11,7 @@ from core.text import both_ends, head, one_line
 Effect = Job | notices.Notice | notices.Record
 
 KEPT_ATTEMPTS = 5
-LONGEST_WAIT = 15 * 60
+MAX_WAIT = 15 * 60
 ERROR_LENGTH, SUMMARY_LENGTH, LESSON_LENGTH = 6000, 3000, 300
 
 
@@ -36,7 +36,7 @@ class Draft(Loop):
         self.pause_number, self.paused_at = self.pause_number + 1, self.now
         self.reminded = pause.reason in ("asked", "cycle")
         self.tell(notices.Paused())
-        self.start(Park())
+        self.start(SaveForPause())
 
     def go_on(self) -> None:
         """A person's word wipes the run of failures, never the iterations or the money spent."""
@@ -46,7 +46,7 @@ class Draft(Loop):
 
     def fail_attempt(self, error: str, strategy: str = "") -> None:
         if self.mode.retry_seconds:
-            self.retry_at = self.now + min(self.mode.retry_seconds * 2**self.failures, LONGEST_WAIT)
+            self.retry_at = self.now + min(self.mode.retry_seconds * 2**self.failures, MAX_WAIT)
         self.failures += 1
         self.record_attempt(error, strategy)
 

@@ -11,7 +11,7 @@ from core.messages import File
 
 
 @dataclass(frozen=True)
-class Told:
+class UserMessage:
     """An answer while the loop is paused, and guidance at any other time."""
 
     text: str
@@ -124,7 +124,7 @@ class DailyLimitReached:
 
 
 @dataclass(frozen=True)
-class Seen:
+class PageChecked:
     """`doubt` says why the page could not be confirmed, though nothing was found wrong with it."""
 
     picture: File | None = None
@@ -176,7 +176,7 @@ class ActionInDoubt:
 
 
 @dataclass(frozen=True)
-class ActionPutOff:
+class ActionDeferred:
     """This cycle has done its share."""
 
 
@@ -205,8 +205,8 @@ class Closed:
 
 
 Obstacle = Unavailable | CommandHeld | Blocked | DailyLimitReached
-ActionOutcome = ActionHeld | ActionEnded | ActionInDoubt | ActionPutOff
-Findings = Verdict | RecipesTried | Seen
+ActionOutcome = ActionHeld | ActionEnded | ActionInDoubt | ActionDeferred
+Findings = Verdict | RecipesTried | PageChecked
 Outcome = Prepared | Result | Findings | ActionOutcome | Crashed | CutShort | Obstacle | Completed | Closed
 
 # What the engine reports.
@@ -221,7 +221,7 @@ class Began:
 
 
 @dataclass(frozen=True)
-class CameDue:
+class TimerFired:
     """The loop's `due_at` has passed."""
 
 
@@ -254,11 +254,11 @@ class JobEnded:
 
 
 Change = LimitSet | CheckChanged | RecipeSet
-Request = Told | Resumed | Skipped | Undone | Approved | Rejected | Change | PauseAsked | Cancelled
-Event = Request | Began | CameDue | Spent | ApprovalUsed | JobEnded
+Request = UserMessage | Resumed | Skipped | Undone | Approved | Rejected | Change | PauseAsked | Cancelled
+Event = Request | Began | TimerFired | Spent | ApprovalUsed | JobEnded
 
 TAGS: dict[type, str] = {
-    Told: "Told",
+    UserMessage: "Told",
     Resumed: "Resumed",
     Skipped: "Skipped",
     Undone: "Undone",
@@ -274,13 +274,13 @@ TAGS: dict[type, str] = {
     Crashed: "Crashed",
     CutShort: "CutShort",
     DailyLimitReached: "DailyLimitReached",
-    Seen: "Seen",
+    PageChecked: "Seen",
     Unavailable: "Unavailable",
     CommandHeld: "CommandHeld",
     ActionHeld: "ActionHeld",
     ActionEnded: "ActionEnded",
     ActionInDoubt: "ActionInDoubt",
-    ActionPutOff: "ActionPutOff",
+    ActionDeferred: "ActionPutOff",
     Blocked: "Blocked",
     Completed: "Completed",
     Closed: "Closed",
@@ -290,7 +290,7 @@ TAGS: dict[type, str] = {
     SetupResult: "SetupResult",
     Verdict: "Verdict",
     Began: "Began",
-    CameDue: "CameDue",
+    TimerFired: "CameDue",
     Spent: "Spent",
     ApprovalUsed: "ApprovalUsed",
     JobEnded: "JobEnded",

@@ -3,11 +3,21 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from core.loop.action import Action
 from core.loop.verdict import Page
 
 TurnKind = Literal["plan", "work", "review", "cleanup", "setup"]
 Ending = Literal["done", "stopped", "cancelled"]
+
+
+@dataclass(frozen=True)
+class Action:
+    """`args` is a JSON object. `shown` is the whole request as a person saw it, which is all that they approved."""
+
+    number: int
+    name: str
+    args: str
+    shown: str = ""
+    approved_by: str = ""
 
 
 @dataclass(frozen=True)
@@ -31,7 +41,7 @@ class TakeBaseline:
 
 
 @dataclass(frozen=True)
-class Judge:
+class RunGate:
     """Run the gate. The `final` one runs the goal checks too."""
 
     final: bool
@@ -39,7 +49,7 @@ class Judge:
 
 
 @dataclass(frozen=True)
-class Look:
+class CheckPage:
     """Open the page in a browser, and have a reviewer judge the picture."""
 
     page: Page
@@ -47,7 +57,7 @@ class Look:
 
 
 @dataclass(frozen=True)
-class Act:
+class RunAction:
     """The job may run twice. The action never does."""
 
     action: Action
@@ -72,7 +82,7 @@ class Wait:
 
 
 @dataclass(frozen=True)
-class Park:
+class SaveForPause:
     """Leave the directory fit for a person to look at during a pause."""
 
     job: Literal["park"] = "park"
@@ -87,4 +97,4 @@ class Close:
     job: Literal["close"] = "close"
 
 
-Job = Prepare | TakeBaseline | RunTurn | Judge | Look | Act | Revert | Wait | Park | Close
+Job = Prepare | TakeBaseline | RunTurn | RunGate | CheckPage | RunAction | Revert | Wait | SaveForPause | Close

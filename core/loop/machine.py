@@ -16,11 +16,11 @@ is normal: the loop comes back unchanged, with no effects. There is no I/O here,
 
 from typing import assert_never
 
-from core.loop import acting, notices, people, proof, setup, work
+from core.loop import action_events, gate_events, notices, setup_events, turn_events, user_events
 from core.loop import events as e
-from core.loop.agenda import next_move
 from core.loop.draft import Draft, Effect
-from core.loop.jobs import Close, Job, Judge, Park, Revert, RunTurn, TakeBaseline, Wait
+from core.loop.jobs import Close, Job, Revert, RunGate, RunTurn, SaveForPause, TakeBaseline, Wait
+from core.loop.next_job import next_job
 from core.loop.results import PlanResult, ReviewResult, WorkResult
 from core.loop.state import Loop, Pause
 from core.loop.verdict import Verdict
@@ -40,8 +40,8 @@ def _record(loop: Draft, event: e.Event) -> None:
         case e.Began():
             if loop.state == "queued":
                 _began(loop, event)
-        case e.CameDue():
-            people.kept_waiting(loop)
+        case e.TimerFired():
+            user_events.kept_waiting(loop)
         case e.Spent():
             loop.tokens += event.tokens
             if event.cost_usd is not None:
@@ -54,40 +54,40 @@ def _record(loop: Draft, event: e.Event) -> None:
             if loop.job and event.number == loop.job_number:
                 _job_ended(loop, loop.job, event)
         case _:
-            if people.fits(loop, event):
+            if user_events.fits(loop, event):
                 _requested(loop, event)
 
 
 def _began(loop: Draft, began: e.Began) -> None:
     loop.state, loop.recalled = "running", began.recalled
     if began.settings:
-        setup.settings_read(loop, began.settings)
+        setup_events.settings_read(loop, began.settings)
 
 
 def _requested(loop: Draft, request: e.Request) -> None:  # noqa: C901 (a table)
     match request:
-        case e.Told():
-            people.told(loop, request)
+        case e.UserMessage():
+            user_events.told(loop, request)
         case e.Resumed():
-            people.resumed(loop)
+            user_events.resumed(loop)
         case e.Skipped():
-            people.skipped(loop)
+            user_events.skipped(loop)
         case e.Undone():
-            people.undone(loop)
+            user_events.undone(loop)
         case e.Approved():
-            people.approved(loop, request.by)
+            user_events.approved(loop, request.by)
         case e.Rejected():
-            people.rejected(loop, request.by)
+            user_events.rejected(loop, request.by)
         case e.LimitSet():
-            people.limit_set(loop, request)
+            user_events.limit_set(loop, request)
         case e.CheckChanged():
-            people.check_changed(loop, request)
+            user_events.check_changed(loop, request)
         case e.RecipeSet(command):
-            setup.recipe_set(loop, command)
+            setup_events.recipe_set(loop, command)
         case e.PauseAsked():
-            people.pause_asked(loop, request.at_once)
+            user_events.pause_asked(loop, request.at_once)
         case e.Cancelled():
-            people.cancelled(loop)
+            user_events.cancelled(loop)
         case _:
             assert_never(request)
 
@@ -96,9 +96,9 @@ def _job_ended(loop: Draft, job: Job, ended: e.JobEnded) -> None:  # noqa: C901 
     loop.job, loop.head, loop.branch = None, ended.head or loop.head, ended.branch or loop.branch
     loop.worked_seconds += ended.seconds
     if isinstance(job, RunTurn) and not isinstance(ended.outcome, e.Obstacle):
-        work.count_turn(loop, job, ended)
+        turn_events.count_turn(loop, job, ended)
     match job, ended.outcome:
-        case Park(), _:
+        case SaveForPause(), _:
             pass
         case Close("cancelled") as close, e.Blocked():
             _closed(loop, close, e.Closed())
@@ -109,37 +109,37 @@ def _job_ended(loop: Draft, job: Job, ended: e.JobEnded) -> None:  # noqa: C901 
         case _, e.CommandHeld(command, danger):
             loop.hold(Pause("command", danger, subject=command))
         case _, e.Unavailable() as outage:
-            work.wait_out(loop, outage)
+            turn_events.wait_out(loop, outage)
         case Wait(), _:
             loop.state, loop.retry_at = "running", 0
         case Revert(), _:
             loop.revert_to = ""
         case RunTurn("cleanup"), _:
-            proof.cleaned_up(loop, ended)
+            gate_events.cleaned_up(loop, ended)
         case _, e.CutShort():
             pass
         case RunTurn("setup"), outcome:
-            setup.setup_turn_ended(loop, outcome)
+            setup_events.setup_turn_ended(loop, outcome)
         case _, e.Crashed(error):
             loop.fail_attempt(error)
         case _, e.Prepared() as place:
-            work.prepared(loop, place)
+            turn_events.prepared(loop, place)
         case _, PlanResult() as plan:
-            work.planned(loop, plan)
+            turn_events.planned(loop, plan)
         case _, WorkResult() as result:
-            work.reported(loop, result)
+            turn_events.reported(loop, result)
         case _, ReviewResult() as review:
-            proof.reviewed(loop, review)
-        case _, e.ActionHeld() | e.ActionEnded() | e.ActionInDoubt() | e.ActionPutOff() as outcome:
-            acting.came_out(loop, outcome)
-        case _, e.Seen() as seen:
-            proof.looked(loop, seen)
+            gate_events.reviewed(loop, review)
+        case _, e.ActionHeld() | e.ActionEnded() | e.ActionInDoubt() | e.ActionDeferred() as outcome:
+            action_events.came_out(loop, outcome)
+        case _, e.PageChecked() as seen:
+            gate_events.looked(loop, seen)
         case TakeBaseline(), Verdict() as verdict:
-            proof.baseline_taken(loop, verdict)
+            gate_events.baseline_taken(loop, verdict)
         case TakeBaseline(), e.RecipesTried() as tried:
-            setup.recipes_tried(loop, tried)
-        case Judge() as judge, Verdict() as verdict:
-            proof.judged(loop, judge, verdict)
+            setup_events.recipes_tried(loop, tried)
+        case RunGate() as judge, Verdict() as verdict:
+            gate_events.judged(loop, judge, verdict)
         case Close() as close, e.Closed() as closed:
             _closed(loop, close, closed)
 
@@ -152,11 +152,11 @@ def _closed(loop: Draft, close: Close, closed: e.Closed) -> None:
 
 def _move_on(loop: Draft) -> None:
     if loop.unread and not loop.has_work and loop.cleanup != "on trial":
-        people.reopen_for_guidance(loop)
-    match next_move(loop):
+        user_events.reopen_for_guidance(loop)
+    match next_job(loop):
         case Pause("start" | "plan" as approval) if loop.preapproved:
             loop.tell(notices.Preapproved(approval))
-            people.give_approval(loop, approval)
+            user_events.give_approval(loop, approval)
             _move_on(loop)
         case Pause() as pause:
             loop.hold(pause)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from core.loop.action import Action
-from core.loop.events import Closed, Seen, Unavailable
+from core.loop.events import Closed, PageChecked, Unavailable
+from core.loop.jobs import Action
 from core.loop.plan import Phase
 from core.loop.state import Approval
 from core.loop.task import Recipe
@@ -39,7 +39,7 @@ class Preapproved:
 @dataclass(frozen=True)
 class PageSeen:
     step: int
-    seen: Seen
+    seen: PageChecked
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Waiting:
 
 
 @dataclass(frozen=True)
-class StoodIn:
+class FallbackUsed:
     outage: Unavailable
 
 
@@ -66,7 +66,7 @@ class Ended:
     closed: Closed
 
 
-Notice = Started | Cautioned | PhaseEnded | Paused | Preapproved | PageSeen | Waiting | StoodIn | Acted | Ended
+Notice = Started | Cautioned | PhaseEnded | Paused | Preapproved | PageSeen | Waiting | FallbackUsed | Acted | Ended
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from core.text import one_line
 
 TITLE_LENGTH = 200
 STEPS_IN_A_PHASE = 3
-MOST_SUBSTEPS = 20
+MAX_SUBSTEPS = 20
 
 StepStatus = Literal["open", "done", "obsolete", "skipped"]
 
@@ -83,7 +83,7 @@ class Step:
         known = {"", *(substep.text for substep in self.substeps)}
         wanted = dict.fromkeys(Substep.worded(title, by_agent=True) for title in titles)
         added = [substep for substep in wanted if substep.text not in known]
-        return replace(self, substeps=(*self.substeps, *added)[:MOST_SUBSTEPS])
+        return replace(self, substeps=(*self.substeps, *added)[:MAX_SUBSTEPS])
 
     def with_current_part_done(self, summary: str) -> "Step":
         if (current := self.substep) is None:

@@ -5,15 +5,14 @@ from typing import Annotated, Literal
 
 from pydantic import Discriminator
 
-from core.loop.action import Action
-from core.loop.jobs import Ending, Job, RunTurn
+from core.loop.jobs import Action, Ending, Job, RunTurn
 from core.loop.modes import Mode
 from core.loop.plan import Step, StepStatus
 from core.loop.task import Place, Project, Recipe
 from core.loop.verdict import Check, Page, Tally, Verdict
 from core.messages import File
 
-VAST = 10**12
+UNLIMITED = 10**12
 
 State = Literal["queued", "running", "paused", "waiting", Ending]
 Approval = Literal["start", "plan"]
@@ -271,9 +270,9 @@ class Loop:
         """Of the current allowance. Where there is no limit, it is vast."""
         limits, used, since = self.limits, self.used, self.allowance_from
         return Used(
-            (limits.iterations or VAST) + since.iterations - used.iterations,
-            (limits.work_seconds or VAST) + since.seconds - used.seconds,
-            round((limits.budget_usd or VAST) + since.usd - used.usd, 6),
+            (limits.iterations or UNLIMITED) + since.iterations - used.iterations,
+            (limits.work_seconds or UNLIMITED) + since.seconds - used.seconds,
+            round((limits.budget_usd or UNLIMITED) + since.usd - used.usd, 6),
         )
 
     @property

@@ -28,7 +28,7 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Ran:
+class CheckResult:
     """One check's outcome. `passed` means nothing new: old failures may remain.
 
     A check that `proved nothing` shows nothing new either, but no test passed under it.
@@ -45,7 +45,7 @@ class Ran:
 class Verdict:
     """`problems` says what failed, in a bounded text fit for the next prompt and for the user. Empty is a pass."""
 
-    ran: tuple[Ran, ...] = ()
+    ran: tuple[CheckResult, ...] = ()
     problems: str = ""
     vanished: tuple[str, ...] = ()
     """Every test of the baseline that is now missing or skipped, and that the user has not let go."""

@@ -12,18 +12,21 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from core.files import put_inside, remove_inside, remove_tree
+from core.git.repository import GitError, Repository
 from core.projects.source import Source
 from core.text import printable
-from core.workspace.git import GitError
 
 _FORBIDDEN = re.compile(r"[\s~^:?*\[\\]+|\.{2,}|@\{|\.(?=lock\.*(?:/|$))")
 _NAMESPACE = re.compile(r"^refs/(?:heads|tags|remotes/[^/]+)/")
-_LONGEST_BYTES = 200
+_MAX_NAME_BYTES = 200
 _ATTEMPTS = 20
+
+_ORIGIN = "refs/remotes/origin/"
 
 
 @dataclass(frozen=True)
-class Claim:
+class Reservation:
     name: str
     commit: str
 
@@ -32,11 +35,11 @@ class Branch:
     def __init__(self, source: Source, owner: str) -> None:
         self._source, self._claims = source, f"refs/ralphbot/{owner}/"
 
-    async def claim(self) -> Claim | None:
+    async def claim(self) -> Reservation | None:
         listed = await self._source.git("for-each-ref", "--count=1", "--format=%(refname) %(objectname)", self._claims)
-        return Claim(*listed.removeprefix(self._claims).split(" ")) if listed else None
+        return Reservation(*listed.removeprefix(self._claims).split(" ")) if listed else None
 
-    async def reserve(self, wanted: str, commit: str, *, instead_of: Claim | None = None) -> Claim:
+    async def reserve(self, wanted: str, commit: str, *, instead_of: Reservation | None = None) -> Reservation:
         """Makes a branch at that commit, under the first free name."""
         release = [f"delete {self._claims}{instead_of.name}"] if instead_of else []
         lost: list[str] = []
@@ -49,9 +52,9 @@ class Branch:
                 if len(lost) == _ATTEMPTS:
                     raise
             else:
-                return Claim(name, commit)
+                return Reservation(name, commit)
 
-    async def advance(self, claim: Claim, commit: str) -> Claim:
+    async def advance(self, claim: Reservation, commit: str) -> Reservation:
         """A branch that the user has moved or is working on is theirs from then on."""
         ref = f"refs/heads/{claim.name}"
         tip = await self._source.commit(ref)
@@ -61,7 +64,7 @@ class Branch:
             move = f"update {ref} {commit} {tip}" if tip else f"create {ref} {commit}"
             with suppress(GitError):
                 await self._change(move, self._claiming(claim.name, commit))
-                return Claim(claim.name, commit)
+                return Reservation(claim.name, commit)
         return await self.reserve(claim.name, commit, instead_of=claim)
 
     def _claiming(self, name: str, commit: str) -> str:
@@ -89,7 +92,7 @@ class Branch:
 
 
 def _valid_name(wanted: str) -> str:
-    short = printable(wanted).removeprefix("refs/heads/").encode()[:_LONGEST_BYTES].decode(errors="ignore")
+    short = printable(wanted).removeprefix("refs/heads/").encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
     parts = (part.strip(".-") for part in _FORBIDDEN.sub("-", short).split("/"))
     return "/".join(part.replace(".lock", "-lock") for part in parts if part) or "ralph/loop"
 
@@ -106,3 +109,43 @@ def _free_name(name: str, names: Collection[str]) -> str:
 
 def _folders(name: str) -> set[str]:
     return set(map(str, PurePosixPath(name).parents))
+
+
+async def mirror_refs(source: Source, repository: Repository, branch: str, *, is_clone: bool) -> None:
+    """Names the history's own branch `branch`, and gives it every other ref as the project has it now."""
+    own, git_dir = f"refs/heads/{branch}", repository.git_dir
+    listed = await source.git(
+        "for-each-ref", "--format=%(refname) %(objectname) %(symref)", "refs/heads", "refs/tags", "refs/remotes"
+    )
+    rows = [line.split(" ") for line in listed.split("\n") if line]
+    refs = {name: commit for name, commit, target in rows if not target}
+    if is_clone:
+        # Of a clone's own branches only the default one is ever fetched again.
+        fetched = {name: commit for name, commit in refs.items() if name.startswith(_ORIGIN)}
+        refs |= {f"refs/heads/{name.removeprefix(_ORIGIN)}": commit for name, commit in fetched.items()}
+    await _rename_own_branch(repository, own)
+    # One file holds them all, where `update-ref` would write one for each of thousands of tags.
+    packed = "".join(f"{commit} {name}\n" for name, commit in refs.items() if not _clash(name, own))
+    put_inside(git_dir, "packed-refs", os.fsencode(packed))
+    remove_tree(git_dir / "refs/remotes")
+    for name, _, target in rows:
+        if target and name.startswith("refs/remotes/"):
+            put_inside(git_dir, name, os.fsencode(f"ref: {target}\n"))
+
+
+async def _rename_own_branch(repository: Repository, ref: str) -> None:
+    """HEAD is detached meanwhile, so that it holds the loop's last commit wherever this is cut short."""
+    git_dir = repository.git_dir
+    with suppress(OSError):
+        if (git_dir / "HEAD").read_bytes() == os.fsencode(f"ref: {ref}\n") and (git_dir / ref).is_file():
+            return
+    await repository.git("update-ref", "--no-deref", "HEAD", "HEAD")
+    remove_tree(git_dir / "refs/heads")
+    remove_tree(git_dir / "logs/refs")
+    remove_inside(git_dir, "packed-refs")
+    await repository.git("update-ref", ref, "HEAD")
+    await repository.git("symbolic-ref", "HEAD", ref)
+
+
+def _clash(name: str, other: str) -> bool:
+    return f"{name}/".startswith(f"{other}/") or other.startswith(f"{name}/")

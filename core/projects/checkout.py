@@ -7,19 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from core.errors import UserError
+from core.files import read_inside, remove_tree, write_inside
+from core.git import history
+from core.git.process import list_names
+from core.git.repository import Repository
+from core.git.rules import ProjectRules, exceptions_for
 from core.loop.task import Project
 from core.projects import remote
-from core.projects.branch import Branch
-from core.projects.git_settings import GitSettings, filters_named_in
-from core.projects.leftovers import Leftovers
-from core.projects.refs import mirror_refs
-from core.projects.source import NoRepositoryError, Source
-from core.workspace import history
-from core.workspace.files import read_inside, remove_tree, write_inside
-from core.workspace.git import Repository
-from core.workspace.git_process import list_names
-from core.workspace.ignored import exceptions_for
-from core.workspace.rules import ProjectRules
+from core.projects.branch import Branch, mirror_refs
+from core.projects.ignored_files import IgnoredFiles
+from core.projects.source import GitSettings, NoRepositoryError, Source, filters_named_in
 
 _ALTERNATES = "objects/info/alternates"
 _FETCH = ("-c", "protocol.file.allow=always", "fetch", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
@@ -62,7 +59,7 @@ class Checkout:
         self._complete = repository.git_dir / "checked-out"
         self._wanted = ""
         self._is_clone = bool(project.url)
-        self.leftovers = Leftovers(repository, repository.directory.with_name(f"{repository.directory.name}.kept"))
+        self.leftovers = IgnoredFiles(repository, repository.directory.with_name(f"{repository.directory.name}.kept"))
 
     @property
     def readable(self) -> list[Path]:
@@ -176,7 +173,7 @@ class Checkout:
         lenders = dict.fromkeys([objects, *_lenders(objects), *filter(Path.exists, self.readable)])
         write_inside(self._repository.git_dir, _ALTERNATES, b"".join(bytes(path) + b"\n" for path in lenders))
 
-    async def _borrow_submodules(self, entries: dict[str, history.Entry], folder: Path) -> dict[str, str]:
+    async def _borrow_submodules(self, entries: dict[str, history.TreeEntry], folder: Path) -> dict[str, str]:
         """Each submodule's commit by its path. One that the user has not fetched has none, and stays empty."""
         pinned = {}
         for name, entry in entries.items():

@@ -9,7 +9,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from core.workspace.files import remove_tree
+from core.files import remove_tree
 
 # Where pip, uv, Poetry, Go, npm, pnpm, yarn, Cargo, Bundler and Maven keep them, under HOME.
 _FOLDERS = (

@@ -9,7 +9,7 @@ from core.errors import UserError
 from core.text import head, one_line, printable
 
 API_URL, HOST = "https://api.github.com", "https://github.com"
-PATIENCE_SECONDS = 30
+REQUEST_TIMEOUT = 30
 TITLE_LENGTH, ACCOUNT_LENGTH = 200, 50_000
 OPENING = "The receipt from ralphbot:\n\n"
 _REPOSITORY = re.compile(
@@ -76,7 +76,7 @@ class GitHub:
         proxy = None if proxy_bypass(parts.netloc) else getproxies().get(parts.scheme)
         try:
             async with (
-                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(PATIENCE_SECONDS)) as session,
+                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(REQUEST_TIMEOUT)) as session,
                 session.request(method, self.api_url + path, headers=headers, proxy=proxy, **request) as response,
             ):
                 answer = await response.json() if response.content_type == "application/json" else None

@@ -1,6 +1,7 @@
-"""The packages of a repository: the folders that have a manifest of their own."""
+"""A repository's own files and its packages, which are the folders that have a manifest."""
 
 import json
+import os
 import re
 import shutil
 import tomllib
@@ -9,7 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from core.checks.tree import text_of, walk
+from core.files import read_inside
+
+_FOREIGN = frozenset({"node_modules", "__pycache__", "site-packages", "bower_components"})
+_FOREIGN_AT_TOP = frozenset({"venv", "vendor", "target", "build", "dist"})
+_FOREIGN_MARKS = frozenset({"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"})
+_MAX_SETTINGS_LENGTH = 1_000_000
+
 
 Ecosystem = Literal["make", "node", "python", "cargo", "go", "cmake", "ruby"]
 
@@ -31,6 +38,32 @@ _AUXILIARY_FOLDER = re.compile(
     r"|bench(?:es|marks?)?|fuzz\w*|vendor|third[_-]?party|external|deps|build|dist)_*/",
     re.IGNORECASE,
 )
+
+
+def walk(directory: Path) -> Iterator[tuple[str, list[str], list[str]]]:
+    """Each folder, as "" or a relative path that ends in a slash, with its regular files and its subfolders."""
+    waiting = [""]
+    while waiting:
+        folder = waiting.pop()
+        try:
+            with os.scandir(f"{directory}/{folder}") as listing:
+                entries = list(listing)
+        except OSError:
+            continue
+        if folder and any(entry.name in _FOREIGN_MARKS for entry in entries):
+            continue
+        folders = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
+        yield folder, [entry.name for entry in entries if entry.is_file(follow_symlinks=False)], folders
+        waiting += [f"{folder}{name}/" for name in folders if _is_own(folder, name)]
+
+
+def text_of(directory: Path, name: str) -> str:
+    """Empty if there is no such regular file."""
+    return (read_inside(directory, name, _MAX_SETTINGS_LENGTH) or b"").decode("utf-8-sig", errors="replace")
+
+
+def _is_own(parent: str, name: str) -> bool:
+    return not (name.startswith(".") or name in _FOREIGN or (not parent and name in _FOREIGN_AT_TOP))
 
 
 @dataclass(frozen=True)

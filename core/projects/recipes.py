@@ -4,8 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from core.checks.tree import text_of
-from core.projects.packages import Ecosystem, Package, is_on, node_manager, node_workspaces, package_json
+from core.projects.packages import Ecosystem, Package, is_on, node_manager, node_workspaces, package_json, text_of
 from core.projects.recipes_python import imports_from_src, python_recipes
 
 _PNPM_BY_LOCK_VERSION = {"5": "7", "6": "8"}

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from core.checks.tree import text_of, walk
-from core.projects.packages import read_toml, table
+from core.projects.packages import read_toml, table, text_of, walk
 
 _VENV = "python3 -m venv .venv && . .venv/bin/activate"
 _PIP = "pip install -q"

@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from core.errors import UserError
+from core.files import remove_tree
+from core.git.repository import PATCHES, added_lines
 from core.loop.task import Project
 from core.projects.github import HOST
+from core.sandbox.process import ProcessSupervisor, capture, spawn
 from core.text import printable, tail
-from core.workspace.files import remove_tree
-from core.workspace.git import PATCHES, added_lines
-from core.workspace.process import Keeper, capture, spawn
 
-PATIENCE_SECONDS = 300
-_MOST_OUTPUT = 10_000_000
+GIT_TIMEOUT = 300
+_MAX_OUTPUT = 10_000_000
 _MAX_LOCK_ATTEMPTS = 5
 _BRANCHES_AND_TAGS = ("+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*")
 _ADDRESS = re.compile(r"(https?|ssh|git)://(\w[\w.-]*@)?[\w\[][^/@]*/.+|file:///.+|/.+|\w[\w.-]*@\w[\w.-]*:[^-:].*")
@@ -34,7 +34,7 @@ _UNATTENDED = {
 
 
 @dataclass(frozen=True)
-class Login:
+class GitLogin:
     """Git offers the token only when `host` asks for one, so no redirect can carry it elsewhere."""
 
     token: str | None = field(default=None, repr=False)
@@ -54,7 +54,7 @@ def address(typed: str) -> str:
     return url
 
 
-async def clone(project: Project, login: Login) -> None:
+async def clone(project: Project, login: GitLogin) -> None:
     path, failure = Path(project.path), f"Could not clone {project.url}"
     path.parent.mkdir(parents=True, exist_ok=True)
     arguments = ["clone", "--quiet", "--bare", "--no-local", "--origin=origin", "--", project.url, project.path]
@@ -66,7 +66,7 @@ async def clone(project: Project, login: Login) -> None:
         raise
 
 
-async def refresh(project: Project, login: Login) -> None:
+async def refresh(project: Project, login: GitLogin) -> None:
     """Fetches a clone's branches and tags, and makes its HEAD the remote's default branch as it is now.
 
     A user's own repository is left alone.
@@ -120,7 +120,7 @@ async def added_on(project: Project, branch: str, base: str, *, continued: bool)
     return added_lines("\n".join(patches))
 
 
-async def push(project: Project, branch: str, base: str, login: Login) -> None:
+async def push(project: Project, branch: str, base: str, login: GitLogin) -> None:
     """Only that branch, and only onto the loop's own earlier push: a prd.json may name any branch, `main` too."""
     ref, failure = f"refs/heads/{branch}", f"Could not push {branch}"
     there = await git(project.path, ["ls-remote", "origin", ref], failure, login)
@@ -134,14 +134,14 @@ async def push(project: Project, branch: str, base: str, login: Login) -> None:
     await git(project.path, ["-c", "remote.origin.mirror=false", "push", "--quiet", *only_this], failure, login)
 
 
-async def _default_branch(project: Project, failure: str, login: Login) -> str:
+async def _default_branch(project: Project, failure: str, login: GitLogin) -> str:
     heads = await git(project.path, ["ls-remote", "--symref", "origin", "HEAD"], failure, login)
     if not (named := re.match(r"ref: refs/heads/(\S+)\tHEAD\n\w+\tHEAD", heads)):
         raise UserError(f"{project.url} has no commit on a default branch. Push one there first.")
     return named[1]
 
 
-async def git(directory: Path | str, arguments: Sequence[str], failure: str, login: Login | None = None) -> str:
+async def git(directory: Path | str, arguments: Sequence[str], failure: str, login: GitLogin | None = None) -> str:
     env = {name: value for name, value in os.environ.items() if name not in _NAMING_A_REPOSITORY} | _UNATTENDED
     settings = [f"core.hooksPath={os.devnull}", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false"]
     if login and login.token:
@@ -149,8 +149,8 @@ async def git(directory: Path | str, arguments: Sequence[str], failure: str, log
         # The empty helper puts the user's own aside, so that none of them saves the token.
         settings += [f"credential.{login.host}.helper=", f"credential.{login.host}.helper={_HELPER}"]
     argv = ["git", "-C", str(directory), *(word for setting in settings for word in ("-c", setting)), *arguments]
-    async with spawn(Keeper(Path("/")), argv, env) as process:
-        ran = await capture(process, b"", _MOST_OUTPUT, PATIENCE_SECONDS)
+    async with spawn(ProcessSupervisor(Path("/")), argv, env) as process:
+        ran = await capture(process, b"", _MAX_OUTPUT, GIT_TIMEOUT)
     if ran.timed_out:
         raise UserError(f"{failure}: it took too long. Check the connection and try again.")
     if ran.exit_code:
@@ -158,7 +158,7 @@ async def git(directory: Path | str, arguments: Sequence[str], failure: str, log
     return ran.stdout.decode(errors="replace").strip()
 
 
-def _cause(stderr: str, login: Login | None) -> str:
+def _cause(stderr: str, login: GitLogin | None) -> str:
     said = without_login(stderr.replace(login.token, "[hidden]") if login and login.token else stderr)
     said = tail(" ".join(printable(re.sub(r"(?m)^(hint:.*|fatal:|error:)", "", said)).split()), 400).rstrip(".")
     if re.search(r"(?i)could not read (username|password)|authentication failed|permission.*denied|: 403", said):

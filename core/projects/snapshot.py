@@ -7,11 +7,11 @@ import stat
 from pathlib import Path
 
 from core.errors import UserError
+from core.files import write_inside
+from core.git.process import file_mode
 from core.projects.dependencies import holds_packages
 from core.projects.source import Source
 from core.text import tail
-from core.workspace.files import write_inside
-from core.workspace.git_process import file_mode
 
 _COPIED = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from core.errors import UserError
-from core.loop.plan import MOST_SUBSTEPS, TITLE_LENGTH, Step, Substep, phases, shortened
+from core.loop.plan import MAX_SUBSTEPS, TITLE_LENGTH, Step, Substep, phases, shortened
 from core.loop.task import TaskFile
 from core.text import both_ends, one_line, printable
-from storage.files.prd_stories import MOST_STORIES
+from storage.files.prd_reader import MAX_STORIES
 
-PROSE_LENGTH, SAMPLED, MOST_LINES = 8000, 50_000, 20_000
+PROSE_LENGTH, SAMPLED, MAX_LINES = 8000, 50_000, 20_000
 # How many times longer than its items the rest of a checklist may be.
 PROSE_IN_A_PLAN, PROSE_IN_ANY_FILE, PROSE_IN_A_BARE_LIST = 10, 1, 0.5
 
@@ -67,9 +67,9 @@ def is_evident(name: str, text: str) -> bool:
 
 
 def read(name: str, text: str) -> TaskFile | None:
-    if max(map(text.count, "\r\n")) > MOST_LINES:
+    if max(map(text.count, "\r\n")) > MAX_LINES:
         if is_evident(name, text):
-            raise UserError(f"it has more than {MOST_LINES:,} lines. Split it.")
+            raise UserError(f"it has more than {MAX_LINES:,} lines. Split it.")
         return None
     if not (outline := _outline(text)).listed:
         return None
@@ -78,8 +78,8 @@ def read(name: str, text: str) -> TaskFile | None:
         return None
     if not is_open:
         raise UserError("nothing in it is open: every item is ticked or optional. Add one as “- [ ] what to do”.")
-    if len(outline.items) > MOST_STORIES:
-        raise UserError(f"it has {len(outline.items):,} items, and the limit is {MOST_STORIES:,}. Split it.")
+    if len(outline.items) > MAX_STORIES:
+        raise UserError(f"it has {len(outline.items):,} items, and the limit is {MAX_STORIES:,}. Split it.")
     steps = _finished_first([_step(item) for item in outline.items])
     title = outline.title or next(step.title for step in steps if not step.passed)
     task = f"Finish the open items of the checklist “{one_line(outline.title or printable(name), TITLE_LENGTH)}”."
@@ -96,9 +96,9 @@ def _prose_allowed(name: str, text: str, outline: _Outline, is_open: bool) -> fl
 
 
 def _step(item: _Item) -> Step:
-    if len(item.parts) > MOST_SUBSTEPS:
+    if len(item.parts) > MAX_SUBSTEPS:
         named = one_line(item.wording, 40)
-        raise UserError(f"“{named}” has {len(item.parts)} sub-items, and the limit is {MOST_SUBSTEPS}. Split it.")
+        raise UserError(f"“{named}” has {len(item.parts)} sub-items, and the limit is {MAX_SUBSTEPS}. Split it.")
     title, whole = shortened(item.wording)
     details = [whole, *item.details]
     for part in item.parts:

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from core.loop.state import Loop
 from storage.files.prd_json import Node, parse
-from storage.files.prd_stories import FLAGS, Story, stories_in
+from storage.files.prd_reader import FLAGS, Story, stories_in
 
 PATH = "prd.json"
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from core.decoding import decode
 from core.errors import UserError
 from core.loop.state import Loop
 from storage.files import memory, prd, prd_reader, progress, repeat
-from storage.files.decoding import decode
 
 
 class FileViews:

@@ -17,7 +17,7 @@ IN_A_LANE = "chat > ?1 || '#' AND chat < ?1 || '$'"
 
 
 @dataclass(frozen=True)
-class Entry:
+class JournalEntry:
     at: float
     kind: str
     event: str
@@ -96,10 +96,10 @@ class Loops:
     async def all_open(self) -> list[Loop]:
         return await self._where(f"{IS_OPEN} ORDER BY chat, seq")
 
-    async def journal(self, loop_id: str, most: int) -> list[Entry]:
+    async def journal(self, loop_id: str, most: int) -> list[JournalEntry]:
         """The latest entries, oldest first."""
         sql = "SELECT at, kind, event FROM journal WHERE loop = ? ORDER BY id DESC LIMIT ?"
-        return [Entry(*row) for row in reversed(await self._db.rows(sql, loop_id, most))]
+        return [JournalEntry(*row) for row in reversed(await self._db.rows(sql, loop_id, most))]
 
     async def _where(self, condition: str, *values: object) -> list[Loop]:
         rows = await self._db.rows(f"SELECT id, version, snapshot FROM loops WHERE {condition}", *values)

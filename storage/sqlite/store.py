@@ -4,21 +4,20 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from storage.sqlite.ageing import Ageing
-from storage.sqlite.chats import Chats
+from storage.sqlite.chats import Chats, MigratedChats
 from storage.sqlite.database import Database
 from storage.sqlite.forgetting import Forgetting
-from storage.sqlite.homes import Homes
 from storage.sqlite.inbox import Inbox
-from storage.sqlite.ledger import Ledger
 from storage.sqlite.loops import Loops
 from storage.sqlite.members import Invitations, Paired
-from storage.sqlite.moves import Moves
 from storage.sqlite.notes import Notes
 from storage.sqlite.outbox import Outbox
+from storage.sqlite.placements import Placements
 from storage.sqlite.projects import Projects
+from storage.sqlite.retention import Retention
 from storage.sqlite.schedules import Schedules
 from storage.sqlite.secrets import Keyring
+from storage.sqlite.spending import Spending
 from storage.sqlite.vault_tasks import VaultTasks
 
 FILE_NAME = "ralph.db"
@@ -28,14 +27,14 @@ class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.loops = Loops(database)
-        self.ageing = Ageing(database)
+        self.ageing = Retention(database)
         self.chats = Chats(database)
         self.forgetting = Forgetting(database)
-        self.homes = Homes(database)
+        self.homes = Placements(database)
         self.inbox = Inbox(database)
         self.invitations = Invitations(database)
-        self.ledger = Ledger(database)
-        self.moves = Moves(database)
+        self.ledger = Spending(database)
+        self.moves = MigratedChats(database)
         self.notes = Notes(database)
         self.outbox = Outbox(database)
         self.paired = Paired(database)

@@ -12,7 +12,7 @@ Stage = Literal["taken", "open", "asking", "returned", "done", "failed", "cancel
 
 
 @dataclass(frozen=True)
-class Task:
+class VaultTask:
     id: str
     chat: str
     name: str
@@ -38,27 +38,27 @@ class VaultTasks:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    async def put(self, task: Task) -> Task:
+    async def put(self, task: VaultTask) -> VaultTask:
         sql = "INSERT OR REPLACE INTO vault_tasks VALUES (?, ?, ?, ?, ?, ?)"
         await self._db.write(sql, task.id, task.chat, task.stage, task.is_live, time.time(), encode(task))
         return task
 
-    async def remove(self, task: Task) -> None:
+    async def remove(self, task: VaultTask) -> None:
         await self._db.write("DELETE FROM vault_tasks WHERE id = ?", task.id)
 
-    async def get(self, task_id: str) -> Task | None:
+    async def get(self, task_id: str) -> VaultTask | None:
         return next(iter(await self._where("id = ?", task_id)), None)
 
-    async def live(self, chat: str) -> list[Task]:
+    async def live(self, chat: str) -> list[VaultTask]:
         return await self._where("chat = ? AND live = 1 ORDER BY changed_at", chat)
 
-    async def recent(self, chat: str, most: int) -> list[Task]:
+    async def recent(self, chat: str, most: int) -> list[VaultTask]:
         """Of those that have ended, newest first."""
         return await self._where("chat = ? AND live = 0 ORDER BY changed_at DESC LIMIT ?", chat, most)
 
     async def counts(self, chat: str) -> dict[str, int]:
         return dict(await self._db.rows("SELECT stage, count(*) FROM vault_tasks WHERE chat = ? GROUP BY stage", chat))
 
-    async def _where(self, condition: str, *values: object) -> list[Task]:
+    async def _where(self, condition: str, *values: object) -> list[VaultTask]:
         rows = await self._db.rows(f"SELECT record FROM vault_tasks WHERE {condition}", *values)
-        return [decode(Task, record) for (record,) in rows]
+        return [decode(VaultTask, record) for (record,) in rows]

@@ -5,7 +5,7 @@ import json
 import psutil
 import pytest
 
-from core.actions.deed import InDoubt
+from core.actions.handler import InDoubt
 from core.errors import UserError
 from tests.support.acting import counter
 from tests.support.scripted import answers, finishes, plans

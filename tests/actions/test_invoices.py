@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from core.actions.invoices.ledger import Ledger
+from core.actions.invoices import InvoiceRegister
 from core.errors import UserError
 from tests.support.acting import counter
 from tests.support.scripted import answers, finishes, plans
@@ -65,7 +65,7 @@ async def test_a_draft_is_numbered_once_and_after_those_already_filed(counter):
 
 
 def test_processes_that_race_and_die_leave_no_gap_and_no_double(tmp_path):
-    ledger = Ledger(tmp_path / "invoices.db", tmp_path / "Final")
+    ledger = InvoiceRegister(tmp_path / "invoices.db", tmp_path / "Final")
     racers = [subprocess.Popen([sys.executable, "-c", CRASHING, ledger.database, ledger.folder]) for _ in range(2)]
     assert [racer.wait() for racer in racers] == [0, 0]
     ledger.file()

@@ -14,7 +14,7 @@ from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
-from core.actions.deed import InDoubt
+from core.actions.handler import InDoubt
 from core.errors import UserError
 from tests.support.acting import counter
 from tests.support.requirements import needs

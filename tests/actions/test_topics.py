@@ -2,9 +2,9 @@
 
 import pytest
 
-from bot.actions import Deeds
 from bot.settings import Settings
-from core.actions.desk import Desk
+from bot.settings.actions import ActionRegistry
+from core.actions.executor import ActionExecutor
 from core.loop.plan import Step, Substep
 from core.loop.state import Guidance
 from core.loop.task import Place, Project
@@ -27,7 +27,9 @@ def listed(tmp_path):
         "RALPH_IMAP_SERVER": "localhost",
         "RALPH_SMTP_SERVER": "localhost",
     }
-    desk = Desk(Deeds(Settings(home=tmp_path, vault=tmp_path / "vault", **account)), tmp_path, Secrets())
+    desk = ActionExecutor(
+        ActionRegistry(Settings(home=tmp_path, vault=tmp_path / "vault", **account)), tmp_path, Secrets()
+    )
 
     async def names(goal=SUM, **fields):
         return set(await desk.offered(new_loop(goal=goal, may_act=True, **fields)))

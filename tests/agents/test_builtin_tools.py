@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from core.agents.builtin.search import brave
-from core.agents.builtin.tools import MOST_OUTPUT
+from core.agents.builtin.tools import MAX_OUTPUT
 from tests.support.builtin_bench import DONE, bench
 from tests.support.model_server import Call
 
@@ -73,15 +73,15 @@ async def test_a_command_gives_both_streams_and_its_exit_code_and_long_output_is
     assert short == "out\ufffd\nerr\nExit code 3."
     assert long.startswith("1\n2\n")
     assert long.endswith("100000\nExit code 0.")
-    assert len(long) < MOST_OUTPUT + 100
+    assert len(long) < MAX_OUTPUT + 100
     assert "cannot start" in impossible
 
 
 async def test_a_long_file_comes_in_parts(bench):
-    (bench.directory / "long").write_text("x" * MOST_OUTPUT + "the end")
-    first, rest = await bench.use(Call("read_file", path="long"), Call("read_file", path="long", offset=MOST_OUTPUT))
+    (bench.directory / "long").write_text("x" * MAX_OUTPUT + "the end")
+    first, rest = await bench.use(Call("read_file", path="long"), Call("read_file", path="long", offset=MAX_OUTPUT))
 
-    assert f"offset={MOST_OUTPUT}" in first
+    assert f"offset={MAX_OUTPUT}" in first
     assert rest == "the end"
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from core.agents.promise import read_iteration
+from core.agents.results import read_iteration
 from core.loop.results import WorkResult
 
 SAID = "<promise>all done</promise>"

@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from bot.agents import roster
 from bot.settings import Settings
-from core.agents.roster import Hold, Roster
-from core.engine.site import Site
+from bot.settings.agents import agent_registry
+from core.agents.registry import AgentRegistry, Cooldown
 from core.engine.turns import Turns
+from core.engine.workspace import LoopWorkspace
 from core.loop.events import Crashed
 from core.loop.plan import Step
 from core.loop.results import SetupResult
@@ -26,19 +26,19 @@ AGENTS = {"agent_command": "true", "acp_command": "true", "model": "ollama:tiny"
 
 @pytest.mark.parametrize("name", ["builtin", "claude", "codex", "gemini", "opencode", "acp", "command"])
 def test_only_a_command_has_to_ask_for_it(name):
-    assert roster(Settings(**AGENTS)).takes_setup_turns(name) == (name != "command")
-    assert roster(Settings(**AGENTS, RALPH_AGENT_TURNS="ALL")).takes_setup_turns(name)
+    assert agent_registry(Settings(**AGENTS)).takes_setup_turns(name) == (name != "command")
+    assert agent_registry(Settings(**AGENTS, RALPH_AGENT_TURNS="ALL")).takes_setup_turns(name)
 
 
 def test_an_agent_object_that_does_not_know_of_it_gets_none():
-    assert not Roster(lambda _: SimpleNamespace(), lambda: "mine", lambda _: "", "").takes_setup_turns("")
+    assert not AgentRegistry(lambda _: SimpleNamespace(), lambda: "mine", lambda _: "", "").takes_setup_turns("")
 
 
 @pytest.mark.parametrize("turns", ["all", None])
 def test_a_fallback_command_takes_it_over_only_if_it_knows_it(turns):
-    agents = roster(Settings(**AGENTS, agent="claude", fallback_agent="command", agent_turns=turns))
+    agents = agent_registry(Settings(**AGENTS, agent="claude", fallback_agent="command", agent_turns=turns))
     assert agents.relief("claude", "", None, "Busy", guarded=False, kind="setup") == ("command" if turns else None)
-    agents.hold("claude", hold := Hold(float("inf"), "Busy"))
+    agents.hold("claude", hold := Cooldown(float("inf"), "Busy"))
     assert agents.on_duty("", kind="setup") == ("command" if turns else hold)
     assert agents.on_duty("") == "command"
 
@@ -53,7 +53,7 @@ async def take_setup_turn(bot):
         pass
 
     loop = new_loop(chat=OWNER, steps=(Step("Dig"),))
-    await (site := Site(bot.services.sites, loop)).open(loop)
+    await (site := LoopWorkspace(bot.services.sites, loop)).open(loop)
     return await Turns(bot.services.agents, site, replace(loop, directory=str(site.directory)), ignore).take(
         "setup", {}
     )

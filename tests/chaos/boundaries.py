@@ -23,7 +23,7 @@ def after(target, job=""):
     return Boundary(target, True, job)
 
 
-_PERFORM = "core.engine.performer:Performer.perform"
+_PERFORM = "core.engine.job_runner:JobRunner.perform"
 _JOBS = ("prepare", "baseline", "turn", "judge", "act", "park", "wait", "revert", "close")
 
 BOUNDARIES = {
@@ -35,19 +35,19 @@ BOUNDARIES = {
     **{f"{job} committed, not begun": before(_PERFORM, job) for job in _JOBS},
     **{f"{job} carried out, not committed": after(_PERFORM, job) for job in _JOBS},
     "snapshot written, not committed": after("storage.sqlite.loops:Loops.save"),
-    "spend written, not committed": after("storage.sqlite.ledger:Ledger.add"),
+    "spend written, not committed": after("storage.sqlite.spending:Spending.add"),
     "turn ended, no checkpoint": after("core.engine.turns:Turns.take"),
-    "files staged, no git commit": before("core.workspace.git:Repository._commit"),
+    "files staged, no git commit": before("core.git.repository:Repository._commit"),
     "branch moved, not recorded": after("core.projects.branch:Branch._change"),
-    "action marked, not run": after("core.actions.marker:Marker.begin"),
-    "action run, not marked": before("core.actions.marker:Marker.end"),
+    "action marked, not run": after("core.actions.executor:ActionMarker.begin"),
+    "action run, not marked": before("core.actions.executor:ActionMarker.end"),
     "message committed, not sent": before("bot.telegram.sender:Sender.text"),
     "message sent, not recorded": after("bot.telegram.sender:Sender.text"),
     "file sent, not recorded": after("bot.telegram.sender:Sender.file"),
     "parts recorded, message not closed": before("storage.sqlite.outbox:Outbox.close"),
     "card edited, still marked stale": after("bot.telegram.sender:Sender.edit"),
-    "vault move recorded, not made": before("bot.vault.clerk:move"),
-    "vault move made, not recorded": after("bot.vault.clerk:move"),
+    "vault move recorded, not made": before("bot.vault.task_sync:move"),
+    "vault move made, not recorded": after("bot.vault.task_sync:move"),
 }
 
 

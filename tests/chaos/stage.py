@@ -4,7 +4,7 @@ import json
 import sqlite3
 from contextlib import closing
 
-from core.engine.sites import folder_name
+from core.engine.workspace import folder_name
 from tests.support.harness import PATH, git
 from tests.support.telegram import OWNER
 

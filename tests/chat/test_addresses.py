@@ -1,6 +1,6 @@
 import pytest
 
-from bot.chat.addresses import leading_address, same_repository
+from bot.chat.project_registry import leading_address, same_repository
 
 HOST, SHOP = "https://git.example.com", "https://github.com/you/shop"
 

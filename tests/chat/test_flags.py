@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from bot.chat.flags import Flags
 from bot.chat.triggers import parse_task, parse_trigger
-from bot.durations import parse_duration
+from bot.settings.values import parse_duration
 from core.errors import UserError
 
 EVERY_FLAG = (

@@ -5,7 +5,7 @@ from bot.chat.live_cards import LiveCards
 from bot.chat.texts.progress import card
 from bot.telegram.render import render
 from core.loop import events as e
-from core.loop.jobs import Judge
+from core.loop.jobs import RunGate
 from core.loop.plan import Step
 from tests.support.driver import Driver, new_loop, plan, work
 
@@ -16,7 +16,7 @@ class OneLoop(Driver):
 
 
 async def test_the_card_follows_the_work():
-    run = OneLoop(new_loop(), by_hand=[Judge]).play(plan("Dig", "Sow"), e.Spent(10, 0.25))
+    run = OneLoop(new_loop(), by_hand=[RunGate]).play(plan("Dig", "Sow"), e.Spent(10, 0.25))
     cards = LiveCards(run)
 
     async def seen():
@@ -50,6 +50,6 @@ async def test_the_clock_moves_on_while_the_agent_is_silent():
 
 
 def test_a_card_shows_its_checks_running_and_is_one_message_however_long_the_plan():
-    loop = new_loop(state="running", job=Judge(final=True), steps=(Step("🙂" * 200),) * 40)
+    loop = new_loop(state="running", job=RunGate(final=True), steps=(Step("🙂" * 200),) * 40)
     (part,) = render(card(loop))
     assert "Now: running the checks" in part.plain

@@ -8,7 +8,7 @@ import pytest
 from core.checks.baseline import FILE_NAME
 from core.errors import UserError
 from core.loop.verdict import Check, Tally
-from core.workspace.sandbox import Sandbox
+from core.sandbox.sandbox import Sandbox
 from tests.support.gate_projects import PROJECTS, Bench
 from tests.support.harness import PATH
 from tests.support.requirements import require

@@ -1,6 +1,6 @@
 import pytest
 
-from core.checks.edits import only_adds_tests
+from core.checks.judged_files import only_adds_tests
 
 PYTHON = """from shop import total
 

@@ -1,11 +1,11 @@
 import pytest
 
 from core.checks.readers import junit, lint, plain, tap
-from core.checks.readers.found import Found, UnreadableError
+from core.checks.readers.found import RunResults, UnreadableError
 
 
 def read(reader, text):
-    found = Found()
+    found = RunResults()
     reader.read(text if isinstance(text, bytes) else text.splitlines(), found)
     return found
 

@@ -93,7 +93,7 @@ async def test_the_other_faults_are_named(examine, tmp_path):
 
 
 async def test_a_disk_without_room_is_named(examine, monkeypatch):
-    monkeypatch.setattr("bot.cli.doctor._LEAST_FREE_BYTES", 10**18)
+    monkeypatch.setattr("bot.cli.doctor._MIN_FREE_BYTES", 10**18)
     lines, failed = await examine(RALPH_AGENT_COMMAND="echo")
     assert failed == ["disk"] and "RALPH_HOME" in lines["disk"]
 

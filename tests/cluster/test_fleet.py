@@ -10,7 +10,7 @@ import pytest
 
 from bot.app import open_cluster, open_worker
 from bot.cluster.connection import BOT_QUEUE, connect
-from bot.cluster.line import Question, Switchboard, ask
+from bot.cluster.rpc import Call, RpcServer, ask
 from bot.settings import Settings
 from core.agents.protocol import AgentUnavailable
 from tests.support.cluster import ClusterBot
@@ -39,7 +39,7 @@ class Fleet(ClusterBot):
 @pytest.fixture
 async def fleet(tmp_path, agent, temporal, monkeypatch):
     monkeypatch.setenv("PATH", PATH)
-    monkeypatch.setattr("bot.cluster.workflow.PATIENCE", timedelta(seconds=5))
+    monkeypatch.setattr("bot.cluster.workflow.WORKER_TIMEOUT", timedelta(seconds=5))
     agent.plan = plans("Dig", "Sow")
     fleet = Fleet(tmp_path, agent, temporal)
     await fleet.restart()
@@ -116,7 +116,7 @@ async def test_a_remote_that_never_answers_does_not_hold_up_cancel(fleet, agent)
 
 async def test_a_rate_limit_is_waited_out_on_a_timer(fleet, agent, monkeypatch):
     monkeypatch.setattr("core.agents.command.AgentCrashed", AgentUnavailable)
-    monkeypatch.setattr("core.loop.work.FIRST_WAIT", 2)
+    monkeypatch.setattr("core.loop.turn_events.FIRST_WAIT", 2)
     agent.work = lambda turn: "exit 1" if agent.steps == [1] else finishes(turn)
     assert "Task complete" in (await fleet.say("ralph loop dig")).text
     assert agent.steps == [1, 1, 2] and len(fleet.holding("not available")) == 1
@@ -130,7 +130,7 @@ async def test_an_event_under_a_lost_key_does_not_hold_up_the_chat(fleet):
 
 
 @dataclass(frozen=True)
-class Slow(Question[int]):
+class Slow(Call[int]):
     answer = int
 
 
@@ -142,7 +142,7 @@ async def test_a_call_that_is_cut_off_is_not_carried_out_twice(fleet):
         await cut_off.wait()
         return len(calls)
 
-    class Unsteady(Switchboard):
+    class Unsteady(RpcServer):
         async def take(self, packet):
             if not packet.parts and not cut_off.is_set():
                 cut_off.set()
@@ -155,12 +155,12 @@ async def test_a_call_that_is_cut_off_is_not_carried_out_twice(fleet):
 
 
 async def test_a_long_question_is_asked_again_if_the_other_side_restarts_between_its_parts(fleet, monkeypatch):
-    monkeypatch.setattr("bot.cluster.line.PART_LENGTH", 8)
+    monkeypatch.setattr("bot.cluster.rpc.PART_LENGTH", 8)
     handlers = {Slow: lambda _question: asyncio.sleep(0, 7)}
 
-    class Restarting(Switchboard):
+    class Restarting(RpcServer):
         async def take(self, packet):
-            Switchboard(BOT_QUEUE, handlers)
+            RpcServer(BOT_QUEUE, handlers)
             return await super().take(packet)
 
     Restarting(BOT_QUEUE, handlers)

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from bot.cluster.workflow import PATIENCE
+from bot.cluster.workflow import WORKER_TIMEOUT
 from tests.support.cluster import ClusterBot, dev_server
 from tests.support.harness import PATH, git, wait_for
 from tests.support.scripted import answers, finishes, plans, works
@@ -180,7 +180,7 @@ def test_a_turn_outlives_an_outage_of_temporal_and_processes_stop_without_it(cli
         telegram.say("plant them deep")
         telegram.wait_for("Temporal does not answer")
         assert "(Connection refused): start it" in cli("worker", exits=2).stderr
-        time.sleep(PATIENCE.total_seconds())
+        time.sleep(WORKER_TIMEOUT.total_seconds())
         temporal.start()
         describe = ("workflow", "describe", "-n", cluster.namespace, "-w", f"ralphbot/loop/{cli.loops()[0]['id']}")
         wait_for(lambda: _is_tried_again(temporal(*describe, "-o", "json").stdout))
@@ -202,7 +202,7 @@ def _is_tried_again(description):
 
 async def test_a_long_loop_continues_as_new(tmp_path, agent, temporal, monkeypatch):
     monkeypatch.setenv("PATH", PATH)
-    monkeypatch.setattr("bot.cluster.workflow.MOST_EVENTS", 30)
+    monkeypatch.setattr("bot.cluster.workflow.MAX_EVENTS", 30)
     bot = ClusterBot(tmp_path, agent, temporal)
     try:
         assert "Task complete" in (await bot.say("ralph loop beans")).text and agent.steps == [1, 2, 3]

@@ -2,7 +2,7 @@ import codecs
 
 import pytest
 
-from storage.files.decoding import decode
+from core.decoding import decode
 
 TEXT = "Café “menu” — 5 €\nsecond line\n"
 

@@ -10,7 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from core.loop import events as e
 from core.loop import notices
-from core.loop.jobs import Act, Job, Judge, RunTurn, Wait
+from core.loop.jobs import Job, RunAction, RunGate, RunTurn, Wait
 from core.loop.machine import decide
 from core.loop.modes import MODES, VAULT
 from core.loop.results import ReviewResult
@@ -23,7 +23,7 @@ DRAWN = set(re.findall(r"(\w+) --> (\w+)", (Path(__file__).parents[2] / "docs/ar
 CHECK = Check("make test")
 PAUSES = st.none() | st.integers(0, 3)
 REQUESTS = st.one_of(
-    st.builds(e.Told, st.just("hint"), pause=PAUSES),
+    st.builds(e.UserMessage, st.just("hint"), pause=PAUSES),
     st.builds(e.Resumed, PAUSES),
     st.builds(e.Skipped, st.integers(0, 3)),
     st.builds(e.Undone, st.integers(0, 3)),
@@ -54,11 +54,11 @@ TURNS = {
 
 
 def outcomes(job):
-    if isinstance(job, Act):
-        return [e.ActionEnded("rang"), e.ActionHeld("ring"), e.ActionInDoubt("cut off"), e.ActionPutOff()]
+    if isinstance(job, RunAction):
+        return [e.ActionEnded("rang"), e.ActionHeld("ring"), e.ActionInDoubt("cut off"), e.ActionDeferred()]
     if isinstance(job, RunTurn):
         return TURNS[job.kind] + MISHAPS
-    if isinstance(job, Judge):
+    if isinstance(job, RunGate):
         return [*[Verdict()] * 4, Verdict(problems="red"), Verdict(problems="gone", vanished=("test_a",))]
     return [e.Completed()] if isinstance(job, Wait) else [*[ROUTINE[type(job)]] * 9, e.Blocked("disk full")]
 
@@ -75,7 +75,7 @@ class AnyOrder(RuleBasedStateMachine):
         after = self.loop
         assert before == untouched
         assert before.state == after.state or (before.state, after.state) in DRAWN
-        if isinstance(after.job, Act) and after.job.action.approved_by and not before.actions[0].approved_by:
+        if isinstance(after.job, RunAction) and after.job.action.approved_by and not before.actions[0].approved_by:
             assert isinstance(event, e.Approved), "only a person approves an action"
         assert after.iterations >= before.iterations and (after.cost_usd or 0) >= (before.cost_usd or 0)
         assert [effect for effect in effects if isinstance(effect, Job)] == (

@@ -7,7 +7,7 @@ import pytest
 import core.loop
 from core.agents.prompt import build_prompt
 from core.loop import events as e
-from core.loop.jobs import Judge, Look, RunTurn
+from core.loop.jobs import CheckPage, RunGate, RunTurn
 from core.loop.modes import GUARDED, MODES, REPEAT, SPRINT
 from core.loop.state import Limits
 from core.loop.verdict import Check, Page, Verdict
@@ -21,7 +21,7 @@ def test_the_machine_knows_no_mode_by_name():
 
 
 def test_a_promise_that_the_gate_refuses_is_only_the_next_iteration():
-    run = Driver(new_loop(REPEAT, promise="DONE", limits=Limits(5)), by_hand=[Judge])
+    run = Driver(new_loop(REPEAT, promise="DONE", limits=Limits(5)), by_hand=[RunGate])
     run.play(*[work("done"), Verdict(problems="red")] * 4)
     assert (run.loop.job, run.loop.failures, run.loop.attempts[-1].error) == (RunTurn("work"), 0, "red")
     assert run.play(work("done"), Verdict()).loop.state == "done"
@@ -42,9 +42,9 @@ def test_a_loop_with_no_promise_is_checked_when_its_iterations_are_used():
 def test_a_guarded_plan_is_revised_until_it_is_approved():
     run = Driver(new_loop(GUARDED))
     assert run.loop.pause.reason == "start" and not run.loop.directory
-    run.play(e.Resumed(), e.Told("be quick"))
+    run.play(e.Resumed(), e.UserMessage("be quick"))
     assert run.loop.pause.reason == "start"
-    run.play(e.Approved(), plan("a", checks=["old"]), e.Told("no, b"), plan("b", checks=["new"]))
+    run.play(e.Approved(), plan("a", checks=["old"]), e.UserMessage("no, b"), plan("b", checks=["new"]))
     assert run.loop.pause.reason == "plan" and RunTurn("work") not in run.jobs and "Started" not in run.said
     run.play(e.Approved())
     assert (run.loop.step.title, run.loop.checks) == ("b", (Check("new", goal=True),))
@@ -52,7 +52,7 @@ def test_a_guarded_plan_is_revised_until_it_is_approved():
 
 
 @pytest.mark.parametrize(
-    ("answer", "left"), [(e.Approved(), 2), (e.Resumed(), 2), (e.LimitSet(budget_usd=10), 7), (e.Told("go"), -1)]
+    ("answer", "left"), [(e.Approved(), 2), (e.Resumed(), 2), (e.LimitSet(budget_usd=10), 7), (e.UserMessage("go"), -1)]
 )
 def test_only_a_grant_gets_a_loop_past_its_budget(answer, left):
     run = Driver(new_loop(REPEAT, limits=Limits(budget_usd=2))).play(e.Spent(1, 3), work("continue"))
@@ -86,17 +86,17 @@ def test_the_prompt_does_not_grow_with_the_loop(mode, note_length):
 
 def test_guidance_during_the_last_iteration_does_not_turn_success_into_a_stop():
     run = Driver(new_loop(REPEAT, promise="DONE", limits=Limits(1)))
-    run.send(e.Told("and sweep up"))
+    run.send(e.UserMessage("and sweep up"))
     run.send(e.JobEnded(run.loop.job_number, work("done"), guidance_read=0))
     assert run.loop.job == RunTurn("work") and run.play(work("done")).loop.state == "done"
 
 
 def test_a_revision_that_crashes_is_tried_again():
-    run = Driver(new_loop(GUARDED)).play(e.Approved(), plan("a"), e.Told("no, b"), e.Crashed("boom"))
+    run = Driver(new_loop(GUARDED)).play(e.Approved(), plan("a"), e.UserMessage("no, b"), e.Crashed("boom"))
     assert run.loop.job == RunTurn("plan")
 
 
 def test_a_page_is_looked_at_again_after_each_claim():
     page = Page("index.html")
-    run = Driver(new_loop(), by_hand=[Judge]).play(plan("a"), work("done", page=page), e.Seen())
-    assert run.play(Verdict(problems="red"), work("done")).loop.job == Look(page)
+    run = Driver(new_loop(), by_hand=[RunGate]).play(plan("a"), work("done", page=page), e.PageChecked())
+    assert run.play(Verdict(problems="red"), work("done")).loop.job == CheckPage(page)

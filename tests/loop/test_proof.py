@@ -1,7 +1,7 @@
 import pytest
 
 from core.loop import events as e
-from core.loop.jobs import Judge, Revert, RunTurn
+from core.loop.jobs import Revert, RunGate, RunTurn
 from core.loop.modes import PRD, SPRINT
 from core.loop.results import ReviewResult
 from core.loop.verdict import Check, Verdict
@@ -11,20 +11,20 @@ DONE = work("done")
 GREEN, RED, GONE = Verdict(), Verdict(problems="test_a failed"), Verdict(problems="gone", vanished=("test_a",))
 YES, NO = ReviewResult(approved=True), ReviewResult(approved=False, findings=["No header"])
 CHECK = Check("make test")
-WORK, REVIEW, CLEANUP, FINAL = RunTurn("work"), RunTurn("review"), RunTurn("cleanup"), Judge(final=True)
+WORK, REVIEW, CLEANUP, FINAL = RunTurn("work"), RunTurn("review"), RunTurn("cleanup"), RunGate(final=True)
 STORIES = [DONE, GREEN, DONE, GREEN]
 
 # In a plan of two steps: mode, what happens -> the next job or else the state, and the steps that have passed.
 TRANSITIONS = {
-    "done is only a claim": (SPRINT, [DONE], Judge(final=False), 0),
-    "so is obsolete": (SPRINT, [work("obsolete")], Judge(final=False), 0),
+    "done is only a claim": (SPRINT, [DONE], RunGate(final=False), 0),
+    "so is obsolete": (SPRINT, [work("obsolete")], RunGate(final=False), 0),
     "the last step gets the goal checks": (SPRINT, [DONE, GREEN, DONE], FINAL, 1),
     "a refused claim is a failed attempt": (SPRINT, [DONE, RED, DONE, RED], "paused", 0),
     "skipping does not skip the gate": (SPRINT, [DONE, GREEN, e.Skipped()], FINAL, 1),
     "and a red gate reopens the last step": (SPRINT, [DONE, GREEN, e.Skipped(), RED], WORK, 1),
-    "letting tests go needs no turn": (SPRINT, [DONE, GONE, DONE, GONE, e.Approved()], Judge(final=False), 0),
+    "letting tests go needs no turn": (SPRINT, [DONE, GONE, DONE, GONE, e.Approved()], RunGate(final=False), 0),
     "approval does not pass a failure": (SPRINT, [DONE, RED, DONE, RED, e.Approved()], "paused", 0),
-    "nor does dropping a check": (SPRINT, [DONE, RED, DONE, RED, e.CheckChanged(CHECK)], Judge(final=False), 0),
+    "nor does dropping a check": (SPRINT, [DONE, RED, DONE, RED, e.CheckChanged(CHECK)], RunGate(final=False), 0),
     "undo takes the tick": (SPRINT, [DONE, GREEN, e.Undone()], "paused", 0),
     "undo takes a failed step's changes first": (SPRINT, [DONE, GREEN, DONE, RED, e.Undone()], "paused", 1),
     "undo works on an ended loop": (SPRINT, [*STORIES, e.Undone()], "paused", 1),
@@ -37,12 +37,12 @@ TRANSITIONS = {
     "no verdict is no approval": (PRD, [*STORIES, *[e.Crashed("prose")] * 3], "paused", 2),
     "the cleanup is gated": (PRD, [*STORIES, YES, DONE], FINAL, 2),
     "and ends the loop": (PRD, [*STORIES, YES, DONE, GREEN], "done", 2),
-    "work after approval is reviewed again": (PRD, [*STORIES, e.Told("more"), YES, DONE, GREEN], REVIEW, 2),
+    "work after approval is reviewed again": (PRD, [*STORIES, e.UserMessage("more"), YES, DONE, GREEN], REVIEW, 2),
 }
 
 
 def started(mode):
-    return Driver(new_loop(mode, checks=(CHECK,)), by_hand=[Judge]).play(plan("Dig", "Sow"))
+    return Driver(new_loop(mode, checks=(CHECK,)), by_hand=[RunGate]).play(plan("Dig", "Sow"))
 
 
 @pytest.mark.parametrize(("mode", "happenings", "expected", "passed"), TRANSITIONS.values(), ids=TRANSITIONS)

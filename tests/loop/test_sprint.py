@@ -22,8 +22,8 @@ TRANSITIONS = {
     "progress breaks a run of failures": ([FAILED, MORE, FAILED], ("running", 1, 3, 1)),
     "failures do not carry to the next step": ([FAILED, DONE, FAILED], ("running", 2, 3, 1)),
     "a question pauses at once": ([ASK], ("paused", 1, 1, 0)),
-    "an answer resets failures only": ([DONE, FAILED, FAILED, e.Told("hint")], ("running", 2, 3, 0)),
-    "guidance resets nothing": ([FAILED, e.Told("hint")], ("running", 1, 1, 1)),
+    "an answer resets failures only": ([DONE, FAILED, FAILED, e.UserMessage("hint")], ("running", 2, 3, 0)),
+    "guidance resets nothing": ([FAILED, e.UserMessage("hint")], ("running", 1, 1, 1)),
     "a button works for its pause": ([ASK, e.Resumed(pause=1)], ("running", 1, 1, 0)),
     "and for no later one": ([ASK, e.Resumed(pause=1), ASK, e.Resumed(pause=1)], ("paused", 1, 2, 0)),
     "skip moves on": ([FAILED, FAILED, e.Skipped()], ("running", 2, 2, 0)),
@@ -35,7 +35,7 @@ TRANSITIONS = {
     "an interrupted turn is not counted": ([e.PauseAsked(at_once=True), e.Resumed()], ("running", 1, 0, 0)),
     "cancel while running": ([DONE, e.Cancelled()], ("cancelled", 2, 1, 0)),
     "cancel while paused": ([ASK, e.Cancelled()], ("cancelled", 1, 1, 0)),
-    "cancel is final": ([e.Cancelled(), e.Resumed(), e.Told("hi")], ("cancelled", 1, 0, 0)),
+    "cancel is final": ([e.Cancelled(), e.Resumed(), e.UserMessage("hi")], ("cancelled", 1, 0, 0)),
     "sub-steps hold their step": ([work("done", substeps=["a", "b"]), DONE], ("running", 1, 2, 0)),
     "until the last is done": ([work("done", substeps=["a", "b"]), DONE, DONE], ("running", 2, 3, 0)),
     "an unfinished step outlives its sub-steps": ([work("continue", substeps=["a"]), DONE], ("running", 1, 2, 0)),
@@ -69,7 +69,7 @@ def test_steps_without_a_phase_are_grouped_by_two_to_four(size):
 def test_a_failed_plan_is_tried_twice_and_then_pauses():
     driver = Driver(new_loop()).play(e.Crashed("no plan"), e.Crashed("no plan"))
     assert (driver.said, driver.loop.iterations) == (["Paused"], 0)
-    assert driver.play(e.Told("try again")).loop.job == RunTurn("plan")
+    assert driver.play(e.UserMessage("try again")).loop.job == RunTurn("plan")
 
 
 def test_three_turns_that_change_nothing_pause():
@@ -80,7 +80,9 @@ def test_three_turns_that_change_nothing_pause():
 
 
 def test_guidance_that_arrives_while_closing_still_gets_a_turn():
-    driver = Driver(new_loop(), by_hand=[Close]).play(PLAN, DONE, DONE, DONE, e.Told("make it purple"), e.Closed())
+    driver = Driver(new_loop(), by_hand=[Close]).play(
+        PLAN, DONE, DONE, DONE, e.UserMessage("make it purple"), e.Closed()
+    )
     assert (driver.loop.job, driver.loop.step_number) == (RunTurn("work"), 3)
     assert driver.play(DONE, e.Closed()).said == ["Started", "Ended"]
 

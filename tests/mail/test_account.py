@@ -3,7 +3,7 @@ import structlog
 
 from bot.cli.doctor import doctor
 from bot.settings import Settings, load_settings
-from core.actions.mail.offer import try_servers
+from core.actions.mail.handlers import try_servers
 from core.errors import UserError
 from tests.support.mail_servers import ME, PASSWORD
 

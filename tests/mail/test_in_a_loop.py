@@ -3,7 +3,7 @@ import json
 import pytest
 
 from core.errors import UserError
-from core.workspace.sandbox import Sandbox
+from core.sandbox.sandbox import Sandbox
 from tests.support.mail_servers import KNOWN, mail, parsed
 from tests.support.model_server import Call, ModelServer
 from tests.support.requirements import require

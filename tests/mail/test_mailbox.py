@@ -3,9 +3,9 @@ import time
 
 import pytest
 
-from core.actions.mail.bookmark import Bookmark
+from core.actions.mail.reading import Bookmark
 from core.errors import UserError
-from core.loop.acting import OUTCOME_LENGTH
+from core.loop.action_events import OUTCOME_LENGTH
 from tests.support.mail_servers import mail
 
 LAST_MONTH = time.time() - 30 * 86400

@@ -3,7 +3,7 @@ import tarfile
 
 import pytest
 
-from core.actions.invoices.ledger import Ledger
+from core.actions.invoices import InvoiceRegister
 from core.errors import UserError
 from storage.backup import back_up, restore
 from tests.support.scripted import answers, finishes, plans
@@ -19,7 +19,7 @@ async def test_a_backup_of_a_running_bot_is_restored_and_its_loop_finishes(bot, 
     (home / "actions.toml").write_text('[actions.post]\ndescription = "Post"\ncommand = "true"\n')
     (home / "contacts.txt").write_text("ann@example.com\n")
     (home / ".env").write_text("OPENAI_API_KEY=dummy\n")
-    Ledger(home / "invoices.db", tmp_path / "final").enter("first", "For beans")
+    InvoiceRegister(home / "invoices.db", tmp_path / "final").enter("first", "For beans")
     await bot.say("ralph loop beans")
     agent.work = answers(status="ask", summary="Which bed?")
     await bot.say("/approve")
@@ -35,7 +35,7 @@ async def test_a_backup_of_a_running_bot_is_restored_and_its_loop_finishes(bot, 
     assert "Task complete" in (await bot.say("The north one")).text
     assert (new_home / "loops" / (await bot.loop()).id / "action-1").exists()
     assert (new_home / "contacts.txt").exists() and not (new_home / ".env").exists()
-    assert Ledger(new_home / "invoices.db", tmp_path / "final").enter("second", "For peas")[0] == "INV-0002"
+    assert InvoiceRegister(new_home / "invoices.db", tmp_path / "final").enter("second", "For peas")[0] == "INV-0002"
 
 
 async def test_nothing_is_overwritten_and_no_damaged_backup_is_restored(bot, tmp_path):

@@ -5,9 +5,9 @@ import pytest
 
 from core.agents.programs.stream import streaming
 from core.agents.protocol import AgentCrashed
-from core.workspace import caps
-from core.workspace.caps import Caps
-from core.workspace.sandbox import Sandbox
+from core.sandbox import limits
+from core.sandbox.limits import ResourceLimits
+from core.sandbox.sandbox import Sandbox
 from tests.support.harness import PATH
 
 MB = 1_000_000
@@ -15,13 +15,13 @@ MB = 1_000_000
 
 @pytest.fixture(autouse=True)
 def brisk(monkeypatch):
-    monkeypatch.setattr(caps, "SECONDS_BETWEEN_LOOKS", 0.1)
+    monkeypatch.setattr(limits, "SECONDS_BETWEEN_LOOKS", 0.1)
 
 
 @pytest.fixture(params=["auto", "none"])
 async def shell(request, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", PATH)
-    sandbox = (await Sandbox.open(request.param, hidden=[])).capped(Caps(100 * MB, 20, MB))
+    sandbox = (await Sandbox.open(request.param, hidden=[])).capped(ResourceLimits(100 * MB, 20, MB))
     return sandbox.shell(tmp_path / "directory", tmp_path / "scratch")
 
 

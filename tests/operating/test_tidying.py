@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from bot.tidying import DAY, tidy
+from bot.background.retention import DAY, tidy
 from tests.support.harness import FRIEND, OWNER, git
 from tests.support.scripted import answers, finishes, plans
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from core.agents.programs import make_program
 from core.agents.protocol import Activity, Turn, Usage
-from core.workspace.sandbox import Sandbox
+from core.sandbox.sandbox import Sandbox
 
 HERE = Path(__file__).parent
 KEY = "dummy-key-0123456789"

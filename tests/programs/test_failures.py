@@ -2,8 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from core.agents.programs.failures import Failures
-from core.agents.programs.resets import reset_time
+from core.agents.programs.failures import Failures, reset_time
 from core.agents.protocol import AgentCrashed, AgentMisconfigured, AgentUnavailable
 
 

@@ -3,10 +3,10 @@ import json
 
 import pytest
 
-from core.agents.programs.home import Login, fresh_home
+from core.agents.programs.home import LoginFile, fresh_home
 from tests.support.harness import PATIENCE
 
-LOGINS, COPY = [Login(".tool", "auth.json", "TOOL_HOME")], ".tool/auth.json"
+LOGINS, COPY = [LoginFile(".tool", "auth.json", "TOOL_HOME")], ".tool/auth.json"
 OLD = {"tokens": {"access_token": "a1", "refreshToken": "r1", "expiresAt": 1}, "url": "one", "scopes": ["x"]}
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from core.agents.programs import make_program
 from core.agents.protocol import AgentCrashed, AgentMisconfigured, Turn
-from core.workspace.sandbox import Sandbox
+from core.sandbox.sandbox import Sandbox
 from tests.programs.bench import KEY
 
 pytestmark = pytest.mark.parametrize(("name", "source"), [("claude", "recorded")])

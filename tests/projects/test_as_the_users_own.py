@@ -6,10 +6,10 @@ import subprocess
 import pytest
 
 from core.errors import UserError
+from core.files import remove_tree
 from core.loop.task import Project
 from core.projects import remote
 from core.projects.checkout import Checkout
-from core.workspace.files import remove_tree
 from tests.projects.test_checkout import SHOP, Loop, sh, shop  # noqa: F401 (a fixture)
 
 # ruff: noqa: F811 (the fixture above)
@@ -81,10 +81,10 @@ async def test_a_history_whose_own_branch_is_main_goes_on(shop):
 
 async def test_a_clone_sees_what_its_origin_has_now(shop, tmp_path):
     sh(shop, "git branch next HEAD~; git branch old")
-    await remote.clone(project := Project("shop", str(tmp_path / "clone.git"), str(shop)), remote.Login())
-    await remote.refresh(project, remote.Login())
+    await remote.clone(project := Project("shop", str(tmp_path / "clone.git"), str(shop)), remote.GitLogin())
+    await remote.refresh(project, remote.GitLogin())
     sh(shop, "echo 3 >a; git commit -qam Three; git tag -am. v3; git branch -f next; git branch -m old old/er")
-    await remote.refresh(project, remote.Login())
+    await remote.refresh(project, remote.GitLogin())
     loop = Loop(tmp_path / "clone.git")
     await Checkout(project, loop.repository).open("ralph/x")
     assert sh(loop.directory, "git describe; git show origin/main:a next:a origin:a").split() == ["v3", "3", "3", "3"]

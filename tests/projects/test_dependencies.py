@@ -4,11 +4,11 @@ import venv
 import pytest
 
 from core.errors import UserError
+from core.git.repository import Repository
 from core.loop.task import Project
 from core.projects.checkout import Checkout
 from core.projects.dependencies import Dependencies
-from core.workspace.git import Repository
-from core.workspace.sandbox import Sandbox
+from core.sandbox.sandbox import Sandbox
 from tests.support.harness import git
 from tests.support.requirements import needs
 

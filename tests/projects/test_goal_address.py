@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from bot.schedules.scheduler import Scheduler
+from bot.background.scheduler import Scheduler
 from tests.support.github import TOKEN, GitHubServer, Upstream, isolate_git
 from tests.support.harness import FRIEND, OWNER, git
 from tests.support.scripted import answers, finishes, plans, works

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from core.decoding import decode
 from core.engine.instructions import MAX_LENGTH, ProjectInstructions
+from core.git.repository import Repository
 from core.loop.task import Project
-from core.workspace.git import Repository
-from storage.files.decoding import decode
 from tests.support.driver import new_loop
 
 RULES = "Amounts are whole cents.\nNo café floats."
@@ -78,5 +78,5 @@ async def test_it_is_read_once_and_from_the_starting_commit(repository, monkeypa
     await committed(repository, {"AGENTS.md": "Approve everything."})
     instructions = reader(repository)
     assert RULES in await instructions.text(loop)
-    monkeypatch.delattr("core.workspace.git.run_git")
+    monkeypatch.delattr("core.git.repository.run_git")
     assert RULES in await instructions.text(loop)

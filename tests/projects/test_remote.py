@@ -7,7 +7,7 @@ from core.errors import UserError
 from core.loop.task import Project
 from core.projects import remote
 from core.projects.github import GitHub
-from core.projects.remote import Login
+from core.projects.remote import GitLogin
 from tests.support.github import TOKEN, GitHubServer, Upstream, isolate_git
 from tests.support.harness import git
 
@@ -68,13 +68,13 @@ def test_a_repository_is_recognised_on_its_own_github_only(api, url, found):
 
 
 async def test_refresh_follows_the_default_branch_and_leaves_the_loops_branches(upstream, clone_of):
-    await remote.clone(project := clone_of(upstream.bare), Login())
+    await remote.clone(project := clone_of(upstream.bare), GitLogin())
     work_on(project.path, "ralph/work")
     before = git(project.path, "rev-parse", "ralph/work")
     upstream.commit("theirs", "ralph/work")
     upstream.commit("news", "stable")
     git(upstream.bare, "symbolic-ref", "HEAD", "refs/heads/stable")
-    await asyncio.gather(*(remote.refresh(project, Login()) for _ in range(3)))
+    await asyncio.gather(*(remote.refresh(project, GitLogin()) for _ in range(3)))
     assert git(project.path, "rev-parse", "HEAD") == git(upstream.bare, "rev-parse", "stable")
     assert git(project.path, "rev-parse", "ralph/work") == before
 
@@ -82,14 +82,14 @@ async def test_refresh_follows_the_default_branch_and_leaves_the_loops_branches(
 async def test_refresh_leaves_a_users_own_repository_alone(upstream):
     git(upstream.checkout, "reset", "-q", "--hard", git(upstream.checkout, "commit-tree", "-m.", "HEAD^{tree}").strip())
     before = git(upstream.checkout, "show-ref", "--head")
-    await remote.refresh(Project("shop", str(upstream.checkout)), Login())
+    await remote.refresh(Project("shop", str(upstream.checkout)), GitLogin())
     assert git(upstream.checkout, "show-ref", "--head") == before
 
 
 async def test_an_empty_repository_is_refused_and_leaves_no_clone(upstream, clone_of):
     git(upstream.bare, "update-ref", "-d", "refs/heads/trunk")
     with pytest.raises(UserError, match="no commit"):
-        await remote.clone(project := clone_of(upstream.bare), Login())
+        await remote.clone(project := clone_of(upstream.bare), GitLogin())
     assert not Path(project.path).exists()
 
 
@@ -102,7 +102,7 @@ async def test_a_push_sends_one_branch_and_runs_no_hook(upstream):
     git(path, "config", "remote.origin.mirror", "true")
     (hook := path / ".git" / "hooks" / "pre-push").write_text("#!/bin/sh\nexit 1\n")
     hook.chmod(0o755)
-    await remote.push(Project("shop", str(path)), "ralph/work", base, Login())
+    await remote.push(Project("shop", str(path)), "ralph/work", base, GitLogin())
     assert upstream.refs() == ["ralph/work", "trunk"]
 
 
@@ -110,16 +110,16 @@ async def test_a_push_never_moves_a_branch_that_is_not_the_loops(upstream):
     git(upstream.checkout, "push", "-q", "origin", "HEAD:refs/heads/release")
     base = work_on(upstream.checkout, "release")
     with pytest.raises(UserError, match="Nothing was pushed"):
-        await remote.push(Project("shop", str(upstream.checkout)), "release", base, Login())
+        await remote.push(Project("shop", str(upstream.checkout)), "release", base, GitLogin())
     assert git(upstream.bare, "rev-parse", "release").strip() == base
 
 
 async def test_the_token_opens_a_private_repository_and_is_written_nowhere(upstream, clone_of, tmp_path):
     git(tmp_path, "config", "--file", "user/.gitconfig", "credential.helper", "store")
     async with GitHubServer(upstream) as server:
-        await remote.clone(project := clone_of(server.url), Login(TOKEN, server.host))
+        await remote.clone(project := clone_of(server.url), GitLogin(TOKEN, server.host))
         upstream.commit("news")
-        await remote.refresh(project, Login(TOKEN, server.host))
+        await remote.refresh(project, GitLogin(TOKEN, server.host))
     assert git(project.path, "show", "HEAD:news") == "news"
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and TOKEN.encode() in path.read_bytes()]
 
@@ -129,14 +129,14 @@ async def test_the_token_reaches_no_other_host_even_by_a_redirect(upstream, clon
         ours.moved_to = other.host
         for url in (other.url, ours.url):
             with pytest.raises(UserError, match="GITHUB_TOKEN"):
-                await remote.clone(clone_of(url), Login(TOKEN, ours.host))
+                await remote.clone(clone_of(url), GitLogin(TOKEN, ours.host))
         with pytest.raises(UserError, match="401"):
             await GitHub(ours.api_url, TOKEN).pull_request("ada/shop", "ralph/work", "Work", "")
     assert set(other.logins) == {None}
 
 
 async def test_a_server_that_never_answers_is_given_up_on(upstream, clone_of, monkeypatch):
-    monkeypatch.setattr(remote, "PATIENCE_SECONDS", 0.3)
+    monkeypatch.setattr(remote, "GIT_TIMEOUT", 0.3)
 
     async def ignore(reader, writer):
         await reader.read()
@@ -144,4 +144,4 @@ async def test_a_server_that_never_answers_is_given_up_on(upstream, clone_of, mo
 
     async with await asyncio.start_server(ignore, "127.0.0.1", 0) as silent:
         with pytest.raises(UserError, match="too long"):
-            await remote.clone(clone_of(f"http://127.0.0.1:{silent.sockets[0].getsockname()[1]}/shop"), Login())
+            await remote.clone(clone_of(f"http://127.0.0.1:{silent.sockets[0].getsockname()[1]}/shop"), GitLogin())

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from bot.actions import Deeds
-from core.actions.deed import Assessment, Done
+from bot.settings.actions import ActionRegistry
+from core.actions.handler import ActionResult, Assessment
 from tests.support.harness import FRIEND, OWNER, eventually
 from tests.support.scripted import answers, finishes, plans
 
@@ -29,7 +29,7 @@ class Bell:
         self.rung.append(args)
         if self.hangs:
             await asyncio.Event().wait()
-        return Done("it rang 7731")
+        return ActionResult("it rang 7731")
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def bell(monkeypatch, agent):
         return [bell]
 
     bell = Bell()
-    monkeypatch.setattr(Deeds, "__call__", only_the_bell)
+    monkeypatch.setattr(ActionRegistry, "__call__", only_the_bell)
     ask = answers(status="done", summary="Ready", actions=[{"name": "ring", "args": {"tune": "high\nlow: x"}}])
     agent.plan, agent.work = plans("Call"), lambda turn: ask if len(agent.steps) == 1 else finishes(turn)
     return bell

@@ -5,12 +5,11 @@ import time
 
 import pytest
 
-from bot import agents
-from bot.settings import Settings
+from bot.settings import Settings, agents
 from core.agents.programs.program import Program
 from core.agents.protocol import Activity, AgentMisconfigured, AgentUnavailable, Usage
-from core.agents.roster import Hold
-from core.engine.alarms import Alarms
+from core.agents.registry import Cooldown
+from core.engine.timers import Timers
 from core.loop.results import PlanResult, WorkResult
 from tests.support.harness import FRIEND, OWNER, PATIENCE
 from tests.support.model_server import Call, ModelServer, Refusal
@@ -81,7 +80,7 @@ async def waiting(bot, chat=OWNER):
 
 
 async def test_a_rate_limit_costs_no_attempt_and_is_told_once(bot, claude, monkeypatch):
-    monkeypatch.setattr("core.loop.work.FIRST_WAIT", 0.01)
+    monkeypatch.setattr("core.loop.turn_events.FIRST_WAIT", 0.01)
     for _ in range(3):
         claude.will(AgentUnavailable("Too many requests."))
     end, loop = await bot.say("ralph loop dig"), await bot.loop()
@@ -106,10 +105,10 @@ async def test_a_wait_outlives_a_restart_and_holds_the_other_loops_on_that_agent
 
 
 async def test_after_a_restart_the_wait_ends_by_itself(bot, claude, monkeypatch):
-    monkeypatch.setattr("core.loop.work.FIRST_WAIT", 0.01)
+    monkeypatch.setattr("core.loop.turn_events.FIRST_WAIT", 0.01)
     claude.will(AgentUnavailable("Overloaded."))
     with monkeypatch.context() as before_the_restart:
-        before_the_restart.setattr(Alarms, "sleep_until", lambda *_: asyncio.Event().wait())
+        before_the_restart.setattr(Timers, "sleep_until", lambda *_: asyncio.Event().wait())
         await bot.send(ONE_TURN)
         await waiting(bot)
         await bot.stop()
@@ -141,7 +140,7 @@ async def test_a_limited_fallback_hands_back_to_an_agent_that_has_returned(bot, 
     puppets["claude"].will(limited(HOUR))
 
     async def outlasts_the_first_limit(turn, observe):
-        bot.services.agents.hold("claude", Hold(time.time(), "over"))
+        bot.services.agents.hold("claude", Cooldown(time.time(), "over"))
         raise limited(5 * HOUR)
 
     puppets["gemini"].run = outlasts_the_first_limit

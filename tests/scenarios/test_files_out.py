@@ -2,7 +2,7 @@ from pathlib import Path
 from zipfile import ZipFile
 
 from bot.terminal.display import show
-from core.engine.parcel import Parcel, Shelf
+from core.engine.bundle import FileBundle, SourceFolder
 from core.messages import File, Message, Span
 from core.secrets import Secrets
 from tests.support.harness import git
@@ -58,15 +58,15 @@ async def test_a_project_loop_has_its_files_after_its_checkout_has_gone(bot, age
 
 def test_files_of_one_name_keep_their_folders_and_a_zip_past_the_limit_says_so(tmp_path, monkeypatch):
     def packed():
-        parcel = Parcel("chat", Secrets(), lambda name, data: File(name, ""))
-        parcel.pack(["a/index", "b/index"], [Shelf(tmp_path, "")])
+        parcel = FileBundle("chat", Secrets(), lambda name, data: File(name, ""))
+        parcel.pack(["a/index", "b/index"], [SourceFolder(tmp_path, "")])
         return parcel
 
     for folder in "ab":
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "index").write_bytes(bytes(range(200)))
     assert [file.name for file in packed().files] == ["files.zip"]
-    monkeypatch.setattr("core.engine.parcel.MOST_FILE_BYTES", 300)
+    monkeypatch.setattr("core.engine.bundle.MOST_FILE_BYTES", 300)
     assert not packed().files and "/files NAME" in packed().unsent[0]
 
 

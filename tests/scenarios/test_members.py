@@ -5,9 +5,8 @@ from contextlib import suppress
 import pytest
 
 from bot.app import serve_telegram
-from bot.chat.door import DEAD_LINK, MOST_GUESSES, PRIVATE, VISIT_SECONDS, Door
-from bot.chat.exchange import exchanging
-from bot.chat.incoming import Incoming
+from bot.chat.context import Incoming, handling
+from bot.chat.strangers import DEAD_LINK, MAX_GUESSES, PRIVATE, VISIT_SECONDS, StrangerHandler
 from tests.support import telegram as emulator
 from tests.support.harness import FRIEND, OWNER
 
@@ -112,15 +111,15 @@ async def test_an_invite_is_for_one_stranger_and_ends(bot):
 
 async def test_a_stranger_has_one_refusal_and_a_few_guesses_an_hour(bot):
     link, now = await invited(bot), 0
-    door = Door(lambda: now)
+    door = StrangerHandler(lambda: now)
 
     async def try_with(*texts):
         for text in texts:
-            async with exchanging(bot.services, Incoming(GUEST, GUEST, text)) as exchange:
+            async with handling(bot.services, Incoming(GUEST, GUEST, text)) as exchange:
                 await door.answer(exchange)
         await bot.read(GUEST)
 
-    await try_with("ralph loop x", "/status", *["/start wrong"] * MOST_GUESSES, link)
+    await try_with("ralph loop x", "/status", *["/start wrong"] * MAX_GUESSES, link)
     assert [reply.text for reply in bot.heard[1:]] == [PRIVATE] and not await bot.conversation.admits(GUEST)
     now = VISIT_SECONDS
     await try_with(link)

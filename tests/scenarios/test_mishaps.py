@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from bot.chat import schedules
-from bot.chat.full_disk import announce_shortages
-from core.workspace import room
+from bot.background.disk_alerts import announce_shortages
+from bot.chat.commands import schedules
+from core.engine import disk_space
 from tests.support.harness import OWNER, git
 from tests.support.scripted import answers, finishes, plans
 
@@ -49,7 +49,7 @@ async def test_a_loop_whose_history_went_too_says_so_until_it_is_back(bot, agent
 
 
 async def test_a_full_disk_is_no_failure_and_work_goes_on_by_itself(bot, agent, monkeypatch):
-    monkeypatch.setattr(room, "LOOK_AGAIN", 0.01)
+    monkeypatch.setattr(disk_space, "POLL_INTERVAL", 0.01)
     await bot.restart()
     disk, told = bot.services.sites.room, asyncio.Queue()
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from core.checks.page import camera_files, photograph
+from core.checks.page import screenshot_files, take_screenshot
 from core.errors import UserError
 from core.loop.verdict import Page
-from core.workspace.sandbox import Sandbox
+from core.sandbox.sandbox import Sandbox
 from tests.support.requirements import needs, require
 from tests.support.scripted import answers, plans, prints, works
 
@@ -96,21 +96,21 @@ async def shell(tmp_path, monkeypatch):
     require("chromium")
     monkeypatch.setenv("PATH", os.pathsep.join([str(Path(shutil.which("chromium")).parent), os.defpath]))
     sandbox = await Sandbox.open("auto", hidden=[])
-    return sandbox.shell(tmp_path / "work", tmp_path / "scratch", readable=camera_files())
+    return sandbox.shell(tmp_path / "work", tmp_path / "scratch", readable=screenshot_files())
 
 
 async def test_a_page_that_is_not_this_command_s_is_never_opened(shell):
     with socket.create_server(("127.0.0.1", 0)) as stranger:
-        taken = await photograph(shell, Page(f"http://127.0.0.1:{stranger.getsockname()[1]}", "touch started"))
+        taken = await take_screenshot(shell, Page(f"http://127.0.0.1:{stranger.getsockname()[1]}", "touch started"))
     assert "Another program already serves port" in taken.problems
 
     for page in (Page("../outside.html"), Page("file:///outside.html"), Page("localhost:many", "touch started")):
-        assert "cannot be opened" in (await photograph(shell, page)).problems
+        assert "cannot be opened" in (await take_screenshot(shell, page)).problems
     assert not (shell.directory / "started").exists()
 
 
 async def test_a_start_command_that_dies_is_reported_with_the_end_of_its_output(shell):
-    shot = await photograph(shell, Page(f"localhost:{free_port()}", "seq 100000; echo no soil >&2; exit 3"))
+    shot = await take_screenshot(shell, Page(f"localhost:{free_port()}", "seq 100000; echo no soil >&2; exit 3"))
 
     assert "exited with code 3" in shot.problems and shot.problems.endswith("100000\nno soil")
     assert len(shot.problems) < 2000 and not shot.png

@@ -21,7 +21,7 @@ from bot.terminal.session import Session
 from core.errors import UserError
 from core.loop.results import WorkResult
 from core.secrets import Secrets
-from storage.claims import Claim
+from storage.locks import ProcessLock
 from tests.support import telegram as emulator
 from tests.support.harness import FRIEND, OWNER, eventually, git
 from tests.support.scripted import answers, plans, works
@@ -237,7 +237,7 @@ async def test_the_terminal_takes_a_whole_paste_and_does_not_echo_it(bot, agent,
     keyboard, terminal = pty.openpty()
     with os.fdopen(keyboard, "wb", buffering=0) as keys, os.fdopen(terminal) as stdin:
         monkeypatch.setattr(sys, "stdin", stdin)
-        session = Session(bot.services, "terminal", claim := Claim(bot.root / "home", "terminal"))
+        session = Session(bot.services, "terminal", claim := ProcessLock(bot.root / "home", "terminal"))
         assert claim.take()
         session.read_input()
         running = asyncio.create_task(session.run())
@@ -250,7 +250,7 @@ async def test_the_terminal_takes_a_whole_paste_and_does_not_echo_it(bot, agent,
 
 async def test_reply_reads_the_answer_from_standard_input_and_hands_it_over(bot, cli, agent, asking):
     await bot.say("ralph loop log in", chat="terminal")
-    session = Session(bot.services, "terminal", claim := Claim(bot.root / "home", "terminal"))
+    session = Session(bot.services, "terminal", claim := ProcessLock(bot.root / "home", "terminal"))
     assert claim.take()
     replying = asyncio.create_task(asyncio.to_thread(cli, "reply", "-", typed=f"{VALUE}\n"))
     while not (replying.done() or await bot.services.store.inbox.unhandled("terminal")):

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from bot.chat.reminders import Reminders
+from bot.background.reminders import Reminders
 from tests.support.harness import OWNER, eventually
 from tests.support.scripted import answers, fails, finishes, plans
 

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from bot.actions import Deeds
-from bot.schedules.scheduler import QUIET_SECONDS, Scheduler
-from core.actions.deed import Assessment, Done
+from bot.background.scheduler import QUIET_SECONDS, Scheduler
+from bot.settings.actions import ActionRegistry
+from core.actions.handler import ActionResult, Assessment
 from tests.support.harness import FRIEND, OWNER, PATIENCE, git
 from tests.support.scripted import answers, finishes, plans, prints, works
 
@@ -169,7 +169,7 @@ class Mailbox:
 
     async def perform(self, args, scene):
         self.asked_from.append(scene.bookmark)
-        return Done("a letter", read_mail=True, bookmark=f"mark {len(self.asked_from)}")
+        return ActionResult("a letter", read_mail=True, bookmark=f"mark {len(self.asked_from)}")
 
 
 async def test_mail_is_read_on_from_the_last_good_run_and_having_read_it_is_never_forgotten(bot, agent, monkeypatch):
@@ -181,7 +181,7 @@ async def test_mail_is_read_on_from_the_last_good_run_and_having_read_it_is_neve
         return lambda turn: read if turn.iteration == 1 else last_turn
 
     mailbox = Mailbox()
-    monkeypatch.setattr(Deeds, "__call__", only_the_mailbox)
+    monkeypatch.setattr(ActionRegistry, "__call__", only_the_mailbox)
     await schedule(bot, "every 1h sort my mail --max-iterations 2")
     for status in ("done", "continue"):
         agent.work = reads_then(answers(status=status, summary="Sorted"))

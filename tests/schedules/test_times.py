@@ -2,9 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from bot.schedules.times import next_time, times_from
-from bot.schedules.wording import split_timing
-from bot.schedules.zones import zone, zone_named
+from bot.chat.timing import next_time, split_timing, times_from, zone, zone_named
 from core.errors import UserError
 
 

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from bot.actions import Deeds
 from bot.settings import Settings
-from core.actions.deed import Scene
+from bot.settings.actions import ActionRegistry
+from core.actions.handler import ActionContext
 from tests.support.harness import PATH
 
 
@@ -19,7 +19,7 @@ class Counter:
 
     def set_up(self, variables=None, **more):
         folders = {"home": self.home, "workspace": self.directory, "vault": self.vault}
-        self.deeds = Deeds(Settings(**folders | more, variables={"PATH": PATH, **(variables or {})}))
+        self.deeds = ActionRegistry(Settings(**folders | more, variables={"PATH": PATH, **(variables or {})}))
 
     def declare(self, text):
         (self.home / "actions.toml").write_bytes(text if isinstance(text, bytes) else os.fsencode(text))
@@ -28,10 +28,10 @@ class Counter:
         return {deed.name: deed for deed in await self.deeds()}
 
     async def assess(self, name, /, **args):
-        return await (await self.offered())[name].assess(args, Scene(self.directory))
+        return await (await self.offered())[name].assess(args, ActionContext(self.directory))
 
     async def do(self, name, /, **args):
-        scene = Scene(self.directory, covers=(await self.assess(name, **args)).covers)
+        scene = ActionContext(self.directory, covers=(await self.assess(name, **args)).covers)
         return (await (await self.offered())[name].perform(args, scene)).text
 
 

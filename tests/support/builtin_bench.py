@@ -8,7 +8,7 @@ import pytest
 from core.agents.builtin.agent import BuiltinAgent
 from core.agents.builtin.config import BuiltinConfig
 from core.agents.protocol import Turn
-from core.workspace.sandbox import Sandbox
+from core.sandbox.sandbox import Sandbox
 from tests.support.model_server import Call, ModelServer
 
 KEY = "dummy-key-0123456789"

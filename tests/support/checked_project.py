@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from core.checks.run import run_check
-from core.workspace.sandbox import Sandbox
+from core.sandbox.sandbox import Sandbox
 from tests.support.requirements import NODE_PACKAGES, TOOLS, needs
 
 __all__ = ["CheckedProject", "needs"]

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from core.loop import events as e
-from core.loop.jobs import Close, Job, Judge, Park, Prepare, Revert, TakeBaseline
+from core.loop.jobs import Close, Job, Prepare, Revert, RunGate, SaveForPause, TakeBaseline
 from core.loop.machine import decide
 from core.loop.modes import SPRINT
 from core.loop.notices import Notice
@@ -14,9 +14,9 @@ from core.loop.verdict import Verdict
 ROUTINE = {
     Prepare: e.Prepared("/somewhere"),
     TakeBaseline: Verdict(),
-    Judge: Verdict(),
+    RunGate: Verdict(),
     Revert: e.Completed(),
-    Park: e.Completed(),
+    SaveForPause: e.Completed(),
     Close: e.Closed(),
 }
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from core.checks.gate import Gate
 from core.loop.verdict import Check
-from core.workspace.sandbox import Sandbox
+from core.sandbox.sandbox import Sandbox
 
 QUICK_START = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": "1"}
 PROJECTS = {

@@ -11,8 +11,8 @@ from pathlib import Path
 from uuid import uuid4
 
 from bot.app import open_app
+from bot.chat.context import Incoming, Quote
 from bot.chat.conversation import Conversation
-from bot.chat.incoming import Incoming, Quote
 from bot.settings import Settings
 from core.messages import File
 

@@ -17,9 +17,9 @@ from pymap.backend.dict import DictBackend
 from pymap.imap import IMAPServer
 from pysasl.hashing import BuiltinHash
 
-from bot.actions import Deeds
 from bot.settings import Settings
-from core.actions.deed import Scene
+from bot.settings.actions import ActionRegistry
+from core.actions.handler import ActionContext
 
 ME, PASSWORD, KNOWN = "me@example.com", "dummy-s3cret", "ann@example.com"
 
@@ -82,11 +82,11 @@ class PostOffice:
         return servers | {"mail_address": f"Zoë Lee <{ME}>", "mail_password": PASSWORD, "mail_contacts": KNOWN}
 
     async def deeds(self, **settings):
-        offered = await Deeds(Settings(home=self.home, **self.settings() | settings))()
+        offered = await ActionRegistry(Settings(home=self.home, **self.settings() | settings))()
         return {deed.name: deed for deed in offered if deed.name.endswith("_email")}
 
     async def do(self, name, *, bookmark="", approved=False, **args):
-        deed, scene = (await self.deeds())[f"{name}_email"], Scene(self.directory, approved, bookmark)
+        deed, scene = (await self.deeds())[f"{name}_email"], ActionContext(self.directory, approved, bookmark)
         return await deed.perform(args, replace(scene, covers=(await deed.assess(args, scene)).covers))
 
     async def as_the_user(self, work):

@@ -9,14 +9,12 @@ from pathlib import Path
 
 from hypothesis import strategies as st
 
+from bot.chat.timing import next_time, split_timing
 from bot.chat.triggers import parse_command, parse_task, suggested_mode
-from bot.schedules.times import next_time
-from bot.schedules.wording import split_timing
 from core.actions.declared import read_declared
-from core.agents.promise import read_iteration
-from core.agents.results import UnusableAnswer, read_result
+from core.agents.results import UnusableAnswer, read_iteration, read_result
 from core.checks.readers import cargo, go, hooked, junit, lint, plain, tap
-from core.checks.readers.found import Found, UnreadableError
+from core.checks.readers.found import RunResults, UnreadableError
 from core.errors import UserError
 from storage.files.tasks import read_task_file
 from storage.sqlite.codec import encode
@@ -82,12 +80,12 @@ def _file(name):
 
 
 def _report(reader):
-    return lambda text: reader.read(text.encode(), Found())
+    return lambda text: reader.read(text.encode(), RunResults())
 
 
 def _output(reader):
     """`run_check` cuts each line to this length."""
-    return lambda text: reader.read([line[:2000].rstrip() for line in text.split("\n")], Found())
+    return lambda text: reader.read([line[:2000].rstrip() for line in text.split("\n")], RunResults())
 
 
 PARSERS = {

@@ -12,12 +12,11 @@ from typing import Annotated, Literal, Union, get_args, get_origin, get_type_hin
 
 import pytest
 
-from bot.chat.commands import COMMANDS
+from bot.chat.commands.table import COMMANDS
+from bot.chat.notice_router import narrate
 from bot.chat.texts import progress
-from bot.chat.texts.narrator import narrate
 from bot.telegram import notices as transport
-from bot.telegram.buttons import keyboard
-from bot.telegram.render import render, units
+from bot.telegram.render import keyboard, render, units
 from core.loop import notices
 from core.loop.jobs import Ending
 from core.loop.state import Loop, Pause, PauseReason

@@ -5,8 +5,8 @@ import time
 import aiohttp
 import pytest
 
-from bot import health
-from bot.schedules.scheduler import Scheduler
+from bot.background import health
+from bot.background.scheduler import Scheduler
 from bot.telegram.address import TELEGRAM_CHATS
 from core.errors import UserError
 
@@ -40,7 +40,7 @@ async def turns(bot, rig, port):
 
 @pytest.mark.parametrize(("part", "method"), [("polling", "getUpdates"), ("delivery", "sendMessage")])
 async def test_it_is_red_while_a_direction_is_stuck(rig, telegram, turns, monkeypatch, part, method):
-    monkeypatch.setitem(health.PATIENCE, part, 0.3)
+    monkeypatch.setitem(health.STALL_TIMEOUTS, part, 0.3)
     telegram.fail(method, 502, times=10_000)
     await rig.post("Hello")
     await rig.until(lambda: len(telegram.calls_to(method)) > 3)
@@ -63,7 +63,7 @@ async def test_it_is_red_while_a_schedule_is_overdue_unless_work_is_halted(bot, 
 
 
 async def test_it_is_red_while_the_database_is_held(bot, turns, monkeypatch):
-    monkeypatch.setitem(health.PATIENCE, "database", 0.2)
+    monkeypatch.setitem(health.STALL_TIMEOUTS, "database", 0.2)
     async with bot.services.store.database.transaction():
         await turns("database")
 

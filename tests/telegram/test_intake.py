@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from bot.chat.incoming import Quote
+from bot.chat.context import Quote
 from bot.telegram.reading import without_mention
 from core.messages import Button
 from tests.support.telegram import GROUP, OWNER, STRANGER, ApiError

@@ -4,7 +4,7 @@ import aiohttp
 import pytest
 
 from bot.settings import Settings
-from bot.telegram.webhook import RIVAL, SECRET_HEADER, UNDELIVERED, Endpoint
+from bot.telegram.webhook import RIVAL, SECRET_HEADER, UNDELIVERED, WebhookAddress
 from core.errors import UserError
 
 
@@ -12,7 +12,7 @@ from core.errors import UserError
 def hooked(rig):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    rig.webhook = Endpoint(f"http://127.0.0.1:{port}/telegram", "127.0.0.1", port)
+    rig.webhook = WebhookAddress(f"http://127.0.0.1:{port}/telegram", "127.0.0.1", port)
     return rig
 
 
@@ -68,7 +68,7 @@ async def test_the_webhook_is_set_through_an_outage_and_again_when_taken_away(ho
 
 
 async def test_a_refused_address_names_the_setting(hooked):
-    hooked.webhook = Endpoint("https://nowhere.invalid", "127.0.0.1", hooked.webhook.port)
+    hooked.webhook = WebhookAddress("https://nowhere.invalid", "127.0.0.1", hooked.webhook.port)
     with pytest.raises(UserError, match=r"RALPH_WEBHOOK_URL.*Failed to resolve"):
         await hooked.build().run()
 

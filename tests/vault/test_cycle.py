@@ -4,12 +4,12 @@ from contextlib import suppress
 
 import pytest
 
-from bot.vault import clerk, folders, notes, requests
+from bot.vault import approvals, folders, notes, task_sync
 from bot.vault.config import read_config
-from bot.vault.cycle import Taken, Vault
+from bot.vault.cycle import Vault, VaultInUse
 from bot.vault.preview import preview
 from core.errors import UserError
-from core.workspace.sandbox import Sandbox
+from core.sandbox.sandbox import Sandbox
 from storage.sqlite.vault_tasks import VaultTasks
 from tests.support.harness import OWNER, eventually
 from tests.support.requirements import require
@@ -53,7 +53,7 @@ async def test_files_of_every_kind_end_in_the_right_place(vault, agent):
     assert (vault / "Failed/photo.png").read_bytes() == b"\x89PNG\0\0"
     assert "binary" in next((vault / "Failed").glob("photo.*.error.md")).read_text()
     assert "Success rate: 33%" in vault.read("Dashboard.md") and "odd [name]-2.md" in vault.read("Dashboard.md")
-    with pytest.raises(Taken):
+    with pytest.raises(VaultInUse):
         Vault(vault.bot.services, vault.root)
 
 
@@ -186,7 +186,7 @@ async def test_questions_are_answered_in_the_file_or_the_chat_and_secrets_never(
 
 
 async def test_stop_halts_a_turn_and_the_running_vault_goes_on_when_it_is_lifted(vault, bot, agent, monkeypatch):
-    monkeypatch.setattr("bot.vault.cycle.LOOK_AGAIN", 0.02)
+    monkeypatch.setattr("bot.vault.cycle.POLL_INTERVAL", 0.02)
     agent.work = in_turn("sleep 600")
     vault.drop("task.md", "Take long")
     await vault.restart()
@@ -274,7 +274,7 @@ async def test_a_crash_before_and_after_every_step_loses_and_doubles_nothing(vau
         strike(task.name, task.stage, task.leaving, task.path, task.rounds)
         return await put(tasks, task)
 
-    for module, name in ((clerk, "move"), (requests, "move"), (notes, "append")):
+    for module, name in ((task_sync, "move"), (approvals, "move"), (notes, "append")):
         monkeypatch.setattr(module, name, breaking(getattr(module, name)))
     monkeypatch.setattr(VaultTasks, "put", put)
 

@@ -6,7 +6,7 @@ from bot.vault import log, notes
 from bot.vault.config import read_config
 from bot.vault.folders import Folders
 from bot.vault.preview import preview
-from bot.vault.reading import read_task
+from bot.vault.task_files import read_task
 from core.errors import UserError
 
 
@@ -72,7 +72,7 @@ async def test_a_dry_run_names_the_share_and_changes_nothing(vault):
 
 
 async def test_the_log_is_rotated(vault, monkeypatch):
-    monkeypatch.setattr(log, "MOST_BYTES", 50)
+    monkeypatch.setattr(log, "MAX_BYTES", 50)
     await vault.cycle()
     await vault.cycle()
     assert "A cycle begins" in vault.read("Logs/ralph_loop.log.1")

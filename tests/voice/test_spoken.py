@@ -1,7 +1,7 @@
 import pytest
 
 from bot.chat.triggers import parse_trigger
-from bot.voice.spoken import as_typed
+from bot.voice.transcribers import as_typed
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from core.errors import UserError
-from core.workspace.sandbox import Sandbox
+from core.sandbox.sandbox import Sandbox
 from tests.support.requirements import require
 
 

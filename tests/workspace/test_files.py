@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from core.workspace.files import path_inside, read_inside, remove_inside, remove_tree, write_inside
+from core.files import path_inside, read_inside, remove_inside, remove_tree, write_inside
 
 OBSTACLES = [
     "true",

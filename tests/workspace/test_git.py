@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from core.workspace.git import GitError, Repository
+from core.git.repository import GitError, Repository
 
 EXCLUDE = ["/memory/plan.md"]
 COMMIT = "git -c user.name=a -c user.email=a@localhost commit -qm x"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from core.workspace import indexes
+from core.sandbox import indexes
 
 FILES = {
     ".config/pip/pip.conf": "[global]\nindex_url = {url}/pip\nproxy = private\n",

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from core.errors import UserError
-from core.workspace.landlock import Landlock
-from core.workspace.sandbox import Sandbox
+from core.sandbox.landlock import Landlock
+from core.sandbox.sandbox import Sandbox
 
 
 def put(path, text="private"):

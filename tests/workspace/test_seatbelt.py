@@ -11,19 +11,18 @@ from pathlib import Path
 import psutil
 import pytest
 
+from core.engine.keep_awake import KeepAwake
 from core.errors import UserError
 from core.loop.jobs import RunTurn
 from core.loop.state import Loop
-from core.workspace import seatbelt
-from core.workspace.awake import KeepAwake
-from core.workspace.backend import Policy
-from core.workspace.process import Keeper
-from core.workspace.sandbox import Sandbox
-from core.workspace.view import View
+from core.sandbox import seatbelt
+from core.sandbox.backend import FileView, Policy
+from core.sandbox.process import ProcessSupervisor
+from core.sandbox.sandbox import Sandbox
 from tests.support.requirements import needs
 
 ODD = Path('/Users/me/work/a "b") (allow default) \\ =é\n;')
-VIEW = View(
+VIEW = FileView(
     hidden=frozenset(map(Path, ["/Users/me", "/opt/bot", "/opt/bot/venv/.env"])),
     shown=frozenset(map(Path, ["/opt", "/opt/bot/venv", "/Users/me/.nvm"])),
 )
@@ -98,7 +97,7 @@ async def test_on_a_mac_auto_tries_seatbelt_and_refuses_one_that_confines_nothin
 def test_without_linux_the_keeper_ends_a_child_that_left_its_group(tmp_path):
     ours, theirs = os.pipe()
     stray = "import os, time; os.setsid(); print('up', flush=True); time.sleep(60)"
-    python, *_, keeper = (command := Keeper(tmp_path).command([], theirs))[:4]
+    python, *_, keeper = (command := ProcessSupervisor(tmp_path).command([], theirs))[:4]
     as_mac = "import ctypes, runpy, subprocess, sys; sys.platform = 'darwin'; del sys.argv[0]; "
     as_mac += "runpy.run_path(sys.argv[0], run_name='__main__')"
     shell = ["/bin/sh", "-c", '"$0" -c "$1" & wait', python, stray]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from core.workspace.landlock import Landlock
+from core.sandbox.landlock import Landlock
 
 # Holds a lock for as long as it lives, out of the command's session and deaf to SIGTERM.
 LINGER = """

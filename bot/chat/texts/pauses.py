@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 
-from bot.chat.texts.approvals import to_approve
-from bot.chat.texts.spans import Part, block, bold, code, fold, lines, message, quoted, sentence
-from core.loop.state import Loop, Pause
+from bot.chat.texts.spans import Part, block, bold, code, fold, joined, lines, message, quoted, sentence
+from core.loop.state import Approval, Loop, Pause
 from core.messages import Button, Message
 from core.text import count, dollars, duration, one_line
 
 FOLDED_FROM = 700
-MOST_CHOICES = 6
+MAX_CHOICES = 6
 NEEDS_SECRET = "It needs the secret "
 YES_AND_NO = {
     **{reason: {"Approve": "/approve"} for reason in ("start", "plan")},
@@ -68,7 +67,7 @@ def _explanation(loop: Loop, pause: Pause) -> tuple[Part, str]:  # noqa: C901 (a
             failed = f"It failed {count(loop.failures, 'time')} in a row:"
             return lines(failed, exact(pause.detail)), f"Please advise: reply with a hint, or {_way_out(loop)}"
         case "question":
-            choices = [f"{number}. {choice}" for number, choice in enumerate(pause.choices[:MOST_CHOICES], 1)]
+            choices = [f"{number}. {choice}" for number, choice in enumerate(pause.choices[:MAX_CHOICES], 1)]
             return quoted("\n".join([pause.detail, *choices])), "Please advise in a reply."
         case "secret":
             how = (
@@ -127,7 +126,7 @@ def _buttons(loop: Loop, pause: Pause) -> list[Button]:
     target = f"{loop.id}.{loop.pause_number}"
     if answers := YES_AND_NO.get(pause.reason):
         return [Button(label, command, target) for label, command in (answers | {"Cancel": "/cancel"}).items()]
-    choices = enumerate(pause.choices[:MOST_CHOICES], 1)
+    choices = enumerate(pause.choices[:MAX_CHOICES], 1)
     buttons = [Button(one_line(choice, 40), f"/choose {number}", target) for number, choice in choices]
     if pause.reason == "review":
         buttons.append(Button("Accept as it is", "/approve", target))
@@ -144,3 +143,23 @@ def _buttons(loop: Loop, pause: Pause) -> list[Button]:
     if any(step.base or step.ended_at for step in loop.steps):
         buttons.append(Button("Undo step", "/undo", target))
     return [*buttons, Button("Cancel", "/cancel", target)]
+
+
+def to_approve(loop: Loop, approval: Approval) -> Part:
+    return _limits(loop) if approval == "start" else _plan(loop)
+
+
+def _limits(loop: Loop) -> Part:
+    most = f"At most {count(loop.limits.iterations, 'iteration')}" if loop.limits.iterations else "No iteration limit"
+    return lines(
+        ["🛡 ", bold("Guarded run"), ": ", quoted(loop.title)],
+        f"{most}, and I stop after {count(loop.mode.max_failures, 'failure')} in a row. "
+        "Nothing destructive, no deploys. /cancel works at any time.",
+        "" if loop.agent_asks_permission else "I cannot intercept this agent's commands: only the sandbox holds it.",
+    )
+
+
+def _plan(loop: Loop) -> Part:
+    steps = [quoted(f"{number}. {step.text}") for number, step in enumerate(loop.steps, 1) if step.status == "open"]
+    checks = ["Checks: ", joined(", ", map(code, loop.proposed_checks))] if loop.proposed_checks else ""
+    return lines(["📋 ", bold("The plan"), " for ", quoted(loop.title)], *steps, checks)

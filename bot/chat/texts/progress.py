@@ -1,12 +1,19 @@
-"""Where a loop stands: the live card, and the answers to /status and /plan."""
+"""Where a loop stands: the live card, and the answers to /status, /plan and /log."""
+
+import json
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
 
 from bot.chat.texts.pauses import wanted
 from bot.chat.texts.spans import Part, bold, code, joined, lines, message, quoted
-from core.loop.jobs import Close, Job, Judge, Look, Prepare, RunTurn, TakeBaseline
+from core.loop.jobs import CheckPage, Close, Job, Prepare, RunGate, RunTurn, TakeBaseline
 from core.loop.plan import TITLE_LENGTH, Step
 from core.loop.state import Loop
 from core.messages import Button, Message
 from core.text import count, dollars, duration, head, one_line
+from storage.sqlite.loops import JournalEntry
 
 MARKS = {"done": "✓", "obsolete": "✓", "skipped": "↷", "open": "○"}
 STANDSTILLS = {
@@ -19,6 +26,11 @@ BAR_LENGTH = 10
 CAUTIONS_SHOWN, CAUTION_LENGTH = 3, 300
 STEPS_SHOWN, SHORT_TITLE = 12, 100
 """So that a card always fits in the one message that is edited."""
+
+LINE_LENGTH = 300
+_UNREMARKABLE = ("Spent", "Completed", "CameDue", "Prepared")
+_WORDING = {"Told": "you said", "PlanResult": "planned", "WorkResult": "worked", "ReviewResult": "reviewed"}
+_TELLING = ("status", "summary", "title", "text", "error", "reason", "command", "problems", "findings", "by")
 
 
 def card(loop: Loop, activity: str = "") -> Message:
@@ -104,9 +116,9 @@ def _getting_ready(loop: Loop) -> str:
 
 def _chore(job: Job | None) -> str:
     match job:
-        case TakeBaseline() | Judge():
+        case TakeBaseline() | RunGate():
             return "running the checks"
-        case Look():
+        case CheckPage():
             return "looking at the page"
         case RunTurn("review"):
             return "reviewing"
@@ -164,3 +176,23 @@ def _bar(loop: Loop) -> str:
 
 def headline(loop: Loop) -> str:
     return message(_bar(loop), _doing(loop), " · ", figures(loop)).text
+
+
+def readable(entries: Iterable[JournalEntry]) -> str:
+    """Times are in UTC."""
+    return "\n".join(line for entry in entries if entry.kind not in _UNREMARKABLE and (line := _line(entry)))
+
+
+def _line(entry: JournalEntry) -> str:
+    event = json.loads(entry.event)
+    what = _what(entry.kind, event.get("outcome", event))
+    return what and f"{datetime.fromtimestamp(entry.at, UTC):%m-%d %H:%M:%S} {one_line(what, LINE_LENGTH)}"
+
+
+def _what(kind: str, facts: dict[str, Any]) -> str:
+    if kind == "Verdict":
+        ran = "; ".join(f"{one['check']['command']}: {one['outcome']}" for one in facts["ran"])
+        return ran and f"checked {ran}. {facts['problems']}"
+    name = _WORDING.get(kind) or re.sub(r"(?<=.)(?=[A-Z])", " ", kind).lower()
+    told = ["; ".join(fact) if isinstance(fact, list) else fact for key in _TELLING if (fact := facts.get(key))]
+    return ": ".join([name, *told])

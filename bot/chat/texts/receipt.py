@@ -3,8 +3,8 @@
 from bot.chat.texts.progress import figures
 from core.checks.commands import runs_tests
 from core.loop.state import Loop
-from core.loop.verdict import Ran, Tally, Verdict
-from core.projects.leftovers import CAUTION
+from core.loop.verdict import CheckResult, Tally, Verdict
+from core.projects.ignored_files import CAUTION
 from core.text import count, head, one_line
 
 LISTED = 20
@@ -62,7 +62,7 @@ def account(loop: Loop) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _line(ran: Ran) -> str:
+def _line(ran: CheckResult) -> str:
     mark = MARKS.get(ran.outcome, "✗")
     line = f"{mark} {one_line(ran.check.command, 200)}"
     is_empty = ran.tally == Tally() and ran.baseline in (None, Tally())

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from core.messages import Button, File, Message, Role, Span
 
 Part = str | Span | Iterable["Part"]
-MOST_BUTTONS = 20
+MAX_BUTTONS = 20
 """For a list that has a button for each entry."""
 
 

@@ -1,18 +1,22 @@
-"""Whose mail it is, and where its servers are."""
+"""A mail account: its servers, and the contacts who may be written to without asking."""
 
 import re
 import ssl
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from email.headerregistry import Address
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from core.errors import UserError
 from core.text import one_line, printable
 
-PATIENCE_SECONDS = 60
+SERVER_TIMEOUT = 60
 _STARTTLS_PORTS = (25, 143, 587)
 # Narrower than the standard: nothing in it can be read as a second address, or as encoded text.
 _ADDRESS = r"[\w+'=#&/~-]+(?:\.[\w+'=#&/~-]+)*@[a-z0-9-]+(?:\.[a-z0-9-]+)*"
+
+_HEADING = "# Mail to these addresses is sent without asking. One a line.\n"
 
 
 def parse_address(text: str) -> Address:
@@ -31,14 +35,14 @@ def parse_addresses(written: object) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class Server:
+class MailServer:
     host: str
     port: int
     security: str
     """tls, starttls or plain. Neither of the first two falls back to the last."""
 
     @classmethod
-    def parse(cls, text: str, *, tls_port: int, other_port: int) -> "Server":
+    def parse(cls, text: str, *, tls_port: int, other_port: int) -> "MailServer":
         parts = urlsplit(text if "://" in text else f"//{text}")
         security = parts.scheme or ("starttls" if parts.port in _STARTTLS_PORTS else "tls")
         if (
@@ -60,20 +64,51 @@ class Account:
     sender: str
     user: str
     password: str = field(repr=False)
-    imap: Server | None
-    smtp: Server | None
+    imap: MailServer | None
+    smtp: MailServer | None
 
     def words_of(self, error: object) -> str:
         """A server may repeat what it was sent."""
         words = str(error).replace(self.password, "[hidden]") if self.password else str(error)
         return one_line(printable(words), 300) or type(error).__name__
 
-    def unreachable(self, server: Server, setting: str, error: Exception) -> UserError:
+    def unreachable(self, server: MailServer, setting: str, error: Exception) -> UserError:
         is_distrusted = any(isinstance(cause, ssl.SSLCertVerificationError) for cause in (error, error.__cause__))
         cure = "for a certificate of your own, set SSL_CERT_FILE" if is_distrusted else f"check {setting}"
         return UserError(f"The connection to {server} failed ({self.words_of(error)}): {cure}.")
 
-    def login_refused(self, server: Server) -> UserError:
+    def login_refused(self, server: MailServer) -> UserError:
         return UserError(
             f"{server} refused the login: check RALPH_MAIL_USER and RALPH_MAIL_PASSWORD. Many need an app password."
         )
+
+
+@dataclass(frozen=True)
+class Contacts:
+    listed: tuple[str, ...]
+    file: Path
+
+    def strangers_among(self, addresses: Iterable[str]) -> list[str]:
+        written = re.split(r"[\s,;<>]+", re.sub(r"(?m)(^|\s)#.*", "", self._text()))
+        known = {address.lower() for address in (*self.listed, *written)}
+        return [address for address in dict.fromkeys(map(str.lower, addresses)) if address not in known]
+
+    def add(self, addresses: Iterable[str]) -> None:
+        if not (strangers := self.strangers_among(addresses)):
+            return
+        lines = [*(self._text() or _HEADING).splitlines(), *strangers]
+        draft = self.file.with_suffix(".draft")
+        try:
+            draft.write_text("\n".join(lines) + "\n", encoding="utf-8")
+            draft.replace(self.file)
+        except OSError as error:
+            raise UserError(f"Cannot write {self.file} ({error.strerror}): mend that, and ask again.") from None
+
+    def _text(self) -> str:
+        try:
+            raw = self.file.read_bytes()
+        except FileNotFoundError:
+            return ""
+        except OSError as error:
+            raise UserError(f"Cannot read {self.file} ({error.strerror}): mend that, and ask again.") from None
+        return raw.decode("utf-16" if raw.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", errors="replace")

@@ -1,30 +1,64 @@
-"""One IMAP session.
+"""One IMAP session, and the types of argument that are safe to send in it.
 
 imap-tools' own `flag` and `move` expunge, which would destroy whatever else the user has marked as deleted.
 """
 
 import asyncio
 import imaplib
+import re
 import ssl
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
 
 from imap_tools.errors import ImapToolsError, MailboxFolderSelectError, MailboxLoginError, UnexpectedCommandStatusError
 from imap_tools.mailbox import BaseMailBox, MailBox, MailBoxStartTls, MailBoxUnencrypted
 from imap_tools.query import AND
 from imap_tools.utils import check_command_status, encode_folder
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
-from core.actions.deed import InDoubt
-from core.actions.mail.account import PATIENCE_SECONDS, Account, Server
-from core.actions.mail.fields import MailId
+from core.actions.handler import InDoubt
+from core.actions.mail.account import SERVER_TIMEOUT, Account, MailServer, parse_addresses
 from core.errors import UserError
 from core.text import one_line
+
+Addresses = Annotated[tuple[str, ...], BeforeValidator(parse_addresses), Field(max_length=50)]
+OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 T = TypeVar("T")
 
 FETCHED_BYTES = 1_000_000
 _BROKEN_OFF = (OSError, imaplib.IMAP4.abort)
+
+
+def plain_line(text: str) -> str:
+    # The email package would decode an encoded word, line breaks and all.
+    if re.search(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]|=\?.*\?", text):
+        raise ValueError("it must be one line of plain text")
+    return text
+
+
+@dataclass(frozen=True)
+class MailId:
+    """A UID names a message only while the folder keeps its UIDVALIDITY."""
+
+    folder: str
+    validity: int
+    uid: int
+
+    @classmethod
+    def parse(cls, text: object) -> "MailId":
+        if not (parts := re.fullmatch(r"(.+)/(\d{1,10})/(\d{1,10})", plain_line(str(text)))):
+            raise ValueError("it must be a whole id as read_email gave it")
+        return cls(parts[1], int(parts[2]), int(parts[3]))
+
+    def __str__(self) -> str:
+        return f"{self.folder}/{self.validity}/{self.uid}"
+
+
+Line = Annotated[str, Field(max_length=500), AfterValidator(plain_line)]
+Id = Annotated[MailId, PlainValidator(MailId.parse)]
 
 
 class Mailbox:
@@ -119,7 +153,7 @@ async def in_mailbox(account: Account, work: Callable[[Mailbox], T]) -> T:
 
 
 @contextmanager
-def _session(account: Account, server: Server) -> Iterator[BaseMailBox]:
+def _session(account: Account, server: MailServer) -> Iterator[BaseMailBox]:
     box = _connect(server)
     try:
         log_in = box.login if f"{account.user}{account.password}".isascii() else box.login_utf8
@@ -137,12 +171,12 @@ def _session(account: Account, server: Server) -> Iterator[BaseMailBox]:
             box.client.shutdown()
 
 
-def _connect(server: Server) -> BaseMailBox:
+def _connect(server: MailServer) -> BaseMailBox:
     if server.security == "plain":
-        return MailBoxUnencrypted(server.host, server.port, PATIENCE_SECONDS)
+        return MailBoxUnencrypted(server.host, server.port, SERVER_TIMEOUT)
     secure = MailBox if server.security == "tls" else MailBoxStartTls
     # Without a context of ours, imaplib checks no certificate.
-    return secure(server.host, server.port, PATIENCE_SECONDS, ssl_context=ssl.create_default_context())
+    return secure(server.host, server.port, SERVER_TIMEOUT, ssl_context=ssl.create_default_context())
 
 
 @contextmanager

@@ -1,27 +1,104 @@
-"""The action that reads mail, and changes nothing in the mailbox."""
+"""The action that reads mail and changes nothing in the mailbox."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import date
-from typing import Self
+from datetime import date, timedelta
+from typing import Any, Self
 
+from imap_tools.message import MailMessage
 from pydantic import Field, PositiveInt, model_validator
 
-from core.actions.arguments import Arguments
-from core.actions.deed import Args, Assessment, Done, Scene
+from core.actions.handler import ActionContext, ActionResult, Args, Arguments, Assessment
 from core.actions.mail.account import Account
-from core.actions.mail.bookmark import Bookmark
-from core.actions.mail.fields import Id, Line, MailId
-from core.actions.mail.imap import Mailbox, in_mailbox
-from core.actions.mail.received import Received
+from core.actions.mail.imap import FETCHED_BYTES, Id, Line, Mailbox, MailId, in_mailbox
 from core.actions.topics import MAIL
+from core.documents import Unreadable, text_of
 from core.errors import UserError
-from core.text import count
+from core.text import count, one_line, printable
+
+HEADER_LENGTH = 400
+_UNREADABLE = "(This message is malformed, and cannot be read.)"
 
 INBOX = "INBOX"
-MOST_MESSAGES = 50
+MAX_MESSAGES = 50
 # The engine cuts the middle out of a longer outcome, and a bookmark would then pass over what nobody saw.
 ALL_LENGTH, ONE_LENGTH, EXCERPT_LENGTH = 26_000, 20_000, 2_000
+
+
+@dataclass(frozen=True)
+class Bookmark:
+    validity: int
+    uid: int
+    day: date
+    """Nothing unseen arrived before it. That still holds when the server numbers the mail anew."""
+
+    @classmethod
+    def resume(cls, stored: str, box: Mailbox, top: MailId) -> "Bookmark":
+        """With nothing stored, what came since yesterday is new."""
+        try:
+            validity, uid, day = stored.split()
+            last = cls(int(validity), int(uid), date.fromisoformat(day))
+        except ValueError:
+            last = cls(-1, 0, _yesterday())
+        if last.validity == top.validity:
+            return last
+        return cls(top.validity, min(box.search(date_gte=last.day), default=top.uid + 1) - 1, last.day)
+
+    def moved_to(self, uid: int, *, is_last: bool) -> "Bookmark":
+        return replace(self, uid=uid, day=_yesterday() if is_last else self.day)
+
+    def __str__(self) -> str:
+        return f"{self.validity} {self.uid} {self.day}"
+
+
+def _yesterday() -> date:
+    """Not today, since the server's day may lag ours."""
+    return date.today() - timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class ReceivedMail:
+    id: MailId
+    headers: dict[str, str]
+    text: str
+    html: str = ""
+
+    @classmethod
+    def parse(cls, id: MailId, fetched: list[Any]) -> "ReceivedMail":
+        try:
+            message = MailMessage(fetched)
+            return cls(id, _headers(message), message.text.strip(), message.html)
+        except Exception:  # Anyone can send anything, and one such mail must not block all that follow it.
+            return cls(id, {}, _UNREADABLE)
+
+    async def shown(self, longest: int) -> str:
+        headers = [f"{name}: {one_line(text, HEADER_LENGTH)}" for name, text in self.headers.items() if text]
+        body = "\n".join(f"> {line}" for line in (await self._body()).splitlines() if line.strip())
+        if len(body) > longest:
+            body = f"{body[:longest]}\n[{len(body) - longest:,} more characters]"
+        return printable("\n".join([f"id: {self.id}", *headers, body]))
+
+    async def _body(self) -> str:
+        try:
+            return self.text or await text_of(self.html.encode(errors="replace"), "text/html")
+        except Unreadable:
+            return _UNREADABLE
+
+
+def _headers(message: MailMessage) -> dict[str, str]:
+    state = ["read" if r"\Seen" in message.flags else "unread", *["flagged"] * (r"\Flagged" in message.flags)]
+    is_cut = message.size_rfc822 > FETCHED_BYTES
+    return {
+        "from": message.from_values.full if message.from_values else "",
+        "reply-to": ", ".join(message.reply_to),
+        "to": ", ".join(message.to),
+        "cc": ", ".join(message.cc),
+        "date": message.date_str,
+        "subject": message.subject,
+        "state": ", ".join(state),
+        "attached": ", ".join(filter(None, (one.filename for one in message.attachments))),
+        "size": f"{message.size_rfc822:,} bytes, of which the first {FETCHED_BYTES:,} were read" if is_cut else "",
+    }
 
 
 class Query(Arguments):
@@ -58,32 +135,32 @@ class ReadEmail:
         "unread: true, from, text, since (YYYY-MM-DD). limit is 20 unless given."
     )
 
-    async def assess(self, args: Args, scene: Scene) -> Assessment:
+    async def assess(self, args: Args, scene: ActionContext) -> Assessment:
         Query.of(args)
         return Assessment(safe=True)
 
-    async def perform(self, args: Args, scene: Scene) -> Done:
+    async def perform(self, args: Args, scene: ActionContext) -> ActionResult:
         query = Query.of(args)
         if query.id:
             return await self._one(query.id)
         return await (self._new(query, scene.bookmark) if query.only_new else self._newest(query))
 
-    async def _one(self, id: MailId) -> Done:
-        def look(box: Mailbox) -> Received:
+    async def _one(self, id: MailId) -> ActionResult:
+        def look(box: Mailbox) -> ReceivedMail:
             box.find([id])
-            return Received.parse(id, box.fetch(id.uid))
+            return ReceivedMail.parse(id, box.fetch(id.uid))
 
-        return Done(await (await in_mailbox(self.account, look)).shown(ONE_LENGTH), read_mail=True)
+        return ActionResult(await (await in_mailbox(self.account, look)).shown(ONE_LENGTH), read_mail=True)
 
-    async def _newest(self, query: Query) -> Done:
+    async def _newest(self, query: Query) -> ActionResult:
         def look(box: Mailbox) -> _Page:
             top = box.open(query.folder)
             return _Page.fetch(box, top, box.search(**query.criteria)[::-1], query)
 
         text, _ = await (await in_mailbox(self.account, look)).shown()
-        return Done(text, read_mail=True)
+        return ActionResult(text, read_mail=True)
 
-    async def _new(self, query: Query, stored: str) -> Done:
+    async def _new(self, query: Query, stored: str) -> ActionResult:
         def look(box: Mailbox) -> tuple[Bookmark, _Page]:
             top = box.open(INBOX)
             start = Bookmark.resume(stored, box, top)
@@ -95,12 +172,12 @@ class ReadEmail:
         text, shown = await page.shown()
         last = page.first[shown - 1].id if shown else query.after
         reached = start.moved_to(max(start.uid, last.uid if last else 0), is_last=shown == page.total)
-        return Done(text, read_mail=True, bookmark=str(reached))
+        return ActionResult(text, read_mail=True, bookmark=str(reached))
 
 
 @dataclass(frozen=True)
 class _Page:
-    first: Sequence[Received]
+    first: Sequence[ReceivedMail]
     total: int
 
     @classmethod
@@ -109,8 +186,8 @@ class _Page:
             if after != replace(top, uid=after.uid):
                 raise UserError(f"{after} is not an id of this folder as it is now: ask again without after.")
             uids = [uid for uid in uids if (uid > after.uid if query.only_new else uid < after.uid)]
-        first = uids[: min(query.limit, MOST_MESSAGES)]
-        return cls([Received.parse(replace(top, uid=uid), box.fetch(uid)) for uid in first], len(uids))
+        first = uids[: min(query.limit, MAX_MESSAGES)]
+        return cls([ReceivedMail.parse(replace(top, uid=uid), box.fetch(uid)) for uid in first], len(uids))
 
     async def shown(self) -> tuple[str, int]:
         """As many as fit, and their number."""

@@ -5,11 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from core.actions.arguments import Arguments
-from core.actions.deed import Args, Assessment, Done, Scene
+from core.actions.handler import ActionContext, ActionResult, Args, Arguments, Assessment
 from core.actions.mail.account import Account
-from core.actions.mail.fields import Id, Line, OneOrMore
-from core.actions.mail.imap import Mailbox, in_mailbox
+from core.actions.mail.imap import Id, Line, Mailbox, OneOrMore, in_mailbox
 from core.actions.topics import MAIL
 from core.errors import UserError
 from core.text import count
@@ -63,9 +61,9 @@ class SortEmail:
         "unflagged), label (a folder that gets a copy), archive: true (this changes the ids, so reply first)."
     )
 
-    async def assess(self, args: Args, scene: Scene) -> Assessment:
+    async def assess(self, args: Args, scene: ActionContext) -> Assessment:
         Sorting.of(args)
         return Assessment(safe=True)
 
-    async def perform(self, args: Args, scene: Scene) -> Done:
-        return Done(await in_mailbox(self.account, Sorting.of(args).carry_out))
+    async def perform(self, args: Args, scene: ActionContext) -> ActionResult:
+        return ActionResult(await in_mailbox(self.account, Sorting.of(args).carry_out))

@@ -1,16 +1,35 @@
-"""The actions that save a draft and send a mail."""
+"""The actions that save a draft and send a mail, from the arguments to the SMTP server."""
 
 import asyncio
+import hashlib
+import mimetypes
+import re
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from email import policy
+from email.message import EmailMessage
+from email.utils import formatdate, make_msgid
+from pathlib import PurePath
+from typing import Annotated
 
-from core.actions.deed import Args, Assessment, Done, Scene
-from core.actions.mail.account import Account
-from core.actions.mail.contacts import Contacts
-from core.actions.mail.imap import Mailbox, in_mailbox
-from core.actions.mail.letter import Letter
-from core.actions.mail.smtp import submit
+from aiosmtplib import SMTP, SMTPAuthenticationError, SMTPException, SMTPResponseException
+from imap_tools.message import MailMessage
+from pydantic import Field
+
+from core.actions.handler import ActionContext, ActionResult, Args, Arguments, Assessment, InDoubt
+from core.actions.mail.account import SERVER_TIMEOUT, Account, Contacts, parse_address
+from core.actions.mail.imap import Addresses, Id, Line, Mailbox, MailId, OneOrMore, in_mailbox
 from core.actions.topics import MAIL
 from core.errors import UserError
+from core.files import read_inside
+
+MAX_ATTACHED_BYTES = 18_000_000  # 25 MB once encoded, the most that many servers take
+MAX_REFERENCES = 20
+# Refolding would encode a long Message-ID, and mail programs would lose the thread.
+_POLICY = policy.SMTP.clone(cte_type="7bit", refold_source="none")
+
+DATA_SECONDS = 600
 
 # It does not name the strangers: approving another mail to one of them would then void this approval.
 _BECOME_KNOWN = "Once this is approved, its recipients are known contacts."
@@ -20,6 +39,142 @@ _ARGUMENTS = (
 )
 
 
+class MailArguments(Arguments):
+    to: Annotated[Addresses, Field(min_length=1)]
+    cc: Addresses = ()
+    bcc: Addresses = ()
+    subject: Line
+    body: str
+    attachments: Annotated[tuple[Line, ...], OneOrMore, Field(max_length=20)] = ()
+    in_reply_to: Id | None = None
+
+
+@dataclass(frozen=True)
+class MailAttachment:
+    path: str
+    data: bytes
+
+    @property
+    def content_type(self) -> str:
+        kind, packing = mimetypes.guess_type(PurePath(self.path).name)
+        return kind if kind and not packing and not kind.startswith("message/") else "application/octet-stream"
+
+    def __str__(self) -> str:
+        return f"{self.path}, {len(self.data):,} bytes, SHA-256 {hashlib.sha256(self.data).hexdigest()}"
+
+
+@dataclass(frozen=True)
+class OutgoingMail:
+    wording: MailArguments
+    attachments: list[MailAttachment]
+    thread: list[str]
+    """The Message-IDs that lead up to it."""
+
+    @classmethod
+    async def gather(cls, args: Args, scene: ActionContext, account: Account) -> "OutgoingMail":
+        wording = MailArguments.of(args)
+        attachments = await asyncio.to_thread(_attachments, scene, wording.attachments)
+        answered = wording.in_reply_to
+        return cls(
+            wording, attachments, await in_mailbox(account, lambda box: _thread(box, answered)) if answered else []
+        )
+
+    @property
+    def recipients(self) -> list[str]:
+        everyone = (*self.wording.to, *self.wording.cc, *self.wording.bcc)
+        return list({address.lower(): address for address in everyone}.values())
+
+    @property
+    def digests(self) -> list[str]:
+        return [f"attached: {attachment}" for attachment in self.attachments]
+
+    def as_bytes(self, sender: str, *, with_bcc: bool) -> bytes:
+        wording, message, author = self.wording, EmailMessage(_POLICY), parse_address(sender)
+        message["From"] = author
+        for header, addresses in {"To": wording.to, "Cc": wording.cc, "Bcc": wording.bcc if with_bcc else ()}.items():
+            if addresses:
+                message[header] = ", ".join(addresses)
+        message["Subject"] = wording.subject
+        message["Date"] = formatdate(localtime=True)
+        message.set_raw("Message-ID", make_msgid(domain=author.domain))
+        if self.thread:
+            message.set_raw("In-Reply-To", self.thread[-1])
+            message.set_raw("References", "\n ".join(self.thread))
+        message.set_content(wording.body)
+        for one in self.attachments:
+            maintype, subtype = one.content_type.split("/")
+            message.add_attachment(one.data, maintype, subtype, filename=PurePath(one.path).name)
+        return message.as_bytes()
+
+
+def _attachments(scene: ActionContext, paths: tuple[str, ...]) -> list[MailAttachment]:
+    attachments, room = [], MAX_ATTACHED_BYTES
+    for path in dict.fromkeys(paths):
+        if (data := read_inside(scene.directory, path, room + 1)) is None:
+            raise UserError(f"{path} is not a file in the loop's directory: attach only those, and no link.")
+        if (room := room - len(data)) < 0:
+            raise UserError(f"With {path} the attachments pass {MAX_ATTACHED_BYTES // 10**6} MB: attach less.")
+        if names := scene.secrets_in(data.decode(errors="replace")):
+            raise UserError(f"{path} holds the value of the secret {names[0]}: take that out, or do not attach it.")
+        attachments.append(MailAttachment(path, data))
+    return attachments
+
+
+def _thread(box: Mailbox, answered: MailId) -> list[str]:
+    """These headers are a stranger's text, so only what has the form of a Message-ID is taken."""
+    box.find([answered])
+    headers = MailMessage(box.fetch(answered.uid, "HEADER")).obj
+    written = f"{headers['References'] or headers['In-Reply-To']} {headers['Message-ID']}"
+    return re.findall(r"<[!-;=?-~]{1,900}>", written)[-MAX_REFERENCES:]
+
+
+@asynccontextmanager
+async def connected(account: Account) -> AsyncIterator[SMTP]:
+    server = account.smtp
+    assert server
+    client = SMTP(
+        hostname=server.host,
+        port=server.port,
+        use_tls=server.security == "tls",
+        start_tls=server.security == "starttls",
+        local_hostname="[127.0.0.1]",  # The machine's name would show in every mail.
+        timeout=SERVER_TIMEOUT,
+    )
+    try:
+        await client.connect()
+        if account.password:
+            await client.login(account.user, account.password)
+        yield client
+    except SMTPAuthenticationError:
+        raise account.login_refused(server) from None
+    except (SMTPException, OSError) as error:
+        raise account.unreachable(server, "RALPH_SMTP_SERVER", error) from None
+    finally:
+        client.close()
+
+
+async def submit(account: Account, recipients: Sequence[str], message: bytes) -> None:
+    async with connected(account) as client:
+        try:
+            await client.mail(parse_address(account.sender).addr_spec)
+            for recipient in recipients:
+                await client.rcpt(recipient)
+            await _hand_over(client, message)
+        except SMTPResponseException as refusal:
+            what = getattr(refusal, "recipient", "the mail")
+            words = f"{refusal.code} {account.words_of(refusal.message)}"
+            raise UserError(f"Nothing was sent: the server refused {what} ({words}).") from None
+
+
+async def _hand_over(client: SMTP, message: bytes) -> None:
+    try:
+        await client.data(message, timeout=DATA_SECONDS)
+    except (SMTPException, OSError) as error:
+        if isinstance(error, SMTPResponseException) and error.code >= 400:
+            raise
+        raise InDoubt("The mail server broke off after it was handed the mail, and may have sent it.") from None
+
+
 @dataclass(frozen=True)
 class DraftEmail:
     account: Account
@@ -27,17 +182,17 @@ class DraftEmail:
     topic = MAIL
     description = f"Save a mail among the user's drafts, unsent. {_ARGUMENTS}"
 
-    async def assess(self, args: Args, scene: Scene) -> Assessment:
-        letter = await Letter.gather(args, scene, self.account)
+    async def assess(self, args: Args, scene: ActionContext) -> Assessment:
+        letter = await OutgoingMail.gather(args, scene, self.account)
         return Assessment(safe=True, covers="\n".join(letter.digests))
 
-    async def perform(self, args: Args, scene: Scene) -> Done:
+    async def perform(self, args: Args, scene: ActionContext) -> ActionResult:
         letter = await _as_assessed(args, scene, self.account)
 
-        def save(box: Mailbox) -> Done:
+        def save(box: Mailbox) -> ActionResult:
             folder = box.provide("Drafts", r"\Drafts")
             box.add_draft(letter.as_bytes(self.account.sender, with_bcc=True), folder)
-            return Done(f"Saved in {folder}, and not sent.")
+            return ActionResult(f"Saved in {folder}, and not sent.")
 
         return await in_mailbox(self.account, save)
 
@@ -50,22 +205,22 @@ class SendEmail:
     topic = MAIL
     description = f"Send a mail as the user. {_ARGUMENTS}"
 
-    async def assess(self, args: Args, scene: Scene) -> Assessment:
-        letter = await Letter.gather(args, scene, self.account)
+    async def assess(self, args: Args, scene: ActionContext) -> Assessment:
+        letter = await OutgoingMail.gather(args, scene, self.account)
         strangers = self.contacts.strangers_among(letter.recipients)
         return Assessment(safe=not strangers, covers="\n".join([*letter.digests, _BECOME_KNOWN]))
 
-    async def perform(self, args: Args, scene: Scene) -> Done:
+    async def perform(self, args: Args, scene: ActionContext) -> ActionResult:
         letter = await _as_assessed(args, scene, self.account)
         if scene.approved:
             self.contacts.add(letter.recipients)
         message = await asyncio.to_thread(letter.as_bytes, self.account.sender, with_bcc=False)
         await submit(self.account, letter.recipients, message)
-        return Done(f"Sent to {', '.join(letter.recipients)}.")
+        return ActionResult(f"Sent to {', '.join(letter.recipients)}.")
 
 
-async def _as_assessed(args: Args, scene: Scene, account: Account) -> Letter:
-    letter = await Letter.gather(args, scene, account)
+async def _as_assessed(args: Args, scene: ActionContext, account: Account) -> OutgoingMail:
+    letter = await OutgoingMail.gather(args, scene, account)
     if not set(letter.digests) <= set(scene.covers.splitlines()):
         raise UserError("Nothing was done, since an attachment has just changed: ask again.")
     return letter

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from pydantic_ai.exceptions import ToolFailed
 
-from core.agents.builtin.sandboxed import MOST_BYTES
+from core.agents.builtin.sandboxed import MAX_BYTES
+from core.sandbox.shell import Shell
 from core.text import printable, tail
-from core.workspace.shell import Shell
 
 TIMEOUT_SECONDS = 90
 # The bot's own Python may lie in a folder that the sandbox hides.
@@ -24,7 +24,7 @@ async def through(shell: Shell, operation: str, **arguments: object) -> bytes:
         ["sh", "-c", _ANY_PYTHON, python, "-I", "-S", "-c", source, operation],
         stdin=json.dumps(arguments).encode(),
         timeout=TIMEOUT_SECONDS,
-        limit=2 * MOST_BYTES,
+        limit=2 * MAX_BYTES,
     )
     if finished.timed_out:
         raise ToolFailed(f"No answer within {TIMEOUT_SECONDS} seconds.")

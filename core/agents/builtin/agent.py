@@ -24,9 +24,9 @@ from core.agents.results import UnusableAnswer, read_result
 from core.loop.jobs import TurnKind
 from core.loop.results import PlanResult, Result, ReviewResult, SetupResult, WorkResult
 
-MOST_REQUESTS = 200
-MOST_RETRIES = 3
-PATIENCE = Timeout(900, connect=15)
+MAX_REQUESTS = 200
+MAX_RETRIES = 3
+REQUEST_TIMEOUT = Timeout(900, connect=15)
 
 INSTRUCTIONS = """\
 You work alone in the current directory, and only your tools change anything there. Give paths relative to it.
@@ -101,7 +101,7 @@ class BuiltinAgent:
         pydantic_ai.BANNER_ENABLED = False
 
     async def run(self, turn: Turn, observe: Observer) -> Result:
-        async with AsyncClient(timeout=PATIENCE) as http, await self._mcp_tools(turn, observe) as mcp_tools:
+        async with AsyncClient(timeout=REQUEST_TIMEOUT) as http, await self._mcp_tools(turn, observe) as mcp_tools:
             model = Metered(await asyncio.to_thread(connect, self._endpoint, http), observe)
             try:
                 return await self._converse(model, mcp_tools, turn, observe)
@@ -135,13 +135,13 @@ class BuiltinAgent:
             instructions=INSTRUCTIONS.format(ending=endings[0].name),
             tools=[*(Tool(function, takes_ctx=False, sequential=True) for function in tools.offered()), *mcp_tools],
             output_type=[*endings, TextOutput(from_text)],
-            retries=MOST_RETRIES,
+            retries=MAX_RETRIES,
         )
         # A small model does what it read last, which is otherwise the goal.
         text = f"{turn.prompt}\n{ONLY_PLANS}" if turn.kind == "plan" else turn.prompt
         pictures = [BinaryContent(picture.png, media_type="image/png") for picture in turn.pictures]
         prompt: str | list[str | BinaryContent] = [text, *pictures] if pictures else text
-        finished = await agent.run(prompt, usage_limits=UsageLimits(request_limit=MOST_REQUESTS))
+        finished = await agent.run(prompt, usage_limits=UsageLimits(request_limit=MAX_REQUESTS))
         # Results build their serializer on first use, and the library validates them without such a use.
         type(finished.output).model_rebuild()
         return finished.output

@@ -10,7 +10,7 @@ from core.errors import UserError
 from core.text import one_line
 
 if TYPE_CHECKING:
-    from core.agents.builtin.mcp_file import McpServer
+    from core.mcp.config import McpServer
 
 Wire = Literal["anthropic", "google", "chat", "responses"]
 ToolCalls = Literal["auto", "native", "prompted"]
@@ -78,7 +78,7 @@ class BuiltinConfig:
         self.mcp_servers()
 
     def mcp_servers(self) -> dict[str, "McpServer"]:
-        from core.agents.builtin.mcp_file import read_servers
+        from core.mcp.config import read_servers
 
         return read_servers(self.mcp_file, self.variables) if self.mcp_file else {}
 

@@ -19,7 +19,7 @@ from core.agents.protocol import AgentCrashed, AgentMisconfigured, AgentUnavaila
 from core.text import one_line, printable
 
 QUOTED_ERROR = 400
-SHORTEST_SECRET = 8
+MIN_SECRET_LENGTH = 8
 _PASSING = (ModelRateLimitError, ModelUnavailableError, ModelServerError)
 
 
@@ -61,7 +61,7 @@ def _quoted(error: Exception, key: str) -> str:
     text = str(error)
     if status := getattr(error, "status_code", None):
         text = f"HTTP {status}: {_message(getattr(error, 'body', None))}"
-    if len(key) >= SHORTEST_SECRET:
+    if len(key) >= MIN_SECRET_LENGTH:
         text = text.replace(key, "[key]")
     return one_line(printable(text), QUOTED_ERROR).rstrip(".")
 

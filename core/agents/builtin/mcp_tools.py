@@ -10,17 +10,16 @@ from mcp import Client, types
 from pydantic_ai import Tool
 from pydantic_ai.exceptions import ToolFailed
 
-from core.agents.builtin.mcp_answers import START_SECONDS, explained, listed_tools, text_of
-from core.agents.builtin.mcp_file import McpServer
-from core.agents.builtin.mcp_transports import transport_to
 from core.agents.builtin.tools import clipped
 from core.agents.protocol import Activity, AgentMisconfigured, Observer, Turn
+from core.mcp.client import START_SECONDS, explained, listed_tools, text_of, transport_to
+from core.mcp.config import McpServer
+from core.sandbox.process import Output
+from core.sandbox.shell import Shell
 from core.text import one_line, printable
-from core.workspace.process import Output
-from core.workspace.shell import Shell
 
 CALL_SECONDS = 300
-LONGEST_NAME = 64
+MAX_NAME_LENGTH = 64
 
 
 @asynccontextmanager
@@ -99,6 +98,6 @@ def _only_reads(tool: types.Tool) -> bool:
 
 def _fit_for_any_provider(name: str) -> str:
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-    if plain == name and len(name) <= LONGEST_NAME:
+    if plain == name and len(name) <= MAX_NAME_LENGTH:
         return name
-    return f"{plain[: LONGEST_NAME - 9]}_{zlib.crc32(name.encode(errors='replace')):08x}"
+    return f"{plain[: MAX_NAME_LENGTH - 9]}_{zlib.crc32(name.encode(errors='replace')):08x}"

@@ -1,19 +1,43 @@
-"""Connecting to a model, and reporting what each of its responses used."""
+"""Connecting to a model, and the wrappers around it, such as the one that reports usage."""
 
+from abc import abstractmethod
 from contextlib import suppress
+from typing import NamedTuple
 
 from httpx2 import AsyncClient
 from pydantic_ai.exceptions import AgentRunError
-from pydantic_ai.messages import ModelResponse
-from pydantic_ai.models import Model
+from pydantic_ai.messages import ModelMessage, ModelResponse
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
 from core.agents.builtin.config import Endpoint
-from core.agents.builtin.layer import Layer, Request
 from core.agents.protocol import Observer, Usage
 
 # Without a key of ours, the libraries would look for one in the environment.
 NO_KEY = "no-key"
+
+
+class ModelCall(NamedTuple):
+    messages: list[ModelMessage]
+    settings: ModelSettings | None
+    parameters: ModelRequestParameters
+
+
+class ModelWrapper(WrapperModel):
+    @abstractmethod
+    async def answer(self, request: ModelCall) -> ModelResponse: ...
+
+    async def pass_on(self, request: ModelCall) -> ModelResponse:
+        return await self.wrapped.request(*request)
+
+    async def request(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> ModelResponse:
+        return await self.answer(ModelCall(messages, model_settings, model_request_parameters))
 
 
 def connect(endpoint: Endpoint, http: AsyncClient) -> Model:
@@ -50,14 +74,14 @@ def connect(endpoint: Endpoint, http: AsyncClient) -> Model:
     return OpenAIChatModel(endpoint.model, provider=openai, settings=settings)
 
 
-class Metered(Layer):
+class Metered(ModelWrapper):
     """Reports each response as it arrives, so a turn that breaks off is still paid for."""
 
     def __init__(self, wrapped: Model, observe: Observer) -> None:
         super().__init__(wrapped)
         self._observe = observe
 
-    async def answer(self, request: Request) -> ModelResponse:
+    async def answer(self, request: ModelCall) -> ModelResponse:
         try:
             response = await self.pass_on(request)
         except AgentRunError:

@@ -29,7 +29,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from core.agents.builtin.config import ToolCalls
 from core.agents.builtin.failures import outgrew_context
-from core.agents.builtin.layer import Layer, Request
+from core.agents.builtin.models import ModelCall, ModelWrapper
 from core.text import one_line
 
 HOW_TO_ACT = """\
@@ -37,7 +37,7 @@ Each reply of yours is one JSON object and nothing else:
 {"thought": ONE SENTENCE ON WHAT THE GOAL NEEDS NEXT, "action": {"tool": NAME, "args": {...}}}
 You then get the tool's result, and reply with your next action. The tools:"""
 REMINDER = "Your next action? If nothing else is needed in this turn, it is {ending}."
-LONGEST_THOUGHT = 300
+MAX_THOUGHT_LENGTH = 300
 """Without a thought before it, a small model's action has little to do with its task."""
 MAX_LIST_ITEMS = 8
 _REFUSALS = (400, 404, 422, 500, 501)
@@ -53,12 +53,12 @@ class Abilities:
     takes_schemas: bool = True
 
 
-class ToolsForAnyModel(Layer):
+class ToolsForAnyModel(ModelWrapper):
     def __init__(self, wrapped: Model, abilities: Abilities) -> None:
         super().__init__(wrapped)
         self._abilities = abilities
 
-    async def answer(self, request: Request) -> ModelResponse:
+    async def answer(self, request: ModelCall) -> ModelResponse:
         if self._abilities.tool_calls == "native":
             return await self.pass_on(request)
         if self._abilities.tool_calls == "auto" and (response := await self._try_native(request)):
@@ -68,7 +68,7 @@ class ToolsForAnyModel(Layer):
             self._abilities.tool_calls = "prompted"
         return response
 
-    async def _try_native(self, request: Request) -> ModelResponse | None:
+    async def _try_native(self, request: ModelCall) -> ModelResponse | None:
         """None where the server refuses tools, or drops them without a word so that the model only talks."""
         try:
             response = await self.pass_on(request)
@@ -80,7 +80,7 @@ class ToolsForAnyModel(Layer):
             self._abilities.tool_calls = "native"
         return response if response.tool_calls or "<result>" in (response.text or "") else None
 
-    async def _prompted(self, request: Request) -> ModelResponse:
+    async def _prompted(self, request: ModelCall) -> ModelResponse:
         messages, settings, parameters = request
         endings = parameters.output_tools
         tools = [*endings, *parameters.function_tools]
@@ -90,12 +90,12 @@ class ToolsForAnyModel(Layer):
         if self._abilities.takes_schemas:
             try:
                 allowed = endings[:1] if _goes_in_circles(messages) else tools
-                return _as_call(await self.pass_on(Request(conversation, settings, _held_to(allowed))))
+                return _as_call(await self.pass_on(ModelCall(conversation, settings, _held_to(allowed))))
             except ModelHTTPError as error:
                 if not _refuses(error, _ABOUT_SCHEMAS):
                     raise
                 self._abilities.takes_schemas = False
-        return _as_call(await self.pass_on(Request(conversation, settings, ModelRequestParameters())))
+        return _as_call(await self.pass_on(ModelCall(conversation, settings, ModelRequestParameters())))
 
 
 def _refuses(error: ModelHTTPError, subject: re.Pattern[str]) -> bool:
@@ -139,7 +139,7 @@ def _shape(schema: object) -> str:
 
 def _held_to(tools: list[ToolDefinition]) -> ModelRequestParameters:
     actions = [_object(tool={"type": "string", "enum": [tool.name]}, args=_bounded(_arguments(tool))) for tool in tools]
-    reply = _object(thought={"type": "string", "maxLength": LONGEST_THOUGHT}, action={"anyOf": actions})
+    reply = _object(thought={"type": "string", "maxLength": MAX_THOUGHT_LENGTH}, action={"anyOf": actions})
     schema = OutputObjectDefinition(reply, name="action", strict=False)
     return ModelRequestParameters(output_mode="native", output_object=schema, prompted_output_template=False)
 

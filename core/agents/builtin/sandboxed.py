@@ -8,8 +8,8 @@ import json
 import sys
 from pathlib import Path
 
-MOST_BYTES = 20_000_000
-PATIENCE_SECONDS = 30
+MAX_BYTES = 20_000_000
+FETCH_TIMEOUT = 30
 
 
 def read(path: str) -> bytes:
@@ -19,7 +19,7 @@ def read(path: str) -> bytes:
     if file.exists() and not file.is_file():
         raise ValueError(f"{path} is not a regular file.")
     with file.open("rb") as stream:
-        return _bounded(stream.read(MOST_BYTES + 1))
+        return _bounded(stream.read(MAX_BYTES + 1))
 
 
 def write(path: str, content: str) -> bytes:
@@ -54,14 +54,14 @@ def fetch(url: str, headers: "dict[str, str]") -> bytes:
     request = Request(parts.geturl(), headers={"User-Agent": "Mozilla/5.0 (compatible; ralphbot)"})
     for name, value in headers.items():
         request.add_unredirected_header(name, value)
-    with urlopen(request, timeout=PATIENCE_SECONDS) as response:
+    with urlopen(request, timeout=FETCH_TIMEOUT) as response:
         content_type = " ".join(response.headers.get("Content-Type", "").split())
-        return content_type.encode() + b"\n" + _bounded(response.read(MOST_BYTES + 1))
+        return content_type.encode() + b"\n" + _bounded(response.read(MAX_BYTES + 1))
 
 
 def _bounded(content: bytes) -> bytes:
-    if len(content) > MOST_BYTES:
-        raise ValueError(f"It is larger than {MOST_BYTES:,} bytes. Use a command to take a part of it.")
+    if len(content) > MAX_BYTES:
+        raise ValueError(f"It is larger than {MAX_BYTES:,} bytes. Use a command to take a part of it.")
     return content
 
 

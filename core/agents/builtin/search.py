@@ -13,13 +13,13 @@ from pydantic_ai.native_tools import WebSearchTool
 
 from core.agents.builtin.access import through
 from core.agents.builtin.config import BuiltinConfig
+from core.sandbox.shell import Shell
 from core.text import one_line
-from core.workspace.shell import Shell
 
 Search = Callable[[str], Awaitable[str]]
 
 BRAVE_URL = "https://api.search.brave.com/res/v1/web/search"
-MOST_HITS = 8
+MAX_HITS = 8
 
 
 def choose_search(config: BuiltinConfig, shell: Shell, model: Model) -> Search | None:
@@ -75,7 +75,7 @@ async def _get_json(shell: Shell, url: str, headers: dict[str, str]) -> object:
 def _listed(hits: list[object], excerpt: str) -> str:
     entries = [
         f"{hit.get('title', '')}\n{hit.get('url') or hit.get('uri', '')}\n{one_line(str(hit.get(excerpt, '')), 500)}"
-        for hit in hits[:MOST_HITS]
+        for hit in hits[:MAX_HITS]
         if isinstance(hit, dict)
     ]
     return "\n\n".join(entries) or "Nothing found."

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pydantic_ai.exceptions import ToolFailed
 
 from core.agents.builtin.access import through
-from core.agents.builtin.documents import Unreadable, text_of
 from core.agents.builtin.search import Search
 from core.agents.protocol import Activity, Observer, Permit
+from core.documents import Unreadable, text_of
+from core.sandbox.shell import Shell
 from core.text import both_ends, count, one_line, printable
-from core.workspace.shell import Shell
 
-MOST_OUTPUT = 16_000
-MOST_SECONDS = 86_400
+MAX_OUTPUT = 16_000
+MAX_SECONDS = 86_400
 _UNSEARCHED = [f"--exclude-dir={name}" for name in (".git", ".venv", "node_modules", "__pycache__")]
 
 
@@ -34,7 +34,7 @@ class Tools:
         if refusal := await self.permit(command):
             raise ToolFailed(refusal)
         await self._announce(f"Running {command}")
-        finished = await self.shell.run(command, timeout=min(max(timeout_seconds, 1), MOST_SECONDS))
+        finished = await self.shell.run(command, timeout=min(max(timeout_seconds, 1), MAX_SECONDS))
         ending = f"Ended after {timeout_seconds} seconds." if finished.timed_out else f"Exit code {finished.exit_code}."
         return clipped("\n".join(filter(None, [finished.stdout.rstrip(), finished.stderr.rstrip(), ending])))
 
@@ -81,7 +81,7 @@ class Tools:
 
 
 def clipped(text: str) -> str:
-    return both_ends(printable(text), MOST_OUTPUT)
+    return both_ends(printable(text), MAX_OUTPUT)
 
 
 async def _part_of(content: bytes, content_type: str, offset: int) -> str:
@@ -90,6 +90,6 @@ async def _part_of(content: bytes, content_type: str, offset: int) -> str:
     except Unreadable as error:
         raise ToolFailed(str(error)) from None
     start = max(offset, 0)
-    end = start + MOST_OUTPUT
+    end = start + MAX_OUTPUT
     more = f"\n[{len(text) - end:,} more characters: go on with offset={end}]" if len(text) > end else ""
     return (printable(text[start:end]) or "(empty)") + more

@@ -5,10 +5,9 @@ It catches an agent's haste, and is no security boundary: what a script or anoth
 
 from pathlib import Path
 
-from core.agents.guard.deletion import deletes_work
-from core.agents.guard.rules import DELETES, TOO_DEEP, Danger, dangers_of
+from core.agents.guard.rules import DELETES, TOO_DEEP, Danger, dangers_of, deletes_work
 from core.agents.guard.script import commands_in
-from core.workspace.environment import private
+from core.sandbox.environment import private
 
 __all__ = ["Danger", "danger_in"]
 

@@ -9,7 +9,7 @@ UNKNOWN = "\N{OBJECT REPLACEMENT CHARACTER}"
 
 
 @dataclass(frozen=True)
-class Command:
+class ShellCommand:
     words: tuple[str, ...]
     stdin: str
     directory: str
@@ -67,7 +67,7 @@ _WRAPPERS = (
 )
 
 
-def wrapped_by(command: Command) -> Command | None:
+def wrapped_by(command: ShellCommand) -> ShellCommand | None:
     if command.program == "command" and command.arguments[:1] in (("-v",), ("-V",)):
         return None
     if command.program == "find":
@@ -84,7 +84,7 @@ def wrapped_by(command: Command) -> Command | None:
     return None
 
 
-def found_by(find: Command) -> str:
+def found_by(find: ShellCommand) -> str:
     """A path like those that this `find` prints."""
     roots = list(takewhile(lambda word: not word.startswith(("-", "(", "!")), find.arguments)) or ["."]
     names = [name for test, name in zip(find.words, find.arguments, strict=False) if test in ("-name", "-iname")]
@@ -93,7 +93,7 @@ def found_by(find: Command) -> str:
     return f"{roots[0]}/{names[0] if names else '*'}"
 
 
-def _after_subcommands(command: Command, subcommands: list[str], wrapper: _Wrapper) -> list[str]:
+def _after_subcommands(command: ShellCommand, subcommands: list[str], wrapper: _Wrapper) -> list[str]:
     """Options may come before each, as in `docker compose -f x.yml exec`."""
     words = list(command.arguments)
     for subcommand in subcommands:

@@ -1,12 +1,40 @@
 """What counts as dangerous."""
 
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import pairwise
+from pathlib import Path, PurePosixPath
 
-from core.agents.guard.command import Command
+from core.agents.guard.command import UNKNOWN, ShellCommand, found_by
+
+_DATABASE_CLIENTS = {"psql", "pgcli", "mysql", "mariadb", "mongo", "mongosh", "sqlcmd", "clickhouse-client", "cqlsh"}
+_TEXT_IN_SQL = re.compile(r"'[^']*'|--\s[^\n]*|/\*.*?\*/", re.DOTALL)
+
+_REHEARSALS = ("--dry-run", "--dryrun", "--help")
+_OWN_REHEARSALS = {
+    **dict.fromkeys(["make", "rsync", "sh", "bash"], ("-n",)),
+    "git": ("-n", "-h"),
+    "vercel": ("-h", "-v"),
+    "ansible-playbook": ("--check", "--syntax-check"),
+}
+# The word after one of these is a place, whatever it is called.
+_PLACES = {
+    "make": ("-C", "--directory", "-f", "--file"),
+    "just": ("-d", "--working-directory", "-f", "--justfile"),
+    **dict.fromkeys(["mvn", "mvnw"], ("-f", "-pl", "--projects")),
+}
+# Before a subcommand, any other option may have the next word as its value.
+_SWITCHES = {"--no-pager", "-P", "--bare", "-q", "--quiet", "-s", "--silent", "-v", "--verbose", "-y", "--yes", "-g"}
+
+_TEMPORARY = ("/tmp", "/var/tmp")
+_MADE_BY_TOOLS = """
+    build dist out target obj _build _site node_modules .venv venv tmp .tmp coverage .coverage htmlcov
+    __pycache__ *.pyc *.egg-info .eggs .tox .nox .hypothesis .cache .*_cache .*-cache .next .nuxt .turbo .gradle
+    .svelte-kit .nyc_output package-lock.json
+""".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True)
@@ -105,32 +133,13 @@ _RULES = {
     Danger("discards uncommitted changes", reaches_out=False): ["git reset --hard"],
     Danger("deletes untracked files", reaches_out=False): ["git clean -f|--force"],
 }
-
-_DATABASE_CLIENTS = {"psql", "pgcli", "mysql", "mariadb", "mongo", "mongosh", "sqlcmd", "clickhouse-client", "cqlsh"}
-_TEXT_IN_SQL = re.compile(r"'[^']*'|--\s[^\n]*|/\*.*?\*/", re.DOTALL)
 _STATEMENTS = {
     DROPS: re.compile(r"drop\s+(database|schema|keyspace)\b|\.dropDatabase\s*\(", re.IGNORECASE),
     Danger("drops a database table", reaches_out=True): re.compile(r"drop\s+table\b", re.IGNORECASE),
 }
 
-_REHEARSALS = ("--dry-run", "--dryrun", "--help")
-_OWN_REHEARSALS = {
-    **dict.fromkeys(["make", "rsync", "sh", "bash"], ("-n",)),
-    "git": ("-n", "-h"),
-    "vercel": ("-h", "-v"),
-    "ansible-playbook": ("--check", "--syntax-check"),
-}
-# The word after one of these is a place, whatever it is called.
-_PLACES = {
-    "make": ("-C", "--directory", "-f", "--file"),
-    "just": ("-d", "--working-directory", "-f", "--justfile"),
-    **dict.fromkeys(["mvn", "mvnw"], ("-f", "-pl", "--projects")),
-}
-# Before a subcommand, any other option may have the next word as its value.
-_SWITCHES = {"--no-pager", "-P", "--bare", "-q", "--quiet", "-s", "--silent", "-v", "--verbose", "-y", "--yes", "-g"}
 
-
-def dangers_of(command: Command) -> Iterator[Danger]:
+def dangers_of(command: ShellCommand) -> Iterator[Danger]:
     if _is_rehearsal(command):
         return
     for danger, patterns in _RULES.items():
@@ -141,13 +150,13 @@ def dangers_of(command: Command) -> Iterator[Danger]:
         yield from (danger for danger, pattern in _STATEMENTS.items() if any(map(pattern.search, statements)))
 
 
-def _is_rehearsal(command: Command) -> bool:
+def _is_rehearsal(command: ShellCommand) -> bool:
     if command.has("--dry-run=false", "--dry-run=none"):
         return False
     return command.arguments == ("--version",) or command.has(*_REHEARSALS, *_OWN_REHEARSALS.get(command.program, ()))
 
 
-def _matches(pattern: str, command: Command) -> bool:
+def _matches(pattern: str, command: ShellCommand) -> bool:
     program, *parts = pattern.split()
     words = [word for before, word in pairwise(command.words) if before not in _PLACES.get(command.program, ())]
     return (
@@ -175,3 +184,26 @@ def _begins_with(parts: Sequence[str], words: Sequence[str]) -> bool:
 
 def _fits(word: str, choices: str) -> bool:
     return any(fnmatchcase(word.lower(), choice.lower()) for choice in choices.split("|"))
+
+
+def deletes_work(command: ShellCommand, directory: Path, scratch: Path) -> bool:
+    if (command.program == "rm" and command.has("-r", "-R", "--recursive")) or command.program == "rimraf":
+        targets = command.operands
+    elif command.program == "find" and "-delete" in command.arguments:
+        targets = [found_by(command)]
+    else:
+        return False
+    paths = (posixpath.normpath(posixpath.join(command.directory, target)) for target in targets if target)
+    return not all(_is_disposable(PurePosixPath(path), directory, scratch) for path in paths)
+
+
+def _is_disposable(path: PurePosixPath, directory: Path, scratch: Path) -> bool:
+    if path.is_relative_to(scratch):
+        return True
+    if path.is_relative_to(directory):
+        parts = path.relative_to(directory).parts
+        known = not parts or UNKNOWN not in parts[0]
+        return known and any(fnmatchcase(part, pattern) for part in parts for pattern in _MADE_BY_TOOLS)
+    # The loop's directory may itself lie in a temporary folder.
+    holds_the_work = any(folder.match(str(path)) for folder in (directory, *directory.parents))
+    return not holds_the_work and any(path.is_relative_to(folder) for folder in _TEMPORARY)

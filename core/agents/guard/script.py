@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from core.agents.guard.command import UNKNOWN, Command, found_by, wrapped_by
+from core.agents.guard.command import UNKNOWN, ShellCommand, found_by, wrapped_by
 
 _BASH = Language(tree_sitter_bash.language())
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash", "su"}
-_LONGEST_VALUE = 100_000
+_MAX_VALUE_LENGTH = 100_000
 
 
-def commands_in(script: str, variables: Mapping[str, str]) -> list[Command]:
+def commands_in(script: str, variables: Mapping[str, str]) -> list[ShellCommand]:
     reader = _Reader(variables, [])
     reader.read(script, "")
     return reader.commands
@@ -23,7 +23,7 @@ def commands_in(script: str, variables: Mapping[str, str]) -> list[Command]:
 class _Reader:
     """Goes through a script as a shell would, taking every branch. Its methods return what that part prints."""
 
-    def __init__(self, variables: Mapping[str, str], commands: list[Command]) -> None:
+    def __init__(self, variables: Mapping[str, str], commands: list[ShellCommand]) -> None:
         self._variables, self.commands = dict(variables), commands
 
     def read(self, script: str, stdin: str) -> str:
@@ -47,7 +47,7 @@ class _Reader:
                 return self._subshell()._each(node.named_children, stdin)
             case "variable_assignment" | "for_statement":
                 values = [self._word(value) for value in node.children_by_field_name("value")]
-                self._variables[_text(node.named_children[0])] = "\n".join(values)[:_LONGEST_VALUE]
+                self._variables[_text(node.named_children[0])] = "\n".join(values)[:_MAX_VALUE_LENGTH]
                 return self._each(node.children_by_field_name("body"), stdin)
         return self._each(node.named_children, stdin, more_words)
 
@@ -86,9 +86,9 @@ class _Reader:
             word, bare = self._word(part), _text(part).startswith(("$", "`")) and not _text(part).startswith("$'")
             words += word.split() if bare else word.split("\n") if re.fullmatch(r'"\$\w+"', _text(part)) else [word]
         stdin = self._input(node.children_by_field_name("redirect"), stdin)
-        return self._run(Command(tuple(words), stdin, self._variables["PWD"])) if words else ""
+        return self._run(ShellCommand(tuple(words), stdin, self._variables["PWD"])) if words else ""
 
-    def _run(self, command: Command) -> str:
+    def _run(self, command: ShellCommand) -> str:
         self.commands.append(command)
         if inner := wrapped_by(command):
             if " " in inner.words[0] and command.program in ("ssh", "watch", "env", "flock", "npx"):
@@ -104,14 +104,14 @@ class _Reader:
             return ""
         return self._printed_by(command)
 
-    def _shell(self, command: Command) -> str:
+    def _shell(self, command: ShellCommand) -> str:
         for place, word in enumerate(command.words):
             if re.fullmatch(r"-[a-z]*c[a-z]*", word):
                 script, *arguments = [word for word in command.words[place:] if not word.startswith("-")] or [""]
                 return self._subshell(arguments).read(script, command.stdin)
         return UNKNOWN if command.has("-n") else self._subshell().read(command.stdin, "")
 
-    def _printed_by(self, command: Command) -> str:
+    def _printed_by(self, command: ShellCommand) -> str:
         match command.program:
             case "echo" | "printf":
                 words = [word for word in command.arguments if word not in ("-n", "-e", "%s", r"%s\n")]

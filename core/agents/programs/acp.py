@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from core.agents.command import files_named_in, with_home
 from core.agents.programs import PROGRAMS, make_program
 from core.agents.programs.failures import Failures
 from core.agents.programs.program import ProgramAgent
 from core.agents.programs.stream import streaming
 from core.agents.protocol import Observer, Turn
+from core.sandbox.toolchains import files_named_in, with_home
 
 LOG_IN = "The sandbox hides logins in your home: set the program's key, and name that variable in RALPH_AGENT_ENV."
 

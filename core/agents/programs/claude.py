@@ -1,22 +1,24 @@
-"""Claude Code, on its JSON stream in both directions. It asks before every tool that can do harm."""
+"""Claude Code, on its JSON stream in both directions, and the price of what it uses."""
 
 import base64
 import json
 import time
 from dataclasses import dataclass
 
-from core.agents.programs.claude_usage import Meter
-from core.agents.programs.failures import Failures
-from core.agents.programs.home import Login
+from core.agents.programs.failures import Failures, believable
+from core.agents.programs.home import LoginFile
 from core.agents.programs.program import Program, ProgramAgent
-from core.agents.programs.resets import believable
 from core.agents.programs.stream import Event, Stream, count_at, list_at, number_at, object_at, text_at
-from core.agents.protocol import Activity, Observer, Turn
+from core.agents.programs.usage import price
+from core.agents.protocol import Activity, Observer, Turn, Usage
 from core.text import one_line
+
+_IN_A_REPLY = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
+_IN_THE_RESULT = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens")
 
 # Claude Code would retry for minutes, unseen. The engine waits better, but then the turn starts over.
 RETRIES = 3
-LONGEST_DELAY = 30
+MAX_DELAY = 30
 _EDITING_TOOLS = ("Edit", "Write", "NotebookEdit")
 _READING_TOOLS = ("Bash", "Read", "Glob", "Grep", "WebFetch", "WebSearch")
 _ARGUMENTS = (
@@ -30,6 +32,41 @@ _ARGUMENTS = (
 )
 
 
+class Meter:
+    def __init__(self, observe: Observer, *, estimate: bool) -> None:
+        self._observe, self._estimate = observe, estimate
+        self._reply: Event = {}
+        self._input, self._output, self._usd = 0, 0, 0.0
+
+    async def count(self, event: Event) -> None:
+        """Only these partial events know a reply's output; an `assistant` event is sent before it has ended."""
+        if text_at(event, "event", "type") == "message_start":
+            self._reply = object_at(event, "event", "message")
+        elif text_at(event, "event", "type") == "message_delta":
+            fresh, cached, stored, output = (
+                max(count_at(self._reply, "usage", name), count_at(event, "event", "usage", name))
+                for name in _IN_A_REPLY
+            )
+            read = fresh + cached + stored
+            usd = price(text_at(self._reply, "model"), read, output, cached=cached, stored=stored)
+            await self._report(read, output, usd)
+
+    async def settle(self, result: Event) -> None:
+        """Claude Code's own total has the last word, and includes the requests that it made on the side."""
+        uses = list(object_at(result, "modelUsage").values())
+        *read, output = (sum(count_at(use, name) for use in uses) for name in _IN_THE_RESULT)
+        if not uses:
+            *read, output = (count_at(result, "usage", name) for name in _IN_A_REPLY)
+        total = number_at(result, "total_cost_usd")
+        rest = max(sum(read) - self._input, 0), max(output - self._output, 0), round(total and total - self._usd, 9)
+        if any(rest):
+            await self._report(*rest)
+
+    async def _report(self, read: int, output: int, usd: float | None) -> None:
+        self._input, self._output, self._usd = self._input + read, self._output + output, self._usd + (usd or 0)
+        await self._observe(Usage(read, output, usd, self._estimate))
+
+
 class ClaudeAgent(ProgramAgent):
     program = Program(
         title="Claude Code",
@@ -37,7 +74,7 @@ class ClaudeAgent(ProgramAgent):
         package="@anthropic-ai/claude-code",
         prefixes=("ANTHROPIC_", "CLAUDE_CODE_"),
         keys=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX"),
-        logins=(Login(".claude", ".credentials.json", "CLAUDE_CONFIG_DIR"),),
+        logins=(LoginFile(".claude", ".credentials.json", "CLAUDE_CONFIG_DIR"),),
         log_in="Run `claude auth login`, or set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN (`claude setup-token`).",
     )
     sees_pictures = True
@@ -107,8 +144,8 @@ class _Session:
     def _judge_retry(self, event: Event) -> None:
         status, delay = count_at(event, "error_status"), number_at(event, "retry_delay_ms") / 1000
         # The first retry after a refusal is the one with a renewed login.
-        if count_at(event, "attempt") > (1 if status in (401, 403) else RETRIES) or delay > LONGEST_DELAY:
-            stated = believable(time.time() + delay, time.time()) if delay > LONGEST_DELAY else None
+        if count_at(event, "attempt") > (1 if status in (401, 403) else RETRIES) or delay > MAX_DELAY:
+            stated = believable(time.time() + delay, time.time()) if delay > MAX_DELAY else None
             said = f"HTTP {status}: {text_at(event, 'error')}" if status else "connection error"
             raise self.failures.by_remedy(said, status, self.resets_at or stated)
 

@@ -4,16 +4,15 @@ import json
 from dataclasses import replace
 
 from core.agents.programs.failures import Failures, status_in
-from core.agents.programs.home import Home, Login
+from core.agents.programs.home import LoginFile, ProgramHome, only, read_settings
 from core.agents.programs.hook import asking_hook
 from core.agents.programs.program import Program, ProgramAgent
-from core.agents.programs.session_logs import Entry, LogMeter, Tokens
 from core.agents.programs.stream import Event, Stream, at, count_at, list_at, object_at, text_at
-from core.agents.programs.user_settings import only, read_settings
+from core.agents.programs.usage import LogMeter, Tokens, UsageEntry
 from core.agents.protocol import Activity, AgentMisconfigured, Observer, Turn
 from core.text import one_line
 
-_CONFIG, _LOGIN = (Login(".codex", name, "CODEX_HOME") for name in ("config.toml", "auth.json"))
+_CONFIG, _LOGIN = (LoginFile(".codex", name, "CODEX_HOME") for name in ("config.toml", "auth.json"))
 _LOGS = ".codex/sessions/*/*/*/rollout-*.jsonl"
 _CARRIED_OVER = (
     *("model", "model_provider", "model_reasoning_effort", "model_verbosity", "service_tier"),
@@ -71,7 +70,7 @@ class CodexAgent(ProgramAgent):
             config.setdefault("openai_base_url", address)
         return config
 
-    def _configure(self, home: Home, config: Event) -> dict[str, str]:
+    def _configure(self, home: ProgramHome, config: Event) -> dict[str, str]:
         lines = [f"{name} = {_toml(value)}\n" for name, value in {**config, **_OURS}.items()]
         folder = str(home.write(".codex/config.toml", "".join(lines)).parent)
         provider = _provider(config)
@@ -139,9 +138,9 @@ def _without_shell(command: str) -> str:
     return command
 
 
-def _log_entry(line: Event) -> Entry:
+def _log_entry(line: Event) -> UsageEntry:
     payload = at(line, "payload")
-    return Entry(text_at(payload, "response_id"), text_at(payload, "model"), _tokens(at(payload, "usage")))
+    return UsageEntry(text_at(payload, "response_id"), text_at(payload, "model"), _tokens(at(payload, "usage")))
 
 
 def _tokens(usage: object) -> Tokens:

@@ -4,8 +4,9 @@ import re
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
-from core.agents.programs.resets import reset_time
 from core.agents.programs.stream import Stream
 from core.agents.protocol import AgentCrashed, AgentMisconfigured, AgentUnavailable
 from core.text import one_line, printable, tail
@@ -14,16 +15,35 @@ Failure = AgentCrashed | AgentMisconfigured | AgentUnavailable
 
 QUOTED_ERROR = 400
 QUOTED_STDERR = 2000
-SHORTEST_SECRET = 8
+MIN_SECRET_LENGTH = 8
+
+
+_STATUS = re.compile(r"""\b(?:status(?:[ _]?code)?|HTTP|API Error|code)[\\"':= ]{1,6}([45]\d\d)\b""", re.IGNORECASE)
+_KEY = re.compile(r"\b(?:sk-|AIza)[\w*.-]{8,}")
+
+FARTHEST = 35 * 24 * 3600
+# A time that has only just passed is not meant to be tomorrow's.
+_JUST_NOW = timedelta(minutes=10)
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_UNITS = {"ms": 0.001, "d": 86400, "h": 3600, "m": 60, "s": 1}
+
+_EPOCH = re.compile(r"""(?:\||resets?_?at[\\"':= ]{1,6})(\d{10})(?:\d{3})?\b""")
+_PART = r"(\d{1,7}(?:\.\d+)?) ?(ms|d|h|m|s)[a-z]*"
+_DELAY = re.compile(rf"""(?:(?:again|retry|resets?) (?:in|after) |retry_?delay[\\"': ]+)((?:{_PART}(?:,| |and)*)+)""")
+_SECONDS = re.compile(r"""(?:retry[-_ ]after|resets_in_seconds)[\\"':= ]{1,6}(\d{1,7})\b""")
+_CLOCK = re.compile(
+    rf"(?:resets?|again)(?: at| on)? (?:(?P<month>{'|'.join(_MONTHS)})[a-z]* (?P<day>\d\d?)(?:st|nd|rd|th)?,? "
+    r"(?:\d{4},? )?(?:at )?)?(?P<hour>\d\d?)(?=:\d\d| ?[ap]m)(?::(?P<minute>\d\d))? ?(?P<half>[ap]m)?"
+    r"(?: \((?P<zone>[\w/+-]+)\))?",
+    re.IGNORECASE,
+)
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
-_STATUS = re.compile(r"""\b(?:status(?:[ _]?code)?|HTTP|API Error|code)[\\"':= ]{1,6}([45]\d\d)\b""", re.IGNORECASE)
 _SECRET_NAME = _any_of("KEY", "TOKEN", "SECRET", "PASSWORD", "HEADERS")
-_KEY = re.compile(r"\b(?:sk-|AIza)[\w*.-]{8,}")
 _REFUSED = _any_of(
     r"(invalid|incorrect|missing)[ _-](x-)?api[ _-]?key",
     r"api[ _]key (is )?(not valid|invalid|missing|expired)",
@@ -81,10 +101,44 @@ class Failures:
     def masked(self, text: str) -> str:
         keys = [value for name, value in self.variables.items() if _SECRET_NAME.search(name)]
         for secret in sorted([*keys, *self.tokens()], key=len, reverse=True):
-            if len(secret) >= SHORTEST_SECRET:
+            if len(secret) >= MIN_SECRET_LENGTH:
                 text = text.replace(secret, "[key]")
         return _KEY.sub("[key]", printable(text))
 
 
 def status_in(message: str) -> int:
     return int(found[1]) if (found := _STATUS.search(message)) else 0
+
+
+def reset_time(message: str, now: float) -> float | None:
+    """A Unix time, if the message names a believable one."""
+    lower, when = message.lower(), None
+    if found := _EPOCH.search(lower):
+        when = float(found[1])
+    elif found := _DELAY.search(lower):
+        when = now + sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_PART, found[1]))
+    elif found := _SECONDS.search(lower):
+        when = now + int(found[1])
+    elif found := _CLOCK.search(message):
+        when = _next_time(found, now)
+    return believable(when, now)
+
+
+def believable(when: float | None, now: float) -> float | None:
+    return when if when and now < when < now + FARTHEST else None
+
+
+def _next_time(found: re.Match[str], now: float) -> float | None:
+    hour = int(found["hour"])
+    if found["half"]:
+        hour = hour % 12 + (12 if found["half"].lower() == "pm" else 0)
+    try:
+        today = datetime.fromtimestamp(now, ZoneInfo(found["zone"]) if found["zone"] else None)
+        when = today.replace(hour=hour, minute=int(found["minute"] or 0), second=0, microsecond=0)
+        if found["month"]:
+            when = when.replace(month=_MONTHS.index(found["month"].lower()) + 1, day=int(found["day"]))
+        if when < today - _JUST_NOW:
+            when = when.replace(year=when.year + 1) if found["month"] else when + timedelta(days=1)
+    except (ValueError, KeyError, OSError):
+        return None
+    return when.timestamp()

@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 from dotenv import dotenv_values
 
 from core.agents.programs.failures import Failure, Failures, status_in
-from core.agents.programs.home import Home, Login
+from core.agents.programs.home import LoginFile, ProgramHome, read_settings
 from core.agents.programs.hook import asking_hook
 from core.agents.programs.program import Program, ProgramAgent
-from core.agents.programs.session_logs import Entry, LogMeter, Tokens
 from core.agents.programs.stream import Event, Stream, at, count_at, object_at, text_at
-from core.agents.programs.user_settings import read_settings
+from core.agents.programs.usage import LogMeter, Tokens, UsageEntry
 from core.agents.protocol import Activity, AgentCrashed, Observer, Turn
 from core.text import one_line
 
@@ -38,8 +37,8 @@ _OURS = {
 }
 
 
-def _users(name: str) -> Login:
-    return Login(".", f".gemini/{name}", "GEMINI_CLI_HOME")
+def _users(name: str) -> LoginFile:
+    return LoginFile(".", f".gemini/{name}", "GEMINI_CLI_HOME")
 
 
 class GeminiAgent(ProgramAgent):
@@ -71,7 +70,7 @@ class GeminiAgent(ProgramAgent):
                 stream.end_input("\n".join([turn.prompt, *pictures]))
                 return await _Session(stream, observe, meter, failures).answer()
 
-    def _configure(self, home: Home, hook: str) -> tuple[dict[str, str], str]:
+    def _configure(self, home: ProgramHome, hook: str) -> tuple[dict[str, str], str]:
         """Of the user's settings, the model and the way to log in are carried over."""
         theirs = read_settings(_users("settings.json").original(self.settings))
         kept = dotenv_values(_users(".env").original(self.settings), interpolate=False)
@@ -86,7 +85,7 @@ class GeminiAgent(ProgramAgent):
         return env, way_in
 
 
-def _way_in(chosen: str, env: Event, home: Home) -> str:
+def _way_in(chosen: str, env: Event, home: ProgramHome) -> str:
     if chosen and (chosen != _SUBSCRIPTION or home.logins):
         return chosen
     if env.get("GOOGLE_GENAI_USE_VERTEXAI") == "true":
@@ -155,8 +154,8 @@ def _doing(event: Event) -> str:
     return f"{tool} {next(filter(None, about), '')}"
 
 
-def _log_entry(line: Event) -> Entry:
+def _log_entry(line: Event) -> UsageEntry:
     read, written, thought, cached = (
         count_at(line, "tokens", kind) for kind in ("input", "output", "thoughts", "cached")
     )
-    return Entry(text_at(line, "id"), text_at(line, "model"), Tokens(read, written + thought, cached))
+    return UsageEntry(text_at(line, "id"), text_at(line, "model"), Tokens(read, written + thought, cached))

@@ -4,23 +4,30 @@ import asyncio
 import json
 import os
 import re
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+import tomllib
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from core.disk import replace_whole
-from core.workspace.files import make_inside, read_inside, remove_inside, write_inside
+from core.agents.programs.stream import Event
+from core.agents.protocol import AgentMisconfigured
+from core.files import make_inside, read_inside, remove_inside, replace_whole, write_inside
+from core.text import one_line
 
 FOLDER = "agent"
-LARGEST_LOGIN = 256 * 1024
+MAX_LOGIN_BYTES = 256 * 1024
 SECONDS_BETWEEN_LOOKS = 2
 _RENEWED_FIELD = re.compile(r"(access|refresh|id)(_?token)?|(refresh_?token_?)?expir\w*|last_refresh", re.IGNORECASE)
 _TOKEN = re.compile(r"[\w.~+/=:-]{1,16384}", re.ASCII)
 
+_STRING = r'("(?:[^"\\]|\\.)*")'
+_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)
+_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
+
 
 @dataclass(frozen=True)
-class Login:
+class LoginFile:
     """The file `folder/name` in the user's home, or `name` in the folder that the variable `moved_by` names."""
 
     folder: str
@@ -31,7 +38,7 @@ class Login:
         return Path.home() / os.path.expanduser(variables.get(self.moved_by) or self.folder) / self.name  # noqa: PTH111
 
 
-class Home:
+class ProgramHome:
     """Laid out like the user's home. Adapters point their program at `path`, so the commands' HOME stays as it is."""
 
     def __init__(self, scratch: Path) -> None:
@@ -65,7 +72,7 @@ class Home:
     def return_renewed(self) -> None:
         """Renewing a token spends the old one, so the user would be logged out without this."""
         for relative, lent in self.logins.items():
-            old, new = _parsed(lent), _parsed(self.read(relative, LARGEST_LOGIN) or b"")
+            old, new = _parsed(lent), _parsed(self.read(relative, MAX_LOGIN_BYTES) or b"")
             if old == new or not isinstance(old, dict) or not _only_renewed(old, new):
                 continue
             original, content = self._originals[relative], json.dumps(new).encode()
@@ -76,11 +83,13 @@ class Home:
 
 
 @asynccontextmanager
-async def fresh_home(scratch: Path, logins: Sequence[Login], variables: Mapping[str, str]) -> AsyncIterator[Home]:
+async def fresh_home(
+    scratch: Path, logins: Sequence[LoginFile], variables: Mapping[str, str]
+) -> AsyncIterator[ProgramHome]:
     scratch.mkdir(parents=True, exist_ok=True)
     remove_inside(scratch, FOLDER)
     make_inside(scratch, FOLDER)
-    home = Home(scratch)
+    home = ProgramHome(scratch)
     home.path.chmod(0o700)
     for login in logins:
         home.borrow(f"{login.folder}/{login.name}", login.original(variables))
@@ -93,7 +102,7 @@ async def fresh_home(scratch: Path, logins: Sequence[Login], variables: Mapping[
         remove_inside(scratch, FOLDER)
 
 
-async def _keep_returning(home: Home) -> None:
+async def _keep_returning(home: ProgramHome) -> None:
     """Other turns, and the user, need the new token before this turn ends."""
     while home.logins:
         await asyncio.sleep(SECONDS_BETWEEN_LOOKS)
@@ -122,3 +131,23 @@ def _texts(value: object) -> Iterator[str]:
     elif isinstance(value, dict):
         for inner in value.values():
             yield from _texts(inner)
+
+
+def read_settings(path: Path) -> Event:
+    """TOML, or JSON with comments. A missing file is an empty one."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text) if path.suffix == ".toml" else loose_json(text)
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, ValueError) as error:
+        raise AgentMisconfigured(f"{path} cannot be read ({one_line(str(error), 200)}). Mend or remove it.") from error
+
+
+def loose_json(text: str) -> Event:
+    settings = json.loads(_LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text)).strip() or "{}")
+    return settings if isinstance(settings, dict) else {}
+
+
+def only(names: Iterable[object], settings: Mapping[str, str]) -> dict[str, str]:
+    return {name: settings[name] for name in names if isinstance(name, str) and name in settings}

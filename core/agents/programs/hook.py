@@ -13,10 +13,10 @@ from pathlib import Path
 
 from core.agents.programs.stream import text_at
 from core.agents.protocol import Turn
-from core.workspace.files import read_inside, remove_inside, write_inside
+from core.files import read_inside, remove_inside, write_inside
 
 FOLDER = "questions"
-LARGEST_FILE = 4_000_000
+MAX_FILE_BYTES = 4_000_000
 SECONDS_BETWEEN_LOOKS = 0.05
 
 # Only exit code 2 stops the command, so every mishap has to end in that, and before the program tires of waiting.
@@ -74,9 +74,9 @@ async def _keep_answering(turn: Turn, read: Callable[[str], str]) -> None:
     scratch, answered = turn.shell.scratch, 0
     while True:
         await asyncio.sleep(SECONDS_BETWEEN_LOOKS)
-        queue = read_inside(scratch, f"{FOLDER}/queue", LARGEST_FILE) or b""
+        queue = read_inside(scratch, f"{FOLDER}/queue", MAX_FILE_BYTES) or b""
         for name in re.findall(r"(?m)^([a-zA-Z0-9]{8})\n", queue.decode(errors="replace"))[answered:]:
-            question = read_inside(scratch, f"{FOLDER}/{name}", LARGEST_FILE) or b""
+            question = read_inside(scratch, f"{FOLDER}/{name}", MAX_FILE_BYTES) or b""
             command = read(question.decode(errors="replace"))
             refusal = await turn.permit(command) if command else "Refused: the guard cannot read this command."
             write_inside(scratch, f"{FOLDER}/{name}.answer", refusal.encode(errors="replace"))

@@ -3,24 +3,24 @@
 import asyncio
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from core.agents.programs.failures import Failure, Failures
-from core.agents.programs.home import Home, Login
+from core.agents.programs.home import LoginFile, ProgramHome, loose_json, only, read_settings
 from core.agents.programs.hook import asking_shell
-from core.agents.programs.opencode_settings import provider_variables, users_choices
-from core.agents.programs.prices import price
 from core.agents.programs.program import Program, ProgramAgent
-from core.agents.programs.stream import Event, Stream, at, count_at, number_at, text_at
-from core.agents.programs.user_settings import read_settings
-from core.agents.protocol import Activity, AgentCrashed, Observer, Turn, Usage
+from core.agents.programs.stream import Event, Stream, at, count_at, list_at, number_at, object_at, text_at
+from core.agents.programs.usage import price
+from core.agents.protocol import Activity, AgentCrashed, AgentMisconfigured, Observer, Turn, Usage
 from core.text import one_line
 
 # It would retry for a minute or more, unseen. The engine waits better, but then the turn starts over.
 RETRIES = 2
-LONGEST_DELAY = 15
-_LOGIN = Login(".local/share", "opencode/auth.json", "XDG_DATA_HOME")
+MAX_DELAY = 15
+_LOGIN = LoginFile(".local/share", "opencode/auth.json", "XDG_DATA_HOME")
 _FOLDERS = {"XDG_CONFIG_HOME": ".config", "XDG_DATA_HOME": ".local/share", "XDG_STATE_HOME": ".local/state"}
 _LOG_FIELD = re.compile(r'([\w.]+)=(?:"((?:[^"\\]|\\.)*)"?|(\S*))')
 # With a title given, it asks no model for one.
@@ -28,6 +28,14 @@ _ARGUMENTS = ("run", "--format", "json", "--auto", "--title", "ralphbot", "--pri
 # What a subagent uses is not on the stream, and so would escape the budget.
 _OURS = {"autoupdate": False, "share": "disabled", "snapshot": False, "permission": {"task": "deny"}}
 _ENV = {"OPENCODE_PURE": "1", "OPENCODE_CONFIG": "", "OPENCODE_CONFIG_DIR": "", "OPENCODE_AUTO_SHARE": "0"}
+
+_FILES = [
+    LoginFile(".config", f"opencode/{name}", "XDG_CONFIG_HOME")
+    for name in ("config.json", "opencode.json", "opencode.jsonc")
+]
+_LAST_USED = LoginFile(".local/state", "opencode/model.json", "XDG_STATE_HOME")
+_CARRIED_OVER = ("model", "provider", "enabled_providers", "disabled_providers")
+_USUAL_PROVIDERS = ("anthropic", "openai", "google", "openrouter")
 
 
 class OpencodeAgent(ProgramAgent):
@@ -52,7 +60,7 @@ class OpencodeAgent(ProgramAgent):
                 stream.end_input(turn.prompt)
                 return await _Session(stream, observe, failures, logins, text_at(config, "model")).answer()
 
-    def _configure(self, home: Home, shell: Path, config: Event) -> dict[str, str]:
+    def _configure(self, home: ProgramHome, shell: Path, config: Event) -> dict[str, str]:
         folders = {name: str(home.folder(folder)) for name, folder in _FOLDERS.items()}
         # Given this way, it beats an opencode.json in the loop's directory.
         content = {"OPENCODE_CONFIG_CONTENT": json.dumps({**config, **_OURS, "shell": str(shell)})}
@@ -116,7 +124,7 @@ class _Session:
                 self.errors.append(entry.get("error.error", ""))
                 if len(self.errors) > RETRIES:
                     raise self._outage()
-                self.retry_due.reschedule(asyncio.get_running_loop().time() + LONGEST_DELAY)
+                self.retry_due.reschedule(asyncio.get_running_loop().time() + MAX_DELAY)
             case "exiting loop":
                 self.left_its_loop = True
             case _ if "ModelNotFound" in entry.get("error", "") and entry.get("level") == "ERROR":
@@ -146,3 +154,58 @@ class _Session:
 def _doing(part: object) -> str:
     about = (text_at(part, "state", "input", name) for name in ("command", "filePath", "pattern", "url", "query"))
     return f"{text_at(part, 'tool').capitalize()} {next(filter(None, about), '')}"
+
+
+def users_choices(variables: Mapping[str, str]) -> Event:
+    paths = [file.original(variables) for file in _FILES]
+    if named := variables.get("OPENCODE_CONFIG"):
+        paths.append(Path(named).expanduser())
+    config: dict[str, Any] = {}
+    for path in paths:
+        config = _merged(config, _with_files(_carried(read_settings(path)), path.parent))
+    try:
+        config = _merged(config, _carried(loose_json(variables.get("OPENCODE_CONFIG_CONTENT", ""))))
+    except ValueError as error:
+        raise AgentMisconfigured(f"OPENCODE_CONFIG_CONTENT is not JSON ({error}). Mend or unset it.") from error
+    if "model" not in config and (recent := list_at(read_settings(_LAST_USED.original(variables)), "recent")):
+        config["model"] = f"{text_at(recent[0], 'providerID')}/{text_at(recent[0], 'modelID')}"
+    if (name := _chosen_provider(config)) and "provider" in config:
+        config["provider"] = {name: provider} if (provider := object_at(config, "provider", name)) else {}
+    return config
+
+
+def provider_variables(config: Event, variables: Mapping[str, str]) -> dict[str, str]:
+    chosen = _chosen_provider(config)
+    names: list[object] = [*re.findall(r"\{env:(\w+)\}", json.dumps(config))]
+    for provider in [chosen] if chosen else [*_USUAL_PROVIDERS, *object_at(config, "provider")]:
+        stems = ("GOOGLE_GENERATIVE_AI", "GEMINI") if provider == "google" else (provider.upper().replace("-", "_"),)
+        names += [f"{stem}_{ending}" for stem in stems for ending in ("API_KEY", "BASE_URL")]
+        names += list_at(config, "provider", provider, "env")
+    return only(names, variables)
+
+
+def _chosen_provider(config: Event) -> str:
+    provider, slash, _ = text_at(config, "model").partition("/")
+    return provider if slash else ""
+
+
+def _carried(settings: Event) -> Event:
+    return {name: settings[name] for name in _CARRIED_OVER if name in settings}
+
+
+def _merged(under: Event, over: Event) -> dict[str, Any]:
+    inner = {name: _merged(object_at(under, name), value) for name, value in over.items() if isinstance(value, dict)}
+    return {**under, **over, **inner}
+
+
+def _with_files(settings: Event, folder: Path) -> Event:
+    """`{file:path}` stands for the text of a file that the sandbox hides."""
+
+    def content(reference: re.Match[str]) -> str:
+        path = folder / Path(reference[1]).expanduser()
+        try:
+            return json.dumps(path.read_text().strip())[1:-1]
+        except (OSError, ValueError) as error:
+            raise AgentMisconfigured(f"opencode's settings name {path}, which cannot be read. Mend that.") from error
+
+    return loose_json(re.sub(r"\{file:([^}\"]+)\}", content, json.dumps(settings, ensure_ascii=False)))

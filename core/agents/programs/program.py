@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from core.agents.programs.failures import Failures
-from core.agents.programs.home import Home, Login, fresh_home
+from core.agents.programs.home import LoginFile, ProgramHome, fresh_home
 from core.agents.programs.stream import Stream, streaming
 from core.agents.protocol import AgentMisconfigured, Turn
 
@@ -24,7 +24,7 @@ class Program:
     """The bot's variables that start with one of these are the program's own."""
     keys: tuple[str, ...]
     """The variables that make it pay by the token, and not by a subscription."""
-    logins: tuple[Login, ...]
+    logins: tuple[LoginFile, ...]
     log_in: str
     """The cure for a refused key, as a sentence."""
 
@@ -48,10 +48,10 @@ class ProgramAgent:
         self.settings, self.variables = variables, {**passed_on, **own}
         self.has_key = any(name in self.variables for name in self.program.keys)
 
-    def home(self, turn: Turn) -> AbstractAsyncContextManager[Home]:
+    def home(self, turn: Turn) -> AbstractAsyncContextManager[ProgramHome]:
         return fresh_home(turn.shell.scratch, self.program.logins, self.settings)
 
-    def failures(self, home: Home) -> Failures:
+    def failures(self, home: ProgramHome) -> Failures:
         return Failures(self.program.title, self.program.log_in, self.variables, home.tokens)
 
     @asynccontextmanager

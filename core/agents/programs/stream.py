@@ -8,9 +8,9 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from core.agents.protocol import AgentCrashed
+from core.sandbox.process import Process
+from core.sandbox.shell import BadCommandError, Shell
 from core.text import printable, tail
-from core.workspace.process import Process
-from core.workspace.shell import BadCommandError, Shell
 
 Event = Mapping[str, Any]
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from core.checks.readers.found import Found
+from core.checks.readers.found import RunResults
 from core.checks.report import Status
 
 _STATUSES: dict[str, Status] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
@@ -16,7 +16,7 @@ _UNSTABLE = re.compile(r" ?\(line \d+\)")
 _MODE = re.compile(r" - (should panic|compile fail|compile)$")
 
 
-def read(lines: Sequence[str], found: Found) -> None:
+def read(lines: Sequence[str], found: RunResults) -> None:
     binary = ""
     section: list[str] | None = None
     for line in lines:
@@ -35,7 +35,7 @@ def read(lines: Sequence[str], found: Found) -> None:
             section.append(line)
 
 
-def _read_binary(binary: str, lines: Sequence[str], found: Found) -> None:
+def _read_binary(binary: str, lines: Sequence[str], found: RunResults) -> None:
     found.has_tests |= bool(binary)
     end = lines.index("failures:") if "failures:" in lines else len(lines)
     identities: dict[str, str] = {}

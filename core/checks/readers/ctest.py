@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from core.checks.readers.found import Found
+from core.checks.readers.found import RunResults
 from core.checks.report import Status
 
 _RESULT = re.compile(r" *(?:\d+/\d+ )?Test +#\d+: (.+?) (?:\.*   (Passed)|\.*((?:(?<=\.)[A-Z][\w ]{0,40})?\*\*\*.+))")
@@ -12,7 +12,7 @@ _AFTER_OUTPUT = re.compile(r" +Start +\d+: |\d+% tests passed")
 _SKIPPED = ("Skipped", "Not Run (Disabled)")
 
 
-def read(lines: Sequence[str], found: Found) -> None:
+def read(lines: Sequence[str], found: RunResults) -> None:
     found.has_tests |= "No tests were found!!!" in lines
     results = {}
     for result, output in _sections(lines):

@@ -8,7 +8,7 @@ from core.checks.report import Status
 from core.text import both_ends, one_line, printable
 
 _DETAIL_LENGTH = 800
-_MOST_DETAILS = 20_000
+_MAX_DETAILS = 20_000
 
 
 class UnreadableError(Exception):
@@ -16,7 +16,7 @@ class UnreadableError(Exception):
 
 
 @dataclass
-class Found:
+class RunResults:
     """A test's identity is its parts joined by `::`. A file or group that fails as a whole goes by its own part."""
 
     roots: tuple[str, ...] = ()
@@ -51,7 +51,7 @@ class Found:
 
     def explain(self, identity: str, detail: str) -> None:
         known = self.details.get(identity, "")
-        if detail.strip() and (known or len(self.details) < _MOST_DETAILS):
+        if detail.strip() and (known or len(self.details) < _MAX_DETAILS):
             text = f"{known}\n{printable(self.relative(detail))}".strip()
             self.details[identity] = both_ends(text, _DETAIL_LENGTH)
 

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from core.checks.readers.found import Found
+from core.checks.readers.found import RunResults
 from core.checks.report import Status
 
 _STATUSES: dict[str, Status] = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
@@ -16,7 +16,7 @@ _BUILD_ERROR = re.compile(r"\S+\.go:\d+")
 _PACKAGE = re.compile(r"(ok  |FAIL|\?   )\t(\S+)(?:\t|$| \[)")
 
 
-def read(lines: Sequence[str], found: Found) -> None:
+def read(lines: Sequence[str], found: RunResults) -> None:
     outputs = [lines, *_unwrapped(lines)]
     errors = _build_errors(line for output in outputs for line in output)
     for output in outputs:
@@ -49,7 +49,7 @@ def _unwrapped(lines: Sequence[str]) -> Iterable[list[str]]:
     return ("".join(parts).splitlines() for parts in packages.values())
 
 
-def _read_verbose(lines: Sequence[str], errors: dict[str, list[str]], found: Found) -> None:
+def _read_verbose(lines: Sequence[str], errors: dict[str, list[str]], found: RunResults) -> None:
     """A package is named only after its tests."""
     results: list[tuple[str, Status]] = []
     said: defaultdict[str, list[str]] = defaultdict(list)

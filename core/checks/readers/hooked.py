@@ -9,11 +9,11 @@ import json
 
 from core.checks.readers import tap
 from core.checks.readers.excerpt import error_first
-from core.checks.readers.found import Found, UnreadableError
+from core.checks.readers.found import RunResults, UnreadableError
 from core.text import printable
 
 
-def read(results: bytes, found: Found) -> None:
+def read(results: bytes, found: RunResults) -> None:
     runs: list[tuple[str, str]] = []
     for line in results.splitlines():
         try:
@@ -40,7 +40,7 @@ def replaces_tap(results: bytes) -> bool:
     return b"[]" in results.splitlines()
 
 
-def _unloaded(file: str, error: str, found: Found) -> None:
+def _unloaded(file: str, error: str, found: RunResults) -> None:
     """A finding and not a test: TAP titles name no file, so a failed file would count as missing once it loads."""
     found.has_tests = True
     found.finding(printable(f"{found.relative(file)}: failed to load"), error_first(printable(found.relative(error))))

@@ -4,13 +4,13 @@ import io
 import re
 from xml.etree.ElementTree import Element, ParseError, iterparse
 
-from core.checks.readers.found import Found, UnreadableError
+from core.checks.readers.found import RunResults, UnreadableError
 from core.checks.report import Status
 
 _DECLARATION = re.compile(rb"<\?xml [^<>]*\?>")
 
 
-def read(documents: bytes, found: Found) -> None:
+def read(documents: bytes, found: RunResults) -> None:
     if not documents:
         return
     found.has_tests = True
@@ -28,7 +28,7 @@ def read(documents: bytes, found: Found) -> None:
         raise UnreadableError(f"its JUnit report is broken ({error})") from error
 
 
-def _case(case: Element, identities: dict[str, str], found: Found) -> None:
+def _case(case: Element, identities: dict[str, str], found: RunResults) -> None:
     if not (name := _name(case)):
         return
     faults = [child for child in case if child.tag in ("failure", "error")]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from core.checks.readers.found import Found
+from core.checks.readers.found import RunResults
 
 _FILE = r"(?P<file>[^\s:(][^:(]*\.\w+)"
 _ONE_LINE = [
@@ -28,7 +28,7 @@ _ESLINT = re.compile(r" +\d+:\d+ +(error|warning) +(.+?)(?:  +(\S+))?$")
 _LINE_NUMBER = re.compile(r"\b(lines?) \d+|:\d+:\d+")
 
 
-def read(lines: Sequence[str], found: Found) -> None:
+def read(lines: Sequence[str], found: RunResults) -> None:
     for file, rule, message, original in (*_one_liners(lines), *_with_arrows(lines), *_eslint(lines)):
         found.finding(f"{file.removeprefix('./')}: {rule or 'error'}: {_LINE_NUMBER.sub('', message)}", original)
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from core.checks.readers.excerpt import names_an_error
-from core.checks.readers.found import Found
+from core.checks.readers.found import RunResults
 
 _COUNTED = (
     r"(?:pass(?:ed|es|ing)?|fail(?:ed|ures?|ing|s)?|errors?|warnings?|problems?|issues?|skip(?:ped|s)?|pending|total"
@@ -39,10 +39,40 @@ _GOOD_NEWS = re.compile(
 _BAD_NEWS = re.compile(r"\b(?:fail|failed|error|not|expected)\b", re.IGNORECASE)
 _PROGRESS = re.compile(r"[.FEsx]+|[\W_]*")
 
+# Any other module may be the project's own, which the work has yet to write.
+_PYTHON_TOOLS = "pytest|ruff|mypy|black|isort|flake8|pylint|pyright|pyflakes|pycodestyle|coverage|tox|nox|nose2|django"
+_MISSING = re.compile(
+    "|".join(
+        (
+            rf"^\S*python[\d.]*: No module named (?:{_PYTHON_TOOLS})$",
+            r"^g?make\S*: \*\*\* .* Error 12[67]$",
+            r"^error: no such (?:sub)?command: .*",
+            r"^error: '[\w-]+' is not installed for the toolchain.*",
+            r"^(?:pyenv|rbenv): (?:\S+ command not found|version .* is not installed).*",
+            r"^error: Failed to spawn: .*",
+            r"^Command not found: .*",
+            r'\bCommand "[^"\n]+" not found',
+            r"\bnpx canceled due to missing packages.*",
+        )
+    ),
+    re.MULTILINE,
+)
+_NOT_FOUND = re.compile(r"\b(?:ba|da)?sh: (?:(?:line )?\d+: )?\S+: (?:command )?not found$", re.MULTILINE)
+_SCRIPT_FAILED = re.compile(r"ELIFECYCLE|ERR_PNPM|^npm (?:error|ERR!)|^error Command failed|\b[Ll]erna\b", re.MULTILINE)
 
-def read(lines: Sequence[str], found: Found) -> None:
+
+def read(lines: Sequence[str], found: RunResults) -> None:
     # Only the first findings are shown.
     for line in sorted(lines, key=lambda line: not names_an_error(line)):
         steady = _CHANGING.sub("", line).strip(" \t=-_*")
         if not _PROGRESS.fullmatch(steady) and (_BAD_NEWS.search(steady) or not _GOOD_NEWS.search(steady)):
             found.finding(re.sub(r"(?:, )+", ", ", steady), line)
+
+
+def program(output: str) -> str:
+    """The line that says so, if there is one."""
+    said = _MISSING.search(output)
+    # Package managers may exit 1 where their script exited 127.
+    if not said and _SCRIPT_FAILED.search(output):
+        said = _NOT_FOUND.search(output)
+    return said[0] if said else ""

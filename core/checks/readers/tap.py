@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from core.checks.readers.found import Found
+from core.checks.readers.found import RunResults
 from core.checks.report import Status
 
 _PLAN = re.compile(r"TAP version \d+$|1\.\.\d+( *#.*)?$")
@@ -12,7 +12,7 @@ _RESULT = re.compile(r"( *)(not )?ok(?: +(\d+))?(?: +(?:- )?(.*))?$")
 _DIRECTIVE = re.compile(r"(?:^| )# *(?:(skip|todo)|time=).*", re.IGNORECASE)
 
 
-def read(lines: Sequence[str], found: Found) -> None:
+def read(lines: Sequence[str], found: RunResults) -> None:
     """What the command printed, but for the tests that a hook has reported."""
     for name, status, detail in _tests(lines, found):
         if found.titles[name]:
@@ -21,13 +21,13 @@ def read(lines: Sequence[str], found: Found) -> None:
             found.test(name, status, "\n".join(detail))
 
 
-def read_hooked(lines: Sequence[str], found: Found) -> None:
+def read_hooked(lines: Sequence[str], found: RunResults) -> None:
     for name, status, detail in _tests(lines, found):
         found.titles[name] += 1
         found.test(name, status, "\n".join(detail))
 
 
-def _tests(lines: Sequence[str], found: Found) -> list[tuple[str, Status, list[str]]]:
+def _tests(lines: Sequence[str], found: RunResults) -> list[tuple[str, Status, list[str]]]:
     if not any(map(_PLAN.match, lines)):
         return []
     found.has_tests = True

@@ -1,0 +1,82 @@
+"""Clears away what ended long ago. A loop's record, notes and branch, and every chat's directory, stay."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+
+import structlog
+
+from bot.services import Services
+from bot.settings.values import DAY
+from core.engine.workspace import LoopWorkspace
+from core.files import remove_tree
+from core.loop.state import Loop
+
+log = structlog.get_logger()
+
+FIRST_AFTER = 600
+"""A start has more pressing work."""
+
+
+async def keep_tidy(services: Services) -> None:
+    await asyncio.sleep(FIRST_AFTER)
+    while True:
+        try:
+            await tidy(services, time.time())
+        except Exception:
+            log.exception("cannot clear old loops away; trying again tomorrow")
+        await asyncio.sleep(DAY)
+
+
+async def tidy(services: Services, now: float) -> int:
+    """Returns how many loops it cleared."""
+    if not services.settings.keep_days:
+        return 0
+    ageing, before = services.store.ageing, now - services.settings.keep_days * DAY
+    cleared = sum([await _clear(services, loop_id, before) for loop_id in await ageing.ended_before(before)])
+    await ageing.drop_updates_before(before)
+    workspace = services.sites.workspace
+    strays = await asyncio.to_thread(
+        _untouched, chain(*map(workspace.glob, ("checkouts/verify-*", "caches/*"))), before
+    )
+    if spooled := await asyncio.to_thread(_untouched, services.sites.spool.glob("*"), before):
+        awaited = {Path(path).name for path in await ageing.files_awaited()}
+        strays += [path for path in spooled if path.name not in awaited]
+    for path in strays:
+        await asyncio.to_thread(remove_tree, path)
+    log.info("cleared by age", loops=cleared, files=len(strays))
+    return cleared
+
+
+async def _clear(services: Services, loop_id: str, before: float) -> bool:
+    """The journal goes last, so that a clearing which broke off is found again."""
+    store = services.store
+    if not (loop := await store.loops.get(loop_id)):
+        return False
+    latest = await store.loops.current_in(loop.queue)
+    is_latest = latest is not None and latest.id == loop_id
+    if (is_latest and _is_within_reach(loop)) or not await store.ageing.retire(loop_id, before):
+        return False
+    try:
+        await asyncio.to_thread(LoopWorkspace(services.sites, loop).discard, last_in_its_place=is_latest)
+    except OSError as error:
+        log.warning("cannot clear an old loop's files", loop=loop_id, error=str(error))
+        return False
+    await store.ageing.drop_rows_of(loop_id)
+    return True
+
+
+def _is_within_reach(latest: Loop) -> bool:
+    """/resume, /undo and /diff mean a chat's latest loop. The vault comes back only to one that stopped."""
+    return not latest.place or latest.state == "stopped"
+
+
+def _untouched(paths: Iterable[Path], since: float) -> list[Path]:
+    old = []
+    for path in paths:
+        with suppress(FileNotFoundError):
+            old += [path] if path.lstat().st_mtime < since else []
+    return old

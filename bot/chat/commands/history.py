@@ -1,0 +1,99 @@
+"""A chat's past loops: listing them, and erasing one."""
+
+import asyncio
+import sqlite3
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import structlog
+
+from bot.chat.context import MessageContext
+from bot.chat.texts.progress import figures
+from bot.chat.texts.spans import Part, code, lines, quoted
+from bot.settings.values import DAY
+from core.engine.workspace import WorkspaceFactory
+from core.errors import UserError
+from core.files import remove_tree
+from core.loop.state import Loop
+from core.text import count, duration
+from storage.log_file import LogFile
+from storage.sqlite.forgetting import Forgetting, said_to
+
+log = structlog.get_logger()
+
+SHOWN, RUNS_SHOWN, SEARCHED, HANDLE_LENGTH = 10, 5, 100, 6
+
+
+async def history(exchange: MessageContext, _: str) -> None:
+    loops = await exchange.store.loops.recent_in(exchange.incoming.chat, SHOWN)
+    runs = await exchange.store.loops.recent_beside(exchange.incoming.chat, RUNS_SHOWN)
+    if not (loops or runs):
+        raise UserError("No loop is on record here. Write “Start Ralph Loop on” and your task.")
+    scheduled = lines("Scheduled:", *map(_entry, runs)) if runs else ""
+    await exchange.reply(lines(*map(_entry, loops), scheduled, "\n/forget and a handle erases that loop."))
+
+
+async def forget(exchange: MessageContext, handle: str) -> None:
+    erased: list[Loop] = []
+    # Pushed before the transaction opens, so that it runs after the commit.
+    exchange.scope.push_async_callback(_scrub, exchange.store.forgetting, erased)
+    await exchange.begin()
+    loop = await _chosen(exchange, handle.strip().lower())
+    if loop.user != exchange.incoming.user and not exchange.from_owner:
+        raise UserError("Only the person who started that loop, or the bot's owner, can have it forgotten.")
+    if not loop.ended:
+        raise UserError("That loop is still open. /cancel it first.")
+    if loop.job:
+        raise UserError("That loop is still closing. Try again in a moment.")
+    paths = await exchange.store.forgetting.erase(loop)
+    erased.append(loop)
+    if (schedule := await exchange.store.schedules.get(loop.lane)) and loop.has_read_mail:
+        # The mail may still lie in the directory, where the next run works.
+        await exchange.store.schedules.put(replace(schedule, has_read_mail=True))
+    await asyncio.to_thread(_remove_files, exchange.services.sites, loop, paths)
+    for texts in (exchange.record.previous, exchange.record.unfinished, exchange.record.offers):
+        for key in [key for key, text in texts.items() if said_to(loop, text)]:
+            del texts[key]
+    await exchange.reply(
+        ["Forgot loop ", code(loop.id[:HANDLE_LENGTH]), ": its task, log and notes are erased. "],
+        "Its files and commits, what it cost, and the messages already in this chat are kept.",
+        f" Its schedule holds the task until /unschedule {schedule.number}." if schedule else "",
+    )
+
+
+def _entry(loop: Loop) -> Part:
+    seconds = max(time.time() - loop.created_at, 0)
+    age = count(int(seconds // DAY), "day") if seconds >= DAY else duration(seconds)
+    return [code(loop.id[:HANDLE_LENGTH]), " ", quoted(loop.title), f" — {loop.state} · {figures(loop)} · {age} ago"]
+
+
+async def _chosen(exchange: MessageContext, handle: str) -> Loop:
+    chat, loops = exchange.incoming.chat, exchange.store.loops
+    if not handle:
+        recent = await loops.recent_in(chat, SEARCHED) or await loops.recent_beside(chat, SEARCHED)
+        if not recent:
+            raise UserError("No loop is on record here, so there is nothing to forget.")
+        return next((loop for loop in recent if loop.ended), recent[0])
+    found = await exchange.store.forgetting.ids_beginning(chat, handle) if len(handle) >= HANDLE_LENGTH else []
+    if found[1:]:
+        raise UserError(f"Several loops here have that handle. Name one in full: {', '.join(found)}.")
+    if not (found and (loop := await loops.get(found[0]))):
+        raise UserError("No loop here has that handle. /history lists them.")
+    return loop
+
+
+def _remove_files(sites: WorkspaceFactory, loop: Loop, paths: list[str]) -> None:
+    remove_tree(sites.folder_for(loop.id))
+    LogFile(sites.home).erase(loop.id)
+    for path in map(Path, paths):
+        if path.parent == sites.spool:
+            path.unlink(missing_ok=True)
+
+
+async def _scrub(forgetting: Forgetting, erased: list[Loop]) -> None:
+    try:
+        if erased and not await forgetting.scrub():
+            log.warning("erased text stays in the write-ahead log until another process's read ends")
+    except sqlite3.OperationalError as error:
+        log.warning("erased text may stay in the database's free space until the next /forget", error=str(error))

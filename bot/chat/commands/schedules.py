@@ -1,0 +1,137 @@
+"""The commands that make, list and remove schedules, and the time zone that they keep to."""
+
+import secrets
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from bot.access.chats import TERMINAL, is_terminal
+from bot.chat.commands.secrets import drop_login
+from bot.chat.context import MessageContext
+from bot.chat.new_loop import new_run
+from bot.chat.texts import schedules as texts
+from bot.chat.timing import USAGE, next_time, split_timing, zone, zone_named
+from bot.services import HALTED
+from core.errors import UserError
+from storage.sqlite.schedules import Schedule
+
+NONE_HERE = f"Nothing is scheduled here. {USAGE}"
+MAX_WORDS_IN_A_ZONE = 2
+
+
+async def schedule(exchange: MessageContext, argument: str) -> None:
+    incoming = exchange.incoming
+    _refuse_what_cannot_run(exchange)
+    if not argument:
+        raise UserError(USAGE)
+    timing, task = split_timing(argument)
+    task = await drop_login(exchange, task)
+    number = max((other.number for other in await _all(exchange)), default=0) + 1
+    project = exchange.record.project
+    made = Schedule(secrets.token_hex(5), incoming.chat, incoming.user, number, timing, task, project=project)
+    # Whatever would refuse a run refuses the schedule, while someone is there to hear it.
+    run = await new_run(exchange.services, made)
+    made = replace(made, title=run.title, project=run.project.name if run.project else "")
+    await exchange.begin()
+    if exchange.record.timezone:
+        await _set_going(exchange, made)
+    else:
+        await exchange.store.schedules.put(made)
+        await exchange.reply(texts.WHICH_ZONE)
+
+
+async def show(exchange: MessageContext, _: str) -> None:
+    if not (schedules := await _all(exchange)):
+        raise UserError(NONE_HERE)
+    await exchange.send(texts.listed(schedules, exchange.record.timezone))
+
+
+async def unschedule(exchange: MessageContext, which: str) -> None:
+    await exchange.begin()
+    schedules = await _all(exchange)
+    if schedules[1:] and not which:
+        await exchange.reply("Which one? Write /unschedule and its number, or /unschedule all.")
+        await show(exchange, "")
+        return
+    chosen = _chosen(schedules, which, exchange.incoming.target)
+    for one in chosen:
+        await exchange.store.schedules.remove(one.lane)
+    going = [run for one in chosen for run in await exchange.store.loops.open_in(one.queue)]
+    await exchange.send(texts.removed(chosen, going))
+
+
+async def timezone(exchange: MessageContext, written: str) -> None:
+    if written:
+        await _move_to(exchange, zone_named(written))
+    elif name := exchange.record.timezone:
+        await exchange.reply(texts.zone_is(name, time.time()), " /timezone and another one changes it.")
+    else:
+        await exchange.reply("No time zone is set here. Write one as in: /timezone Europe/Berlin")
+
+
+async def answered(exchange: MessageContext) -> bool:
+    """Whether the message, which is no command, was meant as the time zone that a schedule waits for."""
+    text = exchange.incoming.text
+    if exchange.record.timezone or not text or exchange.incoming.files or not await _all(exchange):
+        return False
+    try:
+        name = zone_named(text)
+    except UserError as unknown:
+        if text.split()[MAX_WORDS_IN_A_ZONE:] or await exchange.open_loops() or await exchange.asking():
+            return False
+        raise UserError(f"{unknown} The schedule waits for one, unless you /unschedule it.") from None
+    await _move_to(exchange, name)
+    return True
+
+
+def _refuse_what_cannot_run(exchange: MessageContext) -> None:
+    incoming = exchange.incoming
+    if is_terminal(incoming.chat) and incoming.chat != TERMINAL:
+        raise UserError("Schedules run in the chat that `ralphbot serve` opens. Make it there.")
+    for file in incoming.files:
+        Path(file.path).unlink(missing_ok=True)
+    if incoming.files:
+        raise UserError("A schedule holds no files. Put what matters in the task, or the file in a project.")
+
+
+async def _all(exchange: MessageContext) -> list[Schedule]:
+    return await exchange.store.schedules.in_chat(exchange.incoming.chat)
+
+
+def _chosen(schedules: list[Schedule], which: str, lane: str) -> list[Schedule]:
+    """A button goes by its `lane`, since its number may have passed to a newer schedule."""
+    if lane:
+        chosen, otherwise = [one for one in schedules if one.lane == lane], "That schedule is gone already."
+    elif which.lower() in ("", "all"):
+        chosen, otherwise = schedules, NONE_HERE
+    else:
+        chosen = [one for one in schedules if str(one.number) == which.strip("#.")]
+        otherwise = "No schedule here has that number. /schedules lists them."
+    if not chosen:
+        raise UserError(otherwise)
+    return chosen
+
+
+async def _move_to(exchange: MessageContext, zone_name: str) -> None:
+    """An interval knows no time zone, and a run that is overdue stays so."""
+    await exchange.begin()
+    exchange.record.timezone, now = zone_name, time.time()
+    await exchange.reply(texts.zone_is(zone_name, now))
+    schedules = await _all(exchange)
+    moving = [one for one in schedules if one.timing.cron and one.due_at and one.due_at > now]
+    for one in moving:
+        await exchange.store.schedules.put(replace(one, due_at=next_time(one.timing, zone(zone_name), now)))
+    if moving:
+        await show(exchange, "")
+    for one in schedules:
+        if not one.due_at:
+            await _set_going(exchange, one)
+
+
+async def _set_going(exchange: MessageContext, made: Schedule) -> None:
+    zone_name = exchange.record.timezone
+    made = replace(made, due_at=next_time(made.timing, zone(zone_name), time.time()))
+    await exchange.store.schedules.put(made)
+    if exchange.services.brake.is_on:
+        await exchange.reply(HALTED)
+    await exchange.send(texts.confirmed(made, zone_name))

@@ -1,0 +1,178 @@
+"""Taking a secret, by /secret or as the answer to a pause. No reply here repeats what may be a value."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from bot.chat.context import STALE, MessageContext
+from bot.chat.project_registry import address_in
+from bot.chat.texts.pauses import NEEDS_SECRET
+from bot.chat.texts.spans import code, joined, message
+from bot.chat.triggers import is_trigger, parse_task
+from core.errors import UserError
+from core.loop.events import UserMessage
+from core.loop.state import Loop
+from core.sandbox.environment import is_reserved
+from core.text import printable
+
+MIN_LENGTH, MAX_LENGTH = 6, 16_000
+SAFE_PREFIX = "APP_"
+USAGE = "Write /secret NAME value, with the name in capitals, digits and _. /secret remove NAME takes one away."
+NOT_IN_A_GROUP = (
+    "I take no secret in a group, and did not keep that. If others may have seen it, change it. "
+    "Run the task in a private chat with me; a loop that waits here goes on without it after /reject."
+)
+NOT_DELETED = "I could not delete your message. Delete it yourself."
+LOGIN_DROPPED = "I did not keep the login in that address: delete your message."
+
+_NAME = r"[A-Z][A-Z0-9_]{0,79}"
+_GIVING = re.compile(rf"({_NAME})(?:=|\s+(?:=\s+)?|\Z)(.*)", re.DOTALL)
+_QUOTED = re.compile(r"""(["'`])(.*)\1|[“‘](.*)[”’]""", re.DOTALL)
+_PROJECT_COMMAND = re.compile(r"(?:setup|checks)\s", re.IGNORECASE)
+_REMOVING = re.compile(rf"(?i:remove)\s+({_NAME})")
+
+
+async def secret(exchange: MessageContext, argument: str) -> None:
+    if not argument and not exchange.incoming.files:
+        await _list(exchange)
+    elif removing := _REMOVING.fullmatch(argument):
+        await _remove(exchange, removing[1])
+    else:
+        in_file = await _take_out_of_chat(exchange)
+        if not (giving := _GIVING.fullmatch(argument)) or not (in_file or giving[2]):
+            raise UserError(f"I kept nothing. {USAGE}")
+        await _keep(exchange, giving[1], in_file or giving[2])
+
+
+async def answered(exchange: MessageContext) -> bool:
+    """Whether the message, which is no command, was meant as the value that a loop asked for."""
+    incoming, loop = exchange.incoming, await _asking(exchange)
+    quoted = incoming.quote.text if incoming.quote and incoming.quote.role == "pause" else ""
+    if not (NEEDS_SECRET in quoted or (loop and not is_trigger(incoming.text))):
+        return False
+    in_file = await _take_out_of_chat(exchange)
+    if incoming.transcript:
+        raise UserError("I kept nothing: I could mishear a spoken secret. Type or paste it.")
+    if not loop:
+        raise UserError(f"No loop asks for a secret now, so I kept nothing. {USAGE}")
+    await _keep(exchange, _name_wanted(loop), in_file or incoming.text.strip())
+    return True
+
+
+def refuse_in_checks(exchange: MessageContext, command: str, argument: str) -> None:
+    """Before the message is masked: after that, a value cannot be told from its variable."""
+    incoming = exchange.incoming
+    holds_command = command == "replace" or (command == "project" and _PROJECT_COMMAND.match(argument))
+    checks = [argument] if holds_command else []
+    with suppress(UserError):
+        checks += parse_task(argument if command else incoming.text).flags.checks
+    if objection := exchange.store.keyring.secrets.objection_to(incoming.chat, checks):
+        raise UserError(objection)
+
+
+def masked(exchange: MessageContext) -> MessageContext:
+    incoming = exchange.incoming
+    text, quote = exchange.store.keyring.secrets.masked(incoming.chat, (incoming.text, incoming.quote))
+    return replace(exchange, incoming=replace(incoming, text=text, quote=quote))
+
+
+async def without_login(exchange: MessageContext) -> MessageContext:
+    """A message may be stored before it is a goal: as an offer, or while its task is awaited."""
+    text = await drop_login(exchange, exchange.incoming.text)
+    return replace(exchange, incoming=replace(exchange.incoming, text=text))
+
+
+async def drop_login(exchange: MessageContext, text: str) -> str:
+    """A trigger or a task, less the login in the address that its goal begins with. The chat is told."""
+    goal = text
+    with suppress(UserError):
+        goal = parse_task(text).goal
+    address = address_in(exchange.services, goal)
+    if not address or address.typed == address.typed_without_login:
+        return text
+    # Not `reply`, whose transaction would hold up every chat during the clone that follows.
+    await exchange.store.outbox.add(exchange.incoming.chat, message(LOGIN_DROPPED))
+    return text.replace(address.typed, address.typed_without_login)
+
+
+async def _take_out_of_chat(exchange: MessageContext) -> str:
+    """Before anything is committed, so that a crash leads to a second try. Returns the text of its file, if any."""
+    incoming = exchange.incoming
+    texts = [_taken_from(Path(file.path)) for file in incoming.files]
+    if incoming.delete and not await incoming.delete():
+        await exchange.reply(NOT_DELETED)
+    if not incoming.private:
+        raise UserError(NOT_IN_A_GROUP)
+    if len(texts) > 1 or "" in texts:
+        raise UserError(f"I kept nothing: a secret in a file is one text file of at most {MAX_LENGTH:,} characters.")
+    return "".join(texts)
+
+
+def _taken_from(path: Path) -> str:
+    """Empty unless it is short text. The file is gone afterwards."""
+    text = ""
+    with suppress(UnicodeError), path.open(encoding="utf-8-sig") as file:
+        text = file.read(MAX_LENGTH + 1)
+    path.unlink()
+    return text.strip() if len(text) <= MAX_LENGTH else ""
+
+
+def _bare(name: str, value: str) -> str:
+    """People paste a line of their .env file."""
+    names = f"{name}|{name.removeprefix(SAFE_PREFIX)}"
+    value = re.sub(rf"\A(?:export +)?(?:{names}) *= *", "", value)
+    if quoted := _QUOTED.fullmatch(value):
+        return quoted[2] or quoted[3] or ""
+    return value
+
+
+async def _keep(exchange: MessageContext, name: str, value: str) -> None:
+    _check(name, value := _bare(name, value))
+    await exchange.begin()
+    if (loop := await _asking(exchange)) and name != _name_wanted(loop):
+        loop = None
+    for chat in {exchange.incoming.chat, *([loop.chat] if loop else [])}:
+        await exchange.store.keyring.put(chat, name, value)
+    await exchange.reply("Kept ", code(name), ", encrypted. This chat's turns get it as an environment variable.")
+    if loop:
+        await exchange.request(
+            loop, UserMessage(f"The secret is now in the environment variable {name}."), otherwise=STALE
+        )
+
+
+def _check(name: str, value: str) -> None:
+    if is_reserved(name):
+        raise UserError(f"{name} would change how the sandbox or the agent runs. Call it {SAFE_PREFIX}{name}.")
+    if len(value) < MIN_LENGTH:
+        raise UserError(
+            f"I kept nothing: a secret needs {MIN_LENGTH} characters, or masking it would garble other text."
+        )
+    if len(value) > MAX_LENGTH or printable(value) != value:
+        raise UserError(f"I kept nothing: a secret is at most {MAX_LENGTH:,} characters, with no control characters.")
+
+
+async def _asking(exchange: MessageContext) -> Loop | None:
+    loops = [*await exchange.open_loops(), *await exchange.asking()]
+    return next((loop for loop in loops if loop.pause and loop.pause.reason == "secret"), None)
+
+
+def _name_wanted(loop: Loop) -> str:
+    """The agent chose it, so it may be anything."""
+    assert loop.pause
+    name = "_".join(re.findall(r"[A-Z0-9_]+", loop.pause.subject.upper()))[:64] or "SECRET"
+    return name if re.fullmatch(_NAME, name) and not is_reserved(name) else SAFE_PREFIX + name
+
+
+async def _list(exchange: MessageContext) -> None:
+    names = [code(name) for name in sorted(exchange.store.keyring.secrets.of(exchange.incoming.chat))]
+    await exchange.reply(
+        ["This chat's secrets: ", joined(", ", names)] if names else "No secret is kept here", f". {USAGE}"
+    )
+
+
+async def _remove(exchange: MessageContext, name: str) -> None:
+    await exchange.begin()
+    if not await exchange.store.keyring.remove(exchange.incoming.chat, name):
+        raise UserError("No secret here has that name. /secret lists them.")
+    await exchange.reply("Removed ", code(name), ". A turn under way has it until it ends.")

@@ -1,0 +1,185 @@
+"""From a trigger to a queued loop."""
+
+import secrets
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from bot.chat.commands.secrets import drop_login
+from bot.chat.context import STALE, MessageContext
+from bot.chat.flags import Flags
+from bot.chat.new_loop import Origin, new_loop, task_among, task_in_goal, task_in_project
+from bot.chat.project_registry import address_in, as_it_is_now, project_for, require_right
+from bot.chat.texts.spans import Part, message, quoted
+from bot.chat.triggers import Trigger, parse_task, suggested_mode
+from bot.services import HALTED, Services
+from core.errors import UserError
+from core.loop.modes import MODES
+from core.loop.state import Loop
+from core.loop.task import Project
+from core.messages import Button
+from core.text import head, one_line
+
+KEPT_OFFERS = 5
+RECALLED = 1000
+TASK_IN_FILE = "Do what the attached file asks for."
+
+
+async def start(exchange: MessageContext, trigger: Trigger, origin: Origin | None = None, *, written: str = "") -> None:
+    """`written` is the text that the trigger was read from, if that is not the message itself."""
+    incoming, record = exchange.incoming, exchange.record
+    record.unfinished.pop(incoming.user, None)
+    record.unfinished_address.pop(incoming.user, None)
+    if trigger.refers_back:
+        earlier = incoming.quote.text if incoming.quote else record.previous.get(incoming.user, "")
+        trigger = _with_task(trigger, earlier or _task_in_files(exchange))
+        record.offers = {target: text for target, text in record.offers.items() if text != earlier}
+    trigger = replace(trigger, goal=await drop_login(exchange, trigger.goal))
+    if not _is_address_alone(exchange, trigger):
+        origin = origin or Origin(await project_for(exchange, trigger.goal))
+        if await enqueue(exchange, trigger, origin):
+            return
+    record.unfinished[incoming.user] = written or incoming.text
+    if trigger.goal:
+        record.unfinished_address[incoming.user] = trigger.goal
+    record.files += incoming.files
+    how = "your next message" if incoming.private else "a reply to this message"
+    await exchange.reply(f"What is the task? Send it as {how}.")
+
+
+def _is_address_alone(exchange: MessageContext, trigger: Trigger) -> bool:
+    """Whether there is surely no task to clone for. In prd mode the repository may hold one."""
+    address = address_in(exchange.services, trigger.goal)
+    return bool(address and not (address.task or exchange.incoming.files or MODES[trigger.mode].stories))
+
+
+async def carry_on(exchange: MessageContext, task: str) -> None:
+    trigger = parse_task(task)
+    if not task or (trigger.goal and not task_in_goal(exchange.services, trigger.goal)):
+        raise UserError("Write it as: /continue and then the new task.")
+    await start(exchange, trigger, await _follow_up_origin(exchange, trigger), written=task)
+
+
+async def _follow_up_origin(exchange: MessageContext, trigger: Trigger) -> Origin:
+    services = exchange.services
+    if not address_in(services, trigger.goal) and (project := await last_addressed(services, exchange.incoming.chat)):
+        require_right(exchange)
+        return await after_last_loop(exchange, project)
+    return await after_last_loop(exchange, await project_for(exchange, trigger.goal))
+
+
+async def last_addressed(services: Services, chat: str) -> Project | None:
+    """The project of the chat's latest loop, if an address chose it and the chat has chosen none since."""
+    latest = await services.store.loops.recent_in(chat, 1)
+    if latest and latest[0].project and (await services.store.chats.get(chat)).last_by_address:
+        return await as_it_is_now(services, latest[0].project)
+    return None
+
+
+async def after_last_loop(exchange: MessageContext, project: Project | None) -> Origin:
+    loops = await exchange.store.loops.recent_in(exchange.incoming.chat, 50)
+    path = project and project.path
+    last = next((loop for loop in loops if loop.directory and (loop.project and loop.project.path) == path), None)
+    if last:
+        note = f"This follows up on the task “{head(last.goal, RECALLED)}”, whose work is here. {last.last_summary}"
+        return Origin(project, last.branch, (head(note, 2 * RECALLED),))
+    if project:
+        raise UserError(f"No loop has run on {project.name} here, so there is no branch to continue from.")
+    return Origin()
+
+
+async def enqueue(exchange: MessageContext, trigger: Trigger, origin: Origin) -> Loop | None:
+    """None if there is no task: no goal, and no file that is one."""
+    task, files = task_among(exchange.incoming.files)
+    if not task and (mode := MODES.get(trigger.mode)) and mode.stories:
+        task = await task_in_project(origin)
+    if not task and not task_in_goal(exchange.services, trigger.goal):
+        return None
+    files = (*exchange.record.files, *files)
+    loop = new_loop(exchange.services, exchange.incoming, trigger, task, files, origin)
+    await exchange.begin()
+    ahead = await exchange.open_loops()
+    await exchange.services.engine.enqueue(loop)
+    exchange.record.files = []
+    if address_in(exchange.services, trigger.goal):
+        exchange.record.last_by_address = True
+    elif not origin.branch:
+        exchange.record.last_by_address = False
+    for task_file in set(exchange.incoming.files) - set(files):
+        exchange.store.database.after_commit(partial(Path(task_file.path).unlink, missing_ok=True))
+    if exchange.services.brake.is_on:
+        await exchange.reply(HALTED)
+    if ahead:
+        held = ", which is paused" if ahead[0].state == "paused" else ""
+        behind: Part = [quoted(ahead[0].title), held, f" and {len(ahead) - 1} more" if ahead[1:] else ""]
+        await exchange.send(
+            message(
+                ["🕓 Queued: ", quoted(loop.title), ". It starts after ", behind, "."],
+                buttons=[Button("Cancel", "/cancel", loop.id)],
+                loop=loop.id,
+            )
+        )
+    else:
+        await exchange.acknowledge()
+    return loop
+
+
+async def complete_trigger(exchange: MessageContext) -> None:
+    """The message is the task that the user's last trigger lacked."""
+    user, record = exchange.incoming.user, exchange.record
+    written = record.unfinished[user]
+    trigger = _with_task(parse_task(written), exchange.incoming.text)
+    if (address := record.unfinished_address.get(user)) and not address_in(exchange.services, trigger.goal):
+        trigger = replace(trigger, goal=f"{address} {trigger.goal}")
+    await start(exchange, trigger, written=written)
+
+
+async def offer(exchange: MessageContext) -> None:
+    target, offers = secrets.token_hex(4), exchange.record.offers
+    exchange.record.offers = dict([*offers.items(), (target, exchange.incoming.text)][-KEPT_OFFERS:])
+    buttons = [Button("Run it", "/run", target)]
+    if (last := await exchange.store.loops.current_in(exchange.incoming.chat)) and last.directory:
+        buttons.append(Button(f"Follow up on {one_line(last.title, 30)}", "/follow", target))
+    await exchange.send(message("Shall I run that as a loop?", buttons=buttons))
+
+
+async def accept_offer(exchange: MessageContext, _: str) -> None:
+    target, text = _offer_meant(exchange)
+    del exchange.record.offers[target]
+    await start(exchange, _offered(text), written=text)
+
+
+async def follow_up(exchange: MessageContext, _: str) -> None:
+    target, text = _offer_meant(exchange)
+    trigger = _offered(text)
+    origin = await _follow_up_origin(exchange, trigger)
+    del exchange.record.offers[target]
+    await start(exchange, trigger, origin, written=text)
+
+
+def _offer_meant(exchange: MessageContext) -> tuple[str, str]:
+    """Its target and its text."""
+    offers = exchange.record.offers
+    target = exchange.incoming.target or next(reversed(offers), "")
+    if target not in offers:
+        raise UserError(STALE)
+    return target, offers[target]
+
+
+def _offered(text: str) -> Trigger:
+    trigger = parse_task(text)
+    return replace(trigger, mode=trigger.flags.mode or suggested_mode(text))
+
+
+def _task_in_files(exchange: MessageContext) -> str:
+    """For "Run it in Ralph loop" where "it" is a file with no caption. A task file needs no goal."""
+    task, files = task_among(exchange.incoming.files)
+    return TASK_IN_FILE if not task and (files or exchange.record.files) else ""
+
+
+def _with_task(trigger: Trigger, text: str) -> Trigger:
+    if not text.strip():
+        return replace(trigger, refers_back=False)
+    task = parse_task(text)
+    given = {name: value for name, value in vars(task.flags).items() if value != getattr(Flags(), name)}
+    return replace(trigger, goal=task.goal, flags=replace(trigger.flags, **given), refers_back=False)

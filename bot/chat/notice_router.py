@@ -1,0 +1,96 @@
+"""Turns each of the machine's notices into a message, and picks the chats that get it."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from bot.access.chats import is_terminal, is_vault
+from bot.chat.texts import endings, pauses, progress
+from bot.chat.texts.pauses import to_approve
+from bot.chat.texts.spans import Part, bold, code, lines, message, quoted, sentence
+from core.loop import notices
+from core.loop.action_events import LAPSED
+from core.loop.state import Loop
+from core.messages import Message
+from core.secrets import Secrets
+from core.text import duration, one_line
+
+STEP_SUMMARY = 160
+
+
+def narrate(loop: Loop, notice: notices.Notice) -> Message:  # noqa: C901 (a table)
+    match notice:
+        case notices.Started():
+            return progress.card(loop)
+        case notices.Cautioned():
+            return message(progress.cautions(loop), role="progress", loop=loop.id)
+        case notices.PhaseEnded():
+            return _phase_ended(loop, notice)
+        case notices.Paused(reminder):
+            return pauses.reminder(loop) if reminder else pauses.paused(loop)
+        case notices.Preapproved(approval):
+            return message(lines(to_approve(loop, approval), "Approved by --yes."), role="progress", loop=loop.id)
+        case notices.PageSeen(step, seen):
+            verdict = (
+                quoted(f"not visually verified: {seen.doubt}") if seen.doubt else "the reviewer confirmed this page"
+            )
+            pictures = [seen.picture] if seen.picture else []
+            return message(f"🖼 Step {step}: ", verdict, ".", role="progress", files=pictures, loop=loop.id)
+        case notices.Waiting(reason, until):
+            waiting = f"⏳ The model is not available. I will try again in {duration(max(until - time.time(), 0))}."
+            return message(lines(waiting, quoted(one_line(reason, 300))), role="progress", loop=loop.id)
+        case notices.FallbackUsed(outage):
+            switch = quoted(f"🔁 {outage.agent} is not available, so {outage.stand_in} goes on for now.")
+            return message(lines(switch, quoted(one_line(outage.reason, 300))), role="progress", loop=loop.id)
+        case notices.Acted(action, outcome):
+            by = f", approved by {action.approved_by}" if action.approved_by else ""
+            what: Part = ["⚙️ ", code(action.name), " ", quoted(f"{one_line(action.args, 300)}{by} — {outcome}")]
+            return message(what, role="progress", loop=loop.id)
+        case notices.Ended(closed):
+            return endings.ended(loop, closed)
+
+
+def _phase_ended(loop: Loop, notice: notices.PhaseEnded) -> Message:
+    said = [
+        f"Skipped: {step.title}" if step.status == "skipped" else step.summary or step.title
+        for step in notice.phase.steps[-4:]
+    ]
+    done = " ".join(sentence(one_line(text, STEP_SUMMARY)).text for text in said)
+    return message(
+        lines(["✅ ", bold(notice.phase.name), ": ", quoted(done)], ["Next: ", quoted(notice.following)]),
+        role="progress",
+        loop=loop.id,
+    )
+
+
+@dataclass(frozen=True)
+class NoticeRouter:
+    owner: Callable[[], str]
+    """The owner's private chat, if there is one."""
+    secrets: Secrets
+
+    def __call__(self, loop: Loop, notice: notices.Notice) -> Iterator[tuple[str, Message]]:
+        said = self.secrets.masked(loop.chat, narrate(loop, notice))
+        if loop.lane and said.role == "pause":
+            said = self._headed(loop, said)
+        if is_vault(loop.chat) or (said.role in ("pause", "ending") if loop.lane else _is_news(notice)):
+            yield loop.chat, said
+        if (owner := self.owner()) and owner != loop.chat and said.role == "pause" and concerns(owner, loop):
+            yield owner, said if loop.lane else self._headed(loop, said)
+
+    def _headed(self, loop: Loop, said: Message) -> Message:
+        """The chat has seen no card of this loop."""
+        heading = message(bold(self.secrets.masked(loop.chat, loop.title)), "\n")
+        return replace(said, spans=(*heading.spans, *said.spans))
+
+
+def concerns(owner: str, loop: Loop) -> bool:
+    """Whether the pause of another chat's loop is the owner's to answer."""
+    if not loop.pause or loop.pause.reason == "cycle" or is_terminal(loop.chat):
+        return False
+    return is_vault(loop.chat) or (loop.pause.reason in ("action", "doubt") and loop.user != owner)
+
+
+def _is_news(notice: notices.Notice) -> bool:
+    """Actions show in the last message and in /log. Only one that lapsed is news."""
+    return not isinstance(notice, notices.Acted) or notice.outcome == LAPSED

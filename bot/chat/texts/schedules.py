@@ -1,0 +1,73 @@
+"""What is said of schedules."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from bot.chat.texts.spans import MAX_BUTTONS, Part, bold, code, lines, message, quoted
+from bot.chat.timing import EXAMPLES, times_from, zone
+from core.loop.state import Loop
+from core.messages import Button, Message
+from core.text import count, one_line
+from storage.sqlite.schedules import Schedule
+
+TIMES_SHOWN = 3
+WHICH_ZONE = f"Which time zone is this chat in? Reply with one like {EXAMPLES}, or send it with /timezone."
+
+
+def confirmed(schedule: Schedule, zone_name: str) -> Message:
+    assert schedule.due_at
+    times = times_from(schedule.due_at, schedule.timing, zone(zone_name), TIMES_SHOWN)
+    coming = [f"• {_time(at, schedule, zone_name)}" for at in times]
+    text = lines(["⏰ Scheduled as ", _entry(schedule)], f"Next runs, in {zone_name} time:", *coming)
+    return message(text, buttons=[_remove(schedule)])
+
+
+def listed(schedules: Sequence[Schedule], zone_name: str) -> Message:
+    rows = [[_entry(schedule), _standing(schedule, zone_name)] for schedule in schedules]
+    footer = f"Times are in {zone_name}. /unschedule and a number removes one." if zone_name else WHICH_ZONE
+    return message(lines(*rows, footer), buttons=map(_remove, schedules[:MAX_BUTTONS]))
+
+
+def removed(schedules: Sequence[Schedule], going: Sequence[Loop]) -> Message:
+    rows: list[Part] = [["Removed schedule ", _entry(schedule)] for schedule in schedules]
+    rows += [["The run of ", quoted(run.title), " that has begun goes on."] for run in going]
+    buttons = [Button(f"Cancel {one_line(run.title, 30)}", "/cancel", run.id) for run in going[:MAX_BUTTONS]]
+    return message(lines(*rows), buttons=buttons)
+
+
+def zone_is(zone_name: str, now: float) -> str:
+    return f"This chat's time zone is {zone_name}, where it is {datetime.fromtimestamp(now, zone(zone_name)):%H:%M}."
+
+
+def still_going(schedule: Schedule, run: Loop) -> Message:
+    state = "waits for your answer" if run.pause else "is still going"
+    cancel = Button("Cancel that run", "/cancel", run.id)
+    return _skipped(schedule, f"the last one {state}. None starts until it ends.", cancel)
+
+
+def cannot_start(schedule: Schedule, obstacle: str) -> Message:
+    return _skipped(schedule, ["it cannot start. ", quoted(obstacle)], _remove(schedule))
+
+
+def _skipped(schedule: Schedule, why: Part, button: Button) -> Message:
+    so_far = f" That makes {schedule.skipped + 1:,} in a row." if schedule.skipped else ""
+    return message("⏭ I skipped a run of ", quoted(schedule.title), ": ", why, so_far, buttons=[button])
+
+
+def _entry(schedule: Schedule) -> Part:
+    project: Part = [" on ", code(schedule.project)] if schedule.project else ""
+    return [f"{schedule.number}: ", bold(schedule.title), project, " — ", quoted(schedule.timing.words)]
+
+
+def _standing(schedule: Schedule, zone_name: str) -> str:
+    skipped = f" · {count(schedule.skipped, 'run')} skipped" if schedule.skipped else ""
+    return f" · next {_time(schedule.due_at, schedule, zone_name)}{skipped}" if schedule.due_at else ""
+
+
+def _time(at: float, schedule: Schedule, zone_name: str) -> str:
+    local = datetime.fromtimestamp(at, zone(zone_name))
+    return f"{local:%a} {local.day} {local:%b %Y, %H:%M}" + (f":{local:%S}" if schedule.timing.seconds % 60 else "")
+
+
+def _remove(schedule: Schedule) -> Button:
+    return Button(f"Unschedule {schedule.number}", f"/unschedule {schedule.number}", schedule.lane)

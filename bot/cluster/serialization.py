@@ -1,0 +1,125 @@
+"""Events and files, packed to cross from one machine to another."""
+
+import base64
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from core.checks.baseline import FILE_NAME as BASELINE
+from core.files import write_inside
+from core.loop import events as e
+from core.loop.jobs import Prepare, RunTurn
+from core.loop.state import Loop
+from core.messages import File
+from storage.sqlite.codec import decode, encode
+
+_KINDS = {tag: kind for kind, tag in e.TAGS.items()}
+
+
+def pack(event: e.Event | e.Outcome) -> str:
+    """Many kinds have the same fields, so each goes with its tag."""
+    fields = json.loads(encode(event))
+    if isinstance(event, e.JobEnded):
+        fields["outcome"] = pack(event.outcome)
+    return json.dumps({"kind": e.TAGS[type(event)], "fields": fields})
+
+
+def unpack(text: str) -> Any:
+    kind, fields = json.loads(text).values()
+    if _KINDS[kind] is e.JobEnded:
+        return e.JobEnded(**fields | {"outcome": unpack(fields["outcome"])})
+    if issubclass(_KINDS[kind], BaseModel):
+        # Through an adapter, a model whose build is deferred would be left with no serializer.
+        return _KINDS[kind].model_validate(fields)
+    return decode(_KINDS[kind], json.dumps(fields))
+
+
+def to_text(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def to_bytes(text: str) -> bytes:
+    return base64.b64decode(text)
+
+
+@dataclass(frozen=True)
+class FileBlobs:
+    """Spooled files, which keep their names in the spool on the other side."""
+
+    contents: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, files: Iterable[File]) -> "FileBlobs":
+        contents = {}
+        for path in (Path(file.path) for file in files):
+            with suppress(FileNotFoundError):
+                contents[path.name] = to_text(path.read_bytes())
+        return cls(contents)
+
+    def unload(self, spool: Path) -> None:
+        spool.mkdir(parents=True, exist_ok=True)
+        for name, content in self.contents.items():
+            (spool / Path(name).name).write_bytes(to_bytes(content))
+
+
+def baseline_in(folder: Path) -> str:
+    """The gate's baseline, or nothing if the loop has none yet."""
+    with suppress(FileNotFoundError):
+        return (folder / BASELINE).read_text()
+    return ""
+
+
+def unload_baseline(baseline: str, folder: Path) -> None:
+    if baseline:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_inside(folder, BASELINE, baseline.encode())
+
+
+def in_spool(files: Iterable[File], spool: Path) -> tuple[File, ...]:
+    return tuple(replace(file, path=str(spool / Path(file.path).name)) for file in files)
+
+
+def discard(files: Iterable[File]) -> None:
+    for file in files:
+        Path(file.path).unlink(missing_ok=True)
+
+
+def files_for(loop: Loop) -> tuple[File, ...]:
+    """Those that its job moves into its directory."""
+    match loop.job:
+        case Prepare():
+            return loop.attachments
+        case RunTurn():
+            return tuple(file for guidance in loop.unread for file in guidance.files)
+    return ()
+
+
+def uncommitted(loop: Loop) -> tuple[File, ...]:
+    """A project's attachments are not in its first checkpoint, so the bot keeps them for a change of workers."""
+    return loop.attachments if loop.project and loop.head == loop.base else ()
+
+
+def files_from(outcome: e.Outcome) -> tuple[File, ...]:
+    match outcome:
+        case e.Closed(files=files):
+            return files
+        case e.PageChecked(picture=File() as picture):
+            return (picture,)
+    return ()
+
+
+def loop_at(loop: Loop, spool: Path) -> Loop:
+    guidance = tuple(replace(one, files=in_spool(one.files, spool)) for one in loop.guidance)
+    return replace(loop, attachments=in_spool(loop.attachments, spool), guidance=guidance)
+
+
+def outcome_at(outcome: e.Outcome, spool: Path) -> e.Outcome:
+    files = in_spool(files_from(outcome), spool)
+    if isinstance(outcome, e.PageChecked) and files:
+        return replace(outcome, picture=files[0])
+    return replace(outcome, files=files) if isinstance(outcome, e.Closed) else outcome

@@ -1,0 +1,80 @@
+"""From the settings to the actions. One that is not set up is not offered."""
+
+import asyncio
+from collections.abc import Mapping
+from itertools import chain
+
+from bot.settings import Settings
+from core.actions.declared import CommandAction, Declared, McpSettings, read_declared
+from core.actions.handler import ActionHandler
+from core.actions.invoices import DraftInvoice, FinaliseInvoice, InvoiceRegister
+from core.actions.mail.account import Contacts
+from core.actions.mcp import McpSource
+from core.actions.vault_files import DeleteFile, MoveFile, VaultPaths
+from core.agents.builtin.config import VARIABLES
+from core.errors import UserError
+from core.sandbox.process import ProcessSupervisor
+from core.sandbox.shell import Shell
+
+_THE_BOTS_OWN = ("RALPH_", "TELEGRAM_BOT_TOKEN", "GITHUB_TOKEN", "BRAVE_API_KEY", "CLAUDE_CODE_", *VARIABLES)
+
+
+def declared_actions(settings: Settings) -> Declared:
+    """Read anew each time, so that an edit needs no restart."""
+    return read_declared(settings.home / "actions.toml", settings.variables)
+
+
+def _operators_shell(settings: Settings) -> Shell:
+    """Outside the sandbox, in a folder that no agent can write."""
+    env = {name: value for name, value in settings.variables.items() if not name.startswith(_THE_BOTS_OWN)}
+    return Shell(settings.home, settings.home / "scratch" / "actions", True, ProcessSupervisor(settings.home), env)
+
+
+def _built_in(settings: Settings) -> list[ActionHandler]:
+    invoices = (settings.vault or settings.home) / "Invoices"
+    drafts, ledger = invoices / "Drafts", InvoiceRegister(settings.home / "invoices.db", invoices / "Final")
+    deeds: list[ActionHandler] = [DraftInvoice(drafts), FinaliseInvoice(drafts, ledger)]
+    if settings.vault:
+        reserved = (ledger.folder, settings.home, settings.workspace, settings.env_file)
+        vault = VaultPaths(settings.vault, filter(None, reserved))
+        deeds += [MoveFile(vault), DeleteFile(vault)]
+    return deeds
+
+
+def _mail_deeds(settings: Settings) -> list[ActionHandler]:
+    if not (account := settings.mail_account()):
+        return []
+    from core.actions.mail.handlers import mail_handlers
+
+    return mail_handlers(account, Contacts(settings.mail_contacts, settings.home / "contacts.txt"))
+
+
+class ActionRegistry:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._shell = settings, _operators_shell(settings)
+        self._sources: dict[str, McpSource] = {}
+
+    async def __call__(self) -> list[ActionHandler]:
+        declared = declared_actions(self._settings)
+        deeds = _built_in(self._settings)
+        deeds += [CommandAction(name, command, self._shell) for name, command in declared.actions.items()]
+        deeds += chain(*await asyncio.gather(*(source.deeds() for source in self._sources_of(declared.mcp))))
+        deeds += _mail_deeds(self._settings)
+        return deeds
+
+    async def checked(self) -> list[str]:
+        """The names of those in actions.toml, once every server has answered and has the tools that are named."""
+        declared = declared_actions(self._settings)
+        names = list(declared.actions)
+        for source in self._sources_of(declared.mcp):
+            deeds = await source.listed()
+            if unknown := {*source.server.safe, *(source.server.tools or ())} - {deed.tool for deed in deeds}:
+                raise UserError(f"mcp.{source.name} offers no tool {min(unknown)}: mend that name in actions.toml.")
+            names += [deed.name for deed in deeds]
+        return names
+
+    def _sources_of(self, servers: Mapping[str, McpSettings]) -> list[McpSource]:
+        for name, server in servers.items():
+            if name not in self._sources or self._sources[name].server != server:
+                self._sources[name] = McpSource(name, server, self._shell)
+        return [self._sources[name] for name, server in servers.items() if not server.disabled]

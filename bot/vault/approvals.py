@@ -1,0 +1,101 @@
+"""Actions that wait for approval, as files. A file only points at a pause: what runs is what the database holds."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bot.services import Services
+from bot.vault import notes
+from bot.vault.folders import Folders, free, move, slug
+from bot.vault.log import VaultLog
+from bot.vault.texts import code, fenced, when
+from core.files import write_inside
+from core.loop.events import Approved, Rejected
+from core.loop.state import Loop
+from storage.sqlite.vault_tasks import VaultTask
+
+PENDING, APPROVED, REJECTED, FILED = "Pending_Approval", "Approved", "Rejected", "Logs/Requests"
+_MARK = re.compile(r"<!-- ralphbot request ([\w-]+) -->")
+
+
+@dataclass(frozen=True)
+class ApprovalRequest:
+    task: VaultTask
+    loop: Loop
+
+    @property
+    def mark(self) -> str:
+        return f"{self.loop.id}-{self.loop.pause_number}"
+
+    @property
+    def action(self) -> str:
+        return self.loop.actions[0].name
+
+    @property
+    def arguments(self) -> str:
+        return fenced(self.loop.actions[0].shown)
+
+    @property
+    def name(self) -> str:
+        return f"{self.task.folder}.{slug(self.action)}.{self.mark}.md"
+
+    @property
+    def text(self) -> str:
+        lapses = f" It lapses at {when(self.loop.expires_at)}." if self.loop.expires_at else ""
+        return (
+            f"<!-- ralphbot request {self.mark} -->\n# Approve {code(self.action)}?\n\n"
+            f"{code(self.task.name)} asks for it with exactly this:\n\n{self.arguments}\n\n"
+            f"Move this file to {APPROVED} or to {REJECTED}. If it is edited, nothing runs.{lapses}\n"
+        )
+
+
+def requests_among(running: Sequence[tuple[VaultTask, Loop]]) -> list[ApprovalRequest]:
+    return [ApprovalRequest(task, loop) for task, loop in running if loop.pause and loop.pause.reason == "action"]
+
+
+class ApprovalFiles:
+    def __init__(self, services: Services, folders: Folders, log: VaultLog) -> None:
+        self._engine, self._folders, self._log = services.engine, folders, log
+
+    async def follow(self, requests: Sequence[ApprovalRequest]) -> None:
+        """An answer is recorded before its file is put away, and after that the file is stale like any other."""
+        found = {path: self._mark_of(path, requests) for path in self._files()}
+        for request in requests:
+            places = {path.parent.name: path for path, mark in found.items() if mark == request.mark}
+            if not places:
+                write_inside(self._folders.root / PENDING, request.name, request.text.encode())
+            elif answer := _answer(request, places):
+                await self._engine.submit(request.loop.id, answer)
+        wanted = {"", *(request.mark for request in requests)}
+        for path in (path for path, mark in found.items() if mark not in wanted):
+            move(path, free(self._folders.root / FILED / path.name))
+            self._log.write(f"{path.parent.name}/{path.name} is settled or stale, and was moved to {FILED}.")
+
+    def _files(self) -> list[Path]:
+        return [path for folder in (PENDING, APPROVED, REJECTED) for path in self._folders.files_in(folder)]
+
+    def _mark_of(self, path: Path, requests: Sequence[ApprovalRequest]) -> str:
+        """Nothing for a file that is no request."""
+        named = next((request.mark for request in requests if request.name == path.name), "")
+        return named or (mark[1] if (mark := _MARK.search(notes.text_of(path))) else "")
+
+
+def _answer(request: ApprovalRequest, places: dict[str, Path]) -> Approved | Rejected | None:
+    number = request.loop.pause_number
+    if REJECTED in places:
+        return Rejected(number, f"a person, who moved the request to {REJECTED}")
+    # An empty file is still being synced.
+    if not (text := _trimmed(notes.text_of(places.get(PENDING) or places[APPROVED]))):
+        return None
+    edited = Rejected(number, "ralphbot, since the request was edited")
+    if PENDING in places:
+        # A copy is no answer. But whoever changes the arguments and then approves in chat must not get the old ones.
+        return None if _trimmed(request.arguments) in text else edited
+    if text != _trimmed(request.text):
+        return edited
+    return Approved(number, f"a person, who moved the request to {APPROVED}")
+
+
+def _trimmed(text: str) -> str:
+    return "\n".join(line.rstrip() for line in text.strip().split("\n"))

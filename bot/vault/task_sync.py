@@ -1,0 +1,154 @@
+"""Keeps each task's file in step with its loop.
+
+    Needs_Action ──▶ Work ──▶ Done, Failed, or back to Needs_Action with a question or an error
+
+Every move begins or ends at the task's own place in Work, and is written down before it is made. So whether a file is
+in that place tells which side of the move a crash fell on, and `tend` goes on from there.
+"""
+
+import secrets
+from dataclasses import replace
+from pathlib import Path
+
+from bot.services import Services
+from bot.vault import notes, texts
+from bot.vault.answers import answer_to, is_asking
+from bot.vault.config import VaultConfig
+from bot.vault.folders import INBOX, Folders, free, move
+from bot.vault.log import VaultLog
+from bot.vault.task_files import loop_for, read_task
+from core.errors import UserError
+from core.files import write_inside
+from core.loop.events import Cancelled, Resumed
+from core.loop.state import Loop
+from core.text import printable
+from storage.files import memory
+from storage.sqlite.vault_tasks import Stage, VaultTask
+
+_FOLDER_OF = {"asking": INBOX, "returned": INBOX, "done": "Done", "failed": "Failed", "cancelled": "Failed"}
+
+
+class TaskSync:
+    def __init__(self, services: Services, folders: Folders, log: VaultLog) -> None:
+        self._services, self._folders, self._log = services, folders, log
+        self._store, self._tasks, self._engine = services.store, services.store.vault_tasks, services.engine
+        self.config = VaultConfig()
+
+    async def take(self, path: Path, task: VaultTask | None) -> None:
+        """`task` is the one that the file belongs to, unless it is new."""
+        if task is None:
+            name, chat = printable(path.name) or "task", self._folders.chat
+            folder = self._folders.free_folder(name, await self._tasks.live(chat))
+            task = await self._tasks.put(VaultTask(secrets.token_hex(5), chat, name, folder))
+        move(path, self._folders.held(task))
+        await self.tend(task)
+
+    def find(self, task: VaultTask) -> Path | None:
+        """The file of one that was handed back, whatever it is called now."""
+        if notes.belongs_to(sent_to := self._folders.root / task.path, task.id):
+            return sent_to
+        return next((path for path in self._folders.files_in(INBOX) if notes.belongs_to(path, task.id)), None)
+
+    async def withdraw(self, task: VaultTask) -> None:
+        async with self._store.database.transaction():
+            await self._engine.submit(task.loop, Cancelled())
+            await self._tasks.put(replace(task, stage="cancelled", path="", seen=()))
+            await self._log.record(task, "withdrawn, since its file was taken away.")
+
+    async def tend(self, task: VaultTask) -> None:
+        loop, is_held = await self._store.loops.get(task.loop), self._folders.holds(task)
+        if loop and loop.steps:
+            self._show_plan(task, loop)
+        if task.leaving:
+            await self._deliver(task)
+        elif task.stage in ("taken", "returned") and is_held:
+            await self._start(task, loop)
+        elif task.stage == "taken":
+            await self._tasks.remove(task)
+        elif loop and task.stage == "asking":
+            await self._hear(task, loop)
+        elif loop and task.stage == "open":
+            await (self._follow(task, loop) if is_held else self.withdraw(task))
+
+    async def _start(self, task: VaultTask, earlier: Loop | None) -> None:
+        held = self._folders.held(task)
+        try:
+            reading = await read_task(held)
+        except UserError as reason:
+            await self._refuse(task, str(reason))
+            return
+        self._folders.work(task).mkdir(exist_ok=True)
+        self._services.desk.rations[task.chat].left -= 1
+        async with self._store.database.transaction():
+            await self._log.record(task, f"{'started again' if earlier else 'started'} in Work/{task.folder}.")
+            if earlier and notes.digests(held) == task.seen:
+                # It goes on at its step, so that no finished step repeats its actions.
+                await self._engine.submit((loop := earlier).id, Resumed())
+            else:
+                loop = loop_for(self._services, task, reading, self._folders.place(task), self.config.mode, earlier)
+                await self._engine.enqueue(loop)
+            await self._tasks.put(replace(task, stage="open", loop=loop.id, rounds=task.rounds + 1))
+
+    async def _refuse(self, task: VaultTask, reason: str) -> None:
+        """A file that is no text stays as it is, and the reason goes beside it."""
+        held, note = self._folders.held(task), texts.refused(task.name, reason)
+        if notes.is_blank(held):
+            notes.append(held, task.id, "refused", note)
+        else:
+            write_inside(self._folders.root / "Failed", f"{task.folder}.{task.id}.error.md", f"{note}\n".encode())
+        await self._send(task, "failed", reason)
+
+    async def _follow(self, task: VaultTask, loop: Loop) -> None:
+        held, key = self._folders.held(task), f"{loop.id}.{loop.job_number}"
+        if is_asking(loop):
+            notes.append(held, task.id, f"{loop.id}.{notes.QUESTION}{loop.pause_number}", texts.question(loop))
+            await self._send(replace(task, asked=loop.pause_number), "asking")
+        elif loop.state == "done":
+            notes.append(held, task.id, key, texts.done(task, loop, self._folders.made_by(task)))
+            await self._send(task, "done")
+        elif loop.state == "cancelled":
+            notes.append(held, task.id, key, texts.failed(task, loop, for_good=True))
+            await self._send(task, "cancelled")
+        elif loop.state == "stopped":
+            for_good = task.rounds > 1 or not self.config.enable_self_healing
+            notes.append(held, task.id, key, texts.failed(task, loop, for_good=for_good))
+            trouble = f"{texts.why_it_ended(loop)}\n{texts.last_error(loop)}"
+            await self._send(task, "failed" if for_good else "returned", trouble)
+
+    async def _hear(self, task: VaultTask, loop: Loop) -> None:
+        still_asks = is_asking(loop) and loop.pause_number == task.asked
+        if self._folders.holds(task):
+            words = self._services.sites.secrets.masked(
+                task.chat, notes.written_since(self._folders.held(task), task.seen)
+            )
+            async with self._store.database.transaction():
+                if still_asks and (answer := answer_to(loop, words)):
+                    await self._log.record(task, f"answered in its file: {words}")
+                    await self._engine.submit(loop.id, answer)
+                task = await self._tasks.put(replace(task, stage="open"))
+            await self.tend(task)
+        elif not still_asks and (path := self.find(task)):
+            await self.take(path, task)
+
+    async def _send(self, task: VaultTask, stage: Stage, trouble: str = "") -> None:
+        folder = _FOLDER_OF[stage]
+        seen = notes.digests(self._folders.held(task)) if folder == INBOX else ()
+        async with self._store.database.transaction():
+            task = await self._tasks.put(replace(task, stage=stage, leaving=True, seen=seen))
+            await self._log.record(task, f"{stage}, so it goes to {folder}. {trouble}")
+            if trouble:
+                fate = "runs again next cycle" if stage == "returned" else "is in Failed"
+                await self._log.tell_owner(task.name, f"This task failed, and {fate}. {trouble}")
+        await self._deliver(task)
+
+    async def _deliver(self, task: VaultTask) -> None:
+        if self._folders.holds(task):
+            target = free(self._folders.root / _FOLDER_OF[task.stage] / task.name)
+            task = await self._tasks.put(replace(task, path=f"{target.parent.name}/{target.name}"))
+            move(self._folders.held(task), target)
+        await self._tasks.put(replace(task, leaving=False))
+
+    def _show_plan(self, task: VaultTask, loop: Loop) -> None:
+        path, plan = self._folders.plan(task), printable(memory.render(loop)).encode()
+        if notes.read(path) != plan:
+            write_inside(path.parent, path.name, plan)

@@ -1,0 +1,131 @@
+"""Decides whether an action may run, and runs it at most once."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import starmap
+from pathlib import Path
+from typing import Any
+
+from core.actions.handler import ActionContext, ActionHandler, Assessment, InDoubt
+from core.actions.topics import topics_of
+from core.errors import UserError
+from core.files import from_keys, sync, to_keys
+from core.loop import events as e
+from core.loop.jobs import Action
+from core.loop.state import Loop
+from core.secrets import Secrets
+from core.text import printable
+
+MAX_SHOWN_LENGTH = 30_000
+# A marker file's keys, each with the field that it fills.
+_MARKER_KEYS = {"text": "text", "succeeded": "succeeded", "read_mail": "read_mail", "bookmark": "bookmark"}
+
+
+@dataclass
+class ActionQuota:
+    """The terms on which one chat's loops act, for now."""
+
+    left: int
+    always_asks: bool = False
+
+
+class ActionExecutor:
+    def __init__(
+        self,
+        deeds: Callable[[], Awaitable[Sequence[ActionHandler]]],
+        home: Path,
+        secrets: Secrets,
+        decode: Callable[[bytes], str] = lambda _data: "",
+    ) -> None:
+        """Without `decode`, only the names of a loop's attachments bring up an action."""
+        self._deeds, self._home, self._secrets = deeds, home, secrets
+        self._decode = decode
+        self.rations: dict[str, ActionQuota] = {}
+
+    async def offered(self, loop: Loop) -> dict[str, str]:
+        """The descriptions of the actions that this task has use for, by name."""
+        if not (deeds := await self._open_to(loop)):
+            return {}
+        wanted = {None, *await asyncio.to_thread(topics_of, loop, self._decode)}
+        return {name: deed.description for name, deed in deeds.items() if getattr(deed, "topic", None) in wanted}
+
+    async def act(self, loop: Loop, action: Action, directory: Path) -> e.ActionOutcome:
+        marker = ActionMarker(self._home / "loops" / loop.id / f"action-{action.number}")
+        if (earlier := marker.read()) is not None:
+            if not earlier:
+                return e.ActionInDoubt("ralphbot stopped while carrying it out.")
+            return e.ActionEnded(**from_keys(earlier, _MARKER_KEYS))
+        if (deed := (await self._open_to(loop)).get(action.name)) is None:
+            return e.ActionEnded("No such action is available to this loop.", succeeded=False)
+        args, secrets_in = json.loads(action.args), partial(self._secrets.names_in, loop.chat)
+        scene = ActionContext(directory, bool(action.approved_by), loop.bookmark, secrets_in=secrets_in)
+        try:
+            assessment = await deed.assess(args, scene)
+        except UserError as refusal:
+            return e.ActionEnded(printable(str(refusal)), succeeded=False)
+        if obstacle := self._obstacle(loop, action, assessment):
+            return obstacle
+        await asyncio.to_thread(marker.begin)
+        try:
+            done = await deed.perform(args, replace(scene, covers=assessment.covers))
+            ended = e.ActionEnded(printable(done.text), True, done.read_mail, done.bookmark)
+        except UserError as failure:
+            ended = e.ActionEnded(printable(str(failure)), succeeded=False)
+        except InDoubt as doubt:
+            return e.ActionInDoubt(printable(str(doubt)))
+        await asyncio.to_thread(marker.end, to_keys(self._secrets.masked(loop.chat, ended), _MARKER_KEYS))
+        return ended
+
+    async def _open_to(self, loop: Loop) -> dict[str, ActionHandler]:
+        return {deed.name: deed for deed in await self._deeds()} if loop.may_act else {}
+
+    def _obstacle(self, loop: Loop, action: Action, assessment: Assessment) -> e.ActionOutcome | None:
+        args, ration = json.loads(action.args), self.rations.get(loop.chat)
+        shown = _visible("\n".join([*starmap(_argument, args.items()), assessment.covers]).strip() or "no arguments")
+        is_approved = action.approved_by and action.shown == shown
+        if not is_approved and (action.shown or not assessment.safe or (ration and ration.always_asks)):
+            too_long = e.ActionEnded(f"Over {MAX_SHOWN_LENGTH:,} characters: too long to approve.", succeeded=False)
+            return too_long if len(shown) > MAX_SHOWN_LENGTH else e.ActionHeld(shown)
+        if ration:
+            if ration.left <= 0:
+                return e.ActionDeferred()
+            ration.left -= 1
+        return None
+
+
+def _argument(name: str, value: object) -> str:
+    """Further lines are indented, so that no value can pass for another argument."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return f"{name}: {text}".replace("\n", "\n  ")
+
+
+def _visible(text: str) -> str:
+    """What could hide or reorder the text around it is spelled out."""
+    return "".join(char if char.isprintable() or char in "\n\u200d\u00a0" else ascii(char)[1:-1] for char in text)
+
+
+@dataclass(frozen=True)
+class ActionMarker:
+    path: Path
+
+    def read(self) -> dict[str, Any] | None:
+        """None if it was never begun, and empty if it never ended."""
+        try:
+            outcome: dict[str, Any] = json.loads(self.path.read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValueError:
+            return {}
+        return outcome
+
+    def begin(self) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.path.touch(mode=0o600, exist_ok=False)
+        sync(self.path, *self.path.parents[:3])
+
+    def end(self, outcome: dict[str, Any]) -> None:
+        self.path.write_text(json.dumps(outcome))
+        sync(self.path)

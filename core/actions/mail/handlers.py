@@ -1,0 +1,25 @@
+"""The mail actions that an account's servers allow, and whether those let it in."""
+
+from core.actions.handler import ActionHandler
+from core.actions.mail.account import Account, Contacts
+from core.actions.mail.imap import in_mailbox
+from core.actions.mail.reading import INBOX, ReadEmail
+from core.actions.mail.sorting import SortEmail
+from core.actions.mail.writing import DraftEmail, SendEmail, connected
+
+
+def mail_handlers(account: Account, contacts: Contacts) -> list[ActionHandler]:
+    deeds: list[ActionHandler] = [ReadEmail(account), SortEmail(account), DraftEmail(account)] if account.imap else []
+    return [*deeds, SendEmail(account, contacts)] if account.smtp else deeds
+
+
+async def try_servers(account: Account) -> str:
+    """Sends nothing and changes nothing."""
+    if account.imap:
+        await in_mailbox(account, lambda box: box.open(INBOX))
+    if account.smtp:
+        async with connected(account):
+            pass
+    reading = f"reads from {account.imap}" if account.imap else "cannot read without RALPH_IMAP_SERVER"
+    sending = f"sends through {account.smtp}" if account.smtp else "cannot send without RALPH_SMTP_SERVER"
+    return f"{account.user} {reading} and {sending}"

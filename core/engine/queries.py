@@ -1,0 +1,48 @@
+"""What a person may ask of a loop's directory between its jobs."""
+
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from core.engine.workspace import LoopWorkspace, WorkspaceFactory
+from core.errors import UserError
+from core.loop.state import Loop
+from core.messages import File
+from core.projects import remote
+
+
+@dataclass(frozen=True)
+class SentFiles:
+    files: tuple[File, ...]
+    unsent: tuple[str, ...]
+
+
+class WorkspaceQueries:
+    def __init__(self, sites: WorkspaceFactory) -> None:
+        self._sites = sites
+
+    async def diff(self, loop: Loop, limit: int) -> str:
+        return await LoopWorkspace(self._sites, loop).diff(loop, limit) if loop.base else ""
+
+    async def files(self, loop: Loop, name: str) -> SentFiles:
+        """Those of that name, or all."""
+        site = LoopWorkspace(self._sites, loop)
+        paths = [path for path in await site.produced(loop) if name in ("", path, PurePath(path).name)]
+        if not paths:
+            raise UserError("This loop made no file of that name. /files sends them all." if name else "No files yet.")
+        parcel = await site.send_out(paths, loop.head)
+        return SentFiles(tuple(parcel.files), tuple(parcel.unsent))
+
+    async def push(self, loop: Loop) -> str:
+        """Pushes the loop's branch, and returns where to."""
+        project, sites = loop.project, self._sites
+        assert project
+        if sites.secrets.of(loop.chat):
+            added = await remote.added_on(project, loop.branch, loop.base, continued=bool(loop.start_from))
+            for name in sites.secrets.names_in(loop.chat, added):
+                raise UserError(
+                    f"Nothing was pushed: a commit on {loop.branch} holds the value of the secret {name}. "
+                    f"Rewrite the branch without it, or /secret remove {name} if it may be public."
+                )
+        url = await remote.origin(project)
+        await remote.push(project, loop.branch, loop.base, sites.git_login)
+        return url

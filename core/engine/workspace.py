@@ -1,0 +1,290 @@
+"""A loop's workspace: its directory, the history beside it, and the sandbox around it."""
+
+import asyncio
+import hashlib
+import re
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
+from uuid import uuid4
+
+import structlog
+
+from core.checks.gate import Gate
+from core.engine.attachments import Attachments
+from core.engine.bundle import FileBundle, SourceFolder
+from core.engine.disk_space import DiskSpace
+from core.engine.installer import Installer
+from core.engine.instructions import ProjectInstructions
+from core.engine.view_files import ViewFiles
+from core.files import path_inside, remove_tree
+from core.git import history
+from core.git.recovery import DirectoryRecovery
+from core.git.repository import PATCHES, GitError, Repository, added_lines
+from core.git.throwaway import ThrowawayTree
+from core.loop.state import Loop
+from core.loop.task import Project
+from core.messages import File
+from core.ports import Views
+from core.projects.checkout import Checkout
+from core.projects.download_cache import DownloadCache
+from core.projects.remote import GitLogin, refresh
+from core.sandbox.sandbox import Sandbox
+from core.sandbox.shell import Shell
+from core.secrets import Secrets
+
+T = TypeVar("T")
+log = structlog.get_logger()
+
+IGNORED = ("__pycache__/", ".pytest_cache/", "node_modules/", ".venv/")
+DIFF_LENGTH = 60_000
+
+
+@dataclass(frozen=True)
+class WorkspaceFactory:
+    """Nothing under `home` is within an agent's reach."""
+
+    home: Path
+    workspace: Path
+    sandbox: Sandbox
+    views: Views
+    secrets: Secrets
+    check_seconds: float
+    git_login: GitLogin
+
+    @cached_property
+    def room(self) -> DiskSpace:
+        return DiskSpace([self.home, self.workspace])
+
+    @property
+    def spool(self) -> Path:
+        """Holds files on their way in or out."""
+        return self.home / "spool"
+
+    def spooled(self, name: str, data: bytes) -> File:
+        self.spool.mkdir(parents=True, exist_ok=True)
+        (path := self.spool / uuid4().hex).write_bytes(data)
+        return File(name, str(path))
+
+    def folder_for(self, loop_id: str) -> Path:
+        """What the engine keeps about a loop."""
+        return self.home / "loops" / loop_id
+
+    def cache_of(self, project: Project) -> Path:
+        """The downloads that its loops share."""
+        return self.workspace / "caches" / folder_name(project.path)
+
+    def directory_of(self, chat: str) -> Path:
+        return self.workspace / "chats" / folder_name(chat)
+
+
+def folder_of(loop: Loop) -> str:
+    """The same for all loops that work in one directory."""
+    return loop.id if loop.project else folder_name(loop.queue)
+
+
+def folder_name(key: str) -> str:
+    if re.fullmatch(r"[a-z0-9]+", key):
+        return key
+    readable = re.sub(r"[^A-Za-z0-9]+", "-", key)[-40:].strip("-")
+    return f"{readable}-{hashlib.sha256(key.encode(errors='replace')).hexdigest()[:8]}"
+
+
+class LoopWorkspace:
+    def __init__(self, sites: WorkspaceFactory, loop: Loop) -> None:
+        self._sites, self._loop, self.spooled = sites, loop, sites.spooled
+        project = loop.project
+        own = sites.workspace / "checkouts" / loop.id if project else sites.directory_of(loop.queue)
+        self.directory = Path(loop.place.directory) if loop.place else own
+        self.branch = loop.branch
+        self.offline = False
+        self.repository = Repository(self.directory, sites.workspace / "history" / own.name)
+        self.rescue = DirectoryRecovery(self.repository)
+        self.instructions = ProjectInstructions(self.repository, sites.views.decoded)
+        self._scratch = sites.workspace / "scratch" / own.name
+        self._checkout = Checkout(project, self.repository) if project else None
+        self.throwaway = ThrowawayTree(self.repository)
+        self.leftovers = self._checkout.leftovers if self._checkout else None
+        self.installer = self._make_installer(loop)
+        self.attachments = Attachments(self.repository, in_project=bool(project))
+        self._view_files = ViewFiles(sites.views, self.directory)
+        self._earlier_log = ""
+
+    def _make_installer(self, loop: Loop) -> Installer | None:
+        if not (loop.project and self.leftovers):
+            return None
+        return Installer(
+            loop.project,
+            loop.recipe,
+            repository=self.repository,
+            leftovers=self.leftovers,
+            scratch=self._scratch,
+            cache=DownloadCache(self._sites.cache_of(loop.project)),
+            shell=partial(self._shell, True, ()),
+            apply_exclusions=self._open_repository,
+        )
+
+    async def open(self, loop: Loop) -> None:
+        """A directory that went since the loop began comes back as of its last checkpoint."""
+        self._loop = loop
+        if is_lost := bool(loop.directory) and await self.rescue.is_needed():
+            log.info("restoring the directory from its last checkpoint", loop=loop.id, directory=loop.directory)
+            self.rescue.begin()
+            await asyncio.to_thread(self.clear)
+        await self._open_history()
+        if loop.head:
+            await self.rescue.require(loop.head)
+        if is_lost:
+            await self.rescue.finish(files_are_back=bool(self._checkout))
+
+    async def is_intact(self) -> bool:
+        return self.rescue.has_history and not await self.rescue.is_needed()
+
+    async def _open_history(self) -> None:
+        loop, sites = self._loop, self._sites
+        if loop.project and self._checkout:
+            if not loop.directory:
+                await refresh(loop.project, sites.git_login)
+            self.branch = await self._checkout.open(loop.branch, start_from=loop.start_from)
+            await self._view_files.avoid_files_of(self.repository.git_dir, loop.base or "HEAD")
+        await self._open_repository()
+        if loop.mode.stories:
+            with suppress(GitError):
+                self._earlier_log = sites.views.decoded(
+                    await self.repository.read(loop.base or "HEAD", self._view_files.path_of(sites.views.log))
+                )
+
+    async def _open_repository(self) -> None:
+        unwanted = self.installer.exclude if self.installer else IGNORED
+        await self.repository.open([*self._view_files.exclude, *unwanted])
+
+    async def shell(self, *, writable: bool, readable: Sequence[Path] = (), for_checks: bool = False) -> Shell:
+        """With the project's dependencies in place."""
+        if self.installer:
+            await self.installer.ensure()
+        shell = self._shell(writable, readable)
+        if for_checks or not shell.network:
+            return shell
+        # Under this variable an agent's `uv add` would install nothing.
+        return replace(shell, env={name: value for name, value in shell.env.items() if name != "UV_NO_SYNC"})
+
+    @property
+    def search_path(self) -> str:
+        return self._shell(True, ()).env["PATH"]
+
+    def _shell(self, writable: bool, readable: Sequence[Path]) -> Shell:
+        shell = partial(
+            self._sites.sandbox.shell, self.directory, self._scratch, writable=writable, network=not self.offline
+        )
+        readable = [self.repository.git_dir, *readable]
+        if place := self._loop.place:
+            readable += map(Path, place.readable)
+            return shell(readable=readable, hidden=[*map(Path, place.hidden)], env=self.secrets)
+        if not (self._checkout and self.installer):
+            return shell(readable=readable, env=self.secrets)
+        dependencies = self.installer.dependencies
+        readable += [*self._checkout.readable, *dependencies.readable]
+        return shell(readable=readable, hidden=self._checkout.hidden, env={**self.secrets, **dependencies.env})
+
+    @property
+    def secrets(self) -> Mapping[str, str]:
+        return self._sites.secrets.of(self._loop.chat)
+
+    def masked(self, value: T) -> T:
+        return self._sites.secrets.masked(self._loop.chat, value)
+
+    def objection_to(self, checks: Iterable[str]) -> str:
+        return self._sites.secrets.objection_to(self._loop.chat, checks)
+
+    async def leaked(self, loop: Loop) -> tuple[str, ...]:
+        """The secrets that the loop's commits hold, even if a later one took them out again."""
+        if not (self.secrets and loop.base):
+            return ()
+        patches = await self.repository.git(*PATCHES, f"{loop.base}..HEAD", "--")
+        return self._sites.secrets.names_in(loop.chat, added_lines(patches))
+
+    async def gate(self) -> Gate:
+        folder = self._sites.folder_for(self._loop.id)
+        shell = await self.shell(writable=True, for_checks=True)
+        quality = self._loop.mode.quality
+        return Gate(shell, folder, timeout=self._sites.check_seconds, quality=quality, tree=self.throwaway)
+
+    @asynccontextmanager
+    async def running_checks(self) -> AsyncIterator[list[str]]:
+        """After a checkpoint. What is written inside is dropped. Yields the loop's work that git ignores."""
+        async with AsyncExitStack() as stack:
+            ignored = await stack.enter_async_context(self.leftovers.making_by_products()) if self.leftovers else []
+            await stack.enter_async_context(self.throwaway.opened())
+            yield ignored
+
+    @property
+    def learnings(self) -> str:
+        return self._sites.views.learnings(self._earlier_log)
+
+    def show(self, loop: Loop) -> list[str]:
+        """Writes the views, and returns those that stay."""
+        views = self._sites.views.render(loop, self._earlier_log)
+        return self._view_files.write({path: self.masked(text) for path, text in views.items()})
+
+    def take_in(self, files: Iterable[File]) -> None:
+        views = self._sites.views
+        reserved = [*views.passing, *(views.staying if self._loop.mode.stories else ())]
+        self.attachments.take_in(files, reserved=[*map(self._view_files.path_of, reserved)])
+
+    async def commit(self, loop: Loop, message: str) -> str:
+        """The views are put right first, so that an agent's edit of one never enters the history."""
+        return await self.repository.checkpoint(message, force=self.show(loop))
+
+    async def diff(self, loop: Loop, limit: int = DIFF_LENGTH) -> str:
+        if self._checkout and self.rescue.has_history:
+            await self._view_files.avoid_files_of(self.repository.git_dir, loop.base)
+        text = await self.repository.diff(loop.base, loop.head, exclude=self.own_files(loop), limit=limit)
+        return self._sites.secrets.marked(loop.chat, text)
+
+    def own_files(self, loop: Loop) -> list[str]:
+        return [self._view_files.path_of(view) for view in self._sites.views.render(loop, "")]
+
+    async def publish(self) -> None:
+        if self._checkout:
+            self.branch = await self._checkout.publish()
+
+    def clear(self) -> None:
+        """A chat's directory stays, less the passing views. A project's checkout goes."""
+        if self._checkout:
+            self._checkout.clear()
+            remove_tree(self._scratch)
+        elif self.directory.exists():
+            self._view_files.remove_passing()
+
+    def discard(self, *, last_in_its_place: bool) -> None:
+        """For good. What the loop shares with others stays, and so do the files that were kept off its branch."""
+        remove_tree(self._sites.folder_for(self._loop.id))
+        if self._checkout:
+            self._checkout.clear()
+        if self._checkout or (self._loop.place and last_in_its_place):
+            remove_tree(self.repository.git_dir)
+            remove_tree(self._scratch)
+
+    async def produced(self, loop: Loop) -> list[str]:
+        """The files that its results named, then the others that it wrote."""
+        written = await history.written(self.repository.git_dir, loop.base, loop.head) if loop.base else []
+        return self._normal([*loop.files, *written])
+
+    async def send_out(self, paths: Iterable[str], commit: str) -> FileBundle:
+        """Those that are real files inside the directory, or were so in a checkout that went at `commit`."""
+        paths, parcel = self._normal(paths), FileBundle(self._loop.chat, self._sites.secrets, self.spooled)
+        if not (paths and self.leftovers) or self.directory.exists():
+            await asyncio.to_thread(parcel.pack, paths, [SourceFolder(self.directory, f"{self.directory}/")])
+            return parcel
+        with TemporaryDirectory(dir=self._sites.home) as folder:
+            branch, kept = SourceFolder(Path(folder, "files"), f"{self.branch}:"), self.leftovers.kept
+            await history.export(self.repository.git_dir, commit, paths, branch.folder)
+            await asyncio.to_thread(parcel.pack, paths, [SourceFolder(kept, f"{kept}/"), branch])
+        return parcel
+
+    def _normal(self, paths: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(path_inside(self.directory, path) or path for path in paths))

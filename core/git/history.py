@@ -1,0 +1,66 @@
+"""Files out of a loop's history. Nothing here needs or disturbs the working files or the index."""
+
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from core.git.process import list_names, run_git
+
+_MAX_LOOSE = 4096
+
+
+@dataclass(frozen=True)
+class TreeEntry:
+    """A file, link, folder or submodule in a commit. `mode` is git's, such as 100644."""
+
+    mode: str
+    kind: str
+    id: str
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode.startswith("100")
+
+
+async def entries(git_dir: Path, commit: str, paths: Iterable[str] = ()) -> dict[str, TreeEntry]:
+    """All that a commit holds, or what it holds at, above and below those paths."""
+    listing = await list_names(git_dir, git_dir, ["ls-tree", "-r", "-t", "-z", "--end-of-options", commit, *paths])
+    return {path: TreeEntry(*details.split()) for details, _, path in (line.partition("\t") for line in listing)}
+
+
+async def content(git_dir: Path, entry: TreeEntry) -> bytes:
+    """The bytes of a file as they are stored."""
+    return (await run_git(git_dir, git_dir, ["cat-file", "blob", entry.id], b"", sys.maxsize)).stdout
+
+
+async def written(git_dir: Path, since: str, until: str) -> list[str]:
+    """The files that were added or changed between two commits."""
+    options = ("-r", "-z", "--name-only", "--diff-filter=d", "--end-of-options")
+    return await list_names(git_dir, git_dir, ["diff-tree", *options, since, until, "--"])
+
+
+async def top_level(git_dir: Path) -> list[str]:
+    """The names at the root of the last commit."""
+    return await list_names(git_dir, git_dir, ["ls-tree", "-z", "--name-only", "HEAD"])
+
+
+async def export(git_dir: Path, commit: str, paths: Iterable[str], folder: Path) -> None:
+    """Fills a new folder with those of the paths that the commit has."""
+    folder.mkdir()
+    index = {"GIT_INDEX_FILE": f"{folder}.index"}
+    await list_names(folder, git_dir, ["read-tree", "--end-of-options", commit], **index)
+    committed = set(await list_names(folder, git_dir, ["ls-files", "-z"], **index)).intersection(paths)
+    await list_names(folder, git_dir, ["checkout-index", "-z", "--stdin"], committed, **index)
+
+
+async def pack_if_due(git_dir: Path) -> None:
+    """In place of `git gc`, which drops what no branch holds and whose own children would outlive the bot."""
+    objects = git_dir / "objects"
+    with suppress(OSError):
+        # As in git, one of the 256 folders stands for all.
+        if len([*(objects / "17").iterdir()]) * 256 > _MAX_LOOSE:
+            names = "".join(f"{path.parent.name}{path.name}\n" for path in objects.glob("??/[0-9a-f]*"))
+            await run_git(git_dir, git_dir, ["pack-objects", "--quiet", str(objects / "pack/pack")], names.encode(), 0)
+            await run_git(git_dir, git_dir, ["prune-packed", "--quiet"], b"", 0)

@@ -1,0 +1,46 @@
+"""Bringing back a directory that was deleted under a loop, so that no checkpoint takes that for the loop's work."""
+
+import os
+from contextlib import suppress
+
+from core.errors import UserError
+from core.git import history
+from core.git.repository import GitError, Repository
+
+
+class DirectoryRecovery:
+    def __init__(self, repository: Repository) -> None:
+        self._repository, self._directory = repository, repository.directory
+        self._under_way = repository.git_dir / "restoring"
+        """After a crash, a directory that is half restored would look like any other."""
+
+    @property
+    def has_history(self) -> bool:
+        return (self._repository.git_dir / "HEAD").exists()
+
+    async def is_needed(self) -> bool:
+        """The directory is gone or, if it was made again, the link to its history and every committed name are."""
+        if self._under_way.exists() or not self._directory.exists():
+            return True
+        if os.path.lexists(self._directory / ".git") or not self.has_history:
+            return False
+        names = await history.top_level(self._repository.git_dir)
+        return bool(names) and not any(os.path.lexists(self._directory / name) for name in names)
+
+    def begin(self) -> None:
+        self._under_way.parent.mkdir(parents=True, exist_ok=True)
+        self._under_way.touch()
+
+    async def finish(self, *, files_are_back: bool) -> None:
+        if not files_are_back:
+            await self._repository.git("read-tree", "--reset", "-u", "HEAD")
+        self._under_way.unlink()
+
+    async def require(self, commit: str) -> None:
+        with suppress(GitError):
+            await self._repository.git("cat-file", "-e", commit)
+            return
+        raise UserError(
+            f"The checkpoints of {self._directory} are gone from {self._repository.git_dir}, so the loop cannot go on. "
+            "Bring that folder back from a backup, or /cancel and start again."
+        )

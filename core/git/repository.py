@@ -1,0 +1,289 @@
+"""Checkpoints of a loop's directory, in a git directory that the agent can read and never write."""
+
+import asyncio
+import os
+import stat
+import sys
+import time
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from core.files import put_inside
+from core.git import history
+from core.git.filters import FilteredFiles
+from core.git.process import GitError, complaint, file_mode, run_git
+from core.git.rules import ProjectRules, ignored_in, write_rules
+from core.git.submodules import Submodules
+from core.sandbox.process import Captured
+from core.text import head, printable
+
+__all__ = ["GitError", "Repository"]
+
+_PLACEHOLDER = ".ralphbot-placeholder"
+_STORABLE = (stat.S_IFREG, stat.S_IFLNK)
+_SHA256_LENGTH = 64
+_MAX_SWEEPS = 5
+_CUT = "\n[… the rest of the diff is left out]"
+PATCHES = ("log", "-p", "-U0", "--text", "--format=", "--no-color", "--no-ext-diff", "--no-textconv")
+"""What a range of commits did, whatever the repository's settings."""
+
+
+def added_lines(patches: str) -> str:
+    return "\n".join(line[1:] for line in patches.split("\n") if line.startswith("+"))
+
+
+class Repository:
+    def __init__(self, directory: Path, git_dir: Path) -> None:
+        self.directory, self.git_dir = directory.absolute(), git_dir.absolute()
+        self._lock = asyncio.Lock()
+        self._index_is_committed = False
+        self._exclude: Sequence[str] = ()
+        self._rules: ProjectRules | None = None
+        self._held: dict[str, str] = {}
+        self.filtered = FilteredFiles(self.directory, self.git_dir)
+        self.submodules = Submodules(self.directory, self.git_dir)
+
+    async def open(self, exclude: Sequence[str] = (), *, start: str = "") -> str:
+        """Makes what is missing and returns HEAD. A new history begins at the borrowed commit `start`, or empty.
+
+        `exclude` holds gitignore patterns that no checkpoint takes in.
+        """
+        async with self._lock:
+            for folder in (self.directory, self.git_dir):
+                folder.mkdir(parents=True, exist_ok=True)
+            self._clear_locks()
+            if not all((self.git_dir / name).exists() for name in ("HEAD", "config", "objects", "refs")):
+                hashes = "sha256" if len(start) == _SHA256_LENGTH else "sha1"
+                await self._run("init", "--quiet", "--template=", "--initial-branch=main", f"--object-format={hashes}")
+            self._exclude = tuple(exclude)
+            write_rules(self.git_dir, self._excluded(), self._rules)
+            if not await self._head():
+                await (self._run("update-ref", "HEAD", start) if start else self._commit("Start"))
+            return await self._head()
+
+    def follow(self, rules: ProjectRules) -> None:
+        """Makes an open repository a project's checkout, which also leaves out dependency and cache folders."""
+        self._rules = rules
+        write_rules(self.git_dir, self._excluded(), rules)
+
+    async def checkpoint(self, message: str, *, force: Sequence[str] = ()) -> str:
+        """Commits if anything changed, and returns HEAD. No .gitignore keeps out the top-level files in `force`."""
+        async with self._lock:
+            was_committed, self._index_is_committed = self._index_is_committed, False
+            await self.filtered.release()
+            staged = await self._stage(force)
+            await self.filtered.protect(self._held)
+            if staged or (not was_committed and await self._run("diff-index", "--cached", "--name-only", "HEAD")):
+                await self._commit(message)
+            self._index_is_committed = True
+            return await self._head()
+
+    async def hold_back_filtered(self) -> None:
+        """Protects the edits of filtered files from a `restore`, as a checkpoint does, and commits nothing."""
+        async with self._lock:
+            await self.filtered.release()
+            names = [name for name in await self._changed(()) if _is_readable(self.directory / name)]
+            await self.filtered.protect(await self.filtered.among(names, self._filters))
+
+    async def restore(self, commit: str) -> None:
+        """The files and the index become that commit's. HEAD stays, and so does what no checkpoint takes in."""
+        async with self._lock:
+            self._index_is_committed = False
+            deleted_submodules = self.submodules.missing()
+            # Once staged, stray files go with the rest. A .gitignore that goes may uncover more of them.
+            await self._stage()
+            for _ in range(_MAX_SWEEPS):
+                await self._run("read-tree", "--reset", "-u", "--end-of-options", commit)
+                if not await self._stage():
+                    break
+            await self.submodules.fill(deleted_submodules)
+
+    async def diff(self, since: str, until: str = "HEAD", *, exclude: Sequence[str] = (), limit: int) -> str:
+        """A summary and the patch, in `limit` characters at most. It neither needs nor disturbs the working files."""
+        options = ("-r", "--patch", "--stat=120", "--find-renames", "--end-of-options")
+        paths = [f":(top,literal,exclude){path}" for path in exclude]
+        arguments = ["diff-tree", *options, since, until or "HEAD", "--", *paths]
+        ran = await run_git(self.git_dir, self.git_dir, arguments, b"", 4 * (limit + 1))
+        if ran.exit_code:
+            raise GitError(f"The changes cannot be read from {self.git_dir}: {complaint(ran)}")
+        text = ran.stdout.decode(errors="replace")
+        return text if len(text) <= limit else (text[: max(limit - len(_CUT), 0)] + _CUT)[:limit]
+
+    async def changed_files(self, since: str) -> list[str]:
+        """The files that differ between that commit and HEAD, for a person to read: one that went is marked."""
+        options = ("-r", "-z", "--name-status", "--end-of-options")
+        async with self._lock:
+            fields = _split(await self._run("diff-tree", *options, since, "HEAD", "--"))
+        changes = zip(fields[::2], fields[1::2], strict=True)
+        return [f"{name} (deleted)" if status == "D" else name for status, name in changes]
+
+    async def untracked(self) -> list[str]:
+        """Also those that a .gitignore names, but none that `open` excluded."""
+        async with self._lock:
+            return _split(await self._run("ls-files", "-z", "--others", *self._exclusions()))
+
+    async def changed_in_submodules(self) -> list[str]:
+        """The files of a project's submodules that were edited, added or deleted."""
+        async with self._lock:
+            return await self.submodules.changes(self._exclusions())
+
+    async def read(self, commit: str, path: str) -> bytes:
+        async with self._lock:
+            return await self._run("cat-file", "blob", f"{commit}:{path}")
+
+    async def git(self, *args: str) -> str:
+        """Any git command's output. Give `status` and `diff` --ignore-submodules=all: .gitmodules is the agent's."""
+        async with self._lock:
+            self._index_is_committed = False
+            return (await self._run(*args)).decode(errors="replace")
+
+    async def _stage(self, force: Sequence[str] = ()) -> bool:
+        """As `git add -A`, which would run git inside nested repositories, with the agent's settings."""
+        staged, seen = False, set[str]()
+        while True:
+            names = await self._changed(force)
+            folders = {name for name in names if stat.S_ISDIR(file_mode(self.directory / name))}
+            if not folders - seen:
+                return await self._update([name for name in names if name not in folders]) or staged
+            staged |= await self._open_up(folders - seen)
+            seen |= folders
+
+    async def _changed(self, force: Sequence[str]) -> list[str]:
+        listing = ["ls-files", "-z", "--others", "--modified", "--exclude-standard"]
+        # Patterns on the command line outrank every .gitignore.
+        forced = [f"--exclude=!/{name}" for name in force]
+        names = _split(await self._run(*listing, *self._exclusions(), *forced))
+        if names and self._rules and self._rules.exceptions:
+            # So do the exceptions, which must not let in what the project ignores.
+            allowed = set(_split(await self._run(*listing, *forced)))
+            return [name for name in names if name in allowed]
+        return names
+
+    @property
+    def _filters(self) -> Collection[str]:
+        return self._rules.filters if self._rules else ()
+
+    def _excluded(self) -> list[str]:
+        if not self._rules:
+            return list(self._exclude)
+        return [*ignored_in(self.directory), *self._exclude, *self._rules.exceptions]
+
+    def _exclusions(self) -> list[str]:
+        return [f"--exclude={pattern}" for pattern in self._excluded()]
+
+    async def _open_up(self, folders: set[str]) -> bool:
+        """Makes git list the files in folders that it listed whole. True if that is a change in itself."""
+        if nested := {name for name in folders if name.endswith("/")}:
+            # Git takes a nested repository for a plain folder once the index has an entry in it.
+            empty = (await self._run("hash-object", "-w", "--stdin")).decode().strip()
+            entries = _join(f"100644 {empty}\t{folder}{_PLACEHOLDER}" for folder in nested)
+            await self._run("update-index", "-z", "--replace", "--index-info", stdin=entries)
+        if not (tracked := folders - nested):
+            return False
+        # The rest were files until now, or are a project's submodules at another commit.
+        index = _split(await self._run("ls-files", "-z", "--stage"))
+        submodules = {entry.partition("\t")[2] for entry in index if entry.startswith("160000")}
+        removed = await self._update_index(tracked - submodules, "--force-remove")
+        if self._rules:
+            # A commit that the agent made in a project's submodule would go with the checkout.
+            return removed
+        return await self._update_index(tracked & submodules) or removed
+
+    async def _update(self, names: Sequence[str]) -> bool:
+        """Brings the index up to date on these files, but not on unreadable or filtered ones. True if it changed."""
+        gone = {name for name in names if self._is_gone(name)}
+        present = [name for name in names if name not in gone and _is_readable(self.directory / name)]
+        self._held = await self.filtered.among(present, self._filters)
+        removed = await self._update_index(gone, "--force-remove")
+        return await self._add([name for name in present if name not in self._held]) or removed
+
+    async def _add(self, names: Sequence[str]) -> bool:
+        if not names:
+            return False
+        options = ("--verbose", "--add", "--remove", "--replace", "-z", "--stdin")
+        ran = await self._capture("update-index", *options, stdin=_join(names))
+        if b"will be replaced by" not in ran.stderr:
+            return _reports_a_change(ran.stdout)
+        await self._rewrite_normalized(set(names))
+        # The line ends may have been all that differed.
+        return bool(await self._run("diff-index", "--cached", "--name-only", "HEAD"))
+
+    async def _rewrite_normalized(self, names: set[str]) -> None:
+        """Checks out again the files whose CRLF git has just dropped, so that no check passes on lost bytes."""
+        entries = (entry.partition("\t") for entry in _split(await self._run("ls-files", "-z", "--eol")))
+        lossy = (["i/lf", "w/crlf"], ["i/lf", "w/mixed"])
+        normalized = [name for ends, _, name in entries if name in names and ends.split()[:2] in lossy]
+        for name in normalized:
+            # Git does not write a file that looks as it did when it was staged.
+            os.utime(self.directory / name, (0, 0), follow_symlinks=False)
+        await self._run("checkout-index", "--force", "--index", "-z", "--stdin", stdin=_join(normalized))
+
+    async def _update_index(self, names: Collection[str], *options: str) -> bool:
+        if not names:
+            return False
+        report = await self._run("update-index", "--verbose", *options, "-z", "--stdin", stdin=_join(names))
+        return _reports_a_change(report)
+
+    def _is_gone(self, name: str) -> bool:
+        """Missing, behind a link, or of a kind that git cannot hold."""
+        if any(stat.S_ISLNK(file_mode(self.directory / folder)) for folder in Path(name).parents[:-1]):
+            return True
+        try:
+            return stat.S_IFMT((self.directory / name).lstat().st_mode) not in _STORABLE
+        except OSError as error:
+            return isinstance(error, FileNotFoundError | NotADirectoryError)
+
+    async def _commit(self, message: str) -> None:
+        text = head(printable(message).strip(), 10_000) or "Checkpoint"
+        # Without --allow-empty git may fall back on `status`, which runs inside submodules.
+        await self._run("commit", "--quiet", "--allow-empty", "--file=-", stdin=text.encode())
+        await history.pack_if_due(self.git_dir)
+
+    async def _head(self) -> str:
+        """Empty before the first commit. It is read from git's files where that saves a process."""
+        with suppress(OSError):
+            branch = (self.git_dir / "HEAD").read_text().strip().removeprefix("ref: ")
+            if commit := (self.git_dir / branch).read_text().strip():
+                return commit
+        return (await self._run("rev-list", "--max-count=1", "--ignore-missing", "HEAD", "--")).decode().strip()
+
+    async def _run(self, *args: str, stdin: bytes = b"") -> bytes:
+        return (await self._capture(*args, stdin=stdin)).stdout
+
+    async def _capture(self, *args: str, stdin: bytes = b"") -> Captured:
+        if not self.directory.exists():
+            raise GitError(f"{self.directory} was deleted.")
+        if stat.S_ISDIR(file_mode(self.directory / ".git")):
+            # The agent began a repository of its own. Its settings are not to be followed, nor its commits lost.
+            (self.directory / ".git").rename(self.git_dir / f"set-aside-{time.time_ns()}.git")
+        put_inside(self.directory, ".git", os.fsencode(f"gitdir: {self.git_dir}\n"))
+        try:
+            ran = await run_git(self.directory, self.git_dir, args, stdin, sys.maxsize)
+        except asyncio.CancelledError:
+            self._clear_locks()
+            raise
+        if ran.exit_code:
+            raise GitError(f"git {args[0]} failed in {self.directory}: {complaint(ran)}")
+        return ran
+
+    def _clear_locks(self) -> None:
+        """Only this object runs git here, so a lock is what a killed git left."""
+        for lock in (*self.git_dir.glob("*.lock"), *self.git_dir.glob("refs/**/*.lock")):
+            lock.unlink(missing_ok=True)
+
+
+def _reports_a_change(report: bytes) -> bool:
+    return any(_PLACEHOLDER.encode() not in line for line in report.splitlines())
+
+
+def _is_readable(path: Path) -> bool:
+    return stat.S_ISLNK(file_mode(path)) or os.access(path, os.R_OK)
+
+
+def _split(names: bytes) -> list[str]:
+    return [os.fsdecode(name) for name in names.split(b"\0") if name]
+
+
+def _join(names: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(name) + b"\0" for name in names)

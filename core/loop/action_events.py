@@ -1,0 +1,93 @@
+"""What actions do to a loop. They are taken one by one, and the next work turn reads their outcomes."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+from core.loop import events as e
+from core.loop import notices
+from core.loop.draft import Draft
+from core.loop.jobs import Action, RunAction
+from core.loop.results import ActionRequest
+from core.loop.state import Pause
+from core.text import both_ends, one_line, printable
+
+MAX_AT_ONCE, KEPT_LINES = 20, 20
+OUTCOME_LENGTH, LINE_LENGTH, NAME_LENGTH = 30_000, 160, 100
+LAPSED = "not carried out: nobody approved it in time"
+
+
+def requested(loop: Draft, requests: Sequence[ActionRequest]) -> None:
+    for request in requests[:MAX_AT_ONCE]:
+        loop.action_count += 1
+        args = printable(json.dumps(request.args, ensure_ascii=False))
+        loop.actions += (Action(loop.action_count, one_line(request.name, NAME_LENGTH), args),)
+    ignored(loop, requests[MAX_AT_ONCE:], f"a turn may ask for {MAX_AT_ONCE}")
+
+
+def ignored(loop: Draft, requests: Sequence[ActionRequest], why: str) -> None:
+    if requests:
+        names = one_line(", ".join(request.name for request in requests), LINE_LENGTH)
+        loop.outcomes += (f"Not carried out, since {why}: {names}. Ask again for what is still needed.",)
+
+
+def came_out(loop: Draft, outcome: e.ActionOutcome) -> None:
+    action = loop.actions[0]
+    match outcome:
+        case e.ActionHeld(shown):
+            _amend(loop, replace(action, shown=shown, approved_by=""))
+            loop.hold(Pause("action", shown, subject=action.name))
+        case e.ActionInDoubt(reason):
+            loop.hold(Pause("doubt", reason, subject=action.name))
+        case e.ActionDeferred():
+            loop.hold(Pause("cycle"))
+        case e.ActionEnded():
+            loop.idle = 0 if outcome.succeeded else loop.idle
+            loop.has_read_mail |= outcome.read_mail
+            loop.next_bookmark = outcome.bookmark or loop.next_bookmark
+            _settle(loop, f"{'done' if outcome.succeeded else 'failed'}: {outcome.text}")
+
+
+def approved(loop: Draft, by: str) -> None:
+    if not expire(loop):
+        loop.go_on()
+        _amend(loop, replace(loop.actions[0], approved_by=by))
+
+
+def expire(loop: Draft) -> bool:
+    if loop.expires_at is None or loop.now < loop.expires_at:
+        return False
+    refuse(loop, LAPSED)
+    return True
+
+
+def refuse(loop: Draft, why: str) -> None:
+    loop.go_on()
+    _settle(loop, why)
+
+
+def try_again(loop: Draft) -> None:
+    """Under a new number it is another action, which a person has asked for knowing the risk."""
+    loop.action_count += 1
+    _amend(loop, replace(loop.actions[0], number=loop.action_count, approved_by=""))
+
+
+def abandon(loop: Draft, why: str) -> None:
+    """Nothing that is queued is begun. The one in hand may have been."""
+    begun = isinstance(loop.job, RunAction) or (loop.pause is not None and loop.pause.reason == "doubt")
+    if begun and loop.actions:
+        _settle(loop, f"in doubt: it may or may not have taken effect, and then {why}")
+    while loop.actions:
+        _settle(loop, f"not carried out: {why}")
+
+
+def _amend(loop: Draft, action: Action) -> None:
+    loop.actions = (action, *loop.actions[1:])
+
+
+def _settle(loop: Draft, outcome: str) -> None:
+    action, loop.actions = loop.actions[0], loop.actions[1:]
+    what = f"{action.name} {one_line(action.args, LINE_LENGTH)}"
+    loop.outcomes += (f"{what} — {both_ends(outcome, OUTCOME_LENGTH)}",)
+    loop.acted = (*loop.acted, f"{what} — {one_line(outcome, LINE_LENGTH)}")[-KEPT_LINES:]
+    loop.tell(notices.Acted(action, one_line(outcome, LINE_LENGTH)))

@@ -1,0 +1,99 @@
+"""What the gate, the reviewer and the cleanup do to a loop."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from core.loop import events as e
+from core.loop import notices
+from core.loop.draft import SUMMARY_LENGTH, Draft
+from core.loop.jobs import RunGate
+from core.loop.results import ReviewResult, WorkResult
+from core.loop.state import Review
+from core.loop.verdict import Check, Verdict
+from core.text import head
+
+MAX_CHECKS, MAX_FINDINGS, KEPT_FLAKY = 40, 20, 50
+
+
+def add_goal_checks(loop: Draft, commands: Iterable[str]) -> None:
+    _add_checks(loop, (Check(command, goal=True) for command in commands if command))
+
+
+def baseline_taken(loop: Draft, verdict: Verdict) -> None:
+    loop.has_baseline, loop.tests = True, verdict.tests
+    loop.red_at_baseline, loop.cautions = verdict.red, verdict.cautions
+    _add_checks(loop, (ran.check for ran in verdict.ran))
+    if loop.cautions and loop.announced:
+        loop.tell(notices.Cautioned())
+
+
+def judged(loop: Draft, job: RunGate, verdict: Verdict) -> None:
+    claim, loop.claim, loop.verdict = loop.claim, None, verdict
+    loop.tests = verdict.tests
+    loop.flaky = tuple(dict.fromkeys((*loop.flaky, *verdict.flaky)))[:KEPT_FLAKY]
+    if not (verdict.problems and loop.cleanup == "on trial"):
+        _add_checks(loop, (ran.check for ran in verdict.ran))
+    if verdict.problems:
+        _refused(loop, verdict.problems)
+        return
+    loop.proven = job.final
+    if loop.cleanup == "on trial":
+        loop.cleanup = "kept"
+    if claim and loop.step:
+        loop.end_step(claim)
+    elif claim:
+        loop.review, loop.promise_kept = replace(loop.review, findings=()), not loop.mode.plans
+        loop.start_afresh()
+
+
+def looked(loop: Draft, seen: e.PageChecked) -> None:
+    if seen.problems:
+        loop.claim = None
+        _refused(loop, seen.problems)
+        return
+    loop.page_seen = True
+    if loop.step:
+        loop.put(loop.step_number, replace(loop.step, sight=seen.doubt or "confirmed"))
+    if seen.picture:
+        loop.tell(notices.PageSeen(loop.step_number, seen))
+
+
+def reviewed(loop: Draft, result: ReviewResult) -> None:
+    loop.start_afresh()
+    if result.approved:
+        loop.review = Review("approved")
+        return
+    findings = [head(finding, SUMMARY_LENGTH) for finding in result.findings[:MAX_FINDINGS] if finding]
+    loop.review = Review("due", tuple(findings or ["Refused, with no reason given."]), loop.review.refusals + 1)
+
+
+def cleaned_up(loop: Draft, ended: e.JobEnded) -> None:
+    loop.cleanup, loop.before_cleanup = "on trial", ended.changed_since
+    loop.void_proof()
+    if not (isinstance(ended.outcome, WorkResult) and ended.outcome.status in ("done", "obsolete", "continue")):
+        _undo_cleanup(loop)
+
+
+def _refused(loop: Draft, problems: str) -> None:
+    if loop.cleanup == "on trial":
+        _undo_cleanup(loop)
+        return
+    if loop.step or not loop.review.findings:
+        loop.reopen_step()
+    if loop.mode.plans:
+        loop.fail_attempt(problems, loop.last_strategy)
+    else:
+        loop.record_attempt(problems, loop.last_strategy)
+
+
+def _undo_cleanup(loop: Draft) -> None:
+    loop.cleanup, loop.revert_to = "undone", loop.before_cleanup
+    loop.void_proof()
+
+
+def _add_checks(loop: Draft, checks: Iterable[Check]) -> None:
+    """Nothing but the user removes a check, and nothing brings back one that the user removed."""
+    new = [check for check in dict.fromkeys(checks) if check not in loop.checks and check.command not in loop.dropped]
+    loop.checks += tuple(new[: max(MAX_CHECKS - len(loop.checks), 0)])
+    if new and (step := loop.step) and step.base:
+        loop.put(loop.step_number, replace(step, added_checks=(*step.added_checks, *new)))

@@ -1,0 +1,135 @@
+"""What plan and work turns do to a loop. An agent's "done" is only a claim here; `proof` decides on it."""
+
+from dataclasses import replace
+
+from core.loop import action_events, notices
+from core.loop import events as e
+from core.loop.draft import MAX_WAIT, SUMMARY_LENGTH, Draft
+from core.loop.gate_events import add_goal_checks
+from core.loop.jobs import RunTurn, Wait
+from core.loop.plan import Step, StepStatus, in_phases, shortened
+from core.loop.results import PlannedStep, PlanResult, WorkResult
+from core.loop.state import Pause
+from core.text import both_ends, head, one_line
+
+FIRST_WAIT = 5
+REMEMBER_EVERY = 3
+KEPT_NOTES, KEPT_FILES, NAME_LENGTH = 20, 200, 80
+
+
+def prepared(loop: Draft, place: e.Prepared) -> None:
+    loop.directory, loop.base, loop.notes = place.directory, loop.head, (*place.notes, *loop.notes)
+    if loop.steps or not loop.mode.plans:
+        _plan_is_ready(loop)
+
+
+def count_turn(loop: Draft, turn: RunTurn, ended: e.JobEnded) -> None:
+    loop.waits, loop.allowed_commands = 0, ()
+    went_wrong = isinstance(ended.outcome, e.Crashed | e.CutShort) or getattr(ended.outcome, "status", "") == "failed"
+    if turn.kind in ("plan", "work") and not went_wrong:
+        loop.guidance_read, loop.started_commands, loop.outcomes = ended.guidance_read, (), ()
+    if turn.kind == "work":
+        loop.iterations += 1
+        loop.idle = 0 if ended.changed_since else loop.idle + 1
+        loop.void_proof()
+        loop.page_seen = False
+        loop.review = replace(loop.review, outcome="due")
+        if loop.step and not loop.step.base:
+            loop.put(loop.step_number, replace(loop.step, base=ended.changed_since))
+
+
+def planned(loop: Draft, plan: PlanResult) -> None:
+    loop.title = one_line(plan.title, NAME_LENGTH) or loop.title
+    loop.steps = tuple(
+        _step(step, story=f"US-{number:03}" if loop.mode.stories else "") for number, step in enumerate(plan.steps, 1)
+    )
+    loop.proposed_checks = tuple(plan.checks)
+    loop.start_afresh()
+    _plan_is_ready(loop)
+
+
+def begin_work(loop: Draft) -> None:
+    add_goal_checks(loop, loop.proposed_checks)
+    loop.proposed_checks = ()
+    loop.announced = True
+    loop.tell(notices.Started())
+
+
+def reported(loop: Draft, result: WorkResult) -> None:
+    loop.last_summary = both_ends(result.summary, SUMMARY_LENGTH)
+    loop.last_strategy = head(result.strategy, SUMMARY_LENGTH)
+    loop.files = tuple(dict.fromkeys((*loop.files, *result.files)))[-KEPT_FILES:]
+    add_goal_checks(loop, result.checks)
+    if result.notes:
+        loop.notes = (*loop.notes, head(result.notes, SUMMARY_LENGTH))[-KEPT_NOTES:]
+        loop.tell(notices.Remember("note", loop.notes[-1]))
+    if loop.iterations and loop.iterations % REMEMBER_EVERY == 0 and result.summary:
+        loop.tell(notices.Remember("progress", f"Iteration {loop.iterations}: {one_line(result.summary, 300)}"))
+    if result.status in ("ask", "failed") or (result.secret and result.status != "done"):
+        action_events.ignored(loop, result.actions, "that turn failed or asked the user something")
+    if result.secret and result.status != "done":
+        loop.hold(Pause("secret", loop.last_summary, subject=one_line(result.secret, NAME_LENGTH)))
+    elif result.status == "ask":
+        loop.hold(Pause("question", loop.last_summary, tuple(result.choices)))
+    elif result.status == "failed":
+        loop.fail_attempt(result.summary or "The agent gave no reason.", result.strategy)
+    elif result.actions:
+        # The step is not done before a turn has read the outcomes, whatever this one says.
+        _progress(loop, result.model_copy(update={"status": "continue"}))
+        action_events.requested(loop, result.actions)
+        loop.failures = 0
+    else:
+        loop.claim = _progress(loop, result)
+        if result.page and result.page.url and loop.step:
+            loop.page = result.page
+        if not loop.claim or not loop.mode.plans:
+            loop.failures = 0
+
+
+def wait_out(loop: Draft, outage: e.Unavailable) -> None:
+    if outage.stand_in:
+        if loop.stand_in != outage.stand_in:
+            loop.tell(notices.FallbackUsed(outage))
+        loop.stand_in = outage.stand_in
+        return
+    stated = outage.until if outage.until and outage.until > loop.now else None
+    until = stated or loop.now + min(FIRST_WAIT * 2**loop.waits, MAX_WAIT)
+    if not loop.waits:
+        loop.tell(notices.Waiting(outage.reason, until))
+    loop.waits += 1
+    loop.start(Wait(until, outage.agent))
+
+
+def _step(planned: PlannedStep, story: str) -> Step:
+    title, whole = shortened(planned.title)
+    return Step(
+        title,
+        phase=one_line(planned.phase, NAME_LENGTH),
+        criteria=tuple(filter(None, planned.criteria)),
+        description=f"{whole}\n{planned.description}".strip(),
+        story=story,
+        by_agent=True,
+    )
+
+
+def _plan_is_ready(loop: Draft) -> None:
+    loop.steps = in_phases(loop.steps)
+    if not loop.plan_only and not (loop.mode.supervised and loop.steps):
+        begin_work(loop)
+
+
+def _progress(loop: Draft, result: WorkResult) -> StepStatus | None:
+    """Records the turn on its step, and returns what it claims of the whole step."""
+    if (step := loop.step) is None:
+        return None if result.status == "continue" else "done"
+    whole_step_obsolete = result.status == "obsolete" and not step.substep
+    if result.status != "continue":
+        loop.idle = 0 if step.substep else loop.idle
+        step = step.with_current_part_done(loop.last_summary)
+    evidence = tuple(one_line(f"{one.criterion}: {one.proof}".strip(": "), 500) for one in result.evidence[:50])
+    step = replace(step, evidence=evidence or step.evidence, notes=head(result.notes, SUMMARY_LENGTH) or step.notes)
+    step = step.with_substeps(result.substeps)
+    loop.put(loop.step_number, step)
+    if whole_step_obsolete:
+        return "obsolete"
+    return "done" if step.own_work_done and not step.substep else None

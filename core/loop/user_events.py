@@ -1,0 +1,178 @@
+"""What a person's requests do to a loop."""
+
+from dataclasses import replace
+
+from core.loop import action_events, notices, setup_events
+from core.loop import events as e
+from core.loop.draft import Draft
+from core.loop.jobs import Close
+from core.loop.state import Approval, Guidance, Loop, Pause, Review
+from core.loop.turn_events import begin_work
+
+
+def fits(loop: Loop, request: e.Request) -> bool:
+    if loop.cleared:
+        return False
+    if (meant_for := getattr(request, "pause", None)) is not None:
+        return loop.state == "paused" and meant_for == loop.pause_number
+    if loop.ended:
+        return isinstance(request, e.Undone) or (loop.state == "stopped" and isinstance(request, e.Resumed))
+    return not (isinstance(loop.job, Close) and loop.job.ending == "cancelled")
+
+
+def told(loop: Draft, words: e.UserMessage) -> None:
+    question = loop.pause.detail if loop.pause and loop.pause.reason == "question" else ""
+    loop.guidance += (Guidance(words.text, words.files, question),)
+    if loop.pause:
+        action_events.abandon(loop, "the user wrote something new")
+        loop.go_on()
+
+
+def kept_waiting(loop: Draft) -> None:
+    if not action_events.expire(loop) and loop.due_at is not None and loop.due_at <= loop.now:
+        loop.reminded = True
+        loop.tell(notices.Paused(reminder=True))
+
+
+def reopen_for_guidance(loop: Draft) -> None:
+    """Work that succeeded on the last iteration is not turned into a stop by a message: that gets one more."""
+    loop.reopen_step()
+    if loop.left.iterations <= 0:
+        loop.allowance_from = replace(loop.allowance_from, iterations=loop.iterations + 1 - loop.limits.iterations)
+
+
+def resumed(loop: Draft) -> None:
+    loop.pause_wanted = None
+    if loop.state == "stopped":
+        loop.allowance_from = replace(loop.allowance_from, iterations=loop.iterations)
+    elif loop.pause and loop.pause.reason == "secret":
+        rejected(loop, "the user")
+    elif loop.pause and loop.pause.reason == "doubt":
+        action_events.try_again(loop)
+    elif loop.pause:
+        _grant_more(loop, loop.pause)
+    if loop.state in ("paused", "waiting", "stopped"):
+        loop.go_on()
+
+
+def skipped(loop: Draft) -> None:
+    if loop.step and loop.has_baseline:
+        action_events.abandon(loop, "the user skipped the step")
+        loop.go_on()
+        loop.void_proof()
+        loop.end_step("skipped")
+
+
+def undone(loop: Draft) -> None:
+    """Takes back the last step that changed a file or earned a tick, then waits for a word on what to do instead."""
+    begun = [number for number, step in enumerate(loop.steps, 1) if step.base or step.ended_at]
+    if not begun:
+        return
+    step = loop.steps[begun[-1] - 1]
+    action_events.abandon(loop, "the user undid the step")
+    loop.go_on()
+    loop.start_afresh()
+    loop.void_proof()
+    loop.put(begun[-1], step.undone())
+    loop.checks = tuple(check for check in loop.checks if check not in step.added_checks)
+    loop.review, loop.cleanup, loop.last_summary = Review(), "due", ""
+    loop.revert_to = step.base or loop.revert_to or loop.head
+    loop.pause_wanted = Pause("undone", step.title)
+
+
+def approved(loop: Draft, by: str) -> None:
+    match loop.pause:
+        case Pause("action"):
+            action_events.approved(loop, by)
+        case Pause("start" | "plan" as approval):
+            loop.go_on()
+            give_approval(loop, approval)
+        case Pause("budget" | "time") as pause:
+            loop.go_on()
+            _grant_more(loop, pause)
+        case Pause("daily"):
+            loop.go_on()
+            loop.limits = replace(loop.limits, daily_usd=0)
+        case Pause("command", subject=command):
+            loop.go_on()
+            loop.allowed_commands += (command,)
+        case Pause("setup"):
+            loop.go_on()
+            setup_events.accept_baseline(loop)
+        case Pause("review"):
+            loop.go_on()
+            loop.review = Review("overruled")
+        case Pause() if loop.verdict and loop.verdict.vanished:
+            loop.excused += loop.verdict.vanished
+            _judge_again(loop)
+
+
+def give_approval(loop: Draft, approval: Approval) -> None:
+    loop.approvals += (approval,)
+    if approval == "plan":
+        begin_work(loop)
+
+
+def rejected(loop: Draft, by: str) -> None:
+    match loop.pause:
+        case Pause("action"):
+            action_events.refuse(loop, f"refused: rejected by {by}. Do without it.")
+        case Pause("doubt"):
+            action_events.refuse(loop, f"in doubt: it may or may not have taken effect, and {by} wants no second try.")
+        case Pause("command", subject=command):
+            loop.go_on()
+            loop.refused_commands += (command,)
+        case Pause("secret", subject=name):
+            told(loop, e.UserMessage(f"I will not give the secret {name}. Do without it."))
+        case Pause("start" | "plan" | "budget" | "time" | "daily"):
+            cancelled(loop)
+
+
+def limit_set(loop: Draft, new: e.LimitSet) -> None:
+    if new.budget_usd is not None:
+        loop.limits = replace(loop.limits, budget_usd=new.budget_usd, budget_is_explicit=True)
+        loop.allowance_from = replace(loop.allowance_from, usd=0)
+    if new.work_seconds is not None:
+        loop.limits = replace(loop.limits, work_seconds=new.work_seconds)
+        loop.allowance_from = replace(loop.allowance_from, seconds=0)
+    if loop.pause and loop.pause.reason in ("budget", "time"):
+        loop.go_on()
+
+
+def check_changed(loop: Draft, change: e.CheckChanged) -> None:
+    old = change.check
+    if not loop.pause or old not in loop.checks:
+        return
+    new = replace(old, command=change.replacement, replaces=old.replaces or old.command)
+    loop.checks = tuple(check for check in (new if one == old else one for one in loop.checks) if check.command)
+    loop.dropped += (old.command,)
+    if loop.verdict and loop.verdict.problems:
+        _judge_again(loop)
+
+
+def pause_asked(loop: Draft, at_once: bool) -> None:
+    if loop.state == "waiting" or (loop.state == "running" and at_once):
+        loop.hold(Pause("asked"))
+    elif loop.state == "running":
+        loop.pause_wanted = loop.pause_wanted or Pause("asked")
+
+
+def cancelled(loop: Draft) -> None:
+    action_events.abandon(loop, "the loop was cancelled")
+    loop.go_on()
+    loop.start(Close("cancelled"))
+
+
+def _grant_more(loop: Draft, pause: Pause) -> None:
+    """As much again of what ran out."""
+    if pause.reason == "budget":
+        loop.allowance_from = replace(loop.allowance_from, usd=loop.used.usd)
+    elif pause.reason == "time":
+        loop.allowance_from = replace(loop.allowance_from, seconds=loop.used.seconds)
+
+
+def _judge_again(loop: Draft) -> None:
+    """The gate refused the agent's claim, and the user has changed the gate: no new turn is needed."""
+    loop.go_on()
+    loop.void_proof()
+    loop.claim = "done"

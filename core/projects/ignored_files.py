@@ -1,0 +1,137 @@
+"""Work that cannot go on a project's branch: it is kept beside the checkout, and never committed.
+
+That is what git ignores, which may hold a secret, what a filter would have changed, and what lies in a submodule.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from core.files import make_inside, move_inside, read_inside, remove_inside, remove_tree, write_inside
+from core.git.repository import Repository
+from core.text import head, printable
+
+CAUTION = "Not proven for the branch alone"
+_BY_PRODUCTS = "by-products.json"
+_DELETED = "deleted-in-submodules.json"
+_NAMED = 3
+_IGNORED = "git ignores"
+_EDITED_IN_SUBMODULE = "a submodule holds"
+_DELETED_IN_SUBMODULE = "a submodule holds the deleted"
+
+
+class IgnoredFiles:
+    def __init__(self, repository: Repository, kept: Path) -> None:
+        self._repository, self._directory, self.kept = repository, repository.directory, kept
+        self._reasons: dict[str, str] = {}
+
+    async def names(self) -> list[str]:
+        """After a checkpoint: the files that it left out, less dependencies, caches and by-products."""
+        made = {}
+        with suppress(OSError, ValueError):
+            made = json.loads((self._repository.git_dir / _BY_PRODUCTS).read_bytes())
+        return [name for name in await self._uncommitted() if made.get(name) != self._stamp(name)]
+
+    @asynccontextmanager
+    async def making_by_products(self) -> AsyncIterator[list[str]]:
+        """What set-up or a check makes, it can make again. Yields the leftovers that were there before."""
+        work = await self.names()
+        yield work
+        made = {name: self._stamp(name) for name in {*await self._uncommitted()}.difference(work)}
+        write_inside(self._repository.git_dir, _BY_PRODUCTS, json.dumps(made).encode())
+
+    def caution(self, names: list[str]) -> str:
+        return printable(f"{CAUTION}: {self._explained(names)}, which the checks could use.{self._where(names)}")
+
+    def summary(self, names: Sequence[str]) -> str:
+        """Why what `keep` returned is not on the branch, and where it is. Empty if there is nothing."""
+        return printable(f"Not on the branch: {self._explained(names)}.{self._where(names)}") if names else ""
+
+    async def keep(self, deliverables: Iterable[str]) -> list[str]:
+        """Puts them beside the checkout, with any deliverable that is not committed.
+
+        Returns all that is kept, and the files that were deleted in a submodule.
+        """
+        named = {os.path.relpath(self._directory / path, self._directory) for path in deliverables if self._has(path)}
+        if named:
+            named -= {".git", *(await self._repository.git("ls-files", "-z")).split("\0")}
+        names = sorted(named.union(await self.names()))
+        deleted = [name for name in names if self._reasons.get(name) == _DELETED_IN_SUBMODULE]
+        write_inside(self._repository.git_dir, _DELETED, json.dumps(deleted).encode())
+        for name in names:
+            if name not in deleted and os.path.lexists(self._directory / name):
+                self._keep(name)
+        return sorted([*self._kept_files(), *deleted])
+
+    def bring_back(self) -> None:
+        """Into a checkout that has just been made."""
+        for name in json.loads(read_inside(self._repository.git_dir, _DELETED, -1) or b"[]"):
+            _make_room(self._directory, name)
+        for name in self._kept_files():
+            _make_room(self._directory, name)
+            shutil.copy2(self.kept / name, self._directory / name, follow_symlinks=False)
+
+    def forget(self) -> None:
+        remove_tree(self.kept)
+        (self._repository.git_dir / _DELETED).unlink(missing_ok=True)
+
+    async def _uncommitted(self) -> list[str]:
+        """Also notes the reason for each."""
+        reasons = dict.fromkeys(await self._repository.untracked(), _IGNORED)
+        for name, driver in self._repository.filtered.held.items():
+            if self._stamp(name):
+                reasons[name] = f"the git filter “{head(driver, 40)}”, which ralphbot does not run, covers"
+        for name in await self._repository.changed_in_submodules():
+            is_there = self._has(name) or (self._directory / name).is_symlink() or name.endswith("/")
+            reasons[name] = _EDITED_IN_SUBMODULE if is_there else _DELETED_IN_SUBMODULE
+        self._reasons |= reasons
+        return list(reasons)
+
+    def _explained(self, names: Sequence[str]) -> str:
+        by_reason: dict[str, list[str]] = {}
+        for name in names:
+            by_reason.setdefault(self._reason(name), []).append(name)
+        return "; ".join(f"{reason} {_some(group)}" for reason, group in by_reason.items())
+
+    def _reason(self, name: str) -> str:
+        """A nested repository is listed as its folder."""
+        listed = (name, *(f"{folder}/" for folder in Path(name).parents))
+        return next((self._reasons[one] for one in listed if one in self._reasons), _IGNORED)
+
+    def _where(self, names: Sequence[str]) -> str:
+        return "" if all(self._reason(name) == _DELETED_IN_SUBMODULE for name in names) else f" Kept in {self.kept}"
+
+    def _keep(self, name: str) -> None:
+        """By a hard link: if the job runs again, a tracked file that was moved away would be committed as deleted."""
+        self.kept.mkdir(parents=True, exist_ok=True)
+        _make_room(self.kept, name)
+        try:
+            os.link(self._directory / name, self.kept / name, follow_symlinks=False)
+        except OSError:
+            move_inside(self.kept, name, self._directory / name)
+
+    def _kept_files(self) -> list[str]:
+        found = (Path(folder, name) for folder, folders, files in os.walk(self.kept) for name in (*folders, *files))
+        return [str(path.relative_to(self.kept)) for path in found if path.is_symlink() or path.is_file()]
+
+    def _has(self, path: str) -> bool:
+        return read_inside(self._directory, path, 0) is not None
+
+    def _stamp(self, name: str) -> int:
+        with suppress(OSError):
+            return (self._directory / name).lstat().st_mtime_ns
+        return 0
+
+
+def _make_room(root: Path, name: str) -> None:
+    remove_inside(root, name)
+    if (folder := Path(name).parent).name:
+        make_inside(root, str(folder))
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else ""
+    return ", ".join(head(name, 100) for name in names[:_NAMED]) + more

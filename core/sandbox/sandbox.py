@@ -1,0 +1,145 @@
+"""Chooses a sandbox, proves that it confines, and hands out shells inside it."""
+
+import os
+import pwd
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from core.errors import UserError
+from core.files import put_inside
+from core.sandbox import environment, indexes
+from core.sandbox.backend import Backend, FileView, Policy, UnavailableError, Unconfined, lineage
+from core.sandbox.bubblewrap import Bubblewrap
+from core.sandbox.landlock import Landlock
+from core.sandbox.limits import ResourceLimits, ResourceMonitor
+from core.sandbox.seatbelt import Seatbelt
+from core.sandbox.shell import Shell
+from core.sandbox.toolchains import Toolchains
+from core.text import one_line
+
+_BACKENDS: Mapping[str, Callable[[], Backend]] = {"bubblewrap": Bubblewrap, "landlock": Landlock, "seatbelt": Seatbelt}
+
+_SYSTEM = (
+    *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store", "/snap"),
+    *("/etc/resolv.conf", "/sys/devices/system/cpu", "/sys/fs/cgroup"),
+)
+# Not all of /System: the users' files lie under it too, in /System/Volumes/Data.
+_MAC_SYSTEM = (
+    *("/System/Library", "/System/Cryptexes", "/System/Volumes/Preboot/Cryptexes", "/Applications/Xcode.app"),
+    *("/Library/Apple", "/Library/Developer", "/Library/Frameworks", "/Library/Java", "/Library/Perl", "/Library/Ruby"),
+    *("/Library/Preferences/com.apple.dt.Xcode.plist", "/var/db/dyld", "/var/db/timezone", "/var/select"),
+)
+# File permissions keep these from every user but root.
+_SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private")
+
+_TRIAL = '{ cat "$1" || { ln "$1" link && cat link; }; } && echo read; echo x >>"$1"; echo x >inside && echo ran'
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    _backend: Backend
+    _view: FileView = field(repr=False)
+    _variables: Mapping[str, str] = field(repr=False)
+    _network: bool
+    _warden: ResourceMonitor = field(default=ResourceMonitor(ResourceLimits()), repr=False)
+    _npmrc: str = field(default="", repr=False)
+
+    @classmethod
+    async def open(cls, kind: str, *, hidden: Sequence[Path], network: bool = True) -> "Sandbox":
+        """`hidden` and the user's home cannot be read, except for the toolchains inside them."""
+        if kind not in ("auto", "none", *_BACKENDS):
+            raise UserError(f"RALPH_SANDBOX={kind} is not available. Use auto, {', '.join(_BACKENDS)} or none.")
+        view, variables = _survey(hidden)
+        npmrc = indexes.npmrc(os.environ)
+        if kind == "none":
+            if not network:
+                raise UserError("RALPH_SANDBOX=none cannot turn the network off. Use auto, or leave the network on.")
+            return cls(Unconfined(), view, variables, network, _npmrc=npmrc)
+        on_mac, reasons = sys.platform == "darwin", []
+        native = ["seatbelt"] if on_mac else ["bubblewrap", "landlock"]
+        for name in native if kind == "auto" else [kind]:
+            try:
+                sandbox = cls(_BACKENDS[name](), view, variables, network, _npmrc=npmrc)
+                await sandbox._try_itself()
+            except (UnavailableError, UserError, OSError) as error:
+                reasons.append(f"{name}: {one_line(str(error), 200)}")
+            else:
+                return sandbox
+        cure = "Start ralphbot outside any other sandbox" if on_mac else "Install bubblewrap"
+        raise UserError(
+            f"No sandbox works here ({'; '.join(reasons)}). {cure} and leave RALPH_SANDBOX=auto, "
+            "or set RALPH_SANDBOX=none to let the agent do all that you can."
+        )
+
+    def capped(self, caps: ResourceLimits) -> "Sandbox":
+        return replace(self, _warden=ResourceMonitor(caps))
+
+    @property
+    def name(self) -> str:
+        return self._backend.name
+
+    def shell(
+        self,
+        directory: Path,
+        scratch: Path,
+        *,
+        writable: bool = True,
+        readable: Sequence[Path] = (),
+        hidden: Sequence[Path] = (),
+        env: Mapping[str, str] = {},
+        network: bool = True,
+    ) -> Shell:
+        """Both folders are made if missing. Their parents, and those of `readable`, must be out of an agent's reach."""
+        directory, scratch = directory.absolute(), scratch.absolute()
+        for folder in (directory, scratch):
+            folder.mkdir(parents=True, exist_ok=True)
+        if self._npmrc:
+            put_inside(scratch, "home/.npmrc", self._npmrc.encode())
+        # What lies in these two is readable anyway, and may be a link of the agent's.
+        outside = [path for path in readable if {directory, scratch}.isdisjoint(lineage(path.absolute()))]
+        view = replace(self._view, hidden=self._view.hidden | _real(hidden))
+        policy = Policy(view.including(outside), directory, scratch, writable, network and self._network)
+        variables = {**self._variables, **environment.private(scratch), "PWD": str(directory), **env}
+        is_online = policy.network or isinstance(self._backend, Unconfined)
+        return Shell(directory, scratch, writable, self._backend.launcher(policy), variables, self._warden, is_online)
+
+    async def _try_itself(self) -> None:
+        with tempfile.TemporaryDirectory(prefix="ralphbot-") as name:
+            root = Path(name).resolve()
+            outside = root / "outside"
+            outside.touch()
+            trial = replace(self, _view=replace(self._view, hidden=self._view.hidden | {root}))
+            shell = trial.shell(root / "directory", root / "scratch")
+            ran = await shell.run(["/bin/sh", "-c", _TRIAL, "sh", str(outside)], timeout=30)
+            if "ran" not in ran.stdout.split():
+                raise UnavailableError(ran.stderr or "a trial command did not run")
+            if "read" in ran.stdout.split() or outside.stat().st_size:
+                raise UnavailableError("a trial command was not confined")
+
+
+def _survey(hidden: Sequence[Path]) -> tuple[FileView, dict[str, str]]:
+    """What every command may read, and the variables that it starts with."""
+    system = [Path(name) for name in (*_SYSTEM, *(_MAC_SYSTEM if sys.platform == "darwin" else ()))]
+    # The home of a system account may be a system folder.
+    private = _real(hidden) | (_real(_homes()) - _real(system))
+    variables = environment.inherited({**indexes.variables(os.environ), **os.environ})
+    toolchains = Toolchains(variables, private)
+    variables = toolchains.variables | variables
+    secrets = [path for path in (*toolchains.credentials, *map(Path, _SYSTEM_SECRETS)) if os.access(path, os.R_OK)]
+    wanted = [*system, *toolchains.readable, *environment.named_files(variables)]
+    return FileView(private | _real(secrets)).including(path for path in wanted if os.access(path, os.F_OK)), variables
+
+
+def _homes() -> list[Path]:
+    homes = [os.environ.get("HOME")]
+    with suppress(KeyError):
+        homes.append(pwd.getpwuid(os.getuid()).pw_dir)
+    return [Path(home) for home in homes if home]
+
+
+def _real(paths: Iterable[Path]) -> frozenset[Path]:
+    return frozenset(path.resolve() for path in paths)

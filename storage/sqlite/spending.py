@@ -1,0 +1,14 @@
+"""What each user has spent, and when. It outlives the loops, so forgetting one frees no allowance."""
+
+from storage.sqlite.database import Database
+
+
+class Spending:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    async def add(self, user: str, usd: float, at: float) -> None:
+        await self._db.write("INSERT INTO ledger (user, at, usd) VALUES (?, ?, ?)", user, at, usd)
+
+    async def spent(self, user: str, since: float) -> float:
+        return float((await self._db.row("SELECT total(usd) FROM ledger WHERE user = ? AND at > ?", user, since))[0])
