@@ -78,8 +78,10 @@ async def open_cluster(settings: Settings) -> AsyncIterator[Services]:
     client = await connect(settings, "ralphbot")
     async with _open_services(settings, agent_registry(settings, RemoteAgents), ClusterEngine) as services:
         assert isinstance(services.engine, ClusterEngine)
-        async with hosting(client, CoordinatorApi(services.store, services.engine, services.sites, services.desk)):
-            yield replace(services, errands=RemoteQueries(services.sites, services.store.homes, client))
+        async with hosting(
+            client, CoordinatorApi(services.store, services.engine, services.workspaces, services.executor)
+        ):
+            yield replace(services, queries=RemoteQueries(services.workspaces, services.store.homes, client))
 
 
 @asynccontextmanager
@@ -92,14 +94,16 @@ async def open_worker(settings: Settings) -> AsyncIterator[None]:
     from bot.cluster.worker import lasting_name, working
     from bot.cluster.worker_api import WorkerApi
 
-    sites, agents = await _open_sites(settings, Secrets()), agent_registry(settings)
+    workspaces, agents = await _open_sites(settings, Secrets()), agent_registry(settings)
     client = await connect(settings, name := lasting_name(settings.workspace))
     agents.get("")
-    desk = RemoteExecutor(partial(ask, client, BOT_QUEUE))
-    checkpoints = Checkpoints(settings.checkpoint_remote, sites.git_login)
-    workshop = WorkerApi(name, settings, sites, JobRunner(sites, agents, desk, Timers()), desk, checkpoints)
-    async with working(client, workshop):
-        log.info("ready", worker=name, agent=agents.name_of(""), sandbox=sites.sandbox.name)
+    executor = RemoteExecutor(partial(ask, client, BOT_QUEUE))
+    checkpoints = Checkpoints(settings.checkpoint_remote, workspaces.git_login)
+    api = WorkerApi(
+        name, settings, workspaces, JobRunner(workspaces, agents, executor, Timers()), executor, checkpoints
+    )
+    async with working(client, api):
+        log.info("ready", worker=name, agent=agents.name_of(""), sandbox=workspaces.sandbox.name)
         yield
 
 
@@ -115,15 +119,24 @@ async def _open_services(
     async with Store.open(settings.home) as store:
         members = await Members.load(settings.allowed_users, store)
         await store.keyring.load()
-        sites, alarms = await _open_sites(settings, store.keyring.secrets), Timers()
-        desk = ActionExecutor(ActionRegistry(settings), settings.home, sites.secrets, sites.views.decoded)
-        post = NoticeRouter(lambda: members.owner if settings.telegram_bot_token else "", sites.secrets)
-        engine = make_engine(store, post, JobRunner(sites, agents, desk, alarms), settings.max_parallel)
-        brake = KillSwitch(engine, settings.vault or settings.home)
+        workspaces, timers = await _open_sites(settings, store.keyring.secrets), Timers()
+        executor = ActionExecutor(ActionRegistry(settings), settings.home, workspaces.secrets, workspaces.views.decoded)
+        post = NoticeRouter(lambda: members.owner if settings.telegram_bot_token else "", workspaces.secrets)
+        engine = make_engine(store, post, JobRunner(workspaces, agents, executor, timers), settings.max_parallel)
+        kill_switch = KillSwitch(engine, settings.vault or settings.home)
         engine.watchers.append(KeepAwake())
         try:
             yield Services(
-                settings, store, engine, sites, WorkspaceQueries(sites), agents, alarms, desk, brake, members
+                settings,
+                store,
+                engine,
+                workspaces,
+                WorkspaceQueries(workspaces),
+                agents,
+                timers,
+                executor,
+                kill_switch,
+                members,
             )
         finally:
             await engine.stop()
@@ -169,7 +182,7 @@ async def serve_telegram(services: Services, token: str) -> None:
         inbox=store.inbox,
         outbox=store.outbox,
         moves=store.moves,
-        spool=services.sites.spool,
+        spool=services.workspaces.spool,
         conversation=Conversation(services),
         card=cards.current,
         menu=MENU,
@@ -181,13 +194,13 @@ async def serve_telegram(services: Services, token: str) -> None:
     await telegram.connect()
     agent = "each worker's own" if services.settings.temporal_url else services.agents.name_of("")
     async with healthz(services, TELEGRAM_CHATS, telegram.stalls):
-        log.info("ready", agent=agent, sandbox=services.sites.sandbox.name)
+        log.info("ready", agent=agent, sandbox=services.workspaces.sandbox.name)
         await together(
             telegram.run(),
             Reminders(services, TELEGRAM_CHATS).run(),
             Scheduler(services, TELEGRAM_CHATS).run(),
-            services.brake.watch(),
-            announce_shortages(services.sites.room, store.loops, telegram.send_unrecorded),
+            services.kill_switch.watch(),
+            announce_shortages(services.workspaces.disk_space, store.loops, telegram.send_unrecorded),
             keep_tidy(services),
             *([vault.run()] if vault else []),
         )
@@ -202,7 +215,7 @@ def _settle_imports() -> None:
 async def take_up_work(services: Services, owns: Callable[[str], bool]) -> Vault | None:
     """That of the chats which this process `owns`, and of RALPH_VAULT."""
     vault = Vault(services, services.settings.vault) if services.settings.vault else None
-    await services.brake.fit(lambda chat: owns(chat) or (vault is not None and chat == vault.chat))
+    await services.kill_switch.fit(lambda chat: owns(chat) or (vault is not None and chat == vault.chat))
     return vault
 
 

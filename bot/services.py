@@ -9,6 +9,7 @@ from bot.access.members import Members
 from bot.settings import Settings
 from core.actions.executor import ActionExecutor
 from core.agents.registry import AgentRegistry
+from core.compat import renamed
 from core.engine.engine import Engine
 from core.engine.queries import WorkspaceQueries
 from core.engine.timers import Timers
@@ -74,15 +75,16 @@ class KillSwitch:
             await self._engine.recover(self._owns)
 
 
+@renamed(alarms="timers", brake="kill_switch", desk="executor", errands="queries", sites="workspaces")
 @dataclass(frozen=True)
 class Services:
     settings: Settings
     store: Store
     engine: Engine
-    sites: WorkspaceFactory
-    errands: WorkspaceQueries
+    workspaces: WorkspaceFactory
+    queries: WorkspaceQueries
     agents: AgentRegistry
-    alarms: Timers
-    desk: ActionExecutor
-    brake: KillSwitch
+    timers: Timers
+    executor: ActionExecutor
+    kill_switch: KillSwitch
     members: Members

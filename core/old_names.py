@@ -3,7 +3,7 @@
 A name that kept its spelling and moved with its module has no row of its own.
 """
 
-# ruff: noqa: E501 (a row is one line)
+
 
 MOVED: dict[str, str] = {
     "bot.actions": "bot.settings.actions",
@@ -383,5 +383,9 @@ MOVED: dict[str, str] = {
     "storage.sqlite.vault_tasks:Task": "storage.sqlite.vault_tasks:VaultTask",
 }
 
-ARGUMENTS: dict[str, str] = {}
+ARGUMENTS: dict[str, str] = {
+    "exchange": "context",
+    "office": "api",
+    "room": "disk_space",
+}
 """The arguments that were renamed throughout. A function that is reached by its old path takes either name."""

@@ -73,8 +73,8 @@ async def play(services: Services, chat: str, happening: e.Outcome | e.Event | N
     """Then ends the jobs that follow, up to the next turn, action or wait."""
     while loop := await services.store.loops.current_in(chat):
         if isinstance(loop.job, TakeBaseline):
-            Baseline({}, detected=True, files={}).save(services.sites.home / "loops" / loop.id)
-        prepared = e.Prepared(str(LoopWorkspace(services.sites, loop).directory))
+            Baseline({}, detected=True, files={}).save(services.workspaces.home / "loops" / loop.id)
+        prepared = e.Prepared(str(LoopWorkspace(services.workspaces, loop).directory))
         routine = ROUTINE | {Prepare: prepared} | ({TakeBaseline: NOT_READY} if chat == "setup" else {})
         if (event := happening or routine.get(type(loop.job))) is None:
             return

@@ -15,16 +15,16 @@ def no_room(shortage: str) -> Message:
 
 
 async def announce_shortages(
-    room: DiskSpace, loops: LoopStore, send: Callable[[str, Message], Coroutine[Any, Any, None]]
+    disk_space: DiskSpace, loops: LoopStore, send: Callable[[str, Message], Coroutine[Any, Any, None]]
 ) -> None:
     """Once a chat and shortage."""
     async with asyncio.TaskGroup() as sending:
         while True:
-            await room.ran_out.wait()
+            await disk_space.ran_out.wait()
             told: set[str] = set()
-            while shortage := room.shortage():
+            while shortage := disk_space.shortage():
                 for chat in {loop.chat for loop in await loops.unsettled() if loop.state == "running"} - told:
                     told.add(chat)
                     sending.create_task(send(chat, no_room(shortage)))
                 await asyncio.sleep(POLL_INTERVAL)
-            await room.wait()
+            await disk_space.wait()

@@ -41,7 +41,7 @@ async def _stored(services: Services, chats: str) -> dict[str, float]:
     try:
         async with asyncio.timeout(STALL_TIMEOUTS["database"]):
             reminder = await services.store.loops.next_due(chats)
-            schedule = None if services.brake.is_on else await services.store.schedules.next_due(chats)
+            schedule = None if services.kill_switch.is_on else await services.store.schedules.next_due(chats)
     except (TimeoutError, sqlite3.Error):
         return {"database": STALL_TIMEOUTS["database"]}
     late = [time.time() - due.due_at for due in (reminder, schedule) if due and due.due_at]

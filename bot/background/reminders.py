@@ -24,7 +24,7 @@ class Reminders:
         pass
 
     async def run(self) -> None:
-        await self._services.alarms.keep_ringing(self.ring, self._stirred)
+        await self._services.timers.keep_ringing(self.ring, self._stirred)
 
     async def ring(self) -> float | None:
         """Tells the loops that have come due, and returns the time of the next."""

@@ -38,11 +38,11 @@ async def tidy(services: Services, now: float) -> int:
     ageing, before = services.store.ageing, now - services.settings.keep_days * DAY
     cleared = sum([await _clear(services, loop_id, before) for loop_id in await ageing.ended_before(before)])
     await ageing.drop_updates_before(before)
-    workspace = services.sites.workspace
+    workspace = services.workspaces.workspace
     strays = await asyncio.to_thread(
         _untouched, chain(*map(workspace.glob, ("checkouts/verify-*", "caches/*"))), before
     )
-    if spooled := await asyncio.to_thread(_untouched, services.sites.spool.glob("*"), before):
+    if spooled := await asyncio.to_thread(_untouched, services.workspaces.spool.glob("*"), before):
         awaited = {Path(path).name for path in await ageing.files_awaited()}
         strays += [path for path in spooled if path.name not in awaited]
     for path in strays:
@@ -61,7 +61,7 @@ async def _clear(services: Services, loop_id: str, before: float) -> bool:
     if (is_latest and _is_within_reach(loop)) or not await store.ageing.retire(loop_id, before):
         return False
     try:
-        await asyncio.to_thread(LoopWorkspace(services.sites, loop).discard, last_in_its_place=is_latest)
+        await asyncio.to_thread(LoopWorkspace(services.workspaces, loop).discard, last_in_its_place=is_latest)
     except OSError as error:
         log.warning("cannot clear an old loop's files", loop=loop_id, error=str(error))
         return False

@@ -31,14 +31,14 @@ class Scheduler:
         self._store.schedules.listen(self._stirred.set)
 
     async def run(self) -> None:
-        await self._services.alarms.keep_ringing(self._ring_now, self._stirred)
+        await self._services.timers.keep_ringing(self._ring_now, self._stirred)
 
     async def ring(self, now: float) -> float | None:
         """Starts or skips the runs that have come due, and returns when to ring next."""
         while (schedule := await self._store.schedules.next_due(self._chats)) and schedule.due_at:
             if schedule.due_at > now:
                 return schedule.due_at
-            if self._services.brake.is_on:
+            if self._services.kill_switch.is_on:
                 return now + POLL_INTERVAL
             if schedule.user == TERMINAL or self._services.members.admits(schedule.user):
                 await self._take_turn(schedule, now)

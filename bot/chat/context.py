@@ -168,9 +168,9 @@ async def handling(services: Services, incoming: Incoming) -> AsyncIterator[Mess
     store = services.store
     before = await store.chats.get(incoming.chat)
     async with AsyncExitStack() as scope:
-        exchange = MessageContext(services, incoming, deepcopy(before), scope)
-        yield exchange
-        await exchange.begin()
-        if exchange.record != before:
-            await store.chats.put(incoming.chat, exchange.record)
+        context = MessageContext(services, incoming, deepcopy(before), scope)
+        yield context
+        await context.begin()
+        if context.record != before:
+            await store.chats.put(incoming.chat, context.record)
         await store.inbox.close(incoming.receipts)

@@ -29,8 +29,8 @@ class Conversation:
         return self._services.members.admits(user)
 
     async def meet_stranger(self, incoming: Incoming) -> None:
-        async with handling(self._services, incoming) as exchange:
-            await self._door.answer(exchange)
+        async with handling(self._services, incoming) as context:
+            await self._door.answer(context)
 
     def is_trigger(self, text: str) -> bool:
         return is_trigger(text)
@@ -47,11 +47,11 @@ class Conversation:
             )
         if incoming.files:
             incoming = replace(incoming, files=await self._named_apart(incoming))
-        async with handling(self._services, incoming) as exchange:
+        async with handling(self._services, incoming) as context:
             try:
-                await _route_secrets_apart(exchange)
+                await _route_secrets_apart(context)
             except UserError as refusal:
-                await exchange.reply(quoted(str(refusal)))
+                await context.reply(quoted(str(refusal)))
 
     async def _not_kept(self, chat: str, files: tuple[File, ...]) -> tuple[File, ...]:
         """A file that is replied to may wait for the next loop already."""
@@ -75,62 +75,62 @@ class Conversation:
         return tuple(files)
 
 
-async def _route_secrets_apart(exchange: MessageContext) -> None:
+async def _route_secrets_apart(context: MessageContext) -> None:
     """Only what takes a secret sees the message as it was written."""
-    name, argument = parse_command(exchange.incoming.text) or ("", "")
+    name, argument = parse_command(context.incoming.text) or ("", "")
     command = BY_NAME.get(name)
     if command is BY_NAME["secret"]:
-        await secrets.secret(exchange, argument)
-    elif command or not await secrets.answered(exchange):
-        secrets.refuse_in_checks(exchange, name if command else "", argument)
-        await _route(await secrets.without_login(secrets.masked(exchange)))
+        await secrets.secret(context, argument)
+    elif command or not await secrets.answered(context):
+        secrets.refuse_in_checks(context, name if command else "", argument)
+        await _route(await secrets.without_login(secrets.masked(context)))
 
 
-async def _route(exchange: MessageContext) -> None:
-    incoming = exchange.incoming
+async def _route(context: MessageContext) -> None:
+    incoming = context.incoming
     if incoming.transcript:
-        await exchange.reply("🎤 ", quoted(incoming.transcript))
+        await context.reply("🎤 ", quoted(incoming.transcript))
     own_words = "" if incoming.forwarded else incoming.text
     name, argument = parse_command(own_words) or ("", "")
-    in_hand = next(iter(await exchange.open_loops()), None)
+    in_hand = next(iter(await context.open_loops()), None)
     if command := BY_NAME.get(name):
-        await command.run(exchange, argument)
-    elif replied_to := await exchange.replied_to():
-        await steering.tell(exchange, replied_to)
+        await command.run(context, argument)
+    elif replied_to := await context.replied_to():
+        await steering.tell(context, replied_to)
     elif trigger := parse_trigger(own_words):
-        await starting.start(exchange, trigger)
+        await starting.start(context, trigger)
     elif name and not (in_hand and in_hand.pause and in_hand.pause.reason == "question" and incoming.private):
         if incoming.private:
-            await exchange.reply("I do not know ", code(f"/{name}"), ". /help lists the commands.")
-    elif incoming.text and incoming.user in exchange.record.unfinished:
-        await starting.complete_trigger(exchange)
+            await context.reply("I do not know ", code(f"/{name}"), ". /help lists the commands.")
+    elif incoming.text and incoming.user in context.record.unfinished:
+        await starting.complete_trigger(context)
     elif not (in_hand and in_hand.pause) and task_among(incoming.files)[0]:
-        await starting.start(exchange, parse_task(incoming.text))
-    elif not await schedules.answered(exchange):
-        exchange.record.previous[incoming.user] = incoming.text
-        listener = await _listener(exchange)
-        await (steering.tell(exchange, listener) if listener else _while_idle(exchange))
+        await starting.start(context, parse_task(incoming.text))
+    elif not await schedules.answered(context):
+        context.record.previous[incoming.user] = incoming.text
+        listener = await _listener(context)
+        await (steering.tell(context, listener) if listener else _while_idle(context))
 
 
-async def _listener(exchange: MessageContext) -> Loop | None:
-    if await exchange.open_loops():
-        await exchange.begin()  # Until now, the loop could end before it hears.
-    return next(iter(await exchange.open_loops()), None) or await _sole_asker(exchange)
+async def _listener(context: MessageContext) -> Loop | None:
+    if await context.open_loops():
+        await context.begin()  # Until now, the loop could end before it hears.
+    return next(iter(await context.open_loops()), None) or await _sole_asker(context)
 
 
-async def _sole_asker(exchange: MessageContext) -> Loop | None:
+async def _sole_asker(context: MessageContext) -> Loop | None:
     """Stray words must not refuse an action that the chat did not start."""
-    match await exchange.asking():
-        case [loop] if loop.pause and (not loop.actions or is_yes_or_no(exchange.incoming.text)):
+    match await context.asking():
+        case [loop] if loop.pause and (not loop.actions or is_yes_or_no(context.incoming.text)):
             return loop
     return None
 
 
-async def _while_idle(exchange: MessageContext) -> None:
-    incoming = exchange.incoming
+async def _while_idle(context: MessageContext) -> None:
+    incoming = context.incoming
     if incoming.files:
-        take_in(exchange.services.sites.directory_of(incoming.chat), incoming.files, keep=True)
-        exchange.record.files += incoming.files
-        await exchange.reply("Kept ", joined(", ", [code(file.name) for file in incoming.files]), " for the next loop.")
+        take_in(context.services.workspaces.directory_of(incoming.chat), incoming.files, keep=True)
+        context.record.files += incoming.files
+        await context.reply("Kept ", joined(", ", [code(file.name) for file in incoming.files]), " for the next loop.")
     if incoming.text and (incoming.private or (incoming.quote and incoming.quote.role == "ending")):
-        await starting.offer(exchange)
+        await starting.offer(context)

@@ -75,7 +75,7 @@ def new_loop(
     mode = _mode(trigger, task)
     for agent in filter(None, [flags.agent, "codex" if mode.critic == "codex" else ""]):
         services.agents.require(agent)
-    if objection := services.sites.secrets.objection_to(incoming.chat, task.feedback):
+    if objection := services.workspaces.secrets.objection_to(incoming.chat, task.feedback):
         raise UserError(objection)
     address = address_in(services, trigger.goal) if origin.project else None
     asked = address.task if address else trigger.goal

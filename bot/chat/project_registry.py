@@ -104,9 +104,9 @@ def _identity(url: str) -> tuple[str, str]:
     return host, path.lower() if host in FORGES else path
 
 
-def require_right(exchange: MessageContext) -> None:
-    user = exchange.incoming.user
-    if not exchange.from_owner and user not in map(str, exchange.services.settings.project_users):
+def require_right(context: MessageContext) -> None:
+    user = context.incoming.user
+    if not context.from_owner and user not in map(str, context.services.settings.project_users):
         raise UserError(f"Projects belong to the owner, who can share them by adding {user} to RALPH_PROJECT_USERS.")
 
 
@@ -126,13 +126,13 @@ async def checked(found: Project) -> Project:
     return found if found.url else replace(found, path=str(await check_project(Path(found.path))))
 
 
-async def chosen_project(exchange: MessageContext) -> Project | None:
-    chat, name = exchange.incoming.chat, exchange.record.project
+async def chosen_project(context: MessageContext) -> Project | None:
+    chat, name = context.incoming.chat, context.record.project
     if not name:
         path = chat.partition(":")[2] if is_terminal(chat) else ""
-        return await project_named(exchange.services, path) if path else None
-    require_right(exchange)
-    if (found := (await known_projects(exchange.services)).get(name.lower())) is None:
+        return await project_named(context.services, path) if path else None
+    require_right(context)
+    if (found := (await known_projects(context.services)).get(name.lower())) is None:
         raise UserError(f"This chat's project, {name}, is no longer set up. Choose another with /project.")
     return await checked(found)
 
@@ -157,16 +157,16 @@ async def as_it_is_now(services: Services, project: Project) -> Project:
     raise UserError(f"The project {project.name} was removed. Choose another with /project.")
 
 
-async def project_for(exchange: MessageContext, goal: str) -> Project | None:
+async def project_for(context: MessageContext, goal: str) -> Project | None:
     """The project at the address that the goal begins with, cloned if it is new; else the chat's chosen one."""
-    services = exchange.services
+    services = context.services
     if not (address := address_in(services, goal)):
-        return await chosen_project(exchange)
+        return await chosen_project(context)
     try:
-        require_right(exchange)
-        if found := await known_at(services, address.url, prefer=exchange.record.project):
+        require_right(context)
+        if found := await known_at(services, address.url, prefer=context.record.project):
             return found
-        require_owner(exchange, "add")
+        require_owner(context, "add")
     except UserError as refusal:
         raise UserError(f"{refusal} To only mention a repository, put other words before its address.") from None
     return await cloned_for_goal(services, address)
@@ -179,8 +179,8 @@ async def cloned_for_goal(services: Services, address: RepositoryAddress) -> Pro
         raise UserError(f"{error} Nothing was started: send the task again with an address that I can clone.") from None
 
 
-def require_owner(exchange: MessageContext, verb: str) -> None:
-    if not exchange.from_owner:
+def require_owner(context: MessageContext, verb: str) -> None:
+    if not context.from_owner:
         raise UserError(f"Only the owner can {verb} a project.")
 
 
@@ -200,8 +200,8 @@ async def add_project(services: Services, url: str, name: str = "") -> Project:
     """Clones the repository and stores it, under its short name by default. A name that is taken gets a number."""
     reserved = () if name else SUBCOMMANDS
     name = name or re.sub(r"[^\w.-]", "-", short_name(url)).lstrip(".-")[:SHORT_NAME_LENGTH] or "project"
-    added = Project(name, str(services.sites.workspace / "projects" / f"{name}-{secrets.token_hex(4)}.git"), url)
-    await remote.clone(added, services.sites.git_login)
+    added = Project(name, str(services.workspaces.workspace / "projects" / f"{name}-{secrets.token_hex(4)}.git"), url)
+    await remote.clone(added, services.workspaces.git_login)
     # Another chat may have taken the name during the clone.
     async with services.store.database.transaction():
         added = replace(added, name=_free_name(name, [*await known_projects(services), *reserved]))

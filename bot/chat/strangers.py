@@ -9,6 +9,7 @@ import structlog
 from bot.chat.context import MessageContext
 from bot.chat.texts.spans import bold, code, message
 from bot.chat.triggers import parse_command
+from core.compat import renamed
 from core.text import one_line, printable
 
 log = structlog.get_logger()
@@ -26,6 +27,7 @@ class _Visit:
     refused: bool = False
 
 
+@renamed(exchange="context")
 class StrangerHandler:
     """In one visit a stranger gets one refusal and a few guesses. Counted for each, so nobody locks another out."""
 
@@ -33,20 +35,20 @@ class StrangerHandler:
         self._clock = clock
         self._visits: dict[str, _Visit] = {}
 
-    async def answer(self, exchange: MessageContext) -> None:
-        incoming = exchange.incoming
+    async def answer(self, context: MessageContext) -> None:
+        incoming = context.incoming
         visit = self._visit_of(incoming.user)
         command, argument = parse_command(incoming.text) or ("", "")
         guess = argument if command == "start" else ""
         if guess and visit.guesses < MAX_GUESSES:
-            if await enter(exchange, guess):
+            if await enter(context, guess):
                 self._visits.pop(incoming.user, None)
                 return
             visit.guesses += 1
         if not visit.refused:
             visit.refused = True
             log.info("Refused a user who is not allowed", user=incoming.user)
-            await exchange.reply(DEAD_LINK if guess else PRIVATE)
+            await context.reply(DEAD_LINK if guess else PRIVATE)
 
     def _visit_of(self, user: str) -> _Visit:
         now = self._clock()
@@ -54,11 +56,11 @@ class StrangerHandler:
         return self._visits.setdefault(user, _Visit(now))
 
 
-async def enter(exchange: MessageContext, link_code: str) -> bool:
+async def enter(context: MessageContext, link_code: str) -> bool:
     """Whether the code let the user in, or made them the owner."""
-    members, user = exchange.services.members, exchange.incoming.user
-    name = one_line(printable(exchange.incoming.name), 100) or members.name_of(user)
-    await exchange.begin()
+    members, user = context.services.members, context.incoming.user
+    name = one_line(printable(context.incoming.name), 100) or members.name_of(user)
+    await context.begin()
     owner = members.owner
     role = await members.redeem(link_code, user, name)
     if role is None:
@@ -68,7 +70,7 @@ async def enter(exchange: MessageContext, link_code: str) -> bool:
         welcome, more, news = "You own this bot.", " /invite lets someone else in.", " now owns this bot in your place."
     else:
         welcome, more, news = "You are in.", "", " opened your invite link. /users shows who is in."
-    await exchange.reply(welcome, " Write ", code("Start Ralph Loop on"), " and your task, or see /help.", more)
+    await context.reply(welcome, " Write ", code("Start Ralph Loop on"), " and your task, or see /help.", more)
     if owner and owner != user:
-        await exchange.store.outbox.add(owner, message(bold(name), news))  # A private chat's key is its user's id.
+        await context.store.outbox.add(owner, message(bold(name), news))  # A private chat's key is its user's id.
     return True

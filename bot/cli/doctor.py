@@ -167,10 +167,10 @@ async def _git(_: Settings) -> str:
 
 
 async def _disk(settings: Settings) -> str:
-    return "; ".join([_room("RALPH_HOME", settings.home), _room("RALPH_WORKSPACE", settings.workspace)])
+    return "; ".join([_disk_space("RALPH_HOME", settings.home), _disk_space("RALPH_WORKSPACE", settings.workspace)])
 
 
-def _room(setting: str, folder: Path) -> str:
+def _disk_space(setting: str, folder: Path) -> str:
     nearest = next(filter(_exists, (folder, *folder.parents)))
     if not os.access(nearest, os.W_OK | os.X_OK):
         raise UserError(f"You cannot write in {nearest}: change its owner or mode, or set {setting} to another folder.")

@@ -66,11 +66,11 @@ async def run(settings: Settings, trigger: Trigger, paths: Sequence[Path], proje
         if objection := services.store.keyring.secrets.objection_to(chat, trigger.flags.checks):
             raise UserError(objection)
         trigger = services.store.keyring.secrets.masked(chat, trigger)
-        incoming = Incoming(chat, TERMINAL, files=tuple(_spooled(path, services.sites) for path in paths))
-        async with handling(services, incoming) as exchange:
-            trigger = replace(trigger, goal=await drop_login(exchange, trigger.goal))
-            origin = await starting.after_last_loop(exchange, on) if carry_on else Origin(on)
-            if (loop := await starting.enqueue(exchange, trigger, origin)) is None:
+        incoming = Incoming(chat, TERMINAL, files=tuple(_spooled(path, services.workspaces) for path in paths))
+        async with handling(services, incoming) as context:
+            trigger = replace(trigger, goal=await drop_login(context, trigger.goal))
+            origin = await starting.after_last_loop(context, on) if carry_on else Origin(on)
+            if (loop := await starting.enqueue(context, trigger, origin)) is None:
                 raise UserError("There is no task: name one, as in `ralphbot run 'write a README'`.")
         return await _drive(services, claim, loop)
 
@@ -100,8 +100,8 @@ async def _is_at(project: Project, address: RepositoryAddress) -> bool:
 
 
 def _refuse_while_halted(services: Services) -> None:
-    if services.brake.is_on:
-        raise UserError(f"All work is halted while {services.brake.file} exists. Remove it to go on.")
+    if services.kill_switch.is_on:
+        raise UserError(f"All work is halted while {services.kill_switch.file} exists. Remove it to go on.")
 
 
 async def _wait_for_claim(settings: Settings, chat: str) -> ProcessLock:
@@ -232,8 +232,8 @@ async def _reloaded(store: Store, loop_id: str) -> Loop:
     return loop
 
 
-def _spooled(path: Path, sites: WorkspaceFactory) -> File:
+def _spooled(path: Path, workspaces: WorkspaceFactory) -> File:
     try:
-        return sites.spooled(path.name, path.read_bytes())
+        return workspaces.spooled(path.name, path.read_bytes())
     except OSError as error:
         raise UserError(f"Cannot read --file {path}: {error.strerror or error}.") from None

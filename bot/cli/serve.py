@@ -39,7 +39,7 @@ async def serve(settings: Settings) -> int:
         vault = await take_up_work(services, TERMINAL.__eq__)
         session.read_input()
         scheduler = Scheduler(services, TERMINAL)
-        background = asyncio.create_task(together(scheduler.run(), services.brake.watch(), keep_tidy(services)))
+        background = asyncio.create_task(together(scheduler.run(), services.kill_switch.watch(), keep_tidy(services)))
         try:
             # A vault is kept going after the input has ended.
             await together(session.run(stay=True), *([vault.run()] if vault else []))
@@ -74,9 +74,9 @@ async def vault(settings: Settings, directory: Path, *, once: bool, dry_run: boo
                 raise
             print(taken)
             return 0
-        await services.brake.fit(running.chat.__eq__)
+        await services.kill_switch.fit(running.chat.__eq__)
         async with asyncio.TaskGroup() as group:
-            watch = group.create_task(services.brake.watch())
+            watch = group.create_task(services.kill_switch.watch())
             await (running.cycle() if once else running.run())
             watch.cancel()
     return 0

@@ -92,9 +92,9 @@ def _why(loop: Loop, home: Placement) -> Part:
 
 
 @asynccontextmanager
-async def hosting(client: Client, office: CoordinatorApi) -> AsyncIterator[None]:
-    RpcServer(BOT_QUEUE, office.handlers)
-    moves = LocalActivities(office.store, office.engine)
+async def hosting(client: Client, api: CoordinatorApi) -> AsyncIterator[None]:
+    RpcServer(BOT_QUEUE, api.handlers)
+    moves = LocalActivities(api.store, api.engine)
     worker = Worker(
         client,
         task_queue=BOT_QUEUE,
@@ -104,7 +104,7 @@ async def hosting(client: Client, office: CoordinatorApi) -> AsyncIterator[None]
         workflow_runner=UnsandboxedWorkflowRunner(),
         sticky_queue_schedule_to_start_timeout=STICKY,
     )
-    signals = asyncio.create_task(office.engine.send_signals(client))
+    signals = asyncio.create_task(api.engine.send_signals(client))
     try:
         async with running(worker):
             yield

@@ -12,6 +12,7 @@ from bot.cluster.engine import ClusterEngine
 from bot.cluster.rpc import Handlers
 from bot.cluster.worker_api import CANCELLING
 from core.actions.executor import ActionExecutor
+from core.compat import renamed
 from core.engine.workspace import WorkspaceFactory, folder_of
 from core.errors import UserError
 from core.files import write_inside
@@ -23,12 +24,13 @@ from storage.sqlite.placements import Placement
 from storage.sqlite.store import Store
 
 
+@renamed(desk="executor", sites="workspaces")
 @dataclass(frozen=True)
 class CoordinatorApi:
     store: Store
     engine: ClusterEngine
-    sites: WorkspaceFactory
-    desk: ActionExecutor
+    workspaces: WorkspaceFactory
+    executor: ActionExecutor
 
     @property
     def handlers(self) -> Handlers:
@@ -57,17 +59,17 @@ class CoordinatorApi:
         loop, home = due
         try:
             ended = await self.engine.over_daily_limit(loop)
-            actions = await self.desk.offered(loop) if isinstance(loop.job, RunTurn) else {}
+            actions = await self.executor.offered(loop) if isinstance(loop.job, RunTurn) else {}
         except UserError as error:
             ended = e.JobEnded(fetch.job, e.Blocked(str(error)))
         if ended:
             await self.engine.post(loop.id, ended)
             return None
         changes_workers = home.holder != home.worker
-        baseline = serialization.baseline_in(self.sites.folder_for(loop.id)) if changes_workers else ""
+        baseline = serialization.baseline_in(self.workspaces.folder_for(loop.id)) if changes_workers else ""
         needed = {*serialization.files_for(loop), *(serialization.uncommitted(loop) if changes_workers else ())}
         files = await asyncio.to_thread(serialization.FileBlobs.of, needed)
-        return q.JobOrder(loop, self.sites.secrets.of(loop.chat), home, files, actions, baseline)
+        return q.JobOrder(loop, self.workspaces.secrets.of(loop.chat), home, files, actions, baseline)
 
     async def is_due(self, asked: q.IsJobDue) -> bool:
         due = await self._due(asked.loop, asked.job, asked.worker)
@@ -96,12 +98,12 @@ class CoordinatorApi:
                 self.store.database.after_commit(partial(serialization.discard, _delivered(loop, event)))
             await self.store.homes.put(folder_of(loop), replace(home, stalled=False))
             await self.engine.post(
-                loop.id, replace(event, outcome=serialization.outcome_at(event.outcome, self.sites.spool))
+                loop.id, replace(event, outcome=serialization.outcome_at(event.outcome, self.workspaces.spool))
             )
 
     def _keep(self, report: q.ReportEvent) -> None:
-        report.files.unload(self.sites.spool)
-        serialization.unload_baseline(report.baseline, self.sites.folder_for(report.loop))
+        report.files.unload(self.workspaces.spool)
+        serialization.unload_baseline(report.baseline, self.workspaces.folder_for(report.loop))
 
     async def busy(self, busy: q.ReportActivity) -> None:
         if loop := await self.store.loops.get(busy.loop):
@@ -112,11 +114,11 @@ class CoordinatorApi:
         loop = await self.engine.catch_up(asked.loop)
         if not loop or not isinstance(loop.job, RunAction) or loop.job_number != asked.job or self.engine.halted():
             raise UserError("That action is no longer due.")
-        with TemporaryDirectory(dir=self.sites.home) as name:
+        with TemporaryDirectory(dir=self.workspaces.home) as name:
             folder = Path(name)
             for path, content in asked.files.items():
                 write_inside(folder, path, serialization.to_bytes(content))
-            outcome = await self.desk.act(loop, loop.job.action, folder)
+            outcome = await self.executor.act(loop, loop.job.action, folder)
             there = [path for path in folder.rglob("*") if path.is_file()]
             files = {str(path.relative_to(folder)): serialization.to_text(path.read_bytes()) for path in there}
         written = {path: content for path, content in files.items() if content != asked.files.get(path)}

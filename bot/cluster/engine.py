@@ -16,6 +16,7 @@ from bot.chat.texts.spans import Part, message, quoted
 from bot.cluster.connection import BOT_QUEUE
 from bot.cluster.serialization import pack, unpack
 from bot.cluster.workflow import LoopWorkflow
+from core.compat import renamed
 from core.engine.engine import Engine
 from core.engine.job_runner import JobRunner
 from core.loop.events import Event, TimerFired, name_of
@@ -30,11 +31,12 @@ SOURCE = "loop:"
 RETRY_SECONDS = 2
 
 
+@renamed(performer="runner")
 class ClusterEngine(Engine):
     """The vault's loops, and those that were begun on this machine, stay here."""
 
-    def __init__(self, store: Store, narrate: Narrator, performer: JobRunner, max_parallel: int) -> None:
-        super().__init__(store, narrate, performer, max_parallel)
+    def __init__(self, store: Store, narrate: Narrator, runner: JobRunner, max_parallel: int) -> None:
+        super().__init__(store, narrate, runner, max_parallel)
         self._store = store
         self._signals: asyncio.Queue[tuple[str, str]] = asyncio.Queue()
         self.at_work: set[str] = set()

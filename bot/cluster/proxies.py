@@ -16,6 +16,7 @@ from bot.cluster.connection import queue_of
 from bot.cluster.rpc import Call, ask
 from bot.cluster.serialization import in_spool
 from core.agents.registry import AgentRegistry
+from core.compat import renamed
 from core.engine.queries import SentFiles, WorkspaceQueries
 from core.engine.workspace import WorkspaceFactory, folder_of
 from core.errors import UserError
@@ -63,9 +64,10 @@ def _texts(value: object) -> Iterator[str]:
             yield from _texts(inner)
 
 
+@renamed(sites="workspaces")
 class RemoteQueries(WorkspaceQueries):
-    def __init__(self, sites: WorkspaceFactory, homes: Placements, client: Client) -> None:
-        super().__init__(sites)
+    def __init__(self, workspaces: WorkspaceFactory, homes: Placements, client: Client) -> None:
+        super().__init__(workspaces)
         self._homes, self._client = homes, client
 
     async def diff(self, loop: Loop, limit: int) -> str:
@@ -78,9 +80,9 @@ class RemoteQueries(WorkspaceQueries):
         if not (loop.remote and loop.base):
             return await super().files(loop, name)
         order = await self._order(loop)
-        sent, crate = await self._ask(order, q.GetFiles(order, name))
-        await asyncio.to_thread(crate.unload, self._sites.spool)
-        return replace(sent, files=in_spool(sent.files, self._sites.spool))
+        sent, blobs = await self._ask(order, q.GetFiles(order, name))
+        await asyncio.to_thread(blobs.unload, self._workspaces.spool)
+        return replace(sent, files=in_spool(sent.files, self._workspaces.spool))
 
     async def push(self, loop: Loop) -> str:
         if not loop.remote:
@@ -89,7 +91,7 @@ class RemoteQueries(WorkspaceQueries):
         return await self._ask(order, q.PushBranch(order))
 
     async def _order(self, loop: Loop) -> q.JobOrder:
-        return q.JobOrder(loop, self._sites.secrets.of(loop.chat), await self._homes.get(folder_of(loop)))
+        return q.JobOrder(loop, self._workspaces.secrets.of(loop.chat), await self._homes.get(folder_of(loop)))
 
     async def _ask(self, order: q.JobOrder, question: Call[T]) -> T:
         """The chat waits meanwhile, so a worker first shows that it is there."""

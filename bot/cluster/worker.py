@@ -21,6 +21,7 @@ from bot.cluster.connection import FREE_WORKERS, STICKY, queue_of, running
 from bot.cluster.rpc import RpcServer, RpcWorkflow
 from bot.cluster.worker_api import WorkerApi
 from bot.cluster.workflow import Dispatch
+from core.compat import renamed
 from core.engine.engine import end_task
 
 log = structlog.get_logger()
@@ -50,16 +51,17 @@ class _Job:
             self.watch.cancel()
 
 
+@renamed(workshop="api")
 class WorkerActivities:
-    def __init__(self, workshop: WorkerApi) -> None:
-        self._workshop, self._ask = workshop, workshop.desk.ask
-        self._slots = asyncio.Semaphore(workshop.settings.max_parallel)
+    def __init__(self, api: WorkerApi) -> None:
+        self._api, self._ask = api, api.executor.ask
+        self._slots = asyncio.Semaphore(api.settings.max_parallel)
         self._latest: dict[str, _Job] = {}
 
     @activity.defn(name="seat")
     async def seat(self, loop_id: str) -> None:
         async def sit() -> None:
-            if await self._ask(q.ClaimLoop(loop_id, self._workshop.name)):
+            if await self._ask(q.ClaimLoop(loop_id, self._api.name)):
                 await asyncio.Event().wait()
 
         sitting = asyncio.create_task(sit())
@@ -100,11 +102,11 @@ class WorkerActivities:
         if replaced:
             await end_task(replaced)
         async with self._slots if move.needs_slot else nullcontext():
-            if order := await self._ask(q.FetchJob(move.loop, self._workshop.name, move.job)):
-                await self._workshop.fill(order)
+            if order := await self._ask(q.FetchJob(move.loop, self._api.name, move.job)):
+                await self._api.fill(order)
 
     async def _end_unless_due(self, move: Dispatch, task: asyncio.Task[None]) -> None:
-        while await self._ask(q.IsJobDue(move.loop, self._workshop.name, move.job)):
+        while await self._ask(q.IsJobDue(move.loop, self._api.name, move.job)):
             await asyncio.sleep(BEAT.total_seconds())
         await end_task(task)
 
@@ -120,12 +122,13 @@ async def _beating(task: asyncio.Task[None]) -> None:
         raise
 
 
+@renamed(workshop="api")
 @asynccontextmanager
-async def working(client: Client, workshop: WorkerApi) -> AsyncIterator[None]:
-    activities, queue = WorkerActivities(workshop), queue_of(workshop.name)
+async def working(client: Client, api: WorkerApi) -> AsyncIterator[None]:
+    activities, queue = WorkerActivities(api), queue_of(api.name)
     # It prints a traceback for every seat that outlives its workflow, which is how most of them end.
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
-    RpcServer(queue, workshop.handlers)
+    RpcServer(queue, api.handlers)
     own = Worker(
         client,
         task_queue=queue,
@@ -140,7 +143,7 @@ async def working(client: Client, workshop: WorkerApi) -> AsyncIterator[None]:
         client,
         task_queue=FREE_WORKERS,
         activities=[activities.seat],
-        max_concurrent_activities=workshop.settings.max_parallel,
+        max_concurrent_activities=api.settings.max_parallel,
         max_concurrent_activity_task_polls=1,
         max_heartbeat_throttle_interval=BEAT,
     )

@@ -33,12 +33,12 @@ def _operators_shell(settings: Settings) -> Shell:
 def _built_in(settings: Settings) -> list[ActionHandler]:
     invoices = (settings.vault or settings.home) / "Invoices"
     drafts, ledger = invoices / "Drafts", InvoiceRegister(settings.home / "invoices.db", invoices / "Final")
-    deeds: list[ActionHandler] = [DraftInvoice(drafts), FinaliseInvoice(drafts, ledger)]
+    handlers: list[ActionHandler] = [DraftInvoice(drafts), FinaliseInvoice(drafts, ledger)]
     if settings.vault:
         reserved = (ledger.folder, settings.home, settings.workspace, settings.env_file)
         vault = VaultPaths(settings.vault, filter(None, reserved))
-        deeds += [MoveFile(vault), DeleteFile(vault)]
-    return deeds
+        handlers += [MoveFile(vault), DeleteFile(vault)]
+    return handlers
 
 
 def _mail_deeds(settings: Settings) -> list[ActionHandler]:
@@ -56,21 +56,21 @@ class ActionRegistry:
 
     async def __call__(self) -> list[ActionHandler]:
         declared = declared_actions(self._settings)
-        deeds = _built_in(self._settings)
-        deeds += [CommandAction(name, command, self._shell) for name, command in declared.actions.items()]
-        deeds += chain(*await asyncio.gather(*(source.deeds() for source in self._sources_of(declared.mcp))))
-        deeds += _mail_deeds(self._settings)
-        return deeds
+        handlers = _built_in(self._settings)
+        handlers += [CommandAction(name, command, self._shell) for name, command in declared.actions.items()]
+        handlers += chain(*await asyncio.gather(*(source.handlers() for source in self._sources_of(declared.mcp))))
+        handlers += _mail_deeds(self._settings)
+        return handlers
 
     async def checked(self) -> list[str]:
         """The names of those in actions.toml, once every server has answered and has the tools that are named."""
         declared = declared_actions(self._settings)
         names = list(declared.actions)
         for source in self._sources_of(declared.mcp):
-            deeds = await source.listed()
-            if unknown := {*source.server.safe, *(source.server.tools or ())} - {deed.tool for deed in deeds}:
+            handlers = await source.listed()
+            if unknown := {*source.server.safe, *(source.server.tools or ())} - {handler.tool for handler in handlers}:
                 raise UserError(f"mcp.{source.name} offers no tool {min(unknown)}: mend that name in actions.toml.")
-            names += [deed.name for deed in deeds]
+            names += [handler.name for handler in handlers]
         return names
 
     def _sources_of(self, servers: Mapping[str, McpSettings]) -> list[McpSource]:

@@ -46,10 +46,10 @@ class Vault:
         if not self.claim.take():
             raise VaultInUse(f"Another ralphbot is already running the vault {root}: leave it to that one, or stop it.")
         self._log = VaultLog(services, self._folders, echo)
-        self._clerk = TaskSync(services, self._folders, self._log)
+        self._task_sync = TaskSync(services, self._folders, self._log)
         self._requests = ApprovalFiles(services, self._folders, self._log)
         self._reminders = Reminders(services, f"{self.chat}#*")
-        self._pulse, self._stirred = dashboard.CycleStatus(), asyncio.Event()
+        self._status, self._stirred = dashboard.CycleStatus(), asyncio.Event()
         self._told: set[str] = set()
         self._retries: dict[str, Loop] = {}
         self._bad_config = self._renew_terms()
@@ -67,21 +67,23 @@ class Vault:
     async def run(self) -> None:
         while True:
             await self.cycle(repeats=True)
-            await self._attend(lambda _loops: time.time() >= (self._pulse.next_cycle or 0))
-            while self._services.brake.is_on:
+            await self._attend(lambda _loops: time.time() >= (self._status.next_cycle or 0))
+            while self._services.kill_switch.is_on:
                 await self._report()
                 await asyncio.sleep(POLL_INTERVAL)
 
     async def cycle(self, *, repeats: bool = False) -> None:
-        if self._pulse.last_cycle:
+        if self._status.last_cycle:
             self._bad_config = self._renew_terms()
-        self._told.intersection_update(self._pulse.troubles)
+        self._told.intersection_update(self._status.troubles)
         now = time.time()
-        self._pulse = dashboard.CycleStatus(now, now + self._clerk.config.interval_minutes * 60 if repeats else None)
+        self._status = dashboard.CycleStatus(
+            now, now + self._task_sync.config.interval_minutes * 60 if repeats else None
+        )
         async with self._surviving("The cycle"):
             self._folders.create()
             self._log.follow_brake()
-            if not self._services.brake.is_on:
+            if not self._services.kill_switch.is_on:
                 self._log.write("A cycle begins.")
                 if self._bad_config:
                     raise self._bad_config
@@ -90,13 +92,13 @@ class Vault:
         await self._report()
 
     def _renew_terms(self) -> UserError | None:
-        rations = self._services.desk.rations
+        quotas = self._services.executor.quotas
         try:
-            config = self._clerk.config = read_config(self._folders.root)
+            config = self._task_sync.config = read_config(self._folders.root)
         except UserError as error:
-            rations[self.chat] = ActionQuota(0, always_asks=not self._clerk.config.auto_approve_safe_actions)
+            quotas[self.chat] = ActionQuota(0, always_asks=not self._task_sync.config.auto_approve_safe_actions)
             return error
-        rations[self.chat] = ActionQuota(config.max_actions_per_cycle, always_asks=not config.auto_approve_safe_actions)
+        quotas[self.chat] = ActionQuota(config.max_actions_per_cycle, always_asks=not config.auto_approve_safe_actions)
         return None
 
     async def _take_share(self) -> None:
@@ -111,44 +113,44 @@ class Vault:
         for arrival in arrivals:
             async with self._surviving(arrival.path.name):
                 if self._is_due(arrival, task := handed_back.get(arrival.path)):
-                    await self._clerk.take(arrival.path, task)
+                    await self._task_sync.take(arrival.path, task)
 
     async def _handed_back(self) -> dict[Path, VaultTask]:
         found = {}
         for task in await self._store.vault_tasks.live(self.chat):
             if task.stage in ("asking", "returned") and not self._folders.holds(task):
-                if path := self._clerk.find(task):
+                if path := self._task_sync.find(task):
                     found[path] = task
                 else:
-                    await self._clerk.withdraw(task)
+                    await self._task_sync.withdraw(task)
         return found
 
     def _is_due(self, arrival: InboxFile, task: VaultTask | None) -> bool:
-        if self._services.brake.is_on or not arrival.is_unchanged:
+        if self._services.kill_switch.is_on or not arrival.is_unchanged:
             return False
         if task and task.stage == "asking":
             return bool(notes.written_since(arrival.path, task.seen))
-        return self._services.desk.rations[self.chat].left > 0
+        return self._services.executor.quotas[self.chat].left > 0
 
     async def _attend(self, is_over: Callable[[Sequence[Loop]], bool]) -> None:
         """Keeps the folders in step with the loops until `is_over` holds for those that are open, or until STOP."""
         while True:
             self._stirred.clear()
             loops: list[Loop] = []
-            alarms = [self._pulse.next_cycle]
+            timers = [self._status.next_cycle]
             async with self._surviving("The vault"):
                 loops = await self._store.loops.beside(self.chat)
-                if not self._services.brake.is_on:
-                    alarms.append(await self._reminders.ring())
+                if not self._services.kill_switch.is_on:
+                    timers.append(await self._reminders.ring())
                     await self._tend()
-            if self._services.brake.is_on or (is_over(loops) and not self._stirred.is_set()):
+            if self._services.kill_switch.is_on or (is_over(loops) and not self._stirred.is_set()):
                 return
             await self._report()
             now = time.time()
-            ahead = [at for at in alarms if at and at > now]
+            ahead = [at for at in timers if at and at > now]
             if not ahead or any(loop.job or loop.actions for loop in loops):
                 ahead.append(now + POLL_INTERVAL)
-            await self._services.alarms.sleep_until(min(ahead), or_until=self._stirred)
+            await self._services.timers.sleep_until(min(ahead), or_until=self._stirred)
 
     async def _tend(self) -> None:
         for task in await self._store.vault_tasks.live(self.chat):
@@ -156,7 +158,7 @@ class Vault:
                 if loop := self._retries.pop(task.id, None):
                     delay = duration(max(loop.retry_at - time.time(), 0))
                     await self._log.record(task, f"retry {loop.failures} in {delay}, after: {last_error(loop)}")
-                await self._clerk.tend(task)
+                await self._task_sync.tend(task)
         async with self._surviving("Approvals"):
             await self._requests.follow(requests_among(await self._running()))
 
@@ -165,7 +167,7 @@ class Vault:
             await self._log.flush()
             self._log.follow_brake()
         async with self._surviving("The dashboard"):
-            await dashboard.show(self._services, self._folders, self._pulse, await self._running())
+            await dashboard.show(self._services, self._folders, self._status, await self._running())
 
     async def _running(self) -> list[tuple[VaultTask, Loop]]:
         tasks = await self._store.vault_tasks.live(self.chat)
@@ -177,8 +179,8 @@ class Vault:
         try:
             yield
         except Exception as error:
-            if (trouble := f"{subject}: {error}") not in self._pulse.troubles:
-                self._pulse.troubles.append(trouble)
+            if (trouble := f"{subject}: {error}") not in self._status.troubles:
+                self._status.troubles.append(trouble)
             if trouble not in self._told:
                 self._told.add(trouble)
                 structlog.get_logger().error(trouble, exc_info=not isinstance(error, UserError | OSError))

@@ -13,6 +13,7 @@ from bot.vault import notes
 from bot.vault.approvals import PENDING, requests_among
 from bot.vault.folders import INBOX, Folders
 from bot.vault.texts import code, link, when
+from core.compat import renamed
 from core.loop.state import Loop
 from core.text import dollars
 from storage.sqlite.vault_tasks import VaultTask
@@ -30,8 +31,9 @@ class CycleStatus:
     troubles: list[str] = field(default_factory=list)
 
 
+@renamed(pulse="status")
 async def show(
-    services: Services, folders: Folders, pulse: CycleStatus, running: Sequence[tuple[VaultTask, Loop]]
+    services: Services, folders: Folders, status: CycleStatus, running: Sequence[tuple[VaultTask, Loop]]
 ) -> None:
     store = services.store
     stages, recent = await store.vault_tasks.counts(folders.chat), await store.vault_tasks.recent(folders.chat, LISTED)
@@ -44,10 +46,10 @@ async def show(
     spent = [dollars(await store.ledger.spent(VAULT_CHAT, since)) for since in (time.time() - DAY, 0)]
     sections = {
         "# Dashboard": [
-            f"- Health: {_health(services, pulse)}",
-            *(f"  - {code(trouble)}" for trouble in pulse.troubles[:LISTED]),
-            f"- Last cycle: {when(pulse.last_cycle) if pulse.last_cycle else 'none yet'}",
-            f"- Next cycle: {when(pulse.next_cycle) if pulse.next_cycle else 'not scheduled'}",
+            f"- Health: {_health(services, status)}",
+            *(f"  - {code(trouble)}" for trouble in status.troubles[:LISTED]),
+            f"- Last cycle: {when(status.last_cycle) if status.last_cycle else 'none yet'}",
+            f"- Next cycle: {when(status.next_cycle) if status.next_cycle else 'not scheduled'}",
             f"- Success rate: {rate}",
             f"- Spend: {spent[0]} in the last 24 hours, {spent[1]} in all",
         ],
@@ -65,10 +67,10 @@ async def show(
     _write(folders, "\n".join(f"{title}\n\n" + "\n".join(body or ["None."]) + "\n" for title, body in sections.items()))
 
 
-def _health(services: Services, pulse: CycleStatus) -> str:
-    if services.brake.is_on:
+def _health(services: Services, status: CycleStatus) -> str:
+    if services.kill_switch.is_on:
         return "🛑 halted while the STOP file exists"
-    return "⚠️ in trouble" if pulse.troubles else "✅ healthy"
+    return "⚠️ in trouble" if status.troubles else "✅ healthy"
 
 
 def _state(task: VaultTask, loop: Loop) -> str:

@@ -33,7 +33,7 @@ class VaultLog:
             file.emit(logging.makeLogRecord({"msg": line}))
 
     def follow_brake(self) -> None:
-        if (halted := self._services.brake.is_on) != self._halted:
+        if (halted := self._services.kill_switch.is_on) != self._halted:
             self.write("Nothing runs while STOP exists." if halted else "STOP is lifted.")
             self._halted = halted
 

@@ -88,8 +88,8 @@ def loop_for(
     services: Services, task: VaultTask, reading: TaskContent, place: Place, mode: Mode, earlier: Loop | None
 ) -> Loop:
     """`earlier` ran the task before its file was edited."""
-    files = [services.sites.spooled(name, data) for name, data in reading.attachments.items()]
-    goal = services.sites.secrets.masked(task.chat, reading.goal)
+    files = [services.workspaces.spooled(name, data) for name, data in reading.attachments.items()]
+    goal = services.workspaces.secrets.masked(task.chat, reading.goal)
     trigger = Trigger(SPRINT.name, goal, Flags(max_iterations=mode.max_iterations))
     place = replace(place, bearings=_bearings(task, place))
     loop = new_loop(services, Incoming(task.chat, VAULT_CHAT), trigger, None, files, Origin())

@@ -78,7 +78,7 @@ class TaskSync:
             await self._refuse(task, str(reason))
             return
         self._folders.work(task).mkdir(exist_ok=True)
-        self._services.desk.rations[task.chat].left -= 1
+        self._services.executor.quotas[task.chat].left -= 1
         async with self._store.database.transaction():
             await self._log.record(task, f"{'started again' if earlier else 'started'} in Work/{task.folder}.")
             if earlier and notes.digests(held) == task.seen:
@@ -118,7 +118,7 @@ class TaskSync:
     async def _hear(self, task: VaultTask, loop: Loop) -> None:
         still_asks = is_asking(loop) and loop.pause_number == task.asked
         if self._folders.holds(task):
-            words = self._services.sites.secrets.masked(
+            words = self._services.workspaces.secrets.masked(
                 task.chat, notes.written_since(self._folders.held(task), task.seen)
             )
             async with self._store.database.transaction():

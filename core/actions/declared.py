@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from core.actions.handler import ActionContext, ActionResult, Args, Assessment, InDoubt
 from core.actions.toml_file import read_toml
+from core.compat import renamed
 from core.errors import UserError
 from core.mcp.config import McpServer, Text
 from core.sandbox.shell import Shell
@@ -59,6 +60,7 @@ def read_declared(file: Path, variables: Mapping[str, str]) -> Declared:
     return read_toml(file, Declared, variables)
 
 
+@renamed(scene="context")
 @dataclass(frozen=True)
 class CommandAction:
     name: str
@@ -69,10 +71,10 @@ class CommandAction:
     def description(self) -> str:
         return self.declared.description
 
-    async def assess(self, args: Args, scene: ActionContext) -> Assessment:
+    async def assess(self, args: Args, context: ActionContext) -> Assessment:
         return Assessment(self.declared.safe)
 
-    async def perform(self, args: Args, scene: ActionContext) -> ActionResult:
+    async def perform(self, args: Args, context: ActionContext) -> ActionResult:
         declared, stdin = self.declared, json.dumps(args, ensure_ascii=False).encode(errors="replace") + b"\n"
         ran = await self.shell.run(
             declared.command, stdin=stdin, env=declared.env, timeout=declared.timeout, limit=OUTPUT_BYTES

@@ -11,6 +11,7 @@ from typing import Any
 
 from core.actions.handler import ActionContext, ActionHandler, Assessment, InDoubt
 from core.actions.topics import topics_of
+from core.compat import renamed
 from core.errors import UserError
 from core.files import from_keys, sync, to_keys
 from core.loop import events as e
@@ -32,25 +33,28 @@ class ActionQuota:
     always_asks: bool = False
 
 
+@renamed(deeds="handlers")
 class ActionExecutor:
     def __init__(
         self,
-        deeds: Callable[[], Awaitable[Sequence[ActionHandler]]],
+        handlers: Callable[[], Awaitable[Sequence[ActionHandler]]],
         home: Path,
         secrets: Secrets,
         decode: Callable[[bytes], str] = lambda _data: "",
     ) -> None:
         """Without `decode`, only the names of a loop's attachments bring up an action."""
-        self._deeds, self._home, self._secrets = deeds, home, secrets
+        self._handlers, self._home, self._secrets = handlers, home, secrets
         self._decode = decode
-        self.rations: dict[str, ActionQuota] = {}
+        self.quotas: dict[str, ActionQuota] = {}
 
     async def offered(self, loop: Loop) -> dict[str, str]:
         """The descriptions of the actions that this task has use for, by name."""
-        if not (deeds := await self._open_to(loop)):
+        if not (handlers := await self._open_to(loop)):
             return {}
         wanted = {None, *await asyncio.to_thread(topics_of, loop, self._decode)}
-        return {name: deed.description for name, deed in deeds.items() if getattr(deed, "topic", None) in wanted}
+        return {
+            name: handler.description for name, handler in handlers.items() if getattr(handler, "topic", None) in wanted
+        }
 
     async def act(self, loop: Loop, action: Action, directory: Path) -> e.ActionOutcome:
         marker = ActionMarker(self._home / "loops" / loop.id / f"action-{action.number}")
@@ -58,19 +62,19 @@ class ActionExecutor:
             if not earlier:
                 return e.ActionInDoubt("ralphbot stopped while carrying it out.")
             return e.ActionEnded(**from_keys(earlier, _MARKER_KEYS))
-        if (deed := (await self._open_to(loop)).get(action.name)) is None:
+        if (handler := (await self._open_to(loop)).get(action.name)) is None:
             return e.ActionEnded("No such action is available to this loop.", succeeded=False)
         args, secrets_in = json.loads(action.args), partial(self._secrets.names_in, loop.chat)
-        scene = ActionContext(directory, bool(action.approved_by), loop.bookmark, secrets_in=secrets_in)
+        context = ActionContext(directory, bool(action.approved_by), loop.bookmark, secrets_in=secrets_in)
         try:
-            assessment = await deed.assess(args, scene)
+            assessment = await handler.assess(args, context)
         except UserError as refusal:
             return e.ActionEnded(printable(str(refusal)), succeeded=False)
         if obstacle := self._obstacle(loop, action, assessment):
             return obstacle
         await asyncio.to_thread(marker.begin)
         try:
-            done = await deed.perform(args, replace(scene, covers=assessment.covers))
+            done = await handler.perform(args, replace(context, covers=assessment.covers))
             ended = e.ActionEnded(printable(done.text), True, done.read_mail, done.bookmark)
         except UserError as failure:
             ended = e.ActionEnded(printable(str(failure)), succeeded=False)
@@ -80,19 +84,19 @@ class ActionExecutor:
         return ended
 
     async def _open_to(self, loop: Loop) -> dict[str, ActionHandler]:
-        return {deed.name: deed for deed in await self._deeds()} if loop.may_act else {}
+        return {handler.name: handler for handler in await self._handlers()} if loop.may_act else {}
 
     def _obstacle(self, loop: Loop, action: Action, assessment: Assessment) -> e.ActionOutcome | None:
-        args, ration = json.loads(action.args), self.rations.get(loop.chat)
+        args, quota = json.loads(action.args), self.quotas.get(loop.chat)
         shown = _visible("\n".join([*starmap(_argument, args.items()), assessment.covers]).strip() or "no arguments")
         is_approved = action.approved_by and action.shown == shown
-        if not is_approved and (action.shown or not assessment.safe or (ration and ration.always_asks)):
+        if not is_approved and (action.shown or not assessment.safe or (quota and quota.always_asks)):
             too_long = e.ActionEnded(f"Over {MAX_SHOWN_LENGTH:,} characters: too long to approve.", succeeded=False)
             return too_long if len(shown) > MAX_SHOWN_LENGTH else e.ActionHeld(shown)
-        if ration:
-            if ration.left <= 0:
+        if quota:
+            if quota.left <= 0:
                 return e.ActionDeferred()
-            ration.left -= 1
+            quota.left -= 1
         return None
 
 

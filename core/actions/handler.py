@@ -7,6 +7,7 @@ from typing import Any, Protocol, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from core.compat import renamed
 from core.errors import UserError
 from core.text import one_line
 
@@ -46,6 +47,7 @@ class InDoubt(Exception):
     """It broke off where it may have taken effect."""
 
 
+@renamed(scene="context")
 class ActionHandler(Protocol):
     """Both methods raise UserError for what the agent should hear: bad arguments, or a plain failure."""
 
@@ -56,10 +58,10 @@ class ActionHandler(Protocol):
     def description(self) -> str:
         """For the prompt: what it does, and its arguments."""
 
-    async def assess(self, args: Args, scene: ActionContext) -> Assessment:
+    async def assess(self, args: Args, context: ActionContext) -> Assessment:
         """Changes nothing."""
 
-    async def perform(self, args: Args, scene: ActionContext) -> ActionResult: ...
+    async def perform(self, args: Args, context: ActionContext) -> ActionResult: ...
 
 
 class Arguments(BaseModel):

@@ -17,6 +17,7 @@ from pydantic import AfterValidator, Field, StringConstraints
 
 from core.actions.handler import ActionContext, ActionResult, Args, Arguments, Assessment, InDoubt
 from core.actions.topics import INVOICES
+from core.compat import renamed
 from core.errors import UserError
 from core.files import read_inside, remove_inside, sync, write_inside
 from core.text import printable
@@ -161,6 +162,7 @@ class _Finalise(Arguments):
     draft: str = Field(pattern=r"^\w[^/\x00]{0,99}\.md$")
 
 
+@renamed(scene="context")
 @dataclass(frozen=True)
 class DraftInvoice:
     drafts: Path
@@ -171,15 +173,15 @@ class DraftInvoice:
         '[{"description", "quantity"?, "price": "19.99"}], "tax_percent"?, "due"?: "YYYY-MM-DD", "notes"?}.'
     )
 
-    async def assess(self, args: Args, scene: ActionContext) -> Assessment:
+    async def assess(self, args: Args, context: ActionContext) -> Assessment:
         Invoice.of(args)
         return Assessment(safe=True)
 
-    async def perform(self, args: Args, scene: ActionContext) -> ActionResult:
+    async def perform(self, args: Args, context: ActionContext) -> ActionResult:
         invoice, name = Invoice.of(args), f"draft-invoice-{os.urandom(4).hex()}.md"
         try:
             self.drafts.mkdir(parents=True, exist_ok=True)
-            for folder in (scene.directory, self.drafts):
+            for folder in (context.directory, self.drafts):
                 write_inside(folder, name, invoice.draft().encode())
         except OSError as error:
             raise UserError(f"No draft was written ({error.strerror}): {self.drafts} must be writable.") from None
@@ -188,6 +190,7 @@ class DraftInvoice:
         )
 
 
+@renamed(scene="context")
 @dataclass(frozen=True)
 class FinaliseInvoice:
     drafts: Path
@@ -196,11 +199,11 @@ class FinaliseInvoice:
     topic = INVOICES
     description = 'Number and date a draft invoice, after which it is fixed. Args: {"draft": its file name}.'
 
-    async def assess(self, args: Args, scene: ActionContext) -> Assessment:
+    async def assess(self, args: Args, context: ActionContext) -> Assessment:
         return Assessment(safe=False, covers=await asyncio.to_thread(self._text_of, _Finalise.of(args).draft))
 
-    async def perform(self, args: Args, scene: ActionContext) -> ActionResult:
-        return await asyncio.to_thread(self._finalise, _Finalise.of(args).draft, scene)
+    async def perform(self, args: Args, context: ActionContext) -> ActionResult:
+        return await asyncio.to_thread(self._finalise, _Finalise.of(args).draft, context)
 
     def _text_of(self, draft: str) -> str:
         """A person may have edited it."""
@@ -213,12 +216,12 @@ class FinaliseInvoice:
             raise UserError(f"{draft} must be UTF-8 text that starts with {DRAFT_HEADING.strip()!r}: write a new one.")
         return text
 
-    def _finalise(self, draft: str, scene: ActionContext) -> ActionResult:
+    def _finalise(self, draft: str, context: ActionContext) -> ActionResult:
         try:
-            number, text = self.ledger.enter(draft, scene.covers)
+            number, text = self.ledger.enter(draft, context.covers)
             self.ledger.file()
-            write_inside(scene.directory, f"{number}.md", text.encode())
-            for folder in (scene.directory, self.drafts):
+            write_inside(context.directory, f"{number}.md", text.encode())
+            for folder in (context.directory, self.drafts):
                 remove_inside(folder, draft)
         except (OSError, sqlite3.Error) as error:
             raise InDoubt(f"It broke off ({error}). A retry is harmless: a draft gets only one number.") from None

@@ -14,6 +14,7 @@ from mcp import Client, MCPError, types
 
 from core.actions.declared import McpSettings
 from core.actions.handler import ActionContext, ActionResult, Args, Assessment, InDoubt
+from core.compat import renamed
 from core.errors import UserError
 from core.mcp.client import START_SECONDS, explained, innermost, listed_tools, text_of, transport_to
 from core.sandbox.process import Output
@@ -86,16 +87,17 @@ class McpClient:
         return explained(error, self._stderr, [*self._secrets, self._server.url, *self._server.headers.values()])
 
 
+@renamed(deeds="handlers")
 class McpSource:
     """One server, and the tools that it last listed."""
 
     def __init__(self, name: str, server: McpSettings, shell: Shell) -> None:
         self.name, self.server, self._shell = name, server, shell
-        self._deeds: list[McpAction] = []
+        self._handlers: list[McpAction] = []
         self._listing: asyncio.Task[None] | None = None
         self._listed_at = self._waited_until = 0.0
 
-    async def deeds(self) -> list["McpAction"]:
+    async def handlers(self) -> list["McpAction"]:
         """Only the first listing is waited for, and not long. Later ones run beside the work."""
         now = time.monotonic()
         if self._listing is None:
@@ -104,7 +106,7 @@ class McpSource:
             self._listing = asyncio.create_task(self._refresh())
         if now < self._waited_until:
             await asyncio.wait([self._listing], timeout=self._waited_until - now)
-        return self._deeds
+        return self._handlers
 
     async def listed(self) -> list["McpAction"]:
         tools, wanted = await (await self.client()).list_tools(), self.server.tools
@@ -122,12 +124,13 @@ class McpSource:
 
     async def _refresh(self) -> None:
         try:
-            self._deeds = await self.listed()
+            self._handlers = await self.listed()
         except UserError as down:
             log.warning("tools not listed", reason=str(down))
         self._listed_at = time.monotonic()
 
 
+@renamed(scene="context")
 @dataclass(frozen=True)
 class McpAction:
     source: McpSource
@@ -138,10 +141,10 @@ class McpAction:
     def name(self) -> str:
         return f"{self.source.name}.{self.tool}"
 
-    async def assess(self, args: Args, scene: ActionContext) -> Assessment:
+    async def assess(self, args: Args, context: ActionContext) -> Assessment:
         return Assessment(self.tool in self.source.server.safe)
 
-    async def perform(self, args: Args, scene: ActionContext) -> ActionResult:
+    async def perform(self, args: Args, context: ActionContext) -> ActionResult:
         return ActionResult(await (await self.source.client()).call(self.tool, args))
 
 

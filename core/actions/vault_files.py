@@ -16,6 +16,7 @@ from pydantic import Field
 
 from core.actions.handler import ActionContext, ActionResult, Args, Arguments, Assessment
 from core.actions.topics import VAULT_FILES
+from core.compat import renamed
 from core.errors import UserError
 from core.files import path_inside
 from core.text import printable
@@ -73,6 +74,7 @@ class _Delete(Arguments):
     path: str
 
 
+@renamed(scene="context")
 @dataclass(frozen=True)
 class MoveFile:
     vault: VaultPaths
@@ -83,12 +85,12 @@ class MoveFile:
         'a "to" that ends in / is a folder.'
     )
 
-    async def assess(self, args: Args, scene: ActionContext) -> Assessment:
+    async def assess(self, args: Args, context: ActionContext) -> Assessment:
         with _plain_failures():
             self._ends(args)
         return Assessment(safe=True)
 
-    async def perform(self, args: Args, scene: ActionContext) -> ActionResult:
+    async def perform(self, args: Args, context: ActionContext) -> ActionResult:
         with _plain_failures():
             source, target = self._ends(args)
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -101,6 +103,7 @@ class MoveFile:
         return source, self.vault.vacancy(move.to + source.name if move.to.endswith("/") else move.to)
 
 
+@renamed(scene="context")
 @dataclass(frozen=True)
 class DeleteFile:
     vault: VaultPaths
@@ -108,12 +111,12 @@ class DeleteFile:
     topic = VAULT_FILES
     description = 'Put one file of the vault in its trash. Args: {"path"}, from the top of the vault.'
 
-    async def assess(self, args: Args, scene: ActionContext) -> Assessment:
+    async def assess(self, args: Args, context: ActionContext) -> Assessment:
         with _plain_failures():
             file = self.vault.file(_Delete.of(args).path)
             return Assessment(safe=False, covers=await asyncio.to_thread(self._described, file))
 
-    async def perform(self, args: Args, scene: ActionContext) -> ActionResult:
+    async def perform(self, args: Args, context: ActionContext) -> ActionResult:
         with _plain_failures():
             file, trash = self.vault.file(_Delete.of(args).path), self.vault.root / TRASH
             if trash.is_symlink():

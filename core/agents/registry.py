@@ -8,6 +8,7 @@ from functools import cache
 import structlog
 
 from core.agents.protocol import Agent
+from core.compat import renamed
 from core.errors import UserError
 from core.loop.jobs import TurnKind
 
@@ -23,6 +24,7 @@ class Cooldown:
     reason: str
 
 
+@renamed(on_duty="select")
 class AgentRegistry:
     def __init__(
         self, make: Callable[[str], Agent], default: Callable[[], str], locate: Callable[[Agent], str], fallback: str
@@ -54,7 +56,7 @@ class AgentRegistry:
         log.warning("the fallback agent cannot work", agent=self._fallback, error=cure)
         self._no_fallback_until = time.time() + DEFAULT_COOLDOWN
 
-    def on_duty(self, wanted: str, *, guarded: bool = False, kind: TurnKind = "work") -> str | Cooldown:
+    def select(self, wanted: str, *, guarded: bool = False, kind: TurnKind = "work") -> str | Cooldown:
         """That agent, else the fallback, else the hold that ends first."""
         name = self.name_of(wanted)
         if not (hold := self._hold_on(name)):

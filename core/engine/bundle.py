@@ -6,6 +6,7 @@ from io import BytesIO
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
+from core.compat import renamed
 from core.files import read_inside
 from core.messages import MAX_FILE_BYTES, File
 from core.secrets import Secrets
@@ -24,6 +25,7 @@ class SourceFolder:
     label: str
 
 
+@renamed(shelves="sources")
 @dataclass
 class FileBundle:
     """`unsent` names what was left out, each with the reason."""
@@ -34,28 +36,28 @@ class FileBundle:
     files: list[File] = field(default_factory=list)
     unsent: list[str] = field(default_factory=list)
 
-    def pack(self, paths: Iterable[str], shelves: Sequence[SourceFolder]) -> None:
+    def pack(self, paths: Iterable[str], sources: Sequence[SourceFolder]) -> None:
         """Each real file from the first shelf that has it. Many, or two of one name, go as a zip with their folders."""
-        found = {path: shelf for path in paths if (shelf := self._shelf_of(path, shelves))}
+        found = {path: source for path in paths if (source := self._shelf_of(path, sources))}
         if len(found) > MAX_LOOSE_FILES or len({Path(path).name for path in found}) < len(found):
             self._zip(found)
             return
-        for path, shelf in found.items():
-            if (data := self._content(path, shelf)) is not None:
-                self._add(Path(path).name, data, shelf.label + path)
+        for path, source in found.items():
+            if (data := self._content(path, source)) is not None:
+                self._add(Path(path).name, data, source.label + path)
 
-    def _shelf_of(self, path: str, shelves: Sequence[SourceFolder]) -> SourceFolder | None:
-        for shelf in shelves:
-            if read_inside(shelf.folder, path, 0) is not None:
-                return shelf
+    def _shelf_of(self, path: str, sources: Sequence[SourceFolder]) -> SourceFolder | None:
+        for source in sources:
+            if read_inside(source.folder, path, 0) is not None:
+                return source
         masked_name = any(f"${name}" in path for name in self.secrets.of(self.chat))
         self._leave_out(path, "its name holds a secret" if masked_name else "no such file here")
         return None
 
-    def _content(self, path: str, shelf: SourceFolder) -> bytes | None:
-        data = read_inside(shelf.folder, path, MAX_FILE_BYTES + 1) or b""
+    def _content(self, path: str, source: SourceFolder) -> bytes | None:
+        data = read_inside(source.folder, path, MAX_FILE_BYTES + 1) or b""
         if len(data) > MAX_FILE_BYTES:
-            self._leave_out(path, f"{TOO_BIG}; it is at {shelf.label}{path}")
+            self._leave_out(path, f"{TOO_BIG}; it is at {source.label}{path}")
         elif names := self.secrets.names_in(self.chat, f"{path}\n{data.decode(errors='replace')}"):
             self._leave_out(path, f"it holds the secret {names[0]}")
         else:
@@ -65,8 +67,8 @@ class FileBundle:
     def _zip(self, found: dict[str, SourceFolder]) -> None:
         content = BytesIO()
         with ZipFile(content, "w", ZIP_DEFLATED) as archive:
-            for path, shelf in found.items():
-                if content.tell() <= MAX_FILE_BYTES and (data := self._content(path, shelf)) is not None:
+            for path, source in found.items():
+                if content.tell() <= MAX_FILE_BYTES and (data := self._content(path, source)) is not None:
                     archive.writestr(printable(path), data)
         if content.tell() > MAX_FILE_BYTES:
             self._leave_out(ZIP_NAME, f"{TOO_BIG}; ask for one file with /files NAME")

@@ -11,6 +11,7 @@ from itertools import count
 import structlog
 
 from core.agents.protocol import Activity, Usage
+from core.compat import renamed
 from core.engine.job_runner import JobRunner
 from core.loop.events import ApprovalUsed, Began, DailyLimitReached, Event, JobEnded, Spent
 from core.loop.jobs import CheckPage, Close, Job, RunGate, RunTurn, TakeBaseline, Wait
@@ -26,10 +27,11 @@ DAY = 24 * 3600
 NEED_A_SLOT = RunTurn | TakeBaseline | RunGate | CheckPage
 
 
+@renamed(performer="runner")
 class Engine:
-    def __init__(self, records: Records, narrate: Narrator, performer: JobRunner, max_parallel: int) -> None:
+    def __init__(self, records: Records, narrate: Narrator, runner: JobRunner, max_parallel: int) -> None:
         self._records, self._transactions, self._loops = records, records.database, records.loops
-        self._narrate, self._performer = narrate, performer
+        self._narrate, self._runner = narrate, runner
         self._slots = asyncio.Semaphore(max_parallel)
         self._latest_task: dict[str, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -142,7 +144,7 @@ class Engine:
             if latest is None or latest.job_number != loop.job_number:
                 return
             observe = partial(self._observe, latest)
-            ended = await self.over_daily_limit(latest) or await self._performer.perform(latest, observe)
+            ended = await self.over_daily_limit(latest) or await self._runner.perform(latest, observe)
         await self.record(loop.id, ended)
 
     async def over_daily_limit(self, loop: Loop) -> JobEnded | None:
@@ -170,7 +172,7 @@ class Engine:
                 return
             except Exception as error:
                 log.error("cannot save progress; trying again", loop=loop_id, error=str(error))
-                await self._performer.room.wait()
+                await self._runner.disk_space.wait()
                 await asyncio.sleep(min(2**tries, MAX_RETRY_DELAY))
 
 

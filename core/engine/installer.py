@@ -49,14 +49,14 @@ class Installer:
         recipe: Recipe | None,
         *,
         repository: Repository,
-        leftovers: IgnoredFiles,
+        ignored_files: IgnoredFiles,
         scratch: Path,
         cache: DownloadCache,
         shell: Callable[[], Shell],
         apply_exclusions: Callable[[], Awaitable[None]],
     ) -> None:
         """`apply_exclusions` is called when `exclude` has changed."""
-        self._project, self._repository, self._leftovers = project, repository, leftovers
+        self._project, self._repository, self._ignored_files = project, repository, ignored_files
         self._scratch, self._cache = scratch, cache
         self._shell, self._apply_exclusions = shell, apply_exclusions
         self._tree = ThrowawayTree(repository)
@@ -116,7 +116,7 @@ class Installer:
 
     async def _install(self, parts: Sequence[str] = ()) -> None:
         await self._repository.checkpoint(UNFINISHED)
-        async with self._tree.opened(), self._leftovers.making_by_products():
+        async with self._tree.opened(), self._ignored_files.making_by_products():
             await self.dependencies.set_up(self._shell(), parts)
             record, new = self._record(), await self._untracked("--exclude-standard", "--no-empty-directory")
             self._save(replace(record, made=sorted({*record.made, *new}), inputs=await self._inputs()))

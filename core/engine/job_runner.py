@@ -11,6 +11,7 @@ import structlog
 from core.agents.protocol import Activity, Usage
 from core.agents.registry import AgentRegistry, Cooldown
 from core.checks.gate import Gate
+from core.compat import renamed
 from core.engine.installer import UNFINISHED
 from core.engine.page_check import check_page
 from core.engine.recipe_search import RecipeSearch
@@ -43,11 +44,12 @@ log = structlog.get_logger()
 DELETED = "The directory was deleted during the turn. It is back as of the last checkpoint, without that turn's work."
 
 
+@renamed(alarms="timers", desk="executor", room="disk_space", roster="agents", sites="workspaces")
 class JobRunner:
-    def __init__(self, sites: WorkspaceFactory, roster: AgentRegistry, desk: Actions, alarms: Timers) -> None:
-        self._sites, self._roster, self._desk, self._alarms = sites, roster, desk, alarms
+    def __init__(self, workspaces: WorkspaceFactory, agents: AgentRegistry, executor: Actions, timers: Timers) -> None:
+        self._workspaces, self._agents, self._executor, self._timers = workspaces, agents, executor, timers
         self._open: dict[str, LoopWorkspace] = {}
-        self.room = sites.room
+        self.disk_space = workspaces.disk_space
 
     async def perform(self, loop: Loop, observe: Reporter) -> e.JobEnded:
         job = loop.job
@@ -58,28 +60,30 @@ class JobRunner:
         if job in (SaveForPause(), Close("cancelled")):
             return await self._attempt(loop, job, observe)
         while True:
-            await self.room.wait()
+            await self.disk_space.wait()
             ended = await self._attempt(loop, job, observe)
             if isinstance(ended.outcome, e.Blocked) and loop.directory and not Path(loop.directory).exists():
                 ended = await self._attempt(loop, job, observe)
-            if not (_full_disk_could_cause(ended.outcome) and self.room.shortage()):
+            if not (_full_disk_could_cause(ended.outcome) and self.disk_space.shortage()):
                 return ended
 
     async def _attempt(self, loop: Loop, job: Job, observe: Reporter) -> e.JobEnded:
         started = time.monotonic()
-        site = self._open.pop(loop.id, None)
-        run = _Run(loop, site or LoopWorkspace(self._sites, loop), self._roster, self._desk, observe, loop.head)
+        workspace = self._open.pop(loop.id, None)
+        run = _Run(
+            loop, workspace or LoopWorkspace(self._workspaces, loop), self._agents, self._executor, observe, loop.head
+        )
         try:
-            outcome = await run.perform(job, is_open=site is not None and await site.is_intact())
+            outcome = await run.perform(job, is_open=workspace is not None and await workspace.is_intact())
         except Exception as error:
             expected = isinstance(error, UserError | OSError)
             log.error("job failed", loop=loop.id, job=job.job, error=str(error), exc_info=not expected)
             outcome = e.Blocked(str(error) if expected else f"A fault in ralphbot itself: {error!r}")
         if not isinstance(job, SaveForPause | Close) and not isinstance(outcome, e.Blocked):
-            self._open[loop.id] = run.site
-        seconds, outcome = time.monotonic() - started, run.site.masked(outcome)
+            self._open[loop.id] = run.workspace
+        seconds, outcome = time.monotonic() - started, run.workspace.masked(outcome)
         return e.JobEnded(
-            loop.job_number, outcome, seconds, run.head, len(loop.guidance), run.changed_since, run.site.branch
+            loop.job_number, outcome, seconds, run.head, len(loop.guidance), run.changed_since, run.workspace.branch
         )
 
     def forget(self, loop_id: str) -> None:
@@ -88,11 +92,11 @@ class JobRunner:
 
     async def _wait(self, job: Wait) -> None:
         hold = Cooldown(job.until, f"Another loop found {job.agent} unavailable.")
-        self._roster.hold(job.agent, hold)
+        self._agents.hold(job.agent, hold)
         try:
-            await self._alarms.sleep_until(job.until)
+            await self._timers.sleep_until(job.until)
         finally:
-            self._roster.release(job.agent, hold)
+            self._agents.release(job.agent, hold)
 
 
 def _full_disk_could_cause(outcome: e.Outcome) -> bool:
@@ -105,28 +109,28 @@ class _Run:
     """One job at its site, and what it did to the history."""
 
     loop: Loop
-    site: LoopWorkspace
-    roster: AgentRegistry
-    desk: Actions
+    workspace: LoopWorkspace
+    agents: AgentRegistry
+    executor: Actions
     observe: Reporter
     head: str
     changed_since: str = ""
 
     @property
     def turns(self) -> Turns:
-        return Turns(self.roster, self.site, self.loop, self.report)
+        return Turns(self.agents, self.workspace, self.loop, self.report)
 
     async def report(self, seen: Activity | Usage | e.ApprovalUsed) -> None:
-        await self.observe(self.site.masked(seen) if isinstance(seen, Activity) else seen)
+        await self.observe(self.workspace.masked(seen) if isinstance(seen, Activity) else seen)
 
     async def perform(self, job: Job, *, is_open: bool) -> e.Outcome:  # noqa: C901 (a table)
         assert not isinstance(job, Wait)
         if isinstance(job, SaveForPause | Close) and not self.loop.directory:
             return e.Closed()
-        self.site.offline = self.loop.has_read_mail and self.roster.name_of(self.loop.agent) == "builtin"
+        self.workspace.offline = self.loop.has_read_mail and self.agents.name_of(self.loop.agent) == "builtin"
         if not is_open:
-            await self.site.open(self.loop)
-        await self.site.throwaway.recover()
+            await self.workspace.open(self.loop)
+        await self.workspace.throwaway.recover()
         await self.commit_attachments()
         match job:
             case Prepare():
@@ -140,7 +144,7 @@ class _Run:
             case CheckPage():
                 return await self.look(job)
             case RunAction():
-                return await self.desk.act(self.loop, job.action, self.site.directory)
+                return await self.executor.act(self.loop, job.action, self.workspace.directory)
             case Revert():
                 return await self.revert(job)
             case SaveForPause():
@@ -152,64 +156,66 @@ class _Run:
                 assert_never(job)
 
     async def prepare(self) -> e.Prepared:
-        self.site.take_in(self.loop.attachments)
+        self.workspace.take_in(self.loop.attachments)
         if self.loop.project:
             # A push would carry the attachments, so they come after the base, where every diff shows them.
-            self.head = (await self.site.repository.git("rev-parse", "HEAD")).strip()
+            self.head = (await self.workspace.repository.git("rev-parse", "HEAD")).strip()
         else:
-            self.head = await self.site.repository.checkpoint(f"Start: {self.loop.title}")
-        return e.Prepared(str(self.site.directory), tuple(filter(None, [self.site.learnings])))
+            self.head = await self.workspace.repository.checkpoint(f"Start: {self.loop.title}")
+        return e.Prepared(str(self.workspace.directory), tuple(filter(None, [self.workspace.learnings])))
 
     async def commit_attachments(self) -> None:
         if self.loop.project and self.loop.attachments and self.loop.base and self.head == self.loop.base:
-            self.site.take_in(self.loop.attachments)
-            self.head = await self.site.repository.checkpoint("Add the attached files")
+            self.workspace.take_in(self.loop.attachments)
+            self.head = await self.workspace.repository.checkpoint("Add the attached files")
 
     async def turn(self, job: RunTurn) -> e.Outcome:
-        loop, site = self.loop, self.site
-        site.take_in([file for guidance in loop.unread for file in guidance.files])
+        loop, workspace = self.loop, self.workspace
+        workspace.take_in([file for guidance in loop.unread for file in guidance.files])
         if job.kind == "work" and (goals := [check.command for check in loop.checks if check.goal]):
-            await (await site.gate()).watch(goals)
-        staying = site.show(loop)
+            await (await workspace.gate()).watch(goals)
+        staying = workspace.show(loop)
         if loop.mode.stories:
             # Their views are committed, and must not pass for the agent's work.
-            self.head = await site.repository.checkpoint("Update the stories", force=staying)
-        outcome = await self.turns.take(job.kind, await self.desk.offered(loop) if job.kind in ("plan", "work") else {})
-        if not await site.is_intact():
-            await site.open(loop)
+            self.head = await workspace.repository.checkpoint("Update the stories", force=staying)
+        outcome = await self.turns.take(
+            job.kind, await self.executor.offered(loop) if job.kind in ("plan", "work") else {}
+        )
+        if not await workspace.is_intact():
+            await workspace.open(loop)
             return e.Crashed(DELETED)
-        before, self.head = self.head, await site.commit(loop, commit_message(loop, job.kind, outcome))
+        before, self.head = self.head, await workspace.commit(loop, commit_message(loop, job.kind, outcome))
         self.changed_since = before if self.head != before else ""
         return outcome
 
     async def setup_turn(self) -> e.Outcome:
-        await self.site.shell(writable=True)
-        self.head = await self.site.repository.checkpoint(UNFINISHED)
-        async with self.site.running_checks():
+        await self.workspace.shell(writable=True)
+        self.head = await self.workspace.repository.checkpoint(UNFINISHED)
+        async with self.workspace.running_checks():
             return await self.turns.take("setup", {})
 
     async def gate(self, job: TakeBaseline | RunGate) -> Verdict | e.RecipesTried:
-        loop, site = self.loop, self.site
+        loop, workspace = self.loop, self.workspace
         # What the checks write is dropped, and what a person edited during a pause must not go with it.
-        self.head = await site.repository.checkpoint(UNFINISHED)
+        self.head = await workspace.repository.checkpoint(UNFINISHED)
         if isinstance(job, TakeBaseline) and loop.project:
-            return await RecipeSearch(site, loop, self.roster.takes_setup_turns(loop.agent)).run()
-        gate = await site.gate()
+            return await RecipeSearch(workspace, loop, self.agents.takes_setup_turns(loop.agent)).run()
+        gate = await workspace.gate()
         if problems := await self.install_again():
             return Verdict(problems=problems)
-        async with site.running_checks() as ignored:
+        async with workspace.running_checks() as ignored:
             verdict = await self.run_checks(gate, job)
-        if site.leftovers and ignored and verdict.ran:
-            return replace(verdict, warnings=(site.leftovers.caution(ignored), *verdict.warnings))
+        if workspace.ignored_files and ignored and verdict.ran:
+            return replace(verdict, warnings=(workspace.ignored_files.caution(ignored), *verdict.warnings))
         return verdict
 
     async def install_again(self) -> str:
         """What went wrong, if the work has broken the project's recipe."""
         try:
-            if self.site.installer:
-                await self.site.installer.refresh()
+            if self.workspace.installer:
+                await self.workspace.installer.refresh()
         except SetupError as error:
-            await self.site.throwaway.recover()
+            await self.workspace.throwaway.recover()
             return f"The project no longer installs: `{error.command}` {error.how}.\n{error.output}"
         return ""
 
@@ -221,35 +227,35 @@ class _Run:
         verdict = await gate.judge(loop.checks, goals=job.final, strict=strict, excused=excused, dropped=dropped)
         for ran in verdict.ran:
             log.info(f"check {ran.outcome}", loop=loop.id, command=ran.check.command)
-        if verdict.ran and (changed := await self.site.throwaway.changed_files()):
+        if verdict.ran and (changed := await self.workspace.throwaway.changed_files()):
             names = printable(one_line(", ".join(changed), 200))
             return replace(verdict, cautions=(*verdict.cautions, f"The checks changed {names}, and that was dropped."))
         return verdict
 
     async def look(self, job: CheckPage) -> e.Outcome:
-        await self.site.shell(writable=True)
-        self.head = await self.site.repository.checkpoint(UNFINISHED)
-        async with self.site.throwaway.opened():
+        await self.workspace.shell(writable=True)
+        self.head = await self.workspace.repository.checkpoint(UNFINISHED)
+        async with self.workspace.throwaway.opened():
             return await check_page(self.turns, job.page)
 
     async def revert(self, job: Revert) -> e.Completed:
-        await self.site.commit(self.loop, UNFINISHED)
-        await self.site.repository.restore(job.to)
-        self.head = await self.site.commit(self.loop, f"Go back to {job.to[:10]}")
+        await self.workspace.commit(self.loop, UNFINISHED)
+        await self.workspace.repository.restore(job.to)
+        self.head = await self.workspace.commit(self.loop, f"Go back to {job.to[:10]}")
         return e.Completed()
 
     async def put_away(self) -> None:
-        self.head = await self.site.commit(self.loop, "Update the stories" if self.loop.proven else UNFINISHED)
-        await self.site.publish()
+        self.head = await self.workspace.commit(self.loop, "Update the stories" if self.loop.proven else UNFINISHED)
+        await self.workspace.publish()
 
     async def close(self, job: Close) -> e.Closed:
-        loop, site = self.loop, self.site
+        loop, workspace = self.loop, self.workspace
         await self.put_away()
-        changed = await site.repository.changed_files(loop.base)
-        leaked = await site.leaked(loop)
-        kept = await site.leftovers.keep(loop.files) if site.leftovers else []
+        changed = await workspace.repository.changed_files(loop.base)
+        leaked = await workspace.leaked(loop)
+        kept = await workspace.ignored_files.keep(loop.files) if workspace.ignored_files else []
         changed[:0] = [f"{name} (not on the branch)" for name in kept]
-        off_branch = site.leftovers.summary(kept) if site.leftovers else ""
-        await asyncio.to_thread(site.clear)
-        parcel = await site.send_out(() if job.ending == "cancelled" else loop.files, self.head)
-        return e.Closed(tuple(map(printable, changed)), tuple(parcel.files), tuple(parcel.unsent), leaked, off_branch)
+        off_branch = workspace.ignored_files.summary(kept) if workspace.ignored_files else ""
+        await asyncio.to_thread(workspace.clear)
+        bundle = await workspace.send_out(() if job.ending == "cancelled" else loop.files, self.head)
+        return e.Closed(tuple(map(printable, changed)), tuple(bundle.files), tuple(bundle.unsent), leaked, off_branch)

@@ -14,27 +14,27 @@ PICTURE = "screenshot.png"
 
 
 async def check_page(turns: Turns, page: Page) -> e.Outcome:
-    site, loop = turns.site, turns.loop
-    if isinstance(name := turns.roster.on_duty(loop.agent, guarded=loop.mode.supervised), Cooldown):
+    workspace, loop = turns.workspace, turns.loop
+    if isinstance(name := turns.agents.select(loop.agent, guarded=loop.mode.supervised), Cooldown):
         return e.Unavailable(name.reason, name.until)
-    agent = turns.roster.get(name)
-    shot = await take_screenshot(await site.shell(writable=True, readable=screenshot_files()), page)
+    agent = turns.agents.get(name)
+    shot = await take_screenshot(await workspace.shell(writable=True, readable=screenshot_files()), page)
     if shot.problems or not shot.png:
         return e.PageChecked(problems=shot.problems, doubt=shot.no_browser)
     if not agent.sees_pictures:
-        return e.PageChecked(site.spooled(PICTURE, shot.png), doubt="the agent cannot see pictures")
-    shell = await site.shell(writable=False, readable=agent.readable)
+        return e.PageChecked(workspace.spooled(PICTURE, shot.png), doubt="the agent cannot see pictures")
+    shell = await workspace.shell(writable=False, readable=agent.readable)
     write_inside(shell.scratch, PICTURE, shot.png)
     picture = shell.scratch / PICTURE
-    instructions = await site.instructions.text(loop)
+    instructions = await workspace.instructions.text(loop)
     prompt = build_look_prompt(loop, picture, answers_in_text=agent.answers_in_text, project_instructions=instructions)
     turn = Turn("review", prompt, loop.step_number, loop.iteration, shell, pictures=(Picture(shot.png, picture),))
     match await turns.run(name, turn):
         case ReviewResult(approved=True):
-            return e.PageChecked(site.spooled(PICTURE, shot.png))
+            return e.PageChecked(workspace.spooled(PICTURE, shot.png))
         case ReviewResult(findings=findings):
             return e.PageChecked(problems="\n".join([f"The reviewer looked at {page.url} and refused it.", *findings]))
         case e.Unavailable() | e.Blocked() | e.CutShort() as obstacle:
             return obstacle
         case _:
-            return e.PageChecked(site.spooled(PICTURE, shot.png), doubt="the reviewer gave no verdict")
+            return e.PageChecked(workspace.spooled(PICTURE, shot.png), doubt="the reviewer gave no verdict")

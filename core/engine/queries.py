@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import PurePath
 
+from core.compat import renamed
 from core.engine.workspace import LoopWorkspace, WorkspaceFactory
 from core.errors import UserError
 from core.loop.state import Loop
@@ -16,33 +17,34 @@ class SentFiles:
     unsent: tuple[str, ...]
 
 
+@renamed(sites="workspaces")
 class WorkspaceQueries:
-    def __init__(self, sites: WorkspaceFactory) -> None:
-        self._sites = sites
+    def __init__(self, workspaces: WorkspaceFactory) -> None:
+        self._workspaces = workspaces
 
     async def diff(self, loop: Loop, limit: int) -> str:
-        return await LoopWorkspace(self._sites, loop).diff(loop, limit) if loop.base else ""
+        return await LoopWorkspace(self._workspaces, loop).diff(loop, limit) if loop.base else ""
 
     async def files(self, loop: Loop, name: str) -> SentFiles:
         """Those of that name, or all."""
-        site = LoopWorkspace(self._sites, loop)
-        paths = [path for path in await site.produced(loop) if name in ("", path, PurePath(path).name)]
+        workspace = LoopWorkspace(self._workspaces, loop)
+        paths = [path for path in await workspace.produced(loop) if name in ("", path, PurePath(path).name)]
         if not paths:
             raise UserError("This loop made no file of that name. /files sends them all." if name else "No files yet.")
-        parcel = await site.send_out(paths, loop.head)
-        return SentFiles(tuple(parcel.files), tuple(parcel.unsent))
+        bundle = await workspace.send_out(paths, loop.head)
+        return SentFiles(tuple(bundle.files), tuple(bundle.unsent))
 
     async def push(self, loop: Loop) -> str:
         """Pushes the loop's branch, and returns where to."""
-        project, sites = loop.project, self._sites
+        project, workspaces = loop.project, self._workspaces
         assert project
-        if sites.secrets.of(loop.chat):
+        if workspaces.secrets.of(loop.chat):
             added = await remote.added_on(project, loop.branch, loop.base, continued=bool(loop.start_from))
-            for name in sites.secrets.names_in(loop.chat, added):
+            for name in workspaces.secrets.names_in(loop.chat, added):
                 raise UserError(
                     f"Nothing was pushed: a commit on {loop.branch} holds the value of the secret {name}. "
                     f"Rewrite the branch without it, or /secret remove {name} if it may be public."
                 )
         url = await remote.origin(project)
-        await remote.push(project, loop.branch, loop.base, sites.git_login)
+        await remote.push(project, loop.branch, loop.base, workspaces.git_login)
         return url

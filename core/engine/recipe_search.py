@@ -74,7 +74,7 @@ class _Trial:
 class RecipeSearch:
     """One search, in the order: the user's, the agent's, the stored one, none, and what the repository declares."""
 
-    site: LoopWorkspace
+    workspace: LoopWorkspace
     loop: Loop
     agent_takes_setup_turns: bool
     _trials: list[_Trial] = field(default_factory=list)
@@ -86,18 +86,18 @@ class RecipeSearch:
 
     async def run(self) -> RecipesTried:
         project = self.loop.project
-        assert project and self.site.installer
+        assert project and self.workspace.installer
         if command := project.setup or project.settings.setup:
             return await self._use_the_users(Recipe(command, "user"))
         best = await self._find()
         if best is not self._in_place:
             best = await self._try(best.recipe) or await self._install(Recipe())
         if not (self.loop.start_from or self._failures):
-            await self.site.installer.share_downloads()
+            await self.workspace.installer.share_downloads()
         return await self._outcome(best)
 
     async def _use_the_users(self, recipe: Recipe) -> RecipesTried:
-        assert self.site.installer
+        assert self.workspace.installer
         self._agent_cannot_help = True
         try:
             trial = await self._install(recipe)
@@ -107,21 +107,21 @@ class RecipeSearch:
             baseline = replace(outcome.baseline, cautions=cautions)
             return replace(outcome, baseline=baseline, problem=str(error), needs_user=True)
         if not self.loop.start_from:
-            await self.site.installer.share_downloads()
+            await self.workspace.installer.share_downloads()
         return await self._outcome(trial)
 
     async def _find(self) -> _Trial:
-        assert self.loop.project and self.site.installer
+        assert self.loop.project and self.workspace.installer
         proposal, stored = self.loop.setup.proposal, self.loop.project.settings.recipe
         # That none was needed is found out again at no cost, and may have changed.
         known = [proposal, stored if stored and stored != Recipe() else None]
         for recipe in filter(None, known):
             if (trial := await self._try(recipe)) and trial.works:
                 return trial
-        directory = self.site.directory
+        directory = self.workspace.directory
         packages = await asyncio.to_thread(find_packages, directory)
         needs_install = any(must_be_installed(directory, package) for package in packages)
-        may_need_none = not needs_install or self.site.installer.has_borrowed_packages
+        may_need_none = not needs_install or self.workspace.installer.has_borrowed_packages
         if may_need_none and (trial := await self._install(Recipe())).works:
             return trial
         if declared := await self._try_declared(packages):
@@ -166,12 +166,12 @@ class RecipeSearch:
             return declared
         # Beside the project's own environment, a folder of scripts with its own requirements needs none.
         idle = [one for one in declared if one.ecosystem == "python" and one.folder]
-        idle = [one for one in idle if not has_test_files(self.site.directory / one.folder)]
+        idle = [one for one in idle if not has_test_files(self.workspace.directory / one.folder)]
         return {package: commands for package, commands in declared.items() if package not in idle}
 
     def _declared(self, package: Package) -> list[str]:
-        path, toolchain = self.site.search_path, TOOLCHAINS[package.ecosystem]
-        commands = declared_recipes(self.site.directory, package, path)
+        path, toolchain = self.workspace.search_path, TOOLCHAINS[package.ecosystem]
+        commands = declared_recipes(self.workspace.directory, package, path)
         not_started = [command for trial in self._trials for command in trial.baseline.left_out]
         if package.ecosystem == "python" and not commands:
             lacks_pytest = any("pytest" in command and folder_of(command) == package.folder for command in not_started)
@@ -205,24 +205,24 @@ class RecipeSearch:
 
     async def _install(self, recipe: Recipe, parts: tuple[str, ...] = ()) -> _Trial:
         """Raises SetupError if the recipe fails."""
-        assert self.site.installer and self.loop.project
+        assert self.workspace.installer and self.loop.project
         log.info(
             "trying a recipe" if recipe.command else "trying with no install", loop=self.loop.id, recipe=recipe.command
         )
         self._in_place = None
-        await self.site.installer.install_afresh(recipe, parts)
+        await self.workspace.installer.install_afresh(recipe, parts)
         given = [check.command for check in self.loop.checks if not check.goal]
         added = [
             check for check in (*self.loop.project.settings.added, *recipe.checks) if check not in self.loop.dropped
         ]
-        gate = await self.site.gate()
-        async with self.site.running_checks():
+        gate = await self.workspace.gate()
+        async with self.workspace.running_checks():
             self._in_place = _Trial(recipe, await gate.measure(given, added, self.loop.dropped))
         self._trials.append(self._in_place)
         return self._in_place
 
     async def _outcome(self, best: _Trial) -> RecipesTried:
-        verdict = await (await self.site.gate()).keep(best.baseline)
+        verdict = await (await self.workspace.gate()).keep(best.baseline)
         recipe = replace(best.recipe, unloaded=best.unloaded)
         failed = tuple(failure.partition("\n")[0] for failure in self._failures.values())
         if best.works and not await self._lacks_a_test_command(best):
@@ -247,7 +247,7 @@ class RecipeSearch:
         chosen = (*trial.recipe.checks, *self.loop.project.settings.added, *self.loop.dropped)
         if trial.test_runs or chosen or not trial.baseline.detected:
             return False
-        return await asyncio.to_thread(has_test_files, self.site.directory)
+        return await asyncio.to_thread(has_test_files, self.workspace.directory)
 
 
 def _part(package: Package, command: str, *, alone: bool) -> str:

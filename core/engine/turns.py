@@ -10,6 +10,7 @@ from core.agents.prompt import build_prompt
 from core.agents.protocol import Activity, AgentCrashed, AgentMisconfigured, AgentUnavailable, Turn, Usage
 from core.agents.registry import AgentRegistry, Cooldown
 from core.agents.results import UnusableAnswer, read_iteration, read_result
+from core.compat import renamed
 from core.engine.workspace import LoopWorkspace
 from core.loop import events as e
 from core.loop.jobs import TurnKind
@@ -74,37 +75,38 @@ class TurnMonitor:
             self.deadline.reschedule(0)
 
 
+@renamed(roster="agents", site="workspace")
 @dataclass(frozen=True)
 class Turns:
     """The turns of one job."""
 
-    roster: AgentRegistry
-    site: LoopWorkspace
+    agents: AgentRegistry
+    workspace: LoopWorkspace
     loop: Loop
     observe: Reporter
 
     async def take(self, kind: TurnKind, actions: Mapping[str, str]) -> e.Outcome:
-        loop, site = self.loop, self.site
+        loop, workspace = self.loop, self.workspace
         wanted = "codex" if kind == "review" and loop.mode.critic == "codex" else loop.agent
-        if kind == "setup" and not self.roster.takes_setup_turns(wanted):
+        if kind == "setup" and not self.agents.takes_setup_turns(wanted):
             # The settings changed after this turn fell due.
             return SetupResult(setup="true")
-        name = self.roster.on_duty(wanted, guarded=loop.mode.supervised, kind=kind)
+        name = self.agents.select(wanted, guarded=loop.mode.supervised, kind=kind)
         if isinstance(name, Cooldown):
             return e.Unavailable(name.reason, name.until)
-        agent = self.roster.get(name)
-        diff = await site.diff(loop) if kind in ("review", "cleanup") else ""
+        agent = self.agents.get(name)
+        diff = await workspace.diff(loop) if kind in ("review", "cleanup") else ""
         prompt = build_prompt(
-            site.attachments.as_placed(loop),
+            workspace.attachments.as_placed(loop),
             kind,
             diff,
             answers_in_text=agent.answers_in_text,
-            secrets=site.secrets,
+            secrets=workspace.secrets,
             actions=actions,
-            project_instructions=await site.instructions.text(loop),
+            project_instructions=await workspace.instructions.text(loop),
         )
-        site.offline = loop.has_read_mail and name == "builtin"
-        shell = await site.shell(writable=kind in ("work", "cleanup", "setup"), readable=agent.readable)
+        workspace.offline = loop.has_read_mail and name == "builtin"
+        shell = await workspace.shell(writable=kind in ("work", "cleanup", "setup"), readable=agent.readable)
         needs_result = loop.mode.plans or kind != "work"
         step = 0 if kind == "setup" else loop.step_number
         turn = Turn(kind, prompt, step, max(loop.iteration, 1), shell, needs_result)
@@ -112,14 +114,16 @@ class Turns:
 
     async def run(self, name: str, turn: Turn, wanted: str = "") -> e.Outcome:
         """`name` is the agent on duty for `wanted`, which by default is the loop's own."""
-        loop, site, watch = self.loop, self.site, TurnMonitor(self.loop, turn.shell, self.observe)
-        turn = replace(turn, prompt=self.site.masked(turn.prompt), permit=watch.permit, supervised=loop.mode.supervised)
+        loop, workspace, watch = self.loop, self.workspace, TurnMonitor(self.loop, turn.shell, self.observe)
+        turn = replace(
+            turn, prompt=self.workspace.masked(turn.prompt), permit=watch.permit, supervised=loop.mode.supervised
+        )
         log.info(f"{turn.kind} turn started", loop=loop.id, agent=name, step=turn.step)
         outcome: e.Outcome
         try:
             async with watch.deadline:
-                outcome = _read(await self.roster.get(name).run(turn, watch.observe), turn, loop)
-            if objection := site.objection_to(_commands_in(outcome)):
+                outcome = _read(await self.agents.get(name).run(turn, watch.observe), turn, loop)
+            if objection := workspace.objection_to(_commands_in(outcome)):
                 raise UnusableAnswer(objection)
         except TimeoutError:
             outcome = watch.why_it_ended
@@ -130,20 +134,20 @@ class Turns:
         except AgentMisconfigured as error:
             outcome = self._misconfigured(name, wanted or loop.agent, printable(str(error)))
         log.info(f"{turn.kind} turn ended", loop=loop.id, outcome=getattr(outcome, "status", e.TAGS[type(outcome)]))
-        return self.site.masked(watch.held or outcome)
+        return self.workspace.masked(watch.held or outcome)
 
     def _misconfigured(self, name: str, wanted: str, cure: str) -> e.Blocked | e.Unavailable:
         """A fallback that cannot work is no reason to fetch a person: the first choice will be back."""
-        if name == (first := self.roster.name_of(wanted)):
+        if name == (first := self.agents.name_of(wanted)):
             return e.Blocked(cure)
-        self.roster.pass_over_fallback(cure)
-        if isinstance(hold := self.roster.on_duty(wanted), Cooldown):
+        self.agents.pass_over_fallback(cure)
+        if isinstance(hold := self.agents.select(wanted), Cooldown):
             return e.Unavailable(hold.reason, hold.until, first)
         return e.Unavailable(cure, agent=name, stand_in=first)
 
     def _unavailable(self, name: str, wanted: str, outage: AgentUnavailable, kind: TurnKind) -> e.Unavailable:
-        reason, until = self.site.masked(printable(str(outage))), outage.retry_at
-        relief = self.roster.relief(name, wanted, until, reason, guarded=self.loop.mode.supervised, kind=kind)
+        reason, until = self.workspace.masked(printable(str(outage))), outage.retry_at
+        relief = self.agents.relief(name, wanted, until, reason, guarded=self.loop.mode.supervised, kind=kind)
         if isinstance(relief, Cooldown):
             return e.Unavailable(reason, until and min(until, relief.until), name)
         return e.Unavailable(reason, until, name, relief or "")

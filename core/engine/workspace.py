@@ -15,6 +15,7 @@ from uuid import uuid4
 import structlog
 
 from core.checks.gate import Gate
+from core.compat import renamed
 from core.engine.attachments import Attachments
 from core.engine.bundle import FileBundle, SourceFolder
 from core.engine.disk_space import DiskSpace
@@ -44,6 +45,7 @@ IGNORED = ("__pycache__/", ".pytest_cache/", "node_modules/", ".venv/")
 DIFF_LENGTH = 60_000
 
 
+@renamed(room="disk_space")
 @dataclass(frozen=True)
 class WorkspaceFactory:
     """Nothing under `home` is within an agent's reach."""
@@ -57,7 +59,7 @@ class WorkspaceFactory:
     git_login: GitLogin
 
     @cached_property
-    def room(self) -> DiskSpace:
+    def disk_space(self) -> DiskSpace:
         return DiskSpace([self.home, self.workspace])
 
     @property
@@ -94,36 +96,37 @@ def folder_name(key: str) -> str:
     return f"{readable}-{hashlib.sha256(key.encode(errors='replace')).hexdigest()[:8]}"
 
 
+@renamed(leftovers="ignored_files", rescue="recovery", sites="workspaces")
 class LoopWorkspace:
-    def __init__(self, sites: WorkspaceFactory, loop: Loop) -> None:
-        self._sites, self._loop, self.spooled = sites, loop, sites.spooled
+    def __init__(self, workspaces: WorkspaceFactory, loop: Loop) -> None:
+        self._workspaces, self._loop, self.spooled = workspaces, loop, workspaces.spooled
         project = loop.project
-        own = sites.workspace / "checkouts" / loop.id if project else sites.directory_of(loop.queue)
+        own = workspaces.workspace / "checkouts" / loop.id if project else workspaces.directory_of(loop.queue)
         self.directory = Path(loop.place.directory) if loop.place else own
         self.branch = loop.branch
         self.offline = False
-        self.repository = Repository(self.directory, sites.workspace / "history" / own.name)
-        self.rescue = DirectoryRecovery(self.repository)
-        self.instructions = ProjectInstructions(self.repository, sites.views.decoded)
-        self._scratch = sites.workspace / "scratch" / own.name
+        self.repository = Repository(self.directory, workspaces.workspace / "history" / own.name)
+        self.recovery = DirectoryRecovery(self.repository)
+        self.instructions = ProjectInstructions(self.repository, workspaces.views.decoded)
+        self._scratch = workspaces.workspace / "scratch" / own.name
         self._checkout = Checkout(project, self.repository) if project else None
         self.throwaway = ThrowawayTree(self.repository)
-        self.leftovers = self._checkout.leftovers if self._checkout else None
+        self.ignored_files = self._checkout.ignored_files if self._checkout else None
         self.installer = self._make_installer(loop)
         self.attachments = Attachments(self.repository, in_project=bool(project))
-        self._view_files = ViewFiles(sites.views, self.directory)
+        self._view_files = ViewFiles(workspaces.views, self.directory)
         self._earlier_log = ""
 
     def _make_installer(self, loop: Loop) -> Installer | None:
-        if not (loop.project and self.leftovers):
+        if not (loop.project and self.ignored_files):
             return None
         return Installer(
             loop.project,
             loop.recipe,
             repository=self.repository,
-            leftovers=self.leftovers,
+            ignored_files=self.ignored_files,
             scratch=self._scratch,
-            cache=DownloadCache(self._sites.cache_of(loop.project)),
+            cache=DownloadCache(self._workspaces.cache_of(loop.project)),
             shell=partial(self._shell, True, ()),
             apply_exclusions=self._open_repository,
         )
@@ -131,31 +134,31 @@ class LoopWorkspace:
     async def open(self, loop: Loop) -> None:
         """A directory that went since the loop began comes back as of its last checkpoint."""
         self._loop = loop
-        if is_lost := bool(loop.directory) and await self.rescue.is_needed():
+        if is_lost := bool(loop.directory) and await self.recovery.is_needed():
             log.info("restoring the directory from its last checkpoint", loop=loop.id, directory=loop.directory)
-            self.rescue.begin()
+            self.recovery.begin()
             await asyncio.to_thread(self.clear)
         await self._open_history()
         if loop.head:
-            await self.rescue.require(loop.head)
+            await self.recovery.require(loop.head)
         if is_lost:
-            await self.rescue.finish(files_are_back=bool(self._checkout))
+            await self.recovery.finish(files_are_back=bool(self._checkout))
 
     async def is_intact(self) -> bool:
-        return self.rescue.has_history and not await self.rescue.is_needed()
+        return self.recovery.has_history and not await self.recovery.is_needed()
 
     async def _open_history(self) -> None:
-        loop, sites = self._loop, self._sites
+        loop, workspaces = self._loop, self._workspaces
         if loop.project and self._checkout:
             if not loop.directory:
-                await refresh(loop.project, sites.git_login)
+                await refresh(loop.project, workspaces.git_login)
             self.branch = await self._checkout.open(loop.branch, start_from=loop.start_from)
             await self._view_files.avoid_files_of(self.repository.git_dir, loop.base or "HEAD")
         await self._open_repository()
         if loop.mode.stories:
             with suppress(GitError):
-                self._earlier_log = sites.views.decoded(
-                    await self.repository.read(loop.base or "HEAD", self._view_files.path_of(sites.views.log))
+                self._earlier_log = workspaces.views.decoded(
+                    await self.repository.read(loop.base or "HEAD", self._view_files.path_of(workspaces.views.log))
                 )
 
     async def _open_repository(self) -> None:
@@ -178,7 +181,7 @@ class LoopWorkspace:
 
     def _shell(self, writable: bool, readable: Sequence[Path]) -> Shell:
         shell = partial(
-            self._sites.sandbox.shell, self.directory, self._scratch, writable=writable, network=not self.offline
+            self._workspaces.sandbox.shell, self.directory, self._scratch, writable=writable, network=not self.offline
         )
         readable = [self.repository.git_dir, *readable]
         if place := self._loop.place:
@@ -192,46 +195,48 @@ class LoopWorkspace:
 
     @property
     def secrets(self) -> Mapping[str, str]:
-        return self._sites.secrets.of(self._loop.chat)
+        return self._workspaces.secrets.of(self._loop.chat)
 
     def masked(self, value: T) -> T:
-        return self._sites.secrets.masked(self._loop.chat, value)
+        return self._workspaces.secrets.masked(self._loop.chat, value)
 
     def objection_to(self, checks: Iterable[str]) -> str:
-        return self._sites.secrets.objection_to(self._loop.chat, checks)
+        return self._workspaces.secrets.objection_to(self._loop.chat, checks)
 
     async def leaked(self, loop: Loop) -> tuple[str, ...]:
         """The secrets that the loop's commits hold, even if a later one took them out again."""
         if not (self.secrets and loop.base):
             return ()
         patches = await self.repository.git(*PATCHES, f"{loop.base}..HEAD", "--")
-        return self._sites.secrets.names_in(loop.chat, added_lines(patches))
+        return self._workspaces.secrets.names_in(loop.chat, added_lines(patches))
 
     async def gate(self) -> Gate:
-        folder = self._sites.folder_for(self._loop.id)
+        folder = self._workspaces.folder_for(self._loop.id)
         shell = await self.shell(writable=True, for_checks=True)
         quality = self._loop.mode.quality
-        return Gate(shell, folder, timeout=self._sites.check_seconds, quality=quality, tree=self.throwaway)
+        return Gate(shell, folder, timeout=self._workspaces.check_seconds, quality=quality, tree=self.throwaway)
 
     @asynccontextmanager
     async def running_checks(self) -> AsyncIterator[list[str]]:
         """After a checkpoint. What is written inside is dropped. Yields the loop's work that git ignores."""
         async with AsyncExitStack() as stack:
-            ignored = await stack.enter_async_context(self.leftovers.making_by_products()) if self.leftovers else []
+            ignored = (
+                await stack.enter_async_context(self.ignored_files.making_by_products()) if self.ignored_files else []
+            )
             await stack.enter_async_context(self.throwaway.opened())
             yield ignored
 
     @property
     def learnings(self) -> str:
-        return self._sites.views.learnings(self._earlier_log)
+        return self._workspaces.views.learnings(self._earlier_log)
 
     def show(self, loop: Loop) -> list[str]:
         """Writes the views, and returns those that stay."""
-        views = self._sites.views.render(loop, self._earlier_log)
+        views = self._workspaces.views.render(loop, self._earlier_log)
         return self._view_files.write({path: self.masked(text) for path, text in views.items()})
 
     def take_in(self, files: Iterable[File]) -> None:
-        views = self._sites.views
+        views = self._workspaces.views
         reserved = [*views.passing, *(views.staying if self._loop.mode.stories else ())]
         self.attachments.take_in(files, reserved=[*map(self._view_files.path_of, reserved)])
 
@@ -240,13 +245,13 @@ class LoopWorkspace:
         return await self.repository.checkpoint(message, force=self.show(loop))
 
     async def diff(self, loop: Loop, limit: int = DIFF_LENGTH) -> str:
-        if self._checkout and self.rescue.has_history:
+        if self._checkout and self.recovery.has_history:
             await self._view_files.avoid_files_of(self.repository.git_dir, loop.base)
         text = await self.repository.diff(loop.base, loop.head, exclude=self.own_files(loop), limit=limit)
-        return self._sites.secrets.marked(loop.chat, text)
+        return self._workspaces.secrets.marked(loop.chat, text)
 
     def own_files(self, loop: Loop) -> list[str]:
-        return [self._view_files.path_of(view) for view in self._sites.views.render(loop, "")]
+        return [self._view_files.path_of(view) for view in self._workspaces.views.render(loop, "")]
 
     async def publish(self) -> None:
         if self._checkout:
@@ -262,7 +267,7 @@ class LoopWorkspace:
 
     def discard(self, *, last_in_its_place: bool) -> None:
         """For good. What the loop shares with others stays, and so do the files that were kept off its branch."""
-        remove_tree(self._sites.folder_for(self._loop.id))
+        remove_tree(self._workspaces.folder_for(self._loop.id))
         if self._checkout:
             self._checkout.clear()
         if self._checkout or (self._loop.place and last_in_its_place):
@@ -276,15 +281,15 @@ class LoopWorkspace:
 
     async def send_out(self, paths: Iterable[str], commit: str) -> FileBundle:
         """Those that are real files inside the directory, or were so in a checkout that went at `commit`."""
-        paths, parcel = self._normal(paths), FileBundle(self._loop.chat, self._sites.secrets, self.spooled)
-        if not (paths and self.leftovers) or self.directory.exists():
-            await asyncio.to_thread(parcel.pack, paths, [SourceFolder(self.directory, f"{self.directory}/")])
-            return parcel
-        with TemporaryDirectory(dir=self._sites.home) as folder:
-            branch, kept = SourceFolder(Path(folder, "files"), f"{self.branch}:"), self.leftovers.kept
+        paths, bundle = self._normal(paths), FileBundle(self._loop.chat, self._workspaces.secrets, self.spooled)
+        if not (paths and self.ignored_files) or self.directory.exists():
+            await asyncio.to_thread(bundle.pack, paths, [SourceFolder(self.directory, f"{self.directory}/")])
+            return bundle
+        with TemporaryDirectory(dir=self._workspaces.home) as folder:
+            branch, kept = SourceFolder(Path(folder, "files"), f"{self.branch}:"), self.ignored_files.kept
             await history.export(self.repository.git_dir, commit, paths, branch.folder)
-            await asyncio.to_thread(parcel.pack, paths, [SourceFolder(kept, f"{kept}/"), branch])
-        return parcel
+            await asyncio.to_thread(bundle.pack, paths, [SourceFolder(kept, f"{kept}/"), branch])
+        return bundle
 
     def _normal(self, paths: Iterable[str]) -> list[str]:
         return list(dict.fromkeys(path_inside(self.directory, path) or path for path in paths))

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from core.compat import renamed
 from core.errors import UserError
 from core.files import read_inside, remove_tree, write_inside
 from core.git import history
@@ -52,6 +53,7 @@ async def read_project_file(project: Project, relative: str, *, ref: str = "", l
     return data[: min(int(size), limit)] if kind == b"blob" else None
 
 
+@renamed(leftovers="ignored_files")
 class Checkout:
     def __init__(self, project: Project, repository: Repository) -> None:
         self._source, self._repository = Source(Path(project.path)), repository
@@ -59,7 +61,9 @@ class Checkout:
         self._complete = repository.git_dir / "checked-out"
         self._wanted = ""
         self._is_clone = bool(project.url)
-        self.leftovers = IgnoredFiles(repository, repository.directory.with_name(f"{repository.directory.name}.kept"))
+        self.ignored_files = IgnoredFiles(
+            repository, repository.directory.with_name(f"{repository.directory.name}.kept")
+        )
 
     @property
     def readable(self) -> list[Path]:
@@ -122,11 +126,11 @@ class Checkout:
     async def _write_files(self) -> None:
         await self._repository.git("read-tree", "--reset", "-u", "HEAD")
         await self._repository.submodules.fill(self._repository.submodules.empty())
-        await asyncio.to_thread(self.leftovers.bring_back)
-        if self.leftovers.kept.exists():
+        await asyncio.to_thread(self.ignored_files.bring_back)
+        if self.ignored_files.kept.exists():
             await self._repository.hold_back_filtered()
         self._complete.touch()
-        await asyncio.to_thread(self.leftovers.forget)
+        await asyncio.to_thread(self.ignored_files.forget)
 
     async def _mirror_refs(self, branch: str) -> None:
         await mirror_refs(self._source, self._repository, branch, is_clone=self._is_clone)

@@ -45,7 +45,7 @@ class Sandbox:
     _view: FileView = field(repr=False)
     _variables: Mapping[str, str] = field(repr=False)
     _network: bool
-    _warden: ResourceMonitor = field(default=ResourceMonitor(ResourceLimits()), repr=False)
+    _monitor: ResourceMonitor = field(default=ResourceMonitor(ResourceLimits()), repr=False)
     _npmrc: str = field(default="", repr=False)
 
     @classmethod
@@ -76,7 +76,7 @@ class Sandbox:
         )
 
     def capped(self, caps: ResourceLimits) -> "Sandbox":
-        return replace(self, _warden=ResourceMonitor(caps))
+        return replace(self, _monitor=ResourceMonitor(caps))
 
     @property
     def name(self) -> str:
@@ -105,7 +105,7 @@ class Sandbox:
         policy = Policy(view.including(outside), directory, scratch, writable, network and self._network)
         variables = {**self._variables, **environment.private(scratch), "PWD": str(directory), **env}
         is_online = policy.network or isinstance(self._backend, Unconfined)
-        return Shell(directory, scratch, writable, self._backend.launcher(policy), variables, self._warden, is_online)
+        return Shell(directory, scratch, writable, self._backend.launcher(policy), variables, self._monitor, is_online)
 
     async def _try_itself(self) -> None:
         with tempfile.TemporaryDirectory(prefix="ralphbot-") as name:

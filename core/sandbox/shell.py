@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from core.compat import renamed
 from core.errors import UserError
 from core.files import make_inside
 from core.sandbox.environment import PRIVATE_FOLDERS
@@ -24,6 +25,7 @@ class Finished:
     timed_out: bool = False
 
 
+@renamed(warden="monitor")
 @dataclass(frozen=True)
 class Shell:
     """Made by `Sandbox.shell`. A command is a line for `sh -c`, or a program and its arguments."""
@@ -33,7 +35,7 @@ class Shell:
     writable: bool
     launcher: Launcher = field(repr=False)
     env: Mapping[str, str] = field(repr=False)
-    warden: ResourceMonitor = field(default=ResourceMonitor(ResourceLimits()), repr=False)
+    monitor: ResourceMonitor = field(default=ResourceMonitor(ResourceLimits()), repr=False)
     network: bool = True
     """Whether its commands can reach the network."""
 
@@ -75,7 +77,7 @@ class Shell:
                 if error.errno != errno.E2BIG:
                     raise
                 raise BadCommandError("The command is too long to start. Put it in a file and run that.") from error
-            with self.warden.watching(process):
+            with self.monitor.watching(process):
                 yield process
 
     def _restore_folders(self) -> None:

@@ -74,11 +74,11 @@ def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
-def _fitting(texts: Iterable[str], room: int) -> list[str]:
+def _fitting(texts: Iterable[str], disk_space: int) -> list[str]:
     kept: list[str] = []
     for text in dict.fromkeys(texts):
         for bullet in _bullets([text], LEARNING_LENGTH):
-            if (room := room - len(bullet) - 1) < 0:
+            if (disk_space := disk_space - len(bullet) - 1) < 0:
                 return kept
             kept.append(bullet)
     return kept

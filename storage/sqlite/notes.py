@@ -98,12 +98,12 @@ class Notes:
             return []
         query = f"scope : {_any_of(_scopes(loop))} AND {{subject words}} : {_any_of(subject)}"
         recalled: list[str] = []
-        room = RECALLED_LENGTH
+        disk_space = RECALLED_LENGTH
         async with self._db.transaction():
             for source, text in await self._db.rows(_SEARCH, query, CANDIDATES, loop.id):
-                if len(text) <= room and text not in recalled:
+                if len(text) <= disk_space and text not in recalled:
                     recalled.append(text)
-                    room -= len(text)
+                    disk_space -= len(text)
                     await self._db.write("INSERT INTO recalls VALUES (?, ?, ?)", loop.id, source, text)
         return recalled
 

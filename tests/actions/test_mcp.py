@@ -97,7 +97,7 @@ async def test_only_the_operator_makes_a_tool_safe_and_a_dead_server_costs_only_
     with pytest.raises(UserError, match="no order 7"):
         await counter.do("shop.refund", order=7)
     with pytest.raises(UserError, match="dead is down"):
-        await counter.deeds.checked()
+        await counter.handlers.checked()
 
 
 async def test_a_call_without_an_answer_is_in_doubt(counter, shop):
@@ -109,4 +109,4 @@ async def test_a_call_without_an_answer_is_in_doubt(counter, shop):
 async def test_the_check_finds_a_misspelt_tool(counter, shop):
     counter.declare(f'{shop}safe = ["who_am_i"]')
     with pytest.raises(UserError, match="no tool who_am_i"):
-        await counter.deeds.checked()
+        await counter.handlers.checked()

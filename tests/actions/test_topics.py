@@ -27,12 +27,12 @@ def listed(tmp_path):
         "RALPH_IMAP_SERVER": "localhost",
         "RALPH_SMTP_SERVER": "localhost",
     }
-    desk = ActionExecutor(
+    executor = ActionExecutor(
         ActionRegistry(Settings(home=tmp_path, vault=tmp_path / "vault", **account)), tmp_path, Secrets()
     )
 
     async def names(goal=SUM, **fields):
-        return set(await desk.offered(new_loop(goal=goal, may_act=True, **fields)))
+        return set(await executor.offered(new_loop(goal=goal, may_act=True, **fields)))
 
     return names
 

@@ -39,8 +39,8 @@ def test_a_fallback_command_takes_it_over_only_if_it_knows_it(turns):
     agents = agent_registry(Settings(**AGENTS, agent="claude", fallback_agent="command", agent_turns=turns))
     assert agents.relief("claude", "", None, "Busy", guarded=False, kind="setup") == ("command" if turns else None)
     agents.hold("claude", hold := Cooldown(float("inf"), "Busy"))
-    assert agents.on_duty("", kind="setup") == ("command" if turns else hold)
-    assert agents.on_duty("") == "command"
+    assert agents.select("", kind="setup") == ("command" if turns else hold)
+    assert agents.select("") == "command"
 
 
 async def test_the_builtin_agent_ends_it_only_with_a_command(bench):
@@ -53,8 +53,8 @@ async def take_setup_turn(bot):
         pass
 
     loop = new_loop(chat=OWNER, steps=(Step("Dig"),))
-    await (site := LoopWorkspace(bot.services.sites, loop)).open(loop)
-    return await Turns(bot.services.agents, site, replace(loop, directory=str(site.directory)), ignore).take(
+    await (workspace := LoopWorkspace(bot.services.workspaces, loop)).open(loop)
+    return await Turns(bot.services.agents, workspace, replace(loop, directory=str(workspace.directory)), ignore).take(
         "setup", {}
     )
 

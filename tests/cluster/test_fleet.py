@@ -100,7 +100,7 @@ async def test_attachments_that_no_checkpoint_holds_yet_move_too(fleet, agent, u
     await fleet.only_worker("b")
     assert "Task complete" in (await fleet.settled()).text
     assert git(upstream.checkout, "show", f"{(await fleet.loop()).branch}:map.txt") == "here"
-    assert not list(fleet.services.sites.spool.iterdir())
+    assert not list(fleet.services.workspaces.spool.iterdir())
 
 
 async def test_a_remote_that_never_answers_does_not_hold_up_cancel(fleet, agent):

@@ -11,7 +11,7 @@ NOTE = {"to": [KNOWN], "subject": "Hi", "body": "Hello"}
 
 
 async def is_safe(office, **args):
-    return (await (await office.deeds())["send_email"].assess(NOTE | args, ActionContext(office.directory))).safe
+    return (await (await office.handlers())["send_email"].assess(NOTE | args, ActionContext(office.directory))).safe
 
 
 async def test_a_contact_is_known_by_the_list_the_file_or_an_approval_alone(office):
@@ -53,12 +53,12 @@ async def test_text_adds_no_header_and_no_recipient(office):
 
 async def test_the_bytes_sent_are_the_bytes_assessed(office):
     (file := office.directory / "März.txt").write_bytes(data := b"first\n\xff")
-    send, scene, args = (
-        (await office.deeds())["send_email"],
+    send, context, args = (
+        (await office.handlers())["send_email"],
         ActionContext(office.directory),
         NOTE | {"attachments": file.name},
     )
-    covers = (await send.assess(args, scene)).covers
+    covers = (await send.assess(args, context)).covers
     assert f"März.txt, 7 bytes, SHA-256 {hashlib.sha256(data).hexdigest()}" in covers
     file.write_text("swapped")
     with pytest.raises(UserError, match="has just changed"):

@@ -51,13 +51,13 @@ async def test_nothing_goes_that_is_open_unsent_or_unhandled(bot, agent, shop):
     await bot.say("ralph loop beans")
     await bot.send("ralph loop peas", files={"seeds.txt": "for the queued loop"})
     await bot.say("/dry", user=FRIEND)
-    sites, store = bot.services.sites, bot.services.store
-    stray = Path(sites.spooled("stray", b"nobody's").path)
+    workspaces, store = bot.services.workspaces, bot.services.store
+    stray = Path(workspaces.spooled("stray", b"nobody's").path)
     handled, _ = await store.inbox.add("telegram", [("1", "{}"), ("2", "{}")])
     await store.inbox.close([handled.id])
 
     assert await tidy(bot.services, in_days(400)) == 0
-    assert not stray.exists() and [path.read_text() for path in sites.spool.iterdir()] == ["for the queued loop"]
+    assert not stray.exists() and [path.read_text() for path in workspaces.spool.iterdir()] == ["for the queued loop"]
     assert await store.database.rows("SELECT key FROM inbox") == [("2",)]
     assert await store.outbox.next_for(OWNER)
     agent.work = finishes

@@ -35,8 +35,8 @@ async def committed(project, loop, command):
 
 
 async def closed_and_reopened(project, loop):
-    kept = await loop.checkout.leftovers.keep([])
-    summary = loop.checkout.leftovers.summary(kept)
+    kept = await loop.checkout.ignored_files.keep([])
+    summary = loop.checkout.ignored_files.summary(kept)
     loop.checkout.clear()
     return summary, await opened(project)
 
@@ -95,13 +95,13 @@ async def test_a_tracked_folder_is_no_cache(shop, folder):
     loop = await opened(shop, f"mkdir -p '{folder}'; touch '{folder}/old' Cargo.toml; echo '*.log' >.gitignore; {SAVE}")
     caches = f"mkdir -p web/node_modules '{folder}/__pycache__'; touch web/node_modules/a '{folder}/__pycache__/a'"
     assert await committed(shop, loop, f"{caches}; cd '{folder}'; touch new a.log") == [f"{folder}/new"]
-    assert await loop.checkout.leftovers.names() == [f"{folder}/a.log"]
+    assert await loop.checkout.ignored_files.names() == [f"{folder}/a.log"]
 
 
 async def test_a_tracked_folder_that_the_project_ignores_takes_no_new_file(shop):
     loop = await opened(shop, f"mkdir .tox; touch .tox/old; echo .tox >.gitignore; {SAVE}")
     assert await committed(shop, loop, "echo 1 >.tox/old; touch .tox/new") == [".tox/old"]
-    assert await loop.checkout.leftovers.names() == [".tox/new"]
+    assert await loop.checkout.ignored_files.names() == [".tox/new"]
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ async def test_every_ignore_list_counts_and_gitignore_outranks_them(shop, ignori
     loop = await opened(shop, f"{ignoring}; echo '!local.md' >.gitignore; {SAVE}")
     await loop.repository.open(["/built"])
     assert await committed(shop, loop, "touch local.py local.md built") == ["local.md"]
-    assert await loop.checkout.leftovers.names() == ["local.py"] and not sh(loop.directory, "git status -s")
+    assert await loop.checkout.ignored_files.names() == ["local.py"] and not sh(loop.directory, "git status -s")
 
 
 @pytest.mark.parametrize(
@@ -184,7 +184,7 @@ async def test_a_filtered_file_can_be_moved_and_deleted_and_a_checks_edit_is_dro
     assert sh(shop, "git ls-tree --name-only ralph/x").split() == [".gitattributes", "a", "moved.key"]
     sh(loop.directory, "echo checked >moved.key")
     await loop.repository.restore("HEAD")
-    assert sh(loop.directory, "cat moved.key") == "bgure" and not await loop.checkout.leftovers.names()
+    assert sh(loop.directory, "cat moved.key") == "bgure" and not await loop.checkout.ignored_files.names()
 
 
 async def test_a_new_rule_counts_only_for_a_filter_that_the_user_has(shop):
@@ -207,25 +207,25 @@ async def with_submodule(shop, tmp_path):
 
 async def test_work_in_a_submodule_is_kept_and_comes_back(shop, with_submodule):
     loop = with_submodule
-    assert await loop.checkout.leftovers.names() == []
+    assert await loop.checkout.ignored_files.names() == []
     assert await committed(shop, loop, "cd vendor; echo 3 >a; rm b; mkdir d __pycache__; touch d/e __pycache__/f") == []
-    async with loop.checkout.leftovers.making_by_products():
+    async with loop.checkout.ignored_files.making_by_products():
         sh(loop.directory, "touch vendor/built")
     await loop.repository.restore("HEAD")
     summary, loop = await closed_and_reopened(shop, loop)
     assert "a submodule holds vendor/a, vendor/d/e; a submodule holds the deleted vendor/b." in summary
     assert sh(loop.directory / "vendor", "cat a; ls . d").split() == ["3", ".:", "a", "c", "d", "d:", "e"]
-    assert sorted(await loop.checkout.leftovers.names()) == ["vendor/a", "vendor/b", "vendor/d/e"]
+    assert sorted(await loop.checkout.ignored_files.names()) == ["vendor/a", "vendor/b", "vendor/d/e"]
 
 
 async def test_a_commit_in_a_submodule_does_not_move_its_pin(shop, with_submodule):
     assert await committed(shop, with_submodule, f"cd vendor; git init -q; echo 3 >a; {SAVE}") == []
-    assert await with_submodule.checkout.leftovers.keep([]) == ["vendor/a"]
+    assert await with_submodule.checkout.ignored_files.keep([]) == ["vendor/a"]
 
 
 async def test_a_removed_submodule_is_committed_and_comes_back_with_its_files(shop, with_submodule):
     loop = with_submodule
-    assert await committed(shop, loop, "rm -r vendor") == ["vendor"] and not await loop.checkout.leftovers.names()
+    assert await committed(shop, loop, "rm -r vendor") == ["vendor"] and not await loop.checkout.ignored_files.names()
     await loop.repository.restore("HEAD~")
     assert sh(loop.directory, "cat vendor/a") == "2"
 
@@ -234,7 +234,7 @@ async def test_a_file_in_a_submodule_that_is_not_fetched_is_kept(shop, tmp_path)
     sh(tmp_path / "library", SHOP)
     loop = await opened(shop, f"{ADD_LIBRARY}; git commit -qm Add; git submodule -q deinit vendor")
     assert await committed(shop, loop, "touch vendor/new") == []
-    assert await loop.checkout.leftovers.keep([]) == ["vendor/new"]
+    assert await loop.checkout.ignored_files.keep([]) == ["vendor/new"]
 
 
 async def test_nested_submodules_that_the_user_fetches_during_a_pause_get_their_files(shop, tmp_path):
@@ -243,7 +243,7 @@ async def test_nested_submodules_that_the_user_fetches_during_a_pause_get_their_
     await opened(shop, f"{ADD_LIBRARY}; git commit -qm Add; git submodule -q deinit vendor")
     loop = await opened(shop, "git -c protocol.file.allow=always submodule -q update --init --recursive")
     await loop.work("cat vendor/a >>vendor/inner/a")
-    assert await loop.checkout.leftovers.names() == ["vendor/inner/a"]
+    assert await loop.checkout.ignored_files.names() == ["vendor/inner/a"]
 
 
 @pytest.fixture(params=["blob:none", "tree:0"])

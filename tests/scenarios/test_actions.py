@@ -22,10 +22,10 @@ class Bell:
     hangs: bool = False
     rung: list = field(default_factory=list)
 
-    async def assess(self, args, scene):
+    async def assess(self, args, context):
         return Assessment(self.safe, self.covers)
 
-    async def perform(self, args, scene):
+    async def perform(self, args, context):
         self.rung.append(args)
         if self.hangs:
             await asyncio.Event().wait()

@@ -58,9 +58,9 @@ async def test_a_project_loop_has_its_files_after_its_checkout_has_gone(bot, age
 
 def test_files_of_one_name_keep_their_folders_and_a_zip_past_the_limit_says_so(tmp_path, monkeypatch):
     def packed():
-        parcel = FileBundle("chat", Secrets(), lambda name, data: File(name, ""))
-        parcel.pack(["a/index", "b/index"], [SourceFolder(tmp_path, "")])
-        return parcel
+        bundle = FileBundle("chat", Secrets(), lambda name, data: File(name, ""))
+        bundle.pack(["a/index", "b/index"], [SourceFolder(tmp_path, "")])
+        return bundle
 
     for folder in "ab":
         (tmp_path / folder).mkdir()

@@ -115,8 +115,8 @@ async def test_a_stranger_has_one_refusal_and_a_few_guesses_an_hour(bot):
 
     async def try_with(*texts):
         for text in texts:
-            async with handling(bot.services, Incoming(GUEST, GUEST, text)) as exchange:
-                await door.answer(exchange)
+            async with handling(bot.services, Incoming(GUEST, GUEST, text)) as context:
+                await door.answer(context)
         await bot.read(GUEST)
 
     await try_with("ralph loop x", "/status", *["/start wrong"] * MAX_GUESSES, link)

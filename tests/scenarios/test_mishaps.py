@@ -51,7 +51,7 @@ async def test_a_loop_whose_history_went_too_says_so_until_it_is_back(bot, agent
 async def test_a_full_disk_is_no_failure_and_work_goes_on_by_itself(bot, agent, monkeypatch):
     monkeypatch.setattr(disk_space, "POLL_INTERVAL", 0.01)
     await bot.restart()
-    disk, told = bot.services.sites.room, asyncio.Queue()
+    disk, told = bot.services.workspaces.disk_space, asyncio.Queue()
 
     def fill(_):
         disk.least_bytes = float("inf")
@@ -76,9 +76,9 @@ async def test_words_that_come_just_as_the_loop_ends_get_an_offer(bot, agent, mo
     await bot.say("ralph loop garden")
     answered = schedules.answered
 
-    async def after_the_end(exchange):
+    async def after_the_end(context):
         await asyncio.create_task(bot.say("/cancel"))
-        return await answered(exchange)
+        return await answered(context)
 
     monkeypatch.setattr(schedules, "answered", after_the_end)
     assert "Shall I run that" in (await bot.say("Peas")).text

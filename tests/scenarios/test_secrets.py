@@ -105,7 +105,7 @@ async def test_a_group_is_refused_and_a_message_that_stays_is_pointed_out(bot, t
     telegram.say(f"/secret TOKEN {VALUE}")
     await sees(telegram, "Kept TOKEN")
     assert telegram.holding("Delete it yourself") and telegram.holding("Delete it yourself", emulator.GROUP)
-    assert not bot.services.sites.secrets.of(str(emulator.GROUP))
+    assert not bot.services.workspaces.secrets.of(str(emulator.GROUP))
     assert files_holding(bot.root, VALUE, OTHER) == []
 
 
@@ -113,15 +113,15 @@ async def test_secrets_outlast_a_restart_in_their_own_chat_until_removed(bot):
     await bot.say(f"/secret TOKEN={OTHER}")
     await bot.say("/secret PHRASE two  words\nand a line")
     await bot.restart()
-    assert bot.services.sites.secrets.of(OWNER) == {"TOKEN": OTHER, "PHRASE": "two  words\nand a line"}
+    assert bot.services.workspaces.secrets.of(OWNER) == {"TOKEN": OTHER, "PHRASE": "two  words\nand a line"}
     assert (bot.root / "home/secrets.key").stat().st_mode & 0o777 == 0o600
     assert "No secret is kept" in (await bot.say("/secret", user=FRIEND)).text
     assert "No secret here" in (await bot.say("/secret remove TOKEN", user=FRIEND)).text
     assert "PHRASE, TOKEN" in (await bot.say("/secret")).text
     await bot.say("/secret remove PHRASE")
-    assert list(bot.services.sites.secrets.of(OWNER)) == ["TOKEN"]
+    assert list(bot.services.workspaces.secrets.of(OWNER)) == ["TOKEN"]
     await bot.restart()
-    assert list(bot.services.sites.secrets.of(OWNER)) == ["TOKEN"]
+    assert list(bot.services.workspaces.secrets.of(OWNER)) == ["TOKEN"]
 
 
 async def test_bad_names_and_values_are_refused_without_being_repeated(bot):
@@ -130,7 +130,7 @@ async def test_bad_names_and_values_are_refused_without_being_repeated(bot):
         assert f"Call it APP_{name}" in (await bot.say(f"/secret {name} {OTHER}")).text
     for rest in (OTHER, f"{OTHER} TOKEN", "TOKEN 123", f"TOKEN {OTHER}\0", f"TOKEN {OTHER * 1001}"):
         assert "I kept nothing" in (await bot.say(f"/secret {rest}")).text
-    assert not bot.services.sites.secrets.of(OWNER) and files_holding(bot.root, OTHER) == []
+    assert not bot.services.workspaces.secrets.of(OWNER) and files_holding(bot.root, OTHER) == []
 
 
 async def test_a_lost_key_costs_only_the_secrets_and_a_damaged_one_names_its_cure(bot, capsys):
@@ -142,10 +142,10 @@ async def test_a_lost_key_costs_only_the_secrets_and_a_damaged_one_names_its_cur
         await bot.restart()
     key.unlink()
     await bot.restart()
-    assert not bot.services.sites.secrets.of(OWNER) and "TOKEN needs another key" in capsys.readouterr().err
+    assert not bot.services.workspaces.secrets.of(OWNER) and "TOKEN needs another key" in capsys.readouterr().err
     key.write_bytes(original)
     await bot.restart()
-    assert bot.services.sites.secrets.of(OWNER) == {"TOKEN": OTHER}
+    assert bot.services.workspaces.secrets.of(OWNER) == {"TOKEN": OTHER}
 
 
 async def test_an_agent_cannot_have_a_reserved_name_set_and_a_late_answer_is_not_kept(bot, agent, asking):
@@ -153,7 +153,7 @@ async def test_an_agent_cannot_have_a_reserved_name_set_and_a_late_answer_is_not
     pause = await bot.say("ralph loop log in")
     assert "paused" in (await bot.say("/status")).text
     await bot.say(VALUE)
-    assert proof(agent) == VALUE and list(bot.services.sites.secrets.of(OWNER)) == ["APP_LD_PRELOAD"]
+    assert proof(agent) == VALUE and list(bot.services.workspaces.secrets.of(OWNER)) == ["APP_LD_PRELOAD"]
     assert "I kept nothing" in (await bot.say(OTHER, reply_to=pause)).text
     assert files_holding(bot.root, VALUE, OTHER) == []
 
@@ -163,7 +163,7 @@ async def test_a_secret_can_be_declined(bot, agent, asking, how, told):
     assert "/reject" in (await bot.say("ralph loop log in")).text
     await bot.say(how)
     assert f"will not give the secret DB_PASS. Do without it.\n{told}" in agent.turns[-1].prompt
-    assert not bot.services.sites.secrets.of(OWNER)
+    assert not bot.services.workspaces.secrets.of(OWNER)
 
 
 async def test_a_value_loses_its_name_and_quotes_and_nothing_else(bot, asking):
@@ -172,7 +172,7 @@ async def test_a_value_loses_its_name_and_quotes_and_nothing_else(bot, asking):
     for rest in ("A 'battery staple'", "B QUJDRA==", 'C \'tis a "key"'):
         await bot.say(f"/secret {rest}")
     kept = {"DB_PASS": "correct horse", "A": "battery staple", "B": "QUJDRA==", "C": '\'tis a "key"'}
-    assert bot.services.sites.secrets.of(OWNER) == kept
+    assert bot.services.workspaces.secrets.of(OWNER) == kept
 
 
 async def test_a_file_is_taken_as_the_value_and_left_nowhere(bot, asking):
@@ -186,7 +186,7 @@ async def test_a_file_is_taken_as_the_value_and_left_nowhere(bot, asking):
     assert "I kept nothing" in (await bot.say(files={"key.p12": b"\xff" + OTHER.encode()}, delete=delete)).text
     await bot.say("here it is", files={"key.pem": PEM.replace("\n", "\r\n") + "\r\n"}, delete=delete)
     await bot.say("/secret TOKEN", files={"token": OTHER}, delete=delete)
-    assert bot.services.sites.secrets.of(OWNER) == {"DB_PASS": PEM, "TOKEN": OTHER} and len(deleted) == 3
+    assert bot.services.workspaces.secrets.of(OWNER) == {"DB_PASS": PEM, "TOKEN": OTHER} and len(deleted) == 3
     assert files_holding(bot.root, PEM.split()[3], OTHER) == []
 
 
@@ -244,7 +244,7 @@ async def test_the_terminal_takes_a_whole_paste_and_does_not_echo_it(bot, agent,
         await eventually(lambda: not termios.tcgetattr(stdin)[3] & termios.ECHO)
         keys.write(f"{VALUE}\n{PEM}\n{PEM}\n\x04".encode())
         await running
-        assert bot.services.sites.secrets.of("terminal") == {"DB_PASS": f"{VALUE}\n{PEM}\n{PEM}"}
+        assert bot.services.workspaces.secrets.of("terminal") == {"DB_PASS": f"{VALUE}\n{PEM}\n{PEM}"}
         assert termios.tcgetattr(stdin)[3] & termios.ECHO
 
 

@@ -95,7 +95,7 @@ async def test_plain_text_is_offered_and_a_trigger_without_a_task_asks(bot, agen
 
 async def test_a_file_sent_while_idle_is_named_in_the_next_prompt(bot, agent):
     await bot.say(files={"seeds.csv": "bean,3"})
-    assert (bot.services.sites.directory_of(OWNER) / "seeds.csv").read_text() == "bean,3"
+    assert (bot.services.workspaces.directory_of(OWNER) / "seeds.csv").read_text() == "bean,3"
     await bot.say("ralph loop count")
     assert "seeds.csv" in agent.turns[0].prompt
 

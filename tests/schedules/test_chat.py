@@ -164,11 +164,11 @@ class Mailbox:
     description: str = "Read the new mail"
     asked_from: list = field(default_factory=list)
 
-    async def assess(self, args, scene):
+    async def assess(self, args, context):
         return Assessment(True, "")
 
-    async def perform(self, args, scene):
-        self.asked_from.append(scene.bookmark)
+    async def perform(self, args, context):
+        self.asked_from.append(context.bookmark)
         return ActionResult("a letter", read_mail=True, bookmark=f"mark {len(self.asked_from)}")
 
 

@@ -19,20 +19,20 @@ class Counter:
 
     def set_up(self, variables=None, **more):
         folders = {"home": self.home, "workspace": self.directory, "vault": self.vault}
-        self.deeds = ActionRegistry(Settings(**folders | more, variables={"PATH": PATH, **(variables or {})}))
+        self.handlers = ActionRegistry(Settings(**folders | more, variables={"PATH": PATH, **(variables or {})}))
 
     def declare(self, text):
         (self.home / "actions.toml").write_bytes(text if isinstance(text, bytes) else os.fsencode(text))
 
     async def offered(self):
-        return {deed.name: deed for deed in await self.deeds()}
+        return {handler.name: handler for handler in await self.handlers()}
 
     async def assess(self, name, /, **args):
         return await (await self.offered())[name].assess(args, ActionContext(self.directory))
 
     async def do(self, name, /, **args):
-        scene = ActionContext(self.directory, covers=(await self.assess(name, **args)).covers)
-        return (await (await self.offered())[name].perform(args, scene)).text
+        context = ActionContext(self.directory, covers=(await self.assess(name, **args)).covers)
+        return (await (await self.offered())[name].perform(args, context)).text
 
 
 @pytest.fixture

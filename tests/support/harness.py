@@ -55,7 +55,7 @@ class Bot:
 
     async def restart(self, **settings):
         await self.open(**settings)
-        await self.services.brake.fit(lambda chat: True)
+        await self.services.kill_switch.fit(lambda chat: True)
 
     async def open(self, **settings):
         """No earlier work is taken up."""
@@ -113,7 +113,7 @@ class Bot:
         return (await self.loops())[-1]
 
     def _spooled(self, name, data):
-        path = self.services.sites.spool / uuid4().hex
+        path = self.services.workspaces.spool / uuid4().hex
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(data.encode() if isinstance(data, str) else data)
         return File(name, str(path))

@@ -81,13 +81,13 @@ class PostOffice:
         servers = {f"{one}_server": f"{security}://127.0.0.1:{self.ports[one, security]}" for one in ("imap", "smtp")}
         return servers | {"mail_address": f"Zoë Lee <{ME}>", "mail_password": PASSWORD, "mail_contacts": KNOWN}
 
-    async def deeds(self, **settings):
+    async def handlers(self, **settings):
         offered = await ActionRegistry(Settings(home=self.home, **self.settings() | settings))()
-        return {deed.name: deed for deed in offered if deed.name.endswith("_email")}
+        return {handler.name: handler for handler in offered if handler.name.endswith("_email")}
 
     async def do(self, name, *, bookmark="", approved=False, **args):
-        deed, scene = (await self.deeds())[f"{name}_email"], ActionContext(self.directory, approved, bookmark)
-        return await deed.perform(args, replace(scene, covers=(await deed.assess(args, scene)).covers))
+        handler, context = (await self.handlers())[f"{name}_email"], ActionContext(self.directory, approved, bookmark)
+        return await handler.perform(args, replace(context, covers=(await handler.assess(args, context)).covers))
 
     async def as_the_user(self, work):
         def visit():

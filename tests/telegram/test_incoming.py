@@ -144,7 +144,7 @@ async def test_a_voice_note_that_cannot_be_used_gets_the_cause(served, telegram,
     await served.start(voice_key="wrong")
     telegram.speak(b"ralph loop dig")
     await served.sees("refused RALPH_VOICE_KEY")
-    assert not await bot.loops() and not list(bot.services.sites.spool.iterdir())
+    assert not await bot.loops() and not list(bot.services.workspaces.spool.iterdir())
 
 
 async def test_without_a_transcriber_a_voice_note_gets_the_cure(rig, telegram):

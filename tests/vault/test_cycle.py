@@ -190,7 +190,7 @@ async def test_stop_halts_a_turn_and_the_running_vault_goes_on_when_it_is_lifted
     agent.work = in_turn("sleep 600")
     vault.drop("task.md", "Take long")
     await vault.restart()
-    running = asyncio.gather(vault.running.run(), bot.services.brake.watch())
+    running = asyncio.gather(vault.running.run(), bot.services.kill_switch.watch())
     await eventually(lambda: agent.steps)
     (vault / "STOP").touch()
     await eventually(lambda: not bot.services.engine.is_busy and "halted" in vault.read("Dashboard.md"))

@@ -25,37 +25,37 @@ log = structlog.get_logger()
 SHOWN, RUNS_SHOWN, SEARCHED, HANDLE_LENGTH = 10, 5, 100, 6
 
 
-async def history(exchange: MessageContext, _: str) -> None:
-    loops = await exchange.store.loops.recent_in(exchange.incoming.chat, SHOWN)
-    runs = await exchange.store.loops.recent_beside(exchange.incoming.chat, RUNS_SHOWN)
+async def history(context: MessageContext, _: str) -> None:
+    loops = await context.store.loops.recent_in(context.incoming.chat, SHOWN)
+    runs = await context.store.loops.recent_beside(context.incoming.chat, RUNS_SHOWN)
     if not (loops or runs):
         raise UserError("No loop is on record here. Write “Start Ralph Loop on” and your task.")
     scheduled = lines("Scheduled:", *map(_entry, runs)) if runs else ""
-    await exchange.reply(lines(*map(_entry, loops), scheduled, "\n/forget and a handle erases that loop."))
+    await context.reply(lines(*map(_entry, loops), scheduled, "\n/forget and a handle erases that loop."))
 
 
-async def forget(exchange: MessageContext, handle: str) -> None:
+async def forget(context: MessageContext, handle: str) -> None:
     erased: list[Loop] = []
     # Pushed before the transaction opens, so that it runs after the commit.
-    exchange.scope.push_async_callback(_scrub, exchange.store.forgetting, erased)
-    await exchange.begin()
-    loop = await _chosen(exchange, handle.strip().lower())
-    if loop.user != exchange.incoming.user and not exchange.from_owner:
+    context.scope.push_async_callback(_scrub, context.store.forgetting, erased)
+    await context.begin()
+    loop = await _chosen(context, handle.strip().lower())
+    if loop.user != context.incoming.user and not context.from_owner:
         raise UserError("Only the person who started that loop, or the bot's owner, can have it forgotten.")
     if not loop.ended:
         raise UserError("That loop is still open. /cancel it first.")
     if loop.job:
         raise UserError("That loop is still closing. Try again in a moment.")
-    paths = await exchange.store.forgetting.erase(loop)
+    paths = await context.store.forgetting.erase(loop)
     erased.append(loop)
-    if (schedule := await exchange.store.schedules.get(loop.lane)) and loop.has_read_mail:
+    if (schedule := await context.store.schedules.get(loop.lane)) and loop.has_read_mail:
         # The mail may still lie in the directory, where the next run works.
-        await exchange.store.schedules.put(replace(schedule, has_read_mail=True))
-    await asyncio.to_thread(_remove_files, exchange.services.sites, loop, paths)
-    for texts in (exchange.record.previous, exchange.record.unfinished, exchange.record.offers):
+        await context.store.schedules.put(replace(schedule, has_read_mail=True))
+    await asyncio.to_thread(_remove_files, context.services.workspaces, loop, paths)
+    for texts in (context.record.previous, context.record.unfinished, context.record.offers):
         for key in [key for key, text in texts.items() if said_to(loop, text)]:
             del texts[key]
-    await exchange.reply(
+    await context.reply(
         ["Forgot loop ", code(loop.id[:HANDLE_LENGTH]), ": its task, log and notes are erased. "],
         "Its files and commits, what it cost, and the messages already in this chat are kept.",
         f" Its schedule holds the task until /unschedule {schedule.number}." if schedule else "",
@@ -68,14 +68,14 @@ def _entry(loop: Loop) -> Part:
     return [code(loop.id[:HANDLE_LENGTH]), " ", quoted(loop.title), f" — {loop.state} · {figures(loop)} · {age} ago"]
 
 
-async def _chosen(exchange: MessageContext, handle: str) -> Loop:
-    chat, loops = exchange.incoming.chat, exchange.store.loops
+async def _chosen(context: MessageContext, handle: str) -> Loop:
+    chat, loops = context.incoming.chat, context.store.loops
     if not handle:
         recent = await loops.recent_in(chat, SEARCHED) or await loops.recent_beside(chat, SEARCHED)
         if not recent:
             raise UserError("No loop is on record here, so there is nothing to forget.")
         return next((loop for loop in recent if loop.ended), recent[0])
-    found = await exchange.store.forgetting.ids_beginning(chat, handle) if len(handle) >= HANDLE_LENGTH else []
+    found = await context.store.forgetting.ids_beginning(chat, handle) if len(handle) >= HANDLE_LENGTH else []
     if found[1:]:
         raise UserError(f"Several loops here have that handle. Name one in full: {', '.join(found)}.")
     if not (found and (loop := await loops.get(found[0]))):
@@ -83,11 +83,11 @@ async def _chosen(exchange: MessageContext, handle: str) -> Loop:
     return loop
 
 
-def _remove_files(sites: WorkspaceFactory, loop: Loop, paths: list[str]) -> None:
-    remove_tree(sites.folder_for(loop.id))
-    LogFile(sites.home).erase(loop.id)
+def _remove_files(workspaces: WorkspaceFactory, loop: Loop, paths: list[str]) -> None:
+    remove_tree(workspaces.folder_for(loop.id))
+    LogFile(workspaces.home).erase(loop.id)
     for path in map(Path, paths):
-        if path.parent == sites.spool:
+        if path.parent == workspaces.spool:
             path.unlink(missing_ok=True)
 
 

@@ -31,45 +31,45 @@ def first_word(text: str) -> tuple[str, str]:
     return word.lower(), rest
 
 
-async def setup(exchange: MessageContext, argument: str) -> None:
-    project = await _project_meant(exchange)
+async def setup(context: MessageContext, argument: str) -> None:
+    project = await _project_meant(context)
     if argument.lower() in ("", "show"):
-        await exchange.reply(_recipe(project, await exchange.store.projects.settings_of(project.path)))
+        await context.reply(_recipe(project, await context.store.projects.settings_of(project.path)))
     else:
-        await _set_recipe(exchange, project, "" if argument.lower() == "auto" else _command(argument))
+        await _set_recipe(context, project, "" if argument.lower() == "auto" else _command(argument))
 
 
-async def checks(exchange: MessageContext, argument: str) -> None:
-    project = await _project_meant(exchange)
-    await exchange.begin()
-    settings = await exchange.store.projects.settings_of(project.path)
+async def checks(context: MessageContext, argument: str) -> None:
+    project = await _project_meant(context)
+    await context.begin()
+    settings = await context.store.projects.settings_of(project.path)
     if argument.lower() in ("", "show"):
-        await exchange.reply(lines(_check_list(project, settings), CHECKS_USAGE))
+        await context.reply(lines(_check_list(project, settings), CHECKS_USAGE))
         return
     settings = _changed(settings, argument)
-    await exchange.store.projects.put_settings(project.path, settings)
-    await exchange.reply(lines("Changed, for later loops.", _check_list(project, settings)))
+    await context.store.projects.put_settings(project.path, settings)
+    await context.reply(lines("Changed, for later loops.", _check_list(project, settings)))
 
 
-async def _project_meant(exchange: MessageContext) -> Project:
+async def _project_meant(context: MessageContext) -> Project:
     """That of the loop replied to or paused for its setup, else the chat's chosen one, else its latest loop's."""
-    chat, quote, loops = exchange.incoming.chat, exchange.incoming.quote, exchange.store.loops
+    chat, quote, loops = context.incoming.chat, context.incoming.quote, context.store.loops
     replied_to = await loops.get(quote.loop) if quote else None
-    paused = [loop for loop in await _open_loops(exchange) if loop.pause and loop.pause.reason == "setup"]
+    paused = [loop for loop in await _open_loops(context) if loop.pause and loop.pause.reason == "setup"]
     for loop in (replied_to, *paused):
         if loop and loop.project and loop.chat == chat:
-            return await as_it_is_now(exchange.services, loop.project)
-    if chosen := await chosen_project(exchange):
+            return await as_it_is_now(context.services, loop.project)
+    if chosen := await chosen_project(context):
         return chosen
     for loop in await loops.recent_in(chat, 1) or await loops.recent_beside(chat, 1):
         if loop.project:
-            return await as_it_is_now(exchange.services, loop.project)
+            return await as_it_is_now(context.services, loop.project)
     raise UserError("No project is chosen here. Choose one with /project, then send that again.")
 
 
-async def _open_loops(exchange: MessageContext) -> list[Loop]:
+async def _open_loops(context: MessageContext) -> list[Loop]:
     """With the runs of the chat's schedules."""
-    return [*await exchange.open_loops(), *await exchange.store.loops.beside(exchange.incoming.chat)]
+    return [*await context.open_loops(), *await context.store.loops.beside(context.incoming.chat)]
 
 
 def _command(typed: str) -> str:
@@ -100,20 +100,20 @@ def _recipe(project: Project, settings: ProjectSettings) -> Part:
     return lines(["The recipe of ", name, f", {source}:"], code(command), how)
 
 
-async def _set_recipe(exchange: MessageContext, project: Project, command: str) -> None:
+async def _set_recipe(context: MessageContext, project: Project, command: str) -> None:
     """An empty command forgets the user's recipe and the one that was found."""
-    await exchange.begin()
-    stored = await exchange.store.projects.settings_of(project.path)
+    await context.begin()
+    stored = await context.store.projects.settings_of(project.path)
     changed = replace(stored, setup=command, recipe=stored.recipe if command else None)
-    await exchange.store.projects.put_settings(project.path, changed)
+    await context.store.projects.put_settings(project.path, changed)
     name, variable = code(project.name), setup_variable(project.name)
     said: Part = ["Forgot the recipe of ", name, ". I will look for one myself."]
     if command:
         said = lines(["The recipe of ", name, " is now:"], code(command))
-    await exchange.reply(lines(said, f"{variable} is set, and outranks this for later loops." if project.setup else ""))
-    for loop in await _open_loops(exchange):
+    await context.reply(lines(said, f"{variable} is set, and outranks this for later loops." if project.setup else ""))
+    for loop in await _open_loops(context):
         if loop.project and loop.project.path == project.path:
-            await exchange.services.engine.submit(loop.id, RecipeSet(command))
+            await context.services.engine.submit(loop.id, RecipeSet(command))
 
 
 def _in_force(settings: ProjectSettings) -> tuple[str, ...]:

@@ -30,33 +30,33 @@ __all__ = ["chosen_project", "project", "project_named", "require_right"]
 NO_SUCH_PROJECT = "There is no project of that name. /project lists them, and /project add URL clones one."
 
 
-async def project(exchange: MessageContext, argument: str) -> None:
-    require_right(exchange)
+async def project(context: MessageContext, argument: str) -> None:
+    require_right(context)
     # A name comes first, since a project may be called "setup".
-    if found := (await known_projects(exchange.services)).get(argument.strip().lower()):
-        await _choose(exchange, await checked(found))
+    if found := (await known_projects(context.services)).get(argument.strip().lower()):
+        await _choose(context, await checked(found))
         return
     word, rest = project_settings.first_word(argument)
     match word:
         case "":
-            await _list(exchange)
+            await _list(context)
         case "add":
-            await _add(exchange, rest.split())
+            await _add(context, rest.split())
         case "remove":
-            await _remove(exchange, rest)
+            await _remove(context, rest)
         case "setup":
-            await project_settings.setup(exchange, rest)
+            await project_settings.setup(context, rest)
         case "checks":
-            await project_settings.checks(exchange, rest)
+            await project_settings.checks(context, rest)
         case "none":
-            _set_choice(exchange, "")
-            await exchange.reply("New loops here use no project: they work in this chat's own directory.")
+            _set_choice(context, "")
+            await context.reply("New loops here use no project: they work in this chat's own directory.")
         case _:
             raise UserError(NO_SUCH_PROJECT)
 
 
-async def _list(exchange: MessageContext) -> None:
-    known, chosen = await known_projects(exchange.services), exchange.record.project.lower()
+async def _list(context: MessageContext) -> None:
+    known, chosen = await known_projects(context.services), context.record.project.lower()
     if not known and not chosen:
         raise UserError("There are no projects yet. Send /project add URL, or name some in RALPH_PROJECTS.")
     rows = [
@@ -65,91 +65,91 @@ async def _list(exchange: MessageContext) -> None:
     ]
     buttons = [Button(each.name, f"/project {each.name}") for _, each in sorted(known.items())][:MAX_BUTTONS]
     text = lines(["Choose with ", code("/project NAME"), ", or leave it with ", code("/project none"), "."], *rows)
-    await exchange.send(message(text, buttons=[*buttons, Button("No project", "/project none")]))
+    await context.send(message(text, buttons=[*buttons, Button("No project", "/project none")]))
 
 
-async def _choose(exchange: MessageContext, chosen: Project, note: Part = "") -> None:
-    _set_choice(exchange, chosen.name)
-    await exchange.reply("New loops here work on ", code(chosen.name), ", each on a branch of its own.", note)
+async def _choose(context: MessageContext, chosen: Project, note: Part = "") -> None:
+    _set_choice(context, chosen.name)
+    await context.reply("New loops here work on ", code(chosen.name), ", each on a branch of its own.", note)
 
 
-def _set_choice(exchange: MessageContext, name: str) -> None:
-    exchange.record.project = name
-    exchange.record.last_by_address = False
+def _set_choice(context: MessageContext, name: str) -> None:
+    context.record.project = name
+    context.record.last_by_address = False
 
 
-async def _add(exchange: MessageContext, words: list[str]) -> None:
-    require_owner(exchange, "add")
+async def _add(context: MessageContext, words: list[str]) -> None:
+    require_owner(context, "add")
     if len(words) not in (1, 2):
         raise UserError("Write it as: /project add URL, and then a name if you like.")
-    services, url = exchange.services, remote.address(words[0])
+    services, url = context.services, remote.address(words[0])
     if words[1:]:
-        added = await _added_as(exchange, url, words[1])
+        added = await _added_as(context, url, words[1])
     else:
-        added = await known_at(services, url, prefer=short_name(url)) or await _added_as(exchange, url, short_name(url))
+        added = await known_at(services, url, prefer=short_name(url)) or await _added_as(context, url, short_name(url))
     had_login = remote.without_login(words[0]) != words[0]
-    await _choose(exchange, added, [" ", LOGIN_DROPPED] if had_login else "")
+    await _choose(context, added, [" ", LOGIN_DROPPED] if had_login else "")
 
 
-async def _added_as(exchange: MessageContext, url: str, name: str) -> Project:
+async def _added_as(context: MessageContext, url: str, name: str) -> Project:
     if not is_project_name(name):
         raise UserError(f"Give it a name of {PROJECT_NAME}: /project add URL NAME.")
-    if (found := (await known_projects(exchange.services)).get(name.lower())) is None:
-        return await add_project(exchange.services, url, name)
+    if (found := (await known_projects(context.services)).get(name.lower())) is None:
+        return await add_project(context.services, url, name)
     if found.url.removesuffix(".git") != url.removesuffix(".git"):
         raise UserError(f"Another project is named {found.name}. Give this one its own name: /project add URL NAME.")
     return found
 
 
-async def _remove(exchange: MessageContext, name: str) -> None:
+async def _remove(context: MessageContext, name: str) -> None:
     """The clone stays: it holds branches that may never have been pushed, and objects that loops' histories borrow."""
-    require_owner(exchange, "remove")
+    require_owner(context, "remove")
     if not name:
         raise UserError("Write it as: /project remove NAME. /project lists the names.")
-    await exchange.begin()
-    if (found := (await known_projects(exchange.services)).get(name.lower())) is None:
+    await context.begin()
+    if (found := (await known_projects(context.services)).get(name.lower())) is None:
         raise UserError(NO_SUCH_PROJECT)
     if not found.url:
         raise UserError(f"{found.name} comes from RALPH_PROJECTS. Take it out of that setting and restart ralphbot.")
-    await _refuse_while_in_use(exchange, found)
-    await exchange.store.projects.remove(found)
-    was_chosen = exchange.record.project.lower() == found.name.lower()
+    await _refuse_while_in_use(context, found)
+    await context.store.projects.remove(found)
+    was_chosen = context.record.project.lower() == found.name.lower()
     if was_chosen:
-        _set_choice(exchange, "")
-    await exchange.reply(
+        _set_choice(context, "")
+    await context.reply(
         ["Removed ", code(found.name), " and its settings. "],
         ["Its clone, with the loops' branches, is kept in ", code(found.path), "."],
         " New loops here use no project." if was_chosen else "",
     )
 
 
-async def _refuse_while_in_use(exchange: MessageContext, project: Project) -> None:
+async def _refuse_while_in_use(context: MessageContext, project: Project) -> None:
     def where(chat: str) -> str:
-        return "here" if chat == exchange.incoming.chat else "in another chat"
+        return "here" if chat == context.incoming.chat else "in another chat"
 
-    for loop in await exchange.store.loops.all_open():
+    for loop in await context.store.loops.all_open():
         if loop.project and loop.project.path == project.path:
             title = one_line(loop.title, 40)
             raise UserError(f"The loop “{title}” {where(loop.chat)} uses {project.name}. Let it end, or /cancel it.")
-    for schedule in await exchange.store.schedules.all():
+    for schedule in await context.store.schedules.all():
         if schedule.project.lower() == project.name.lower():
             number = schedule.number
             raise UserError(f"A schedule {where(schedule.chat)} uses {project.name}. /unschedule {number} removes it.")
 
 
-async def pull_request(exchange: MessageContext, _: str) -> None:
-    require_right(exchange)
-    loop = await exchange.whole_loop()
+async def pull_request(context: MessageContext, _: str) -> None:
+    require_right(context)
+    loop = await context.whole_loop()
     if loop.project is None:
         raise UserError("That loop is not on a project, so it has no branch to push. /project chooses one.")
     if loop.job:
         raise UserError("That loop is still at work. Send /pr when it ends, or /pause it first.")
     if loop.head in ("", loop.base):
         raise UserError("That loop has changed nothing, so there is nothing to push.")
-    github, url = exchange.services.settings.github(), await exchange.services.errands.push(loop)
+    github, url = context.services.settings.github(), await context.services.queries.push(loop)
     repository = github.repository_at(url)
     outcome = await _open(github, repository, loop) if repository else "Open a pull request for it there."
-    await exchange.reply("Pushed ", code(loop.branch), " to ", quoted(repository or url), ". ", outcome)
+    await context.reply("Pushed ", code(loop.branch), " to ", quoted(repository or url), ". ", outcome)
 
 
 async def _open(github: GitHub, repository: str, loop: Loop) -> Part:

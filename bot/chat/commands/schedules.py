@@ -19,73 +19,73 @@ NONE_HERE = f"Nothing is scheduled here. {USAGE}"
 MAX_WORDS_IN_A_ZONE = 2
 
 
-async def schedule(exchange: MessageContext, argument: str) -> None:
-    incoming = exchange.incoming
-    _refuse_what_cannot_run(exchange)
+async def schedule(context: MessageContext, argument: str) -> None:
+    incoming = context.incoming
+    _refuse_what_cannot_run(context)
     if not argument:
         raise UserError(USAGE)
     timing, task = split_timing(argument)
-    task = await drop_login(exchange, task)
-    number = max((other.number for other in await _all(exchange)), default=0) + 1
-    project = exchange.record.project
+    task = await drop_login(context, task)
+    number = max((other.number for other in await _all(context)), default=0) + 1
+    project = context.record.project
     made = Schedule(secrets.token_hex(5), incoming.chat, incoming.user, number, timing, task, project=project)
     # Whatever would refuse a run refuses the schedule, while someone is there to hear it.
-    run = await new_run(exchange.services, made)
+    run = await new_run(context.services, made)
     made = replace(made, title=run.title, project=run.project.name if run.project else "")
-    await exchange.begin()
-    if exchange.record.timezone:
-        await _set_going(exchange, made)
+    await context.begin()
+    if context.record.timezone:
+        await _set_going(context, made)
     else:
-        await exchange.store.schedules.put(made)
-        await exchange.reply(texts.WHICH_ZONE)
+        await context.store.schedules.put(made)
+        await context.reply(texts.WHICH_ZONE)
 
 
-async def show(exchange: MessageContext, _: str) -> None:
-    if not (schedules := await _all(exchange)):
+async def show(context: MessageContext, _: str) -> None:
+    if not (schedules := await _all(context)):
         raise UserError(NONE_HERE)
-    await exchange.send(texts.listed(schedules, exchange.record.timezone))
+    await context.send(texts.listed(schedules, context.record.timezone))
 
 
-async def unschedule(exchange: MessageContext, which: str) -> None:
-    await exchange.begin()
-    schedules = await _all(exchange)
+async def unschedule(context: MessageContext, which: str) -> None:
+    await context.begin()
+    schedules = await _all(context)
     if schedules[1:] and not which:
-        await exchange.reply("Which one? Write /unschedule and its number, or /unschedule all.")
-        await show(exchange, "")
+        await context.reply("Which one? Write /unschedule and its number, or /unschedule all.")
+        await show(context, "")
         return
-    chosen = _chosen(schedules, which, exchange.incoming.target)
+    chosen = _chosen(schedules, which, context.incoming.target)
     for one in chosen:
-        await exchange.store.schedules.remove(one.lane)
-    going = [run for one in chosen for run in await exchange.store.loops.open_in(one.queue)]
-    await exchange.send(texts.removed(chosen, going))
+        await context.store.schedules.remove(one.lane)
+    going = [run for one in chosen for run in await context.store.loops.open_in(one.queue)]
+    await context.send(texts.removed(chosen, going))
 
 
-async def timezone(exchange: MessageContext, written: str) -> None:
+async def timezone(context: MessageContext, written: str) -> None:
     if written:
-        await _move_to(exchange, zone_named(written))
-    elif name := exchange.record.timezone:
-        await exchange.reply(texts.zone_is(name, time.time()), " /timezone and another one changes it.")
+        await _move_to(context, zone_named(written))
+    elif name := context.record.timezone:
+        await context.reply(texts.zone_is(name, time.time()), " /timezone and another one changes it.")
     else:
-        await exchange.reply("No time zone is set here. Write one as in: /timezone Europe/Berlin")
+        await context.reply("No time zone is set here. Write one as in: /timezone Europe/Berlin")
 
 
-async def answered(exchange: MessageContext) -> bool:
+async def answered(context: MessageContext) -> bool:
     """Whether the message, which is no command, was meant as the time zone that a schedule waits for."""
-    text = exchange.incoming.text
-    if exchange.record.timezone or not text or exchange.incoming.files or not await _all(exchange):
+    text = context.incoming.text
+    if context.record.timezone or not text or context.incoming.files or not await _all(context):
         return False
     try:
         name = zone_named(text)
     except UserError as unknown:
-        if text.split()[MAX_WORDS_IN_A_ZONE:] or await exchange.open_loops() or await exchange.asking():
+        if text.split()[MAX_WORDS_IN_A_ZONE:] or await context.open_loops() or await context.asking():
             return False
         raise UserError(f"{unknown} The schedule waits for one, unless you /unschedule it.") from None
-    await _move_to(exchange, name)
+    await _move_to(context, name)
     return True
 
 
-def _refuse_what_cannot_run(exchange: MessageContext) -> None:
-    incoming = exchange.incoming
+def _refuse_what_cannot_run(context: MessageContext) -> None:
+    incoming = context.incoming
     if is_terminal(incoming.chat) and incoming.chat != TERMINAL:
         raise UserError("Schedules run in the chat that `ralphbot serve` opens. Make it there.")
     for file in incoming.files:
@@ -94,8 +94,8 @@ def _refuse_what_cannot_run(exchange: MessageContext) -> None:
         raise UserError("A schedule holds no files. Put what matters in the task, or the file in a project.")
 
 
-async def _all(exchange: MessageContext) -> list[Schedule]:
-    return await exchange.store.schedules.in_chat(exchange.incoming.chat)
+async def _all(context: MessageContext) -> list[Schedule]:
+    return await context.store.schedules.in_chat(context.incoming.chat)
 
 
 def _chosen(schedules: list[Schedule], which: str, lane: str) -> list[Schedule]:
@@ -112,26 +112,26 @@ def _chosen(schedules: list[Schedule], which: str, lane: str) -> list[Schedule]:
     return chosen
 
 
-async def _move_to(exchange: MessageContext, zone_name: str) -> None:
+async def _move_to(context: MessageContext, zone_name: str) -> None:
     """An interval knows no time zone, and a run that is overdue stays so."""
-    await exchange.begin()
-    exchange.record.timezone, now = zone_name, time.time()
-    await exchange.reply(texts.zone_is(zone_name, now))
-    schedules = await _all(exchange)
+    await context.begin()
+    context.record.timezone, now = zone_name, time.time()
+    await context.reply(texts.zone_is(zone_name, now))
+    schedules = await _all(context)
     moving = [one for one in schedules if one.timing.cron and one.due_at and one.due_at > now]
     for one in moving:
-        await exchange.store.schedules.put(replace(one, due_at=next_time(one.timing, zone(zone_name), now)))
+        await context.store.schedules.put(replace(one, due_at=next_time(one.timing, zone(zone_name), now)))
     if moving:
-        await show(exchange, "")
+        await show(context, "")
     for one in schedules:
         if not one.due_at:
-            await _set_going(exchange, one)
+            await _set_going(context, one)
 
 
-async def _set_going(exchange: MessageContext, made: Schedule) -> None:
-    zone_name = exchange.record.timezone
+async def _set_going(context: MessageContext, made: Schedule) -> None:
+    zone_name = context.record.timezone
     made = replace(made, due_at=next_time(made.timing, zone(zone_name), time.time()))
-    await exchange.store.schedules.put(made)
-    if exchange.services.brake.is_on:
-        await exchange.reply(HALTED)
-    await exchange.send(texts.confirmed(made, zone_name))
+    await context.store.schedules.put(made)
+    if context.services.kill_switch.is_on:
+        await context.reply(HALTED)
+    await context.send(texts.confirmed(made, zone_name))

@@ -33,75 +33,75 @@ _PROJECT_COMMAND = re.compile(r"(?:setup|checks)\s", re.IGNORECASE)
 _REMOVING = re.compile(rf"(?i:remove)\s+({_NAME})")
 
 
-async def secret(exchange: MessageContext, argument: str) -> None:
-    if not argument and not exchange.incoming.files:
-        await _list(exchange)
+async def secret(context: MessageContext, argument: str) -> None:
+    if not argument and not context.incoming.files:
+        await _list(context)
     elif removing := _REMOVING.fullmatch(argument):
-        await _remove(exchange, removing[1])
+        await _remove(context, removing[1])
     else:
-        in_file = await _take_out_of_chat(exchange)
+        in_file = await _take_out_of_chat(context)
         if not (giving := _GIVING.fullmatch(argument)) or not (in_file or giving[2]):
             raise UserError(f"I kept nothing. {USAGE}")
-        await _keep(exchange, giving[1], in_file or giving[2])
+        await _keep(context, giving[1], in_file or giving[2])
 
 
-async def answered(exchange: MessageContext) -> bool:
+async def answered(context: MessageContext) -> bool:
     """Whether the message, which is no command, was meant as the value that a loop asked for."""
-    incoming, loop = exchange.incoming, await _asking(exchange)
+    incoming, loop = context.incoming, await _asking(context)
     quoted = incoming.quote.text if incoming.quote and incoming.quote.role == "pause" else ""
     if not (NEEDS_SECRET in quoted or (loop and not is_trigger(incoming.text))):
         return False
-    in_file = await _take_out_of_chat(exchange)
+    in_file = await _take_out_of_chat(context)
     if incoming.transcript:
         raise UserError("I kept nothing: I could mishear a spoken secret. Type or paste it.")
     if not loop:
         raise UserError(f"No loop asks for a secret now, so I kept nothing. {USAGE}")
-    await _keep(exchange, _name_wanted(loop), in_file or incoming.text.strip())
+    await _keep(context, _name_wanted(loop), in_file or incoming.text.strip())
     return True
 
 
-def refuse_in_checks(exchange: MessageContext, command: str, argument: str) -> None:
+def refuse_in_checks(context: MessageContext, command: str, argument: str) -> None:
     """Before the message is masked: after that, a value cannot be told from its variable."""
-    incoming = exchange.incoming
+    incoming = context.incoming
     holds_command = command == "replace" or (command == "project" and _PROJECT_COMMAND.match(argument))
     checks = [argument] if holds_command else []
     with suppress(UserError):
         checks += parse_task(argument if command else incoming.text).flags.checks
-    if objection := exchange.store.keyring.secrets.objection_to(incoming.chat, checks):
+    if objection := context.store.keyring.secrets.objection_to(incoming.chat, checks):
         raise UserError(objection)
 
 
-def masked(exchange: MessageContext) -> MessageContext:
-    incoming = exchange.incoming
-    text, quote = exchange.store.keyring.secrets.masked(incoming.chat, (incoming.text, incoming.quote))
-    return replace(exchange, incoming=replace(incoming, text=text, quote=quote))
+def masked(context: MessageContext) -> MessageContext:
+    incoming = context.incoming
+    text, quote = context.store.keyring.secrets.masked(incoming.chat, (incoming.text, incoming.quote))
+    return replace(context, incoming=replace(incoming, text=text, quote=quote))
 
 
-async def without_login(exchange: MessageContext) -> MessageContext:
+async def without_login(context: MessageContext) -> MessageContext:
     """A message may be stored before it is a goal: as an offer, or while its task is awaited."""
-    text = await drop_login(exchange, exchange.incoming.text)
-    return replace(exchange, incoming=replace(exchange.incoming, text=text))
+    text = await drop_login(context, context.incoming.text)
+    return replace(context, incoming=replace(context.incoming, text=text))
 
 
-async def drop_login(exchange: MessageContext, text: str) -> str:
+async def drop_login(context: MessageContext, text: str) -> str:
     """A trigger or a task, less the login in the address that its goal begins with. The chat is told."""
     goal = text
     with suppress(UserError):
         goal = parse_task(text).goal
-    address = address_in(exchange.services, goal)
+    address = address_in(context.services, goal)
     if not address or address.typed == address.typed_without_login:
         return text
     # Not `reply`, whose transaction would hold up every chat during the clone that follows.
-    await exchange.store.outbox.add(exchange.incoming.chat, message(LOGIN_DROPPED))
+    await context.store.outbox.add(context.incoming.chat, message(LOGIN_DROPPED))
     return text.replace(address.typed, address.typed_without_login)
 
 
-async def _take_out_of_chat(exchange: MessageContext) -> str:
+async def _take_out_of_chat(context: MessageContext) -> str:
     """Before anything is committed, so that a crash leads to a second try. Returns the text of its file, if any."""
-    incoming = exchange.incoming
+    incoming = context.incoming
     texts = [_taken_from(Path(file.path)) for file in incoming.files]
     if incoming.delete and not await incoming.delete():
-        await exchange.reply(NOT_DELETED)
+        await context.reply(NOT_DELETED)
     if not incoming.private:
         raise UserError(NOT_IN_A_GROUP)
     if len(texts) > 1 or "" in texts:
@@ -127,16 +127,16 @@ def _bare(name: str, value: str) -> str:
     return value
 
 
-async def _keep(exchange: MessageContext, name: str, value: str) -> None:
+async def _keep(context: MessageContext, name: str, value: str) -> None:
     _check(name, value := _bare(name, value))
-    await exchange.begin()
-    if (loop := await _asking(exchange)) and name != _name_wanted(loop):
+    await context.begin()
+    if (loop := await _asking(context)) and name != _name_wanted(loop):
         loop = None
-    for chat in {exchange.incoming.chat, *([loop.chat] if loop else [])}:
-        await exchange.store.keyring.put(chat, name, value)
-    await exchange.reply("Kept ", code(name), ", encrypted. This chat's turns get it as an environment variable.")
+    for chat in {context.incoming.chat, *([loop.chat] if loop else [])}:
+        await context.store.keyring.put(chat, name, value)
+    await context.reply("Kept ", code(name), ", encrypted. This chat's turns get it as an environment variable.")
     if loop:
-        await exchange.request(
+        await context.request(
             loop, UserMessage(f"The secret is now in the environment variable {name}."), otherwise=STALE
         )
 
@@ -152,8 +152,8 @@ def _check(name: str, value: str) -> None:
         raise UserError(f"I kept nothing: a secret is at most {MAX_LENGTH:,} characters, with no control characters.")
 
 
-async def _asking(exchange: MessageContext) -> Loop | None:
-    loops = [*await exchange.open_loops(), *await exchange.asking()]
+async def _asking(context: MessageContext) -> Loop | None:
+    loops = [*await context.open_loops(), *await context.asking()]
     return next((loop for loop in loops if loop.pause and loop.pause.reason == "secret"), None)
 
 
@@ -164,15 +164,15 @@ def _name_wanted(loop: Loop) -> str:
     return name if re.fullmatch(_NAME, name) and not is_reserved(name) else SAFE_PREFIX + name
 
 
-async def _list(exchange: MessageContext) -> None:
-    names = [code(name) for name in sorted(exchange.store.keyring.secrets.of(exchange.incoming.chat))]
-    await exchange.reply(
+async def _list(context: MessageContext) -> None:
+    names = [code(name) for name in sorted(context.store.keyring.secrets.of(context.incoming.chat))]
+    await context.reply(
         ["This chat's secrets: ", joined(", ", names)] if names else "No secret is kept here", f". {USAGE}"
     )
 
 
-async def _remove(exchange: MessageContext, name: str) -> None:
-    await exchange.begin()
-    if not await exchange.store.keyring.remove(exchange.incoming.chat, name):
+async def _remove(context: MessageContext, name: str) -> None:
+    await context.begin()
+    if not await context.store.keyring.remove(context.incoming.chat, name):
         raise UserError("No secret here has that name. /secret lists them.")
-    await exchange.reply("Removed ", code(name), ". A turn under way has it until it ends.")
+    await context.reply("Removed ", code(name), ". A turn under way has it until it ends.")

@@ -25,47 +25,47 @@ RECALLED = 1000
 TASK_IN_FILE = "Do what the attached file asks for."
 
 
-async def start(exchange: MessageContext, trigger: Trigger, origin: Origin | None = None, *, written: str = "") -> None:
+async def start(context: MessageContext, trigger: Trigger, origin: Origin | None = None, *, written: str = "") -> None:
     """`written` is the text that the trigger was read from, if that is not the message itself."""
-    incoming, record = exchange.incoming, exchange.record
+    incoming, record = context.incoming, context.record
     record.unfinished.pop(incoming.user, None)
     record.unfinished_address.pop(incoming.user, None)
     if trigger.refers_back:
         earlier = incoming.quote.text if incoming.quote else record.previous.get(incoming.user, "")
-        trigger = _with_task(trigger, earlier or _task_in_files(exchange))
+        trigger = _with_task(trigger, earlier or _task_in_files(context))
         record.offers = {target: text for target, text in record.offers.items() if text != earlier}
-    trigger = replace(trigger, goal=await drop_login(exchange, trigger.goal))
-    if not _is_address_alone(exchange, trigger):
-        origin = origin or Origin(await project_for(exchange, trigger.goal))
-        if await enqueue(exchange, trigger, origin):
+    trigger = replace(trigger, goal=await drop_login(context, trigger.goal))
+    if not _is_address_alone(context, trigger):
+        origin = origin or Origin(await project_for(context, trigger.goal))
+        if await enqueue(context, trigger, origin):
             return
     record.unfinished[incoming.user] = written or incoming.text
     if trigger.goal:
         record.unfinished_address[incoming.user] = trigger.goal
     record.files += incoming.files
     how = "your next message" if incoming.private else "a reply to this message"
-    await exchange.reply(f"What is the task? Send it as {how}.")
+    await context.reply(f"What is the task? Send it as {how}.")
 
 
-def _is_address_alone(exchange: MessageContext, trigger: Trigger) -> bool:
+def _is_address_alone(context: MessageContext, trigger: Trigger) -> bool:
     """Whether there is surely no task to clone for. In prd mode the repository may hold one."""
-    address = address_in(exchange.services, trigger.goal)
-    return bool(address and not (address.task or exchange.incoming.files or MODES[trigger.mode].stories))
+    address = address_in(context.services, trigger.goal)
+    return bool(address and not (address.task or context.incoming.files or MODES[trigger.mode].stories))
 
 
-async def carry_on(exchange: MessageContext, task: str) -> None:
+async def carry_on(context: MessageContext, task: str) -> None:
     trigger = parse_task(task)
-    if not task or (trigger.goal and not task_in_goal(exchange.services, trigger.goal)):
+    if not task or (trigger.goal and not task_in_goal(context.services, trigger.goal)):
         raise UserError("Write it as: /continue and then the new task.")
-    await start(exchange, trigger, await _follow_up_origin(exchange, trigger), written=task)
+    await start(context, trigger, await _follow_up_origin(context, trigger), written=task)
 
 
-async def _follow_up_origin(exchange: MessageContext, trigger: Trigger) -> Origin:
-    services = exchange.services
-    if not address_in(services, trigger.goal) and (project := await last_addressed(services, exchange.incoming.chat)):
-        require_right(exchange)
-        return await after_last_loop(exchange, project)
-    return await after_last_loop(exchange, await project_for(exchange, trigger.goal))
+async def _follow_up_origin(context: MessageContext, trigger: Trigger) -> Origin:
+    services = context.services
+    if not address_in(services, trigger.goal) and (project := await last_addressed(services, context.incoming.chat)):
+        require_right(context)
+        return await after_last_loop(context, project)
+    return await after_last_loop(context, await project_for(context, trigger.goal))
 
 
 async def last_addressed(services: Services, chat: str) -> Project | None:
@@ -76,8 +76,8 @@ async def last_addressed(services: Services, chat: str) -> Project | None:
     return None
 
 
-async def after_last_loop(exchange: MessageContext, project: Project | None) -> Origin:
-    loops = await exchange.store.loops.recent_in(exchange.incoming.chat, 50)
+async def after_last_loop(context: MessageContext, project: Project | None) -> Origin:
+    loops = await context.store.loops.recent_in(context.incoming.chat, 50)
     path = project and project.path
     last = next((loop for loop in loops if loop.directory and (loop.project and loop.project.path) == path), None)
     if last:
@@ -88,31 +88,31 @@ async def after_last_loop(exchange: MessageContext, project: Project | None) -> 
     return Origin()
 
 
-async def enqueue(exchange: MessageContext, trigger: Trigger, origin: Origin) -> Loop | None:
+async def enqueue(context: MessageContext, trigger: Trigger, origin: Origin) -> Loop | None:
     """None if there is no task: no goal, and no file that is one."""
-    task, files = task_among(exchange.incoming.files)
+    task, files = task_among(context.incoming.files)
     if not task and (mode := MODES.get(trigger.mode)) and mode.stories:
         task = await task_in_project(origin)
-    if not task and not task_in_goal(exchange.services, trigger.goal):
+    if not task and not task_in_goal(context.services, trigger.goal):
         return None
-    files = (*exchange.record.files, *files)
-    loop = new_loop(exchange.services, exchange.incoming, trigger, task, files, origin)
-    await exchange.begin()
-    ahead = await exchange.open_loops()
-    await exchange.services.engine.enqueue(loop)
-    exchange.record.files = []
-    if address_in(exchange.services, trigger.goal):
-        exchange.record.last_by_address = True
+    files = (*context.record.files, *files)
+    loop = new_loop(context.services, context.incoming, trigger, task, files, origin)
+    await context.begin()
+    ahead = await context.open_loops()
+    await context.services.engine.enqueue(loop)
+    context.record.files = []
+    if address_in(context.services, trigger.goal):
+        context.record.last_by_address = True
     elif not origin.branch:
-        exchange.record.last_by_address = False
-    for task_file in set(exchange.incoming.files) - set(files):
-        exchange.store.database.after_commit(partial(Path(task_file.path).unlink, missing_ok=True))
-    if exchange.services.brake.is_on:
-        await exchange.reply(HALTED)
+        context.record.last_by_address = False
+    for task_file in set(context.incoming.files) - set(files):
+        context.store.database.after_commit(partial(Path(task_file.path).unlink, missing_ok=True))
+    if context.services.kill_switch.is_on:
+        await context.reply(HALTED)
     if ahead:
         held = ", which is paused" if ahead[0].state == "paused" else ""
         behind: Part = [quoted(ahead[0].title), held, f" and {len(ahead) - 1} more" if ahead[1:] else ""]
-        await exchange.send(
+        await context.send(
             message(
                 ["🕓 Queued: ", quoted(loop.title), ". It starts after ", behind, "."],
                 buttons=[Button("Cancel", "/cancel", loop.id)],
@@ -120,47 +120,47 @@ async def enqueue(exchange: MessageContext, trigger: Trigger, origin: Origin) ->
             )
         )
     else:
-        await exchange.acknowledge()
+        await context.acknowledge()
     return loop
 
 
-async def complete_trigger(exchange: MessageContext) -> None:
+async def complete_trigger(context: MessageContext) -> None:
     """The message is the task that the user's last trigger lacked."""
-    user, record = exchange.incoming.user, exchange.record
+    user, record = context.incoming.user, context.record
     written = record.unfinished[user]
-    trigger = _with_task(parse_task(written), exchange.incoming.text)
-    if (address := record.unfinished_address.get(user)) and not address_in(exchange.services, trigger.goal):
+    trigger = _with_task(parse_task(written), context.incoming.text)
+    if (address := record.unfinished_address.get(user)) and not address_in(context.services, trigger.goal):
         trigger = replace(trigger, goal=f"{address} {trigger.goal}")
-    await start(exchange, trigger, written=written)
+    await start(context, trigger, written=written)
 
 
-async def offer(exchange: MessageContext) -> None:
-    target, offers = secrets.token_hex(4), exchange.record.offers
-    exchange.record.offers = dict([*offers.items(), (target, exchange.incoming.text)][-KEPT_OFFERS:])
+async def offer(context: MessageContext) -> None:
+    target, offers = secrets.token_hex(4), context.record.offers
+    context.record.offers = dict([*offers.items(), (target, context.incoming.text)][-KEPT_OFFERS:])
     buttons = [Button("Run it", "/run", target)]
-    if (last := await exchange.store.loops.current_in(exchange.incoming.chat)) and last.directory:
+    if (last := await context.store.loops.current_in(context.incoming.chat)) and last.directory:
         buttons.append(Button(f"Follow up on {one_line(last.title, 30)}", "/follow", target))
-    await exchange.send(message("Shall I run that as a loop?", buttons=buttons))
+    await context.send(message("Shall I run that as a loop?", buttons=buttons))
 
 
-async def accept_offer(exchange: MessageContext, _: str) -> None:
-    target, text = _offer_meant(exchange)
-    del exchange.record.offers[target]
-    await start(exchange, _offered(text), written=text)
+async def accept_offer(context: MessageContext, _: str) -> None:
+    target, text = _offer_meant(context)
+    del context.record.offers[target]
+    await start(context, _offered(text), written=text)
 
 
-async def follow_up(exchange: MessageContext, _: str) -> None:
-    target, text = _offer_meant(exchange)
+async def follow_up(context: MessageContext, _: str) -> None:
+    target, text = _offer_meant(context)
     trigger = _offered(text)
-    origin = await _follow_up_origin(exchange, trigger)
-    del exchange.record.offers[target]
-    await start(exchange, trigger, origin, written=text)
+    origin = await _follow_up_origin(context, trigger)
+    del context.record.offers[target]
+    await start(context, trigger, origin, written=text)
 
 
-def _offer_meant(exchange: MessageContext) -> tuple[str, str]:
+def _offer_meant(context: MessageContext) -> tuple[str, str]:
     """Its target and its text."""
-    offers = exchange.record.offers
-    target = exchange.incoming.target or next(reversed(offers), "")
+    offers = context.record.offers
+    target = context.incoming.target or next(reversed(offers), "")
     if target not in offers:
         raise UserError(STALE)
     return target, offers[target]
@@ -171,10 +171,10 @@ def _offered(text: str) -> Trigger:
     return replace(trigger, mode=trigger.flags.mode or suggested_mode(text))
 
 
-def _task_in_files(exchange: MessageContext) -> str:
+def _task_in_files(context: MessageContext) -> str:
     """For "Run it in Ralph loop" where "it" is a file with no caption. A task file needs no goal."""
-    task, files = task_among(exchange.incoming.files)
-    return TASK_IN_FILE if not task and (files or exchange.record.files) else ""
+    task, files = task_among(context.incoming.files)
+    return TASK_IN_FILE if not task and (files or context.record.files) else ""
 
 
 def _with_task(trigger: Trigger, text: str) -> Trigger:

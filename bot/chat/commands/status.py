@@ -14,46 +14,44 @@ SHOWN_LENGTH, ATTACHED_LENGTH = 3500, 10_000_000
 LOG_ENTRIES = 5000
 
 
-async def status(exchange: MessageContext, _: str) -> None:
-    await exchange.begin()  # Or each look-up queues behind the commits of every running loop.
-    if exchange.services.brake.is_on:
-        await exchange.reply(HALTED)
-    if shortage := exchange.services.sites.room.shortage():
-        await exchange.reply(quoted(shortage))
-    loop = await exchange.loop()
-    beside = [*await exchange.store.loops.beside(exchange.incoming.chat), *await exchange.asking()]
+async def status(context: MessageContext, _: str) -> None:
+    await context.begin()  # Or each look-up queues behind the commits of every running loop.
+    if context.services.kill_switch.is_on:
+        await context.reply(HALTED)
+    if shortage := context.services.workspaces.disk_space.shortage():
+        await context.reply(quoted(shortage))
+    loop = await context.loop()
+    beside = [*await context.store.loops.beside(context.incoming.chat), *await context.asking()]
     others = {other.id: other for other in beside if other.id != loop.id}
-    await exchange.send(progress.status(loop, (await exchange.open_loops())[1:], [*others.values()]))
+    await context.send(progress.status(loop, (await context.open_loops())[1:], [*others.values()]))
 
 
-async def plan(exchange: MessageContext, _: str) -> None:
-    await exchange.send(progress.plan(await exchange.loop()))
+async def plan(context: MessageContext, _: str) -> None:
+    await context.send(progress.plan(await context.loop()))
 
 
-async def diff(exchange: MessageContext, _: str) -> None:
-    loop = await exchange.whole_loop()
-    text = await exchange.services.errands.diff(loop, ATTACHED_LENGTH)
-    await _show_or_attach(exchange, text or "Nothing has changed yet.", "changes.diff")
+async def diff(context: MessageContext, _: str) -> None:
+    loop = await context.whole_loop()
+    text = await context.services.queries.diff(loop, ATTACHED_LENGTH)
+    await _show_or_attach(context, text or "Nothing has changed yet.", "changes.diff")
 
 
-async def log(exchange: MessageContext, _: str) -> None:
-    loop = await exchange.whole_loop()
-    text = progress.readable(await exchange.store.loops.journal(loop.id, LOG_ENTRIES))
-    await _show_or_attach(exchange, text or "Nothing has happened yet.", "log.txt", tail)
+async def log(context: MessageContext, _: str) -> None:
+    loop = await context.whole_loop()
+    text = progress.readable(await context.store.loops.journal(loop.id, LOG_ENTRIES))
+    await _show_or_attach(context, text or "Nothing has happened yet.", "log.txt", tail)
 
 
-async def _show_or_attach(
-    exchange: MessageContext, text: str, name: str, cut: Callable[[str, int], str] = head
-) -> None:
-    if len(text) <= SHOWN_LENGTH or is_terminal(exchange.incoming.chat):
-        await exchange.reply(block(text))
+async def _show_or_attach(context: MessageContext, text: str, name: str, cut: Callable[[str, int], str] = head) -> None:
+    if len(text) <= SHOWN_LENGTH or is_terminal(context.incoming.chat):
+        await context.reply(block(text))
         return
-    whole = exchange.services.sites.spooled(name, text.encode())
-    await exchange.send(message(block(cut(text, SHOWN_LENGTH // 4)), "\nThe whole of it is attached.", files=[whole]))
+    whole = context.services.workspaces.spooled(name, text.encode())
+    await context.send(message(block(cut(text, SHOWN_LENGTH // 4)), "\nThe whole of it is attached.", files=[whole]))
 
 
-async def files(exchange: MessageContext, name: str) -> None:
-    loop = await exchange.whole_loop()
-    parcel = await exchange.services.errands.files(loop, name.strip())
-    heading: Part = ["📎 ", quoted(loop.title)] if parcel.files else ""
-    await exchange.send(message(lines(heading, not_sent(parcel.unsent)), files=parcel.files, loop=loop.id))
+async def files(context: MessageContext, name: str) -> None:
+    loop = await context.whole_loop()
+    bundle = await context.services.queries.files(loop, name.strip())
+    heading: Part = ["📎 ", quoted(loop.title)] if bundle.files else ""
+    await context.send(message(lines(heading, not_sent(bundle.unsent)), files=bundle.files, loop=loop.id))

@@ -19,8 +19,8 @@ class ChatCommand:
     aliases: tuple[str, ...] = ()
 
 
-async def _help(exchange: MessageContext, _: str) -> None:
-    await exchange.reply(
+async def _help(context: MessageContext, _: str) -> None:
+    await context.reply(
         lines(
             [
                 "Write ",
@@ -33,9 +33,9 @@ async def _help(exchange: MessageContext, _: str) -> None:
     )
 
 
-async def _start(exchange: MessageContext, link_code: str) -> None:
-    if not (link_code and exchange.incoming.private and await strangers.enter(exchange, link_code)):
-        await _help(exchange, "")
+async def _start(context: MessageContext, link_code: str) -> None:
+    if not (link_code and context.incoming.private and await strangers.enter(context, link_code)):
+        await _help(context, "")
 
 
 COMMANDS = (

@@ -12,54 +12,54 @@ from storage.sqlite.members import Member
 USAGE = "Write /users to see who is in, or /users remove NAME."
 
 
-async def invite(exchange: MessageContext, argument: str) -> None:
-    _require_owner_in_private(exchange)
+async def invite(context: MessageContext, argument: str) -> None:
+    _require_owner_in_private(context)
     if argument.lower() == "cancel":
-        await exchange.begin()
-        await exchange.store.invitations.withdraw_all()
-        await exchange.reply("No unused link works any more.")
+        await context.begin()
+        await context.store.invitations.withdraw_all()
+        await context.reply("No unused link works any more.")
     elif argument:
         raise UserError("Write /invite alone for a link, or /invite cancel to end the unused ones.")
     else:
-        await exchange.begin()
-        link = await exchange.services.members.new_link("guest")
+        await context.begin()
+        link = await context.services.members.new_link("guest")
         terms = f"It works once, within {duration(LINK_SECONDS['guest'])}."
         text = f"Pass this link on. Whoever opens it can run loops at your cost. {terms}\n{link}"
-        await exchange.send(message(text, buttons=[Button("Cancel unused links", "/invite cancel")]))
+        await context.send(message(text, buttons=[Button("Cancel unused links", "/invite cancel")]))
 
 
-async def users(exchange: MessageContext, argument: str) -> None:
-    _require_owner_in_private(exchange)
+async def users(context: MessageContext, argument: str) -> None:
+    _require_owner_in_private(context)
     word, *name = argument.lower().split() or [""]
     if not word:
-        await _list(exchange)
-    elif word == "remove" and (name or exchange.incoming.target):
-        await _remove(exchange, _guest_meant(exchange, name))
+        await _list(context)
+    elif word == "remove" and (name or context.incoming.target):
+        await _remove(context, _guest_meant(context, name))
     else:
         raise UserError(USAGE)
 
 
-def _require_owner_in_private(exchange: MessageContext) -> None:
-    if not exchange.from_owner:
+def _require_owner_in_private(context: MessageContext) -> None:
+    if not context.from_owner:
         raise UserError("Only the owner lets people in and out.")
-    if not exchange.incoming.private or not exchange.services.members.bot_name:
+    if not context.incoming.private or not context.services.members.bot_name:
         raise UserError("Send that in your private Telegram chat with me.")
 
 
-async def _list(exchange: MessageContext) -> None:
-    members = exchange.services.members
+async def _list(context: MessageContext) -> None:
+    members = context.services.members
     rows: list[Part] = [["• ", quoted(guest.name)] for guest in members.guests]
     for user in members.listed[1:]:
         rows.append(["• ", quoted(members.name_of(user)), ", by ", code("RALPH_ALLOWED_USERS")])
     buttons = [Button(f"Remove {guest.name}", "/users remove", guest.user) for guest in members.guests[:MAX_BUTTONS]]
     hint: Part = [code("/users remove NAME"), " shuts one out and cancels their loops."] if buttons else ""
     text = lines("In, besides you:", *rows, hint) if rows else "Only you are in."
-    await exchange.send(message(text, buttons=[*buttons, Button("Invite someone", "/invite")]))
+    await context.send(message(text, buttons=[*buttons, Button("Invite someone", "/invite")]))
 
 
-def _guest_meant(exchange: MessageContext, words: list[str]) -> Member:
+def _guest_meant(context: MessageContext, words: list[str]) -> Member:
     """By id, else by whole words of the name. People choose their names, so a name never passes for an id."""
-    members, wanted = exchange.services.members, exchange.incoming.target or " ".join(words)
+    members, wanted = context.services.members, context.incoming.target or " ".join(words)
     if wanted in members.listed:
         raise UserError("RALPH_ALLOWED_USERS names that user. Take them out there, and restart me.")
     if wanted.isdecimal():
@@ -78,14 +78,14 @@ def _words(name: str) -> set[str]:
     return {form for word in name.lower().split() for form in (word, word.removeprefix("@"))}
 
 
-async def _remove(exchange: MessageContext, guest: Member) -> None:
-    store = exchange.store
-    await exchange.begin()
+async def _remove(context: MessageContext, guest: Member) -> None:
+    store = context.store
+    await context.begin()
     await store.paired.remove(guest.user)
     await store.invitations.withdraw_all()  # The guest may hold a spare link.
     loops = [loop for loop in await store.loops.all_open() if loop.user == guest.user]
     # Queued ones first, or the end of a running one would start them.
     for loop in sorted(loops, key=lambda loop: loop.state != "queued"):
-        await exchange.services.engine.submit(loop.id, Cancelled())
+        await context.services.engine.submit(loop.id, Cancelled())
     cancelled = f"Cancelled {count(len(loops), 'loop')}." if loops else ""
-    await exchange.reply(joined(" ", [[bold(guest.name), " is out."], cancelled, "Unused links no longer work."]))
+    await context.reply(joined(" ", [[bold(guest.name), " is out."], cancelled, "Unused links no longer work."]))

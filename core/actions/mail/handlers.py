@@ -9,8 +9,10 @@ from core.actions.mail.writing import DraftEmail, SendEmail, connected
 
 
 def mail_handlers(account: Account, contacts: Contacts) -> list[ActionHandler]:
-    deeds: list[ActionHandler] = [ReadEmail(account), SortEmail(account), DraftEmail(account)] if account.imap else []
-    return [*deeds, SendEmail(account, contacts)] if account.smtp else deeds
+    handlers: list[ActionHandler] = (
+        [ReadEmail(account), SortEmail(account), DraftEmail(account)] if account.imap else []
+    )
+    return [*handlers, SendEmail(account, contacts)] if account.smtp else handlers
 
 
 async def try_servers(account: Account) -> str:

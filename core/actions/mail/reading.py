@@ -12,6 +12,7 @@ from core.actions.handler import ActionContext, ActionResult, Args, Arguments, A
 from core.actions.mail.account import Account
 from core.actions.mail.imap import FETCHED_BYTES, Id, Line, Mailbox, MailId, in_mailbox
 from core.actions.topics import MAIL
+from core.compat import renamed
 from core.documents import Unreadable, text_of
 from core.errors import UserError
 from core.text import count, one_line, printable
@@ -124,6 +125,7 @@ class Query(Arguments):
         return self
 
 
+@renamed(scene="context")
 @dataclass(frozen=True)
 class ReadEmail:
     account: Account
@@ -135,15 +137,15 @@ class ReadEmail:
         "unread: true, from, text, since (YYYY-MM-DD). limit is 20 unless given."
     )
 
-    async def assess(self, args: Args, scene: ActionContext) -> Assessment:
+    async def assess(self, args: Args, context: ActionContext) -> Assessment:
         Query.of(args)
         return Assessment(safe=True)
 
-    async def perform(self, args: Args, scene: ActionContext) -> ActionResult:
+    async def perform(self, args: Args, context: ActionContext) -> ActionResult:
         query = Query.of(args)
         if query.id:
             return await self._one(query.id)
-        return await (self._new(query, scene.bookmark) if query.only_new else self._newest(query))
+        return await (self._new(query, context.bookmark) if query.only_new else self._newest(query))
 
     async def _one(self, id: MailId) -> ActionResult:
         def look(box: Mailbox) -> ReceivedMail:

@@ -9,6 +9,7 @@ from core.actions.handler import ActionContext, ActionResult, Args, Arguments, A
 from core.actions.mail.account import Account
 from core.actions.mail.imap import Id, Line, Mailbox, OneOrMore, in_mailbox
 from core.actions.topics import MAIL
+from core.compat import renamed
 from core.errors import UserError
 from core.text import count
 
@@ -51,6 +52,7 @@ class Sorting(Arguments):
         return folder
 
 
+@renamed(scene="context")
 @dataclass(frozen=True)
 class SortEmail:
     account: Account
@@ -61,9 +63,9 @@ class SortEmail:
         "unflagged), label (a folder that gets a copy), archive: true (this changes the ids, so reply first)."
     )
 
-    async def assess(self, args: Args, scene: ActionContext) -> Assessment:
+    async def assess(self, args: Args, context: ActionContext) -> Assessment:
         Sorting.of(args)
         return Assessment(safe=True)
 
-    async def perform(self, args: Args, scene: ActionContext) -> ActionResult:
+    async def perform(self, args: Args, context: ActionContext) -> ActionResult:
         return ActionResult(await in_mailbox(self.account, Sorting.of(args).carry_out))

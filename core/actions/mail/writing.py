@@ -21,6 +21,7 @@ from core.actions.handler import ActionContext, ActionResult, Args, Arguments, A
 from core.actions.mail.account import SERVER_TIMEOUT, Account, Contacts, parse_address
 from core.actions.mail.imap import Addresses, Id, Line, Mailbox, MailId, OneOrMore, in_mailbox
 from core.actions.topics import MAIL
+from core.compat import renamed
 from core.errors import UserError
 from core.files import read_inside
 
@@ -63,6 +64,7 @@ class MailAttachment:
         return f"{self.path}, {len(self.data):,} bytes, SHA-256 {hashlib.sha256(self.data).hexdigest()}"
 
 
+@renamed(scene="context")
 @dataclass(frozen=True)
 class OutgoingMail:
     wording: MailArguments
@@ -71,9 +73,9 @@ class OutgoingMail:
     """The Message-IDs that lead up to it."""
 
     @classmethod
-    async def gather(cls, args: Args, scene: ActionContext, account: Account) -> "OutgoingMail":
+    async def gather(cls, args: Args, context: ActionContext, account: Account) -> "OutgoingMail":
         wording = MailArguments.of(args)
-        attachments = await asyncio.to_thread(_attachments, scene, wording.attachments)
+        attachments = await asyncio.to_thread(_attachments, context, wording.attachments)
         answered = wording.in_reply_to
         return cls(
             wording, attachments, await in_mailbox(account, lambda box: _thread(box, answered)) if answered else []
@@ -107,14 +109,14 @@ class OutgoingMail:
         return message.as_bytes()
 
 
-def _attachments(scene: ActionContext, paths: tuple[str, ...]) -> list[MailAttachment]:
-    attachments, room = [], MAX_ATTACHED_BYTES
+def _attachments(context: ActionContext, paths: tuple[str, ...]) -> list[MailAttachment]:
+    attachments, disk_space = [], MAX_ATTACHED_BYTES
     for path in dict.fromkeys(paths):
-        if (data := read_inside(scene.directory, path, room + 1)) is None:
+        if (data := read_inside(context.directory, path, disk_space + 1)) is None:
             raise UserError(f"{path} is not a file in the loop's directory: attach only those, and no link.")
-        if (room := room - len(data)) < 0:
+        if (disk_space := disk_space - len(data)) < 0:
             raise UserError(f"With {path} the attachments pass {MAX_ATTACHED_BYTES // 10**6} MB: attach less.")
-        if names := scene.secrets_in(data.decode(errors="replace")):
+        if names := context.secrets_in(data.decode(errors="replace")):
             raise UserError(f"{path} holds the value of the secret {names[0]}: take that out, or do not attach it.")
         attachments.append(MailAttachment(path, data))
     return attachments
@@ -175,6 +177,7 @@ async def _hand_over(client: SMTP, message: bytes) -> None:
         raise InDoubt("The mail server broke off after it was handed the mail, and may have sent it.") from None
 
 
+@renamed(scene="context")
 @dataclass(frozen=True)
 class DraftEmail:
     account: Account
@@ -182,12 +185,12 @@ class DraftEmail:
     topic = MAIL
     description = f"Save a mail among the user's drafts, unsent. {_ARGUMENTS}"
 
-    async def assess(self, args: Args, scene: ActionContext) -> Assessment:
-        letter = await OutgoingMail.gather(args, scene, self.account)
+    async def assess(self, args: Args, context: ActionContext) -> Assessment:
+        letter = await OutgoingMail.gather(args, context, self.account)
         return Assessment(safe=True, covers="\n".join(letter.digests))
 
-    async def perform(self, args: Args, scene: ActionContext) -> ActionResult:
-        letter = await _as_assessed(args, scene, self.account)
+    async def perform(self, args: Args, context: ActionContext) -> ActionResult:
+        letter = await _as_assessed(args, context, self.account)
 
         def save(box: Mailbox) -> ActionResult:
             folder = box.provide("Drafts", r"\Drafts")
@@ -197,6 +200,7 @@ class DraftEmail:
         return await in_mailbox(self.account, save)
 
 
+@renamed(scene="context")
 @dataclass(frozen=True)
 class SendEmail:
     account: Account
@@ -205,22 +209,22 @@ class SendEmail:
     topic = MAIL
     description = f"Send a mail as the user. {_ARGUMENTS}"
 
-    async def assess(self, args: Args, scene: ActionContext) -> Assessment:
-        letter = await OutgoingMail.gather(args, scene, self.account)
+    async def assess(self, args: Args, context: ActionContext) -> Assessment:
+        letter = await OutgoingMail.gather(args, context, self.account)
         strangers = self.contacts.strangers_among(letter.recipients)
         return Assessment(safe=not strangers, covers="\n".join([*letter.digests, _BECOME_KNOWN]))
 
-    async def perform(self, args: Args, scene: ActionContext) -> ActionResult:
-        letter = await _as_assessed(args, scene, self.account)
-        if scene.approved:
+    async def perform(self, args: Args, context: ActionContext) -> ActionResult:
+        letter = await _as_assessed(args, context, self.account)
+        if context.approved:
             self.contacts.add(letter.recipients)
         message = await asyncio.to_thread(letter.as_bytes, self.account.sender, with_bcc=False)
         await submit(self.account, letter.recipients, message)
         return ActionResult(f"Sent to {', '.join(letter.recipients)}.")
 
 
-async def _as_assessed(args: Args, scene: ActionContext, account: Account) -> OutgoingMail:
-    letter = await OutgoingMail.gather(args, scene, account)
-    if not set(letter.digests) <= set(scene.covers.splitlines()):
+async def _as_assessed(args: Args, context: ActionContext, account: Account) -> OutgoingMail:
+    letter = await OutgoingMail.gather(args, context, account)
+    if not set(letter.digests) <= set(context.covers.splitlines()):
         raise UserError("Nothing was done, since an attachment has just changed: ask again.")
     return letter

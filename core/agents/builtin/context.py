@@ -74,8 +74,8 @@ def _entries(messages: Sequence[ModelMessage]) -> Iterator[str]:
                 yield f"Result: {part.model_response()}"
 
 
-def _record_of(entries: list[str], room: int) -> str:
+def _record_of(entries: list[str], disk_space: int) -> str:
     """Half of the room is for the latest result. The rest gives a line to each entry before it, as far back as fits."""
     *earlier, latest = entries
-    lines = "\n".join(one_line(entry, max(room // 2 // len(entries), 160)) for entry in earlier)
-    return f"{tail(lines, room // 2)}\n{both_ends(latest, room // 2)}"
+    lines = "\n".join(one_line(entry, max(disk_space // 2 // len(entries), 160)) for entry in earlier)
+    return f"{tail(lines, disk_space // 2)}\n{both_ends(latest, disk_space // 2)}"
