@@ -29,11 +29,11 @@ test-tools: $(INSTALLED)
 		&& echo '$(NODE_TOOLS) $(PYTHON_TOOLS)' >.test-tools/versions; }
 
 test-agents: $(INSTALLED)
-	tests/programs/with-real-programs
+	tests/core/agents/programs/with-real-programs
 
 test-cluster: $(INSTALLED)
-	tests/cluster/with-temporal $(BIN)/pytest -q -n 2 --cluster -m both_hosts tests/scenarios tests/schedules
-	tests/cluster/with-temporal $(BIN)/pytest -q -n 3 -m cluster tests/cluster
+	tests/bot/cluster/with-temporal $(BIN)/pytest -q -n 2 --cluster -m both_hosts tests/scenarios
+	tests/bot/cluster/with-temporal $(BIN)/pytest -q -n 3 -m cluster tests/bot/cluster
 
 test-model: $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[voice]'
@@ -50,7 +50,7 @@ bench: $(INSTALLED) .venv/ralphify/bin/ralph
 # New inputs for the parsers, and then a hunt for slow ones.
 .PHONY: fuzz
 fuzz: $(INSTALLED)
-	FUZZ_EXAMPLES=2000 $(BIN)/pytest tests/operating/test_fuzz.py
+	FUZZ_EXAMPLES=2000 $(BIN)/pytest tests/test_fuzz.py
 	$(BIN)/python -m benchmarks.parsers
 
 # `make chaos CHAOS="--seed 7"` rolls other dice, and `CHAOS=--short` is the form that CI runs.

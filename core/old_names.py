@@ -3,8 +3,6 @@
 A name that kept its spelling and moved with its module has no row of its own.
 """
 
-
-
 MOVED: dict[str, str] = {
     "bot.actions": "bot.settings.actions",
     "bot.actions:Deeds": "bot.settings.actions:ActionRegistry",

@@ -1,4 +1,4 @@
-"""Writes a home with a loop in every state, pause and mode into tests/operating/stored, for later versions to finish.
+"""Writes a home with a loop in every state, pause and mode into tests/storage/stored, for later versions to finish.
 
     python -m scripts.store_fixture NAME
 
@@ -29,7 +29,7 @@ from storage.sqlite.store import FILE_NAME
 from tests.support.driver import ROUTINE, plan, work
 from tests.support.harness import OWNER, Bot
 
-STORED = Path(__file__).parent.parent / "tests/operating/stored"
+STORED = Path(__file__).parent.parent / "tests/storage/stored"
 # Every git repository knows the empty tree, so the loops need no stored history.
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 LONG_AGO = 1.7e9

@@ -18,7 +18,7 @@ from core.loop.state import Loop
 from core.messages import File
 from storage.sqlite.codec import decode, encode
 
-_KINDS = {tag: kind for kind, tag in e.TAGS.items()}
+_KINDS: dict[str, Any] = {tag: kind for kind, tag in e.TAGS.items()}
 
 
 def pack(event: e.Event | e.Outcome) -> str:

@@ -17,6 +17,7 @@ from bot.settings import Settings
 from core.messages import File
 
 OWNER, FRIEND = "11", "22"
+ROOT = Path(__file__).parents[2]
 PATIENCE = 90
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 

@@ -1,0 +1,118 @@
+"""`ralphbot run` with a real program. The user that the tests do not run as is played in a user namespace."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.core.agents.programs.bench import subjects
+from tests.core.agents.programs.model_api import model_api
+
+pytestmark = [pytest.mark.agents, pytest.mark.parametrize("source", ["real"])]
+SECONDS = 300
+REPEAT = "/ralph_loop Make made.txt --max-iterations 3 --completion-promise DONE --check 'test -s made.txt'"
+PROMISE = "Made it.\n<promise>DONE</promise>"
+
+
+def result(**fields):
+    return f"<result>{json.dumps(fields)}</result>"
+
+
+async def ralphbot(bench, *arguments, uid=None, exits=0):
+    become = [] if uid in (None, os.getuid()) else ["unshare", f"--map-user={uid}", f"--map-group={uid}"]
+    command = [*become, Path(sys.executable).with_name("ralphbot"), *arguments]
+    env = {name: os.environ[name] for name in ("PATH", "HOME")}
+    env |= {"RALPH_AGENT": bench.subject.name, "RALPH_HOME": "data", "RALPH_WORKSPACE": "workspace", **bench.variables}
+    ran = await asyncio.to_thread(
+        subprocess.run, command, env=env, cwd=bench.root, input="", capture_output=True, text=True, timeout=SECONDS
+    )
+    assert ran.returncode == exits, ran.stdout + ran.stderr
+    return ran.stdout + ran.stderr
+
+
+async def the_loop(bench, uid=None):
+    [loop] = json.loads(await ralphbot(bench, "status", "--json", uid=uid))
+    return loop
+
+
+@pytest.mark.parametrize("uid", [0, os.getuid() or 1000], ids=["root", "ordinary"])
+async def test_a_loop_makes_a_file_passes_its_check_and_reports_usage(bench, uid):
+    bench.stage("", bench.subject.shell_call("id -u > made.txt"), PROMISE)
+
+    said = await ralphbot(bench, "run", REPEAT, uid=uid)
+
+    loop = await the_loop(bench, uid)
+    assert (loop["state"], loop["iteration"]) == ("done", 1)
+    assert Path(loop["directory"], "made.txt").read_text() == f"{uid}\n"
+    assert "test -s made.txt" in said
+    assert loop["cost_usd"] > 0
+    assert "$0.0" in said
+
+
+async def test_a_loop_works_under_landlock(bench):
+    bench.variables["RALPH_SANDBOX"] = "landlock"
+    bench.stage("", bench.subject.shell_call("echo hello > made.txt"), PROMISE)
+
+    await ralphbot(bench, "run", REPEAT)
+
+    assert (await the_loop(bench))["iteration"] == 1
+
+
+async def test_guarded_mode_plans_without_writing_and_refuses_a_deletion(bench):
+    run = bench.subject.shell_call
+    planning = [run("touch planned"), result(title="Tidy", steps=[{"title": "Tidy up"}])]
+    working = [run("mkdir src; touch src/kept"), run("sh -c 'rm -rf src'"), result(status="done", summary="Tidy.")]
+    bench.stage("", *planning, *working)
+
+    said = await ralphbot(bench, "run", "--yes", "/ralph tidy up")
+
+    directory = Path((await the_loop(bench))["directory"])
+    assert (directory / "src/kept").exists()
+    assert not (directory / "planned").exists()
+    assert "guarded mode never allows" in bench.model.requests[-1].text
+    assert ("cannot intercept" in said) == (bench.subject.name == "acp")
+
+
+async def test_a_deploy_waits_for_the_user(bench):
+    run = bench.subject.shell_call
+    bench.stage("", run("echo 'echo hello > made.txt' > deploy.sh"), run("sh deploy.sh"), PROMISE)
+
+    assert "sh deploy.sh" in await ralphbot(bench, "run", REPEAT, exits=3)
+
+    loop = await the_loop(bench)
+    assert not Path(loop["directory"], "made.txt").exists()
+    bench.model.script.clear()
+    bench.stage("", run("sh deploy.sh"), PROMISE)
+    await ralphbot(bench, "reply", "/approve")
+    assert Path(loop["directory"], "made.txt").exists()
+
+
+@pytest.mark.parametrize(("name", "flag"), [("claude", ""), ("codex", " --agent codex")])
+async def test_auto_finds_a_program_and_a_flag_chooses_another(bench, flag):
+    bench.variables["RALPH_AGENT"] = "auto"
+    bench.stage("", bench.subject.shell_call("echo hello > made.txt"), PROMISE)
+
+    said = await ralphbot(bench, "run", REPEAT + flag)
+
+    assert bench.subject.name in said
+
+
+@pytest.mark.parametrize("name", ["claude"])
+async def test_codex_reviews_what_another_agent_made(bench):
+    plan = result(title="Greet", steps=[{"title": "Greet", "criteria": ["made.txt greets"]}])
+    done = result(status="done", summary="Made.", evidence=[{"criterion": "made.txt greets", "proof": "It does."}])
+    bench.stage("", plan, bench.subject.shell_call("echo hello > made.txt"), done)
+    codex = subjects()["codex"]
+    async with model_api() as critic:
+        codex.prepare(bench.home, critic.url)
+        bench.variables |= codex.variables(critic.url)
+        critic.will(codex.shell_call("rm made.txt"), result(approved=True, findings=[]))
+
+        await ralphbot(bench, "run", "ralph: greet --critic codex --no-deslop --check 'test -s made.txt'")
+
+    assert "+hello" in critic.requests[0].text
+    assert Path((await the_loop(bench))["directory"], "made.txt").exists()
