@@ -2,8 +2,9 @@ import os
 import subprocess
 import sys
 
-TESTS = """import pytest
 from tests.support.harness import ROOT
+
+TESTS = """import pytest
 from tests.support.requirements import needs
 @needs("no-such-program")
 def test_lacking(): pass
