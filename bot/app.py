@@ -2,12 +2,11 @@
 
 import asyncio
 import gc
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
-from typing import Any
 
 import structlog
 from pydantic import SecretStr
@@ -43,6 +42,7 @@ from core.ports import Narrator
 from core.projects.remote import GitLogin
 from core.sandbox.sandbox import Sandbox
 from core.secrets import Secrets
+from core.tasks import together
 from storage.files.views import FileViews
 from storage.log_file import LogFile
 from storage.sqlite.store import Store
@@ -217,13 +217,3 @@ async def take_up_work(services: Services, owns: Callable[[str], bool]) -> Vault
     vault = Vault(services, services.settings.vault) if services.settings.vault else None
     await services.kill_switch.fit(lambda chat: owns(chat) or (vault is not None and chat == vault.chat))
     return vault
-
-
-async def together(*parts: Coroutine[Any, Any, None]) -> None:
-    """The first to fail ends the others."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            for part in parts:
-                group.create_task(part)
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None

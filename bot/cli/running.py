@@ -8,6 +8,8 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any, NoReturn
 
+from core.tasks import cancel_once
+
 INTERRUPTED = 130
 
 
@@ -18,7 +20,7 @@ def finish(work: Coroutine[Any, Any, int], *, when_stopped: int = INTERRUPTED) -
         task = asyncio.create_task(work)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-                asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+                asyncio.get_running_loop().add_signal_handler(number, cancel_once, task)
         try:
             return await task
         except asyncio.CancelledError:

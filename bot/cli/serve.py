@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from bot.access.chats import TERMINAL
-from bot.app import open_app, open_cluster, open_worker, serve_telegram, take_up_work, together
+from bot.app import open_app, open_cluster, open_worker, serve_telegram, take_up_work
 from bot.background.health import healthz
 from bot.background.retention import keep_tidy
 from bot.background.scheduler import Scheduler
@@ -16,6 +16,7 @@ from bot.vault.cycle import Vault, VaultInUse
 from bot.vault.folders import Folders
 from bot.vault.preview import preview
 from core.errors import UserError
+from core.tasks import together
 from storage.locks import ProcessLock
 
 GREETING = "No bot token is set, so this is the chat. Write “Start Ralph Loop on” and your task, or /help."

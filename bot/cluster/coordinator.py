@@ -1,6 +1,5 @@
 """The bot's end of the cluster: it hosts the workflows and runs their local activities beside its database."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -21,6 +20,7 @@ from core.engine.workspace import folder_of
 from core.loop import events as e
 from core.loop.jobs import Close, SaveForPause, Wait
 from core.loop.state import Loop
+from core.tasks import in_background
 from storage.sqlite.placements import Placement
 from storage.sqlite.store import Store
 
@@ -104,9 +104,5 @@ async def hosting(client: Client, api: CoordinatorApi) -> AsyncIterator[None]:
         workflow_runner=UnsandboxedWorkflowRunner(),
         sticky_queue_schedule_to_start_timeout=STICKY,
     )
-    signals = asyncio.create_task(api.engine.send_signals(client))
-    try:
-        async with running(worker):
-            yield
-    finally:
-        signals.cancel()
+    async with in_background(api.engine.send_signals(client)), running(worker):
+        yield

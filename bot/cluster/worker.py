@@ -22,7 +22,7 @@ from bot.cluster.rpc import RpcServer, RpcWorkflow
 from bot.cluster.worker_api import WorkerApi
 from bot.cluster.workflow import Dispatch
 from core.compat import renamed
-from core.engine.engine import end_task
+from core.tasks import end_task, in_background
 
 log = structlog.get_logger()
 
@@ -64,11 +64,8 @@ class WorkerActivities:
             if await self._ask(q.ClaimLoop(loop_id, self._api.name)):
                 await asyncio.Event().wait()
 
-        sitting = asyncio.create_task(sit())
-        try:
+        async with in_background(sit()) as sitting:
             await _beating(sitting)
-        finally:
-            sitting.cancel()
 
     @activity.defn(name="perform")
     async def perform(self, move: Dispatch) -> None:

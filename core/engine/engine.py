@@ -19,6 +19,7 @@ from core.loop.machine import decide
 from core.loop.notices import Notice, RecipeFound, Record, Remember
 from core.loop.state import Loop
 from core.ports import Narrator, Records, Watcher
+from core.tasks import cancel_once, end_task
 
 log = structlog.get_logger()
 
@@ -108,7 +109,7 @@ class Engine:
     async def interrupt(self) -> None:
         """End every job under way. Each stays in its snapshot, and runs again at the next `recover`."""
         for task in self._tasks:
-            _cancel_once(task)
+            cancel_once(task)
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _begin_next(self, queue: str) -> None:
@@ -137,6 +138,7 @@ class Engine:
 
     async def _carry_out(self, loop: Loop, replaced: asyncio.Task[None] | None) -> None:
         if replaced:
+            # Two jobs of one loop never overlap.
             await end_task(replaced)
         async with self._slots if isinstance(loop.job, NEED_A_SLOT) else nullcontext():
             # Guidance may have come while the job waited for its slot.
@@ -174,19 +176,3 @@ class Engine:
                 log.error("cannot save progress; trying again", loop=loop_id, error=str(error))
                 await self._runner.disk_space.wait()
                 await asyncio.sleep(min(2**tries, MAX_RETRY_DELAY))
-
-
-def _cancel_once(task: asyncio.Task[None]) -> None:
-    """A second cancel would break into the task's clean-up."""
-    if not task.cancelling():
-        task.cancel()
-
-
-async def end_task(task: asyncio.Task[None]) -> None:
-    """Two jobs of one loop never overlap, even if the second is itself replaced while it waits for the first."""
-    _cancel_once(task)
-    try:
-        await asyncio.wait([task])
-    except asyncio.CancelledError:
-        await asyncio.wait([task])
-        raise

@@ -7,13 +7,13 @@ line however the bot ends.
 import asyncio
 import os
 import sys
-from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
-T = TypeVar("T")
+from core.tasks import finish_despite_cancellation
 
 _MAX_LINE_LENGTH = 16 * 1024 * 1024
 _DRAIN_SECONDS = 2
@@ -101,7 +101,7 @@ class Process:
     async def close(self) -> None:
         self.kill()
         if not self._exited.is_set():
-            await _despite_cancellation(self.wait())
+            await finish_despite_cancellation(self.wait())
         if self.stdin.transport.get_write_buffer_size():
             self.stdin.transport.abort()
         self._transport.close()
@@ -111,7 +111,7 @@ class Process:
 async def spawn(launcher: Launcher, argv: Sequence[str], env: Mapping[str, str]) -> AsyncIterator[Process]:
     starting = asyncio.ensure_future(_start(launcher, argv, env))
     try:
-        yield await _despite_cancellation(starting)
+        yield await finish_despite_cancellation(starting)
     finally:
         if starting.done() and not starting.cancelled() and not starting.exception():
             await starting.result().close()
@@ -131,19 +131,6 @@ async def _start(launcher: Launcher, argv: Sequence[str], env: Mapping[str, str]
     finally:
         os.close(theirs)
     return Process(transport, pipes, launcher, ours)
-
-
-async def _despite_cancellation(work: Awaitable[T]) -> T:
-    """Lets the work finish before a cancellation goes on."""
-    task, cancellation = asyncio.ensure_future(work), None
-    while not task.done():
-        try:
-            await asyncio.wait([task])
-        except asyncio.CancelledError as error:
-            cancellation = error
-    if cancellation:
-        raise cancellation
-    return task.result()
 
 
 class Output:

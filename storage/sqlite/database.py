@@ -4,7 +4,7 @@ import asyncio
 import errno
 import fcntl
 import sqlite3
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import aiosqlite
 
 from core.errors import UserError
+from core.tasks import finish_despite_cancellation
 from storage.sqlite.cipher import Cipher
 
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
@@ -94,9 +95,10 @@ class Database:
             try:
                 await self._connection.execute("BEGIN IMMEDIATE")
                 yield
-                await _to_the_end(self._commit())
+                # SQLite's thread finishes a commit whether or not its caller is cancelled.
+                await finish_despite_cancellation(self._commit())
             except BaseException:
-                await _to_the_end(self._connection.rollback())
+                await finish_despite_cancellation(self._connection.rollback())
                 raise
             finally:
                 self._holder = None
@@ -122,13 +124,3 @@ class Database:
     async def write(self, sql: str, *values: object) -> list[Any]:
         """Outside a transaction the statement is one of its own, and is on disk when this returns."""
         return await self.rows(sql, *values)
-
-
-async def _to_the_end(step: Coroutine[Any, Any, None]) -> None:
-    """SQLite's thread finishes a commit whether or not its caller is cancelled, so the caller has to see it through."""
-    task = asyncio.create_task(step)
-    try:
-        await asyncio.shield(task)
-    except asyncio.CancelledError:
-        await task
-        raise
