@@ -19,7 +19,19 @@ from typing import assert_never
 from core.loop import action_events, gate_events, notices, setup_events, turn_events, user_events
 from core.loop import events as e
 from core.loop.draft import Draft, Effect
-from core.loop.jobs import Close, Job, Revert, RunGate, RunTurn, SaveForPause, TakeBaseline, Wait
+from core.loop.jobs import (
+    CheckPage,
+    Close,
+    Job,
+    Prepare,
+    Revert,
+    RunAction,
+    RunGate,
+    RunTurn,
+    SaveForPause,
+    TakeBaseline,
+    Wait,
+)
 from core.loop.next_job import next_job
 from core.loop.results import PlanResult, ReviewResult, WorkResult
 from core.loop.state import Loop, Pause
@@ -98,41 +110,41 @@ def _job_ended(loop: Draft, job: Job, ended: e.JobEnded) -> None:  # noqa: C901 
     if isinstance(job, RunTurn) and not isinstance(ended.outcome, e.Obstacle):
         turn_events.count_turn(loop, job, ended)
     match job, ended.outcome:
-        case SaveForPause(), _:
+        case SaveForPause(), e.Completed() | e.Closed() | e.Blocked():
             pass
         case Close("cancelled") as close, e.Blocked():
             _closed(loop, close, e.Closed())
         case _, e.Blocked(reason):
             loop.hold(Pause("blocked", reason))
-        case _, e.DailyLimitReached(spent):
+        case RunTurn() | CheckPage(), e.DailyLimitReached(spent):
             loop.hold(Pause("daily", dollars(spent)))
-        case _, e.CommandHeld(command, danger):
+        case RunTurn(), e.CommandHeld(command, danger):
             loop.hold(Pause("command", danger, subject=command))
-        case _, e.Unavailable() as outage:
+        case RunTurn() | CheckPage(), e.Unavailable() as outage:
             turn_events.wait_out(loop, outage)
-        case Wait(), _:
+        case Wait(), e.Completed():
             loop.state, loop.retry_at = "running", 0
-        case Revert(), _:
+        case Revert(), e.Completed():
             loop.revert_to = ""
         case RunTurn("cleanup"), _:
             gate_events.cleaned_up(loop, ended)
-        case _, e.CutShort():
+        case RunTurn() | CheckPage(), e.CutShort():
             pass
         case RunTurn("setup"), outcome:
             setup_events.setup_turn_ended(loop, outcome)
-        case _, e.Crashed(error):
+        case RunTurn(), e.Crashed(error):
             loop.fail_attempt(error)
-        case _, e.Prepared() as place:
+        case Prepare(), e.Prepared() as place:
             turn_events.prepared(loop, place)
-        case _, PlanResult() as plan:
+        case RunTurn("plan"), PlanResult() as plan:
             turn_events.planned(loop, plan)
-        case _, WorkResult() as result:
+        case RunTurn("plan" | "work"), WorkResult() as result:
             turn_events.reported(loop, result)
-        case _, ReviewResult() as review:
+        case RunTurn("review"), ReviewResult() as review:
             gate_events.reviewed(loop, review)
-        case _, e.ActionHeld() | e.ActionEnded() | e.ActionInDoubt() | e.ActionDeferred() as outcome:
+        case RunAction(), e.ActionHeld() | e.ActionEnded() | e.ActionInDoubt() | e.ActionDeferred() as outcome:
             action_events.came_out(loop, outcome)
-        case _, e.PageChecked() as seen:
+        case CheckPage(), e.PageChecked() as seen:
             gate_events.looked(loop, seen)
         case TakeBaseline(), Verdict() as verdict:
             gate_events.baseline_taken(loop, verdict)
@@ -142,6 +154,11 @@ def _job_ended(loop: Draft, job: Job, ended: e.JobEnded) -> None:  # noqa: C901 
             gate_events.judged(loop, judge, verdict)
         case Close() as close, e.Closed() as closed:
             _closed(loop, close, closed)
+        case _, outcome:
+            # The next job follows from the state, so saying nothing would run the same one again for ever.
+            fault = f"A fault in ralphbot itself: the job {job.job} ended with {e.TAGS[type(outcome)]}."
+            if loop.state != "paused":
+                loop.hold(Pause("blocked", fault))
 
 
 def _closed(loop: Draft, close: Close, closed: e.Closed) -> None:
