@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import structlog
 
+from core.secrets import mask_credentials
 from core.text import printable
 from storage.log_file import LogFile
 
@@ -29,13 +30,10 @@ class _Printer:
 def configure_logs(
     tokens: Iterable[str], masked: Callable[[str], str] = str, *, form: LogFormat = "text", file: LogFile | None = None
 ) -> None:
-    hidden = [token for token in tokens if token]
+    credentials = list(tokens)
 
     def safe(value: object) -> str:
-        text = str(value)
-        for token in hidden:
-            text = text.replace(token, "[hidden]")
-        return printable(masked(text))
+        return printable(masked(mask_credentials(str(value), credentials)))
 
     def render(_logger: object, level: str, event: Mapping[str, Any]) -> str:
         now = datetime.now().astimezone()

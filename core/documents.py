@@ -5,7 +5,6 @@ It is given the content alone, and opens no path or address.
 """
 
 import asyncio
-import codecs
 import io
 import resource
 import sys
@@ -28,21 +27,23 @@ async def text_of(content: bytes, content_type: str = "") -> str:
     if content.startswith(b"PK") and b"word/" in content:
         return await _parsed("docx", content)
     text = _decoded(content, content_type)
-    if "\0" in text[:8000]:
+    if text is None:
         raise Unreadable(f"It is binary ({len(content):,} bytes), and neither PDF nor DOCX.")
     if "html" in content_type.lower() and text.strip():
         return await _parsed("html", text.encode(errors="replace"))
     return text
 
 
-def _decoded(content: bytes, content_type: str) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", errors="replace")
+def _decoded(content: bytes, content_type: str) -> str | None:
+    """In the encoding that its header names, if it names one. None for binary content."""
+    from core.decoding import decode  # This file is also run as a program, with no access to the package.
+
     header = Message()
     header["Content-Type"] = content_type
-    with suppress(LookupError, ValueError):
-        return content.decode(header.get_content_charset("utf-8-sig"), errors="replace")
-    return content.decode(errors="replace")
+    if charset := header.get_content_charset():
+        with suppress(LookupError, ValueError):
+            content = content.decode(charset).encode()
+    return decode(content, keep_line_ends=True)
 
 
 async def _parsed(kind: str, content: bytes) -> str:

@@ -15,8 +15,10 @@ T = TypeVar("T")
 
 MIN_MASKED_LINE_LENGTH = 16
 
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|AUTHORIZATION|WEBHOOK", re.IGNORECASE)
-_MIN_CREDENTIAL_LENGTH = 8
+_CREDENTIAL_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|AUTHORIZATION|WEBHOOK|HEADERS", re.IGNORECASE)
+_PROVIDER_KEY = re.compile(r"\b(?:sk-|AIza)[\w*.-]{8,}")
+MIN_CREDENTIAL_LENGTH = 8
+_HIDDEN = "[hidden]"
 
 
 class Secrets:
@@ -114,18 +116,21 @@ def _throughout(mask: Callable[[str], str], part: Any) -> Any:
     return part
 
 
-def secrets_among(*tables: Mapping[str, str]) -> list[str]:
-    return [value for table in tables for name, value in table.items() if _SECRET_NAME.search(name)]
+def credentials_among(*tables: Mapping[str, str]) -> list[str]:
+    """The values of the variables or headers whose names mark them as credentials. A short one is a setting."""
+    named = (value for table in tables for name, value in table.items() if _CREDENTIAL_NAME.search(name))
+    return [value for value in named if len(value) >= MIN_CREDENTIAL_LENGTH]
 
 
-def hidden(text: str, secrets: Iterable[str]) -> str:
-    """Word by word too, since a header's value is a scheme and then the token."""
-    spellings = {
-        spelling
-        for secret in secrets
-        for spelling in (secret, *secret.split())
-        if len(spelling) >= _MIN_CREDENTIAL_LENGTH
-    }
-    for spelling in sorted(spellings, key=len, reverse=True):
-        text = text.replace(spelling, "[hidden]")
-    return text
+def mask_credentials(text: str, secrets: Iterable[str | None]) -> str:
+    """The text with `[hidden]` in place of each of the operator's credentials, and of whatever looks like an API key.
+
+    A header's value is a scheme and then the token, so its words are masked too. A short value is masked only where
+    it stands as a word, since a placeholder such as "x" would garble the rest.
+    """
+    values = set(filter(None, secrets))
+    values |= {word for value in values for word in value.split() if len(word) >= MIN_CREDENTIAL_LENGTH}
+    for value in sorted(values, key=len, reverse=True):
+        is_short = len(value) < MIN_CREDENTIAL_LENGTH
+        text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", _HIDDEN, text) if is_short else text.replace(value, _HIDDEN)
+    return _PROVIDER_KEY.sub(_HIDDEN, text)

@@ -3,7 +3,6 @@
 A .env in the current directory is never read: it belongs to a project, and an agent may have written it.
 """
 
-import codecs
 import io
 import os
 import re
@@ -15,6 +14,7 @@ from dotenv.parser import parse_stream
 from pydantic import ValidationError
 
 from bot.settings.model import Settings
+from core.decoding import decode
 from core.errors import UserError
 
 _FOLDERS = ("RALPH_HOME", "RALPH_WORKSPACE", "RALPH_VAULT")
@@ -38,12 +38,12 @@ def load_settings(env_file: Path | None = None) -> Settings:
 def read_env_text(path: Path) -> str:
     """The file's text, also as editors on Windows save it."""
     try:
-        raw = path.read_bytes()
-        return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        text = decode(path.read_bytes())
     except OSError as error:
         raise UserError(f"Cannot read {path} ({error.strerror}): settings need a file that you may read.") from None
-    except UnicodeError:
-        raise UserError(f"{path} is not UTF-8 text: save it as UTF-8.") from None
+    if text is None:
+        raise UserError(f"{path} is not text: save it as UTF-8.")
+    return text
 
 
 def _variables_in(path: Path) -> dict[str, str]:

@@ -10,6 +10,7 @@ from subprocess import DEVNULL, PIPE
 
 from bot.settings import Settings
 from core.errors import UserError
+from core.secrets import mask_credentials
 from core.text import one_line, printable
 
 Transcriber = Callable[[Path], Awaitable[str]]
@@ -82,7 +83,7 @@ class HostedTranscriber:
                 if response.status in (401, 403):
                     raise UserError("the transcription service refused RALPH_VOICE_KEY")
                 if not response.ok:
-                    said = self._without_key(await response.text(errors="replace"))
+                    said = mask_credentials(await response.text(errors="replace"), [self._key])
                     raise UserError(f"RALPH_VOICE_URL answered {response.status}: {_short(said)}")
                 answer = await response.json(content_type=None)
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
@@ -91,9 +92,6 @@ class HostedTranscriber:
             case {"text": str(words)}:
                 return words
         raise UserError("RALPH_VOICE_URL answered with no transcript")
-
-    def _without_key(self, text: str) -> str:
-        return text.replace(self._key, "[hidden]") if self._key else text
 
 
 def _short(cause: str) -> str:

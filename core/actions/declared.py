@@ -14,7 +14,7 @@ from core.compat import renamed
 from core.errors import UserError
 from core.mcp.config import McpServer, Text
 from core.sandbox.shell import Shell
-from core.secrets import hidden, secrets_among
+from core.secrets import credentials_among, mask_credentials
 from core.text import duration, tail
 
 Name = Annotated[str, Field(pattern=r"^[\w-]{1,40}$")]
@@ -81,8 +81,8 @@ class CommandAction:
         )
         if ran.timed_out:
             raise InDoubt(f"Its command was still running after {duration(declared.timeout)}, and was ended.")
-        secrets = secrets_among(self.shell.env, declared.env)
-        stdout, stderr = hidden(ran.stdout, secrets).strip(), hidden(ran.stderr, secrets).strip()
+        secrets = credentials_among(self.shell.env, declared.env)
+        stdout, stderr = mask_credentials(ran.stdout, secrets).strip(), mask_credentials(ran.stderr, secrets).strip()
         if ran.exit_code:
             last_words = tail(stderr or stdout, ERROR_LENGTH) or "it printed nothing"
             raise UserError(f"Its command exited with {ran.exit_code}: {last_words}")

@@ -1,7 +1,6 @@
 """Invoices: their sums and text, their numbering, and the actions that draft and finalise them."""
 
 import asyncio
-import json
 import os
 import re
 import sqlite3
@@ -18,6 +17,7 @@ from pydantic import AfterValidator, Field, StringConstraints
 from core.actions.handler import ActionContext, ActionResult, Args, Arguments, Assessment, InDoubt
 from core.actions.topics import INVOICES
 from core.compat import renamed
+from core.decoding import decode
 from core.errors import UserError
 from core.files import read_inside, remove_inside, sync, write_inside
 from core.text import printable
@@ -211,9 +211,9 @@ class FinaliseInvoice:
             if number := self.ledger.number_of(draft):
                 raise UserError(f"{draft} is final already, as {number}: use that.")
             raise UserError(f"There is no draft {draft}: give the name that draft_invoice answered with.")
-        text = raw.decode(json.detect_encoding(raw), errors="replace").replace("\r\n", "\n")
-        if not text.startswith(DRAFT_HEADING) or "\ufffd" in text:
-            raise UserError(f"{draft} must be UTF-8 text that starts with {DRAFT_HEADING.strip()!r}: write a new one.")
+        text = decode(raw) or ""
+        if not text.startswith(DRAFT_HEADING):
+            raise UserError(f"{draft} must be text that starts with {DRAFT_HEADING.strip()!r}: write a new one.")
         return text
 
     def _finalise(self, draft: str, context: ActionContext) -> ActionResult:

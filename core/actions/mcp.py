@@ -19,7 +19,7 @@ from core.errors import UserError
 from core.mcp.client import START_SECONDS, explained, innermost, listed_tools, text_of, transport_to
 from core.sandbox.process import Output
 from core.sandbox.shell import Shell
-from core.secrets import hidden, secrets_among
+from core.secrets import credentials_among, mask_credentials
 from core.text import both_ends, duration, head, one_line, printable
 
 OUTPUT_LENGTH = 20_000
@@ -39,7 +39,7 @@ class McpClient:
 
     def __init__(self, name: str, server: McpSettings, shell: Shell) -> None:
         self._name, self._server, self._shell = name, server, shell
-        self._secrets = secrets_among(shell.env, server.env, server.headers)
+        self._secrets = credentials_among(shell.env, server.env, server.headers)
         self._stderr = Output(4000)
 
     async def list_tools(self) -> list[types.Tool]:
@@ -61,7 +61,7 @@ class McpClient:
                 raise self._down(error) from None
             if result is None:
                 raise self._broken_off(innermost(error)) from None
-        text = both_ends(hidden(text_of(result), self._secrets), OUTPUT_LENGTH)
+        text = both_ends(mask_credentials(text_of(result), self._secrets), OUTPUT_LENGTH)
         if result.is_error:
             raise UserError(text)
         return text

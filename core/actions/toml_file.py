@@ -1,6 +1,5 @@
 """Reading a TOML file as people save it. An error names the key and the line, but no value: that may be a secret."""
 
-import json
 import re
 import tomllib
 from bisect import bisect_left
@@ -13,6 +12,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from core.decoding import decode
 from core.errors import UserError
 from core.text import one_line, printable
 
@@ -59,15 +59,14 @@ def read_toml(file: Path, model: type[Model], context: object) -> Model:
 
 def _lines_of(file: Path) -> list[str]:
     try:
-        raw = file.read_bytes()
-        return re.split(r"\r\n?|\n", raw.decode(json.detect_encoding(raw)))
+        text = decode(file.read_bytes())
     except FileNotFoundError:
         return []
     except OSError as error:
         raise UserError(f"Cannot read {file} ({error.strerror}): make it a file that you may read.") from None
-    except UnicodeDecodeError as error:
-        number = error.object.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{file}, line {number}: this is not UTF-8 text. Save the file as UTF-8.") from None
+    if text is None:
+        raise UserError(f"{file} is not text. Save it as UTF-8.")
+    return text.split("\n")
 
 
 def _not_toml(lines: Sequence[str], complaint: str) -> str:

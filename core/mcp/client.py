@@ -19,7 +19,7 @@ from mcp.types import jsonrpc_message_adapter
 from core.mcp.config import McpServer
 from core.sandbox.process import Output, Process
 from core.sandbox.shell import Shell
-from core.secrets import hidden
+from core.secrets import mask_credentials
 from core.text import printable, tail
 
 # A quiet stream is no failure: each request has a time limit of its own.
@@ -105,7 +105,7 @@ def explained(error: BaseException, stderr: Output, secrets: Iterable[str]) -> s
     error = innermost(error)
     reason = "no answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
     text = ": ".join(filter(None, [reason, bytes(stderr).decode(errors="replace").strip()]))
-    return tail(" ".join(printable(hidden(text, secrets)).split()), 400)
+    return tail(" ".join(printable(mask_credentials(text, secrets)).split()), 400)
 
 
 def _as_text(block: types.ContentBlock) -> str:

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, model_validator
 
+from core.decoding import decode
 from core.errors import UserError
 from core.sandbox.toolchains import files_named_in
 from core.text import one_line, printable
@@ -93,12 +94,12 @@ class _File(BaseModel, defer_build=True):
 def read_servers(file: Path, variables: Mapping[str, str]) -> dict[str, McpServer]:
     """No message quotes a value, since any of them may be a key."""
     try:
-        text = file.read_text(encoding="utf-8-sig")
+        text = decode(file.read_bytes()) or ""
         servers = _File.model_validate(json.loads(text), context=variables).servers
     except FileNotFoundError:
         return {}
-    except (OSError, UnicodeError, RecursionError):
-        raise UserError(f"{file} cannot be read: make it a JSON file in UTF-8 that you may read.") from None
+    except (OSError, RecursionError):
+        raise UserError(f"{file} cannot be read: make it a JSON file that you may read.") from None
     except json.JSONDecodeError as error:
         raise UserError(f"{file}, line {error.lineno}: this is not JSON ({error.msg}). Mend it there.") from None
     except ValidationError as error:

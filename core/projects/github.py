@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from core.errors import UserError
+from core.secrets import mask_credentials
 from core.text import head, one_line, printable
 
 API_URL, HOST = "https://api.github.com", "https://github.com"
@@ -84,7 +85,7 @@ class GitHub:
             raise UserError(f"{parts.hostname} gave no usable answer. Try /pr again later.") from None
         if response.ok and answer is not None:
             return answer
-        said = _complaint(answer).replace(self.token or "\0", "[hidden]")
+        said = mask_credentials(_complaint(answer), [self.token])
         cure = _CURES.get(response.status, "Check GITHUB_API_URL." if response.ok else "/pr tries again.")
         raise UserError(f"GitHub answered {response.status}: {one_line(printable(said), 300)}. {cure}")
 

@@ -13,6 +13,7 @@ from core.git.repository import PATCHES, added_lines
 from core.loop.task import Project
 from core.projects.github import HOST
 from core.sandbox.process import ProcessSupervisor, capture, spawn
+from core.secrets import mask_credentials
 from core.text import printable, tail
 
 GIT_TIMEOUT = 300
@@ -159,7 +160,7 @@ async def git(directory: Path | str, arguments: Sequence[str], failure: str, log
 
 
 def _cause(stderr: str, login: GitLogin | None) -> str:
-    said = without_login(stderr.replace(login.token, "[hidden]") if login and login.token else stderr)
+    said = without_login(mask_credentials(stderr, [login.token] if login else []))
     said = tail(" ".join(printable(re.sub(r"(?m)^(hint:.*|fatal:|error:)", "", said)).split()), 400).rstrip(".")
     if re.search(r"(?i)could not read (username|password)|authentication failed|permission.*denied|: 403", said):
         return f"{said}. Check the address, and that GITHUB_TOKEN or this machine's git login may use it."

@@ -7,6 +7,7 @@ from pathlib import Path
 from bot.chat.texts import progress, receipt
 from bot.chat.texts.pauses import exact
 from bot.chat.texts.spans import Part, bold, code, fold, joined, lines, message, quoted, sentence
+from core.decoding import decode
 from core.loop.events import Closed
 from core.loop.plan import Step
 from core.loop.state import Loop
@@ -68,9 +69,9 @@ def _result(loop: Loop, closed: Closed) -> list[Part]:
 
 
 def _short_text(file: File, most_bytes: int) -> str:
-    with suppress(OSError, UnicodeError):
-        if (path := Path(file.path)).stat().st_size <= most_bytes and "\0" not in (text := path.read_text("utf-8-sig")):
-            return printable(text).strip()
+    with suppress(OSError):
+        if (path := Path(file.path)).stat().st_size <= most_bytes:
+            return printable(decode(path.read_bytes()) or "").strip()
     return ""
 
 

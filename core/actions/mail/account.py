@@ -8,7 +8,9 @@ from email.headerregistry import Address
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from core.decoding import decode
 from core.errors import UserError
+from core.secrets import mask_credentials
 from core.text import one_line, printable
 
 SERVER_TIMEOUT = 60
@@ -69,7 +71,7 @@ class Account:
 
     def words_of(self, error: object) -> str:
         """A server may repeat what it was sent."""
-        words = str(error).replace(self.password, "[hidden]") if self.password else str(error)
+        words = mask_credentials(str(error), [self.password])
         return one_line(printable(words), 300) or type(error).__name__
 
     def unreachable(self, server: MailServer, setting: str, error: Exception) -> UserError:
@@ -111,4 +113,4 @@ class Contacts:
             return ""
         except OSError as error:
             raise UserError(f"Cannot read {self.file} ({error.strerror}): mend that, and ask again.") from None
-        return raw.decode("utf-16" if raw.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", errors="replace")
+        return decode(raw) or ""

@@ -16,10 +16,10 @@ from pydantic_ai.exceptions import (
 
 from core.agents.builtin.config import Endpoint
 from core.agents.protocol import AgentCrashed, AgentMisconfigured, AgentUnavailable
+from core.secrets import mask_credentials
 from core.text import one_line, printable
 
 QUOTED_ERROR = 400
-MIN_SECRET_LENGTH = 8
 _PASSING = (ModelRateLimitError, ModelUnavailableError, ModelServerError)
 
 
@@ -61,9 +61,7 @@ def _quoted(error: Exception, key: str) -> str:
     text = str(error)
     if status := getattr(error, "status_code", None):
         text = f"HTTP {status}: {_message(getattr(error, 'body', None))}"
-    if len(key) >= MIN_SECRET_LENGTH:
-        text = text.replace(key, "[key]")
-    return one_line(printable(text), QUOTED_ERROR).rstrip(".")
+    return one_line(printable(mask_credentials(text, [key])), QUOTED_ERROR).rstrip(".")
 
 
 def _message(body: object) -> str:

@@ -9,17 +9,16 @@ from zoneinfo import ZoneInfo
 
 from core.agents.programs.stream import Stream
 from core.agents.protocol import AgentCrashed, AgentMisconfigured, AgentUnavailable
+from core.secrets import credentials_among, mask_credentials
 from core.text import one_line, printable, tail
 
 Failure = AgentCrashed | AgentMisconfigured | AgentUnavailable
 
 QUOTED_ERROR = 400
 QUOTED_STDERR = 2000
-MIN_SECRET_LENGTH = 8
 
 
 _STATUS = re.compile(r"""\b(?:status(?:[ _]?code)?|HTTP|API Error|code)[\\"':= ]{1,6}([45]\d\d)\b""", re.IGNORECASE)
-_KEY = re.compile(r"\b(?:sk-|AIza)[\w*.-]{8,}")
 
 FARTHEST = 35 * 24 * 3600
 # A time that has only just passed is not meant to be tomorrow's.
@@ -43,7 +42,6 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
-_SECRET_NAME = _any_of("KEY", "TOKEN", "SECRET", "PASSWORD", "HEADERS")
 _REFUSED = _any_of(
     r"(invalid|incorrect|missing)[ _-](x-)?api[ _-]?key",
     r"api[ _]key (is )?(not valid|invalid|missing|expired)",
@@ -99,11 +97,7 @@ class Failures:
         return AgentCrashed(f"{ended}:\n{said}" if said else f"{ended}.")
 
     def masked(self, text: str) -> str:
-        keys = [value for name, value in self.variables.items() if _SECRET_NAME.search(name)]
-        for secret in sorted([*keys, *self.tokens()], key=len, reverse=True):
-            if len(secret) >= MIN_SECRET_LENGTH:
-                text = text.replace(secret, "[key]")
-        return _KEY.sub("[key]", printable(text))
+        return mask_credentials(printable(text), [*credentials_among(self.variables), *self.tokens()])
 
 
 def status_in(message: str) -> int:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from core.agents.programs.stream import Event
 from core.agents.protocol import AgentMisconfigured
+from core.decoding import decode
 from core.files import make_inside, read_inside, remove_inside, replace_whole, write_inside
 from core.text import one_line
 
@@ -136,7 +137,7 @@ def _texts(value: object) -> Iterator[str]:
 def read_settings(path: Path) -> Event:
     """TOML, or JSON with comments. A missing file is an empty one."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = decode(path.read_bytes()) or ""
         return tomllib.loads(text) if path.suffix == ".toml" else loose_json(text)
     except (FileNotFoundError, NotADirectoryError):
         return {}

@@ -65,4 +65,4 @@ def test_keys_and_tokens_are_masked():
 
     said = str(failures.by_remedy(f"dummy-key-1, {'t' * 20} or sk-dum****my12 for big-model", 401))
 
-    assert "([key], [key] or [key] for big-model). Log in." in said
+    assert "([hidden], [hidden] or [hidden] for big-model). Log in." in said
