@@ -19,9 +19,9 @@ from core.text import both_ends, one_line, printable, tail
 
 PROBLEMS_LENGTH = 3000
 
-_CAMERA = Path(__file__).with_name("camera.py")
-_RUN_CAMERA = "import sys; sys.path += sys.argv[2:]; exec(sys.argv[1])"
-_CAMERA_NEEDS = ("playwright", "greenlet", "psutil", "typing_extensions")
+_PROGRAM = Path(__file__).with_name("screenshot.py")
+_BOOTSTRAP = "import sys; sys.path += sys.argv[2:]; exec(sys.argv[1])"
+_PROGRAM_IMPORTS = ("playwright", "greenlet", "psutil", "typing_extensions")
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 _STATIC_SITE = "http://directory.localhost"
 _PNG = b"\x89PNG\r\n\x1a\n"
@@ -54,7 +54,7 @@ async def take_screenshot(shell: Shell, page: Page) -> Screenshot:
         return Screenshot(problems=_bounded(f"{one_line(page.url, 200)} cannot be opened. {error}"))
     order = json.dumps({"browser": str(Path(browser).absolute()), "start": start, "url": url})
     # One command for server and browser: with the network off, each command has a loopback of its own.
-    command = [_python(), "-ISc", _RUN_CAMERA, _CAMERA.read_text(), *_libraries()]
+    command = [_python(), "-ISc", _BOOTSTRAP, _PROGRAM.read_text(), *_libraries()]
     ran = await shell.run(list(map(str, command)), stdin=order.encode(), timeout=_MAX_SECONDS, limit=_MAX_BYTES)
     return _developed(ran)
 
@@ -109,5 +109,5 @@ def _python() -> Path:
 
 
 def _libraries() -> list[Path]:
-    specs = [spec for name in _CAMERA_NEEDS if (spec := find_spec(name))]
+    specs = [spec for name in _PROGRAM_IMPORTS if (spec := find_spec(name))]
     return sorted({Path(spec.origin).parents[bool(spec.submodule_search_locations)] for spec in specs if spec.origin})

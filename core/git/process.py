@@ -93,7 +93,7 @@ def complaint(ran: Captured) -> str:
 
 
 class _Setpriv:
-    """Ties git to the bot's life in a tenth of the time that the keeper takes to start."""
+    """Ties git to the bot's life in a tenth of the time that the supervisor takes to start."""
 
     def __init__(self, program: str) -> None:
         self.prefix = [program, "--pdeathsig", "KILL"]

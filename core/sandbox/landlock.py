@@ -1,4 +1,4 @@
-"""The sandbox as a Landlock ruleset: built here, and put on by the keeper just before it runs the command."""
+"""The sandbox as a Landlock ruleset: built here, and put on by the supervisor just before it runs the command."""
 
 import ctypes
 import os
@@ -92,17 +92,17 @@ class Landlock:
 @dataclass(frozen=True)
 class _Launcher:
     landlock: Landlock
-    keeper: ProcessSupervisor
+    supervisor: ProcessSupervisor
     rules: Rules
     network: bool
 
     @contextmanager
     def prepare(self, argv: Sequence[str], lifeline: int) -> Iterator[Launch]:
         with self.landlock.ruleset(self.rules, self.network) as ruleset:
-            yield Launch(self.keeper.command(argv, lifeline, ruleset), [ruleset])
+            yield Launch(self.supervisor.command(argv, lifeline, ruleset), [ruleset])
 
     def interrupt(self, pid: int) -> None:
-        self.keeper.interrupt(pid)
+        self.supervisor.interrupt(pid)
 
 
 def _reading(view: FileView) -> Rules:

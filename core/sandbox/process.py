@@ -35,7 +35,7 @@ class Launcher(Protocol):
 
 @dataclass(frozen=True)
 class ProcessSupervisor:
-    """Launches through `keeper.py`, which confines nothing unless it is given a Landlock ruleset."""
+    """Launches through `supervisor.py`, which confines nothing unless it is given a Landlock ruleset."""
 
     directory: Path
 
@@ -43,11 +43,11 @@ class ProcessSupervisor:
         return nullcontext(Launch(self.command(argv, lifeline)))
 
     def command(self, argv: Sequence[str], lifeline: int, ruleset: int = -1) -> list[str]:
-        program = Path(__file__).with_name("keeper.py")
+        program = Path(__file__).with_name("supervisor.py")
         return [sys.executable, "-I", "-S", str(program), str(lifeline), str(ruleset), str(self.directory), *argv]
 
     def interrupt(self, pid: int) -> None:
-        """The keeper watches the lifeline."""
+        """The supervisor watches the lifeline."""
 
 
 class _Pipes(asyncio.subprocess.SubprocessStreamProtocol):

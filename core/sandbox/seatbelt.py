@@ -58,14 +58,14 @@ class Seatbelt:
 
 @dataclass(frozen=True)
 class _Launcher:
-    keeper: ProcessSupervisor
+    supervisor: ProcessSupervisor
     prefix: Sequence[str]
 
     def prepare(self, argv: Sequence[str], lifeline: int) -> AbstractContextManager[Launch]:
-        return self.keeper.prepare([*self.prefix, "--", *argv], lifeline)
+        return self.supervisor.prepare([*self.prefix, "--", *argv], lifeline)
 
     def interrupt(self, pid: int) -> None:
-        self.keeper.interrupt(pid)
+        self.supervisor.interrupt(pid)
 
 
 def options(policy: Policy) -> list[str]:

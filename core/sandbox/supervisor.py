@@ -1,6 +1,6 @@
 """A program, not a module: runs one command, and ends all its descendants when it exits or the lifeline breaks.
 
-    python -I -S keeper.py LIFELINE RULESET DIRECTORY COMMAND...
+    python -I -S supervisor.py LIFELINE RULESET DIRECTORY COMMAND...
 
 LIFELINE is the writing end of a pipe that only the bot reads. RULESET is a Landlock ruleset, or -1.
 It starts once for every command, so it imports as little as it can.

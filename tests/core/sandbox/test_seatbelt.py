@@ -1,4 +1,4 @@
-"""Without a Mac: the profile's meaning as text, the self-test's refusal, and the keeper's fallback."""
+"""Without a Mac: the profile's meaning as text, the self-test's refusal, and the supervisor's fallback."""
 
 import os
 import re
@@ -94,14 +94,14 @@ async def test_on_a_mac_auto_tries_seatbelt_and_refuses_one_that_confines_nothin
 
 
 @needs("/bin/ps")
-def test_without_linux_the_keeper_ends_a_child_that_left_its_group(tmp_path):
+def test_without_linux_the_supervisor_ends_a_child_that_left_its_group(tmp_path):
     ours, theirs = os.pipe()
     stray = "import os, time; os.setsid(); print('up', flush=True); time.sleep(60)"
-    python, *_, keeper = (command := ProcessSupervisor(tmp_path).command([], theirs))[:4]
+    python, *_, supervisor = (command := ProcessSupervisor(tmp_path).command([], theirs))[:4]
     as_mac = "import ctypes, runpy, subprocess, sys; sys.platform = 'darwin'; del sys.argv[0]; "
     as_mac += "runpy.run_path(sys.argv[0], run_name='__main__')"
     shell = ["/bin/sh", "-c", '"$0" -c "$1" & wait', python, stray]
-    argv = [python, "-c", as_mac, keeper, *command[4:], *shell]
+    argv = [python, "-c", as_mac, supervisor, *command[4:], *shell]
     with subprocess.Popen(argv, pass_fds=[theirs], stdout=subprocess.PIPE) as process:
         os.close(theirs)
         assert process.stdout.readline() == b"up\n"

@@ -121,7 +121,7 @@ async def test_nothing_survives_the_killing_of_the_bot(shell, kind):
 
 
 @pytest.mark.parametrize("kind", ["landlock"])
-async def test_the_keeper_is_out_of_the_commands_reach(shell):
+async def test_the_supervisor_is_out_of_the_commands_reach(shell):
     if Landlock().version < 6:
         pytest.skip("this kernel cannot scope signals")
     ran = await shell.run(LINGER + "kill -9 $PPID")
