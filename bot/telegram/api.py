@@ -4,6 +4,7 @@ import asyncio
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,7 +18,6 @@ from aiogram.methods import Response, TelegramMethod
 from aiogram.utils.token import TokenValidationError
 from aiohttp import ClientError
 
-from bot.telegram.pacing import Delays
 from core.errors import UserError
 from core.text import one_line
 
@@ -64,6 +64,25 @@ def report(fault: ApiError) -> None:
         log.error(BAD_TOKEN, cause=str(fault))
     else:
         log.warning("Cannot reach Telegram; trying again", cause=str(fault))
+
+
+@dataclass(frozen=True)
+class Delays:
+    """How many seconds the transport waits for each thing."""
+
+    poll: int = 25
+    request: int = 15
+    transfer: int = 300
+    first_retry: float = 0.5
+    longest_retry: float = 30
+    paste: float = 2
+    album: float = 1.5
+    card: float = 2
+    card_in_group: float = 10
+    webhook_check: float = 60
+
+    def backoff(self, failures: int) -> float:
+        return min(self.first_retry * (1 << min(failures - 1, 16)), self.longest_retry)
 
 
 class Api:

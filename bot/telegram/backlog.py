@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from aiogram import types
 
-from bot.telegram.pacing import Delays
+from bot.telegram.api import Delays
 from bot.telegram.reading import is_anothers, is_command, text_of
 from bot.telegram.render import TEXT_UNITS, units
 

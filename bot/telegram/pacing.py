@@ -1,11 +1,10 @@
-"""How long the transport waits for things, and keeping its calls within Telegram's flood limits."""
+"""Keeps the transport's calls within Telegram's flood limits."""
 
 import asyncio
 import sqlite3
 import time
 from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import TypeVar
 
 import structlog
@@ -17,23 +16,6 @@ from storage.sqlite.outbox import Outbox
 
 T = TypeVar("T")
 log = structlog.get_logger()
-
-
-@dataclass(frozen=True)
-class Delays:
-    poll: int = 25
-    request: int = 15
-    transfer: int = 300
-    first_retry: float = 0.5
-    longest_retry: float = 30
-    paste: float = 2
-    album: float = 1.5
-    card: float = 2
-    card_in_group: float = 10
-    webhook_check: float = 60
-
-    def backoff(self, failures: int) -> float:
-        return min(self.first_retry * (1 << min(failures - 1, 16)), self.longest_retry)
 
 
 class Window:

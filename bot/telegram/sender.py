@@ -22,10 +22,10 @@ from aiogram.methods import (
 from aiogram.types import FSInputFile, LinkPreviewOptions, ReactionTypeEmoji
 
 from bot.telegram.address import ChatAddress
-from bot.telegram.api import Api, ApiError, Refused
+from bot.telegram.api import Api, ApiError, Delays, Refused
 from bot.telegram.files import is_photo, safe_name
 from bot.telegram.keyed_tasks import KeyedTasks
-from bot.telegram.pacing import Delays, Pacer
+from bot.telegram.pacing import Pacer
 from bot.telegram.render import RenderedPart, keyboard
 from core.messages import File, Message
 from storage.sqlite.outbox import Outbox

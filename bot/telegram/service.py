@@ -17,12 +17,12 @@ import structlog
 from aiogram.methods import GetMe, SetMyCommands
 from aiogram.types import BotCommand, User
 
-from bot.telegram.api import BAD_TOKEN, Api, ApiError, Refused, TemporaryError, Unauthorized, report
+from bot.telegram.api import BAD_TOKEN, Api, ApiError, Delays, Refused, TemporaryError, Unauthorized, report
 from bot.telegram.cards import Cards, CardSource
 from bot.telegram.delivery import Delivery
 from bot.telegram.files import ContentFetcher, Spool
 from bot.telegram.intake import Intake
-from bot.telegram.pacing import Delays, Pacer
+from bot.telegram.pacing import Pacer
 from bot.telegram.polling import Poller
 from bot.telegram.routers import ChatHandler, UpdateHandlers
 from bot.telegram.sender import Reactions, Sender

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from structlog.testing import capture_logs
 
-from bot.telegram.pacing import Delays
+from bot.telegram.api import Delays
 from bot.telegram.service import TelegramService
 from core.messages import Message, Span
 from storage.sqlite.chats import MigratedChats
