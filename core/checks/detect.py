@@ -23,7 +23,9 @@ from core.sandbox.shell import Shell
 
 # In running order. Of each group, the first that the package has is taken.
 _GROUPS = (
-    ("build", "compile", "prepare"),
+    ("postinstall",),
+    ("prepare",),
+    ("build", "compile"),
     ("typecheck",),
     ("type-check",),
     ("lint",),
@@ -34,7 +36,14 @@ SCRIPTS = tuple(name for group in _GROUPS for name in group)
 _NO_CHECK = re.compile(
     r"no test specified|--watch(?:All)?(?![\w=-])|\b(?:nodemon|vitest (?:watch|dev))\b|\btsc\b.* -w\b"
 )
-_BUILDS = re.compile(r"\b(?:tsc|tsup|babel|rollup|webpack|esbuild|build|compile)\b")
+_PLACEHOLDER = re.compile(r"(?:(?:echo\b[^&|;>]*|true|exit 0|:)[\s&;]*)+")
+# The parts of an install's script that build nothing, or that run as a check of their own.
+_NO_BUILD = re.compile(
+    r"^(?:cd|echo|true|exit|git)\b|husky|lefthook|git-hooks|pre-commit|patch-package|is-ci|\b(?:install|ci)\b"
+    rf"|\b(?:p?npm|yarn|bun) (?:run )?(?:{'|'.join(SCRIPTS)})$"
+)
+# jest and vitest search the whole tree.
+_REACHES_MEMBERS = re.compile(r"workspace|--recursive|--filter|\s-(?:r|ws?|F)\b|\b(?:turbo|lerna|nx|jest|vitest)\b")
 _RUNNER_AFTER_OTHERS = re.compile(r"&& *((?:mocha|jest|vitest|ava|node --test)\b[^&|;]*)")
 
 __all__ = ["MAKEFILES", "detect", "package_json"]
@@ -50,7 +59,8 @@ _RUNNERS = {
     "go vet": r"\bgo\)? vet\b",
     "ctest": r"\bctest\b",
     "ruby tests": r"\b(?:rake test|rspec)\b",
-    **{f"script {name}": rf"\b(?:npm|pnpm|yarn|bun)\)? (?:-r )?(?:run )?{name}(?![\w:-])" for name in SCRIPTS},
+    **{f"script {name}": rf"\b(?:p?npm|yarn|bun)\)? (?:run )?{name}(?![\w:-]| --workspaces)" for name in SCRIPTS},
+    **{f"members' {name}": rf"\b{name} --workspaces|pnpm\)? -r (?:run )?{name}(?![\w:-])" for name in SCRIPTS},
 }
 # Outside the directory, so that nothing of the build is taken for work and the next run can use it.
 _CMAKE_BUILD = '"$TMPDIR/cmake$PWD"'
@@ -69,19 +79,26 @@ def node_commands(folder: Path, path: str, unusable: Collection[str] = ()) -> It
             # In `xo && ava`, a linter that was red all along keeps every test from running.
             if command in unusable and (runner := _RUNNER_AFTER_OTHERS.search(own[name])):
                 yield f'PATH="node_modules/.bin:$PATH" {runner[1].strip()}'
-        elif name := next((name for name in group if name in members), ""):
+        tests_only_root = group[0] == "test" and not any(
+            _REACHES_MEMBERS.search(own[one]) for one in own if "test" in one
+        )
+        if (not name or tests_only_root) and (name := next((name for name in group if name in members), "")):
             yield f"pnpm -r run {name}" if manager == "pnpm" else f"npm run {name} --workspaces --if-present"
 
 
 def _scripts(folder: Path, manifest: str = "package.json") -> dict[str, str]:
-    """Those that check something and then end."""
+    """The package's scripts that build or check something and then end."""
     scripts = table(package_json(text_of(folder, manifest)), "scripts")
-    return {
-        name: script
-        for name, script in scripts.items()
-        if isinstance(script, str) and script.strip() and not _NO_CHECK.search(script)
-        if name != "prepare" or _BUILDS.search(script)
-    }
+    return {name: script for name, script in scripts.items() if isinstance(script, str) and _is_check(name, script)}
+
+
+def _is_check(name: str, script: str) -> bool:
+    if not script.strip() or _NO_CHECK.search(script):
+        return False
+    if name in ("prepare", "postinstall"):
+        # What these build would go stale after the install, so they run with the checks.
+        return not all(_NO_BUILD.search(part.strip()) for part in re.split(r"&&|\|\||;", script))
+    return not (name.startswith("test") and _PLACEHOLDER.fullmatch(script.strip()))
 
 
 def _scripts_of_members(folder: Path) -> set[str]:

@@ -104,9 +104,17 @@ def _includes(directory: Path, outer: Package, inner: Package) -> bool:
             return "workspace" in read_toml(folder, "Cargo.toml")
         case "python":
             return outer == inner or "workspace" in table(read_toml(folder, "pyproject.toml"), "tool", "uv")
-        case "make" | "cmake":
+        case "make":
+            return _tests_subfolders("\n".join(text_of(folder, name) for name in MAKEFILES))
+        case "cmake":
             return True
     return False
+
+
+def _tests_subfolders(makefile: str) -> bool:
+    """Whether a Makefile has a target for tests, and calls or includes other Makefiles."""
+    has_target = re.search(r"^(?:[\w -]+ )?(?:test|check)\b[\w -]*:", makefile, re.MULTILINE)
+    return bool(has_target and re.search(r"\$[({]MAKE[)}]|^\t.*\bmake\b|^-?include\b", makefile, re.MULTILINE))
 
 
 def _matches(folder: Path, pattern: str) -> bool:

@@ -17,6 +17,11 @@ def package(**scripts):
     return {"package.json": json.dumps({"scripts": scripts})}
 
 
+def workspace(test):
+    root = json.dumps({"workspaces": ["a"], "scripts": {"test": test}})
+    return {"package.json": root, "a/package.json": package(test="ava")["package.json"]}
+
+
 @pytest.fixture
 async def project(tmp_path, monkeypatch):
     return await CheckedProject.open(tmp_path, monkeypatch)
@@ -40,6 +45,13 @@ async def project(tmp_path, monkeypatch):
                 *("cd 'my cli' && go vet ./...", "cd 'my cli' && go test ./..."),
             ],
         ),
+        (package(test="ava", postinstall="husky && node gen.js"), ["npm run postinstall", "npm test"]),
+        (package(test="ava", build="tsc", prepare="husky install; npm run build"), ["npm run build", "npm test"]),
+        (package(test="echo 'No tests yet' && exit 0"), []),
+        (workspace("node --test test/"), ["npm test", "npm run test --workspaces --if-present"]),
+        (workspace("npm test --workspaces"), ["npm test"]),
+        ({"Makefile": "clean:\n\t$(MAKE) -C lib clean", "lib/Makefile": "test:\n\t./t"}, ["cd lib && make test"]),
+        ({"Makefile": "test:\n\t$(MAKE) -C lib test", "lib/Makefile": "test:\n\t./t"}, ["make test"]),
         ({"Rakefile": "task :test", "test/test_a.rb": ""}, ["rake test"]),
         ({"CMakeLists.txt": "project(a)"}, []),
         (package(test='echo "Error: no test specified"', build="tsc -w", lint="eslint --fix"), ["npm run lint"]),
