@@ -48,6 +48,8 @@ _MARK = re.compile(r"\s*(?:@|#\[)")
 # At a test's own depth, these still belong to it: the rest of its head, or its closing bracket.
 _GOES_ON = re.compile(r"\s*(?:[)\]{}]|end\b|#\[|(?:pub |async )*fn )")
 _IMPORT = re.compile(r"\s*(?:import|from|use|require)\b|.*\brequire\(")
+_BINDING = re.compile(r"(?:def|class|function|const|let|var) (\w+)|([\w.]+) *=(?!=)|from \S+ import (.*)")
+_FUNCTION = re.compile(r"^\s*(?:async )?def \w+", re.MULTILINE)
 _COMMENT = re.compile(r"\s*(?:# |//)")
 
 
@@ -127,8 +129,30 @@ def only_adds_tests(before: str, now: str) -> bool:
     tests, rest = _outline(now)
     if old_tests - tests or not tests - old_tests:
         return False
-    remaining = iter(rest)
-    return all(any(_stands_for(line, old) for line in remaining) for old in old_rest)
+    added = _added_lines(old_rest, rest)
+    if added is None or _bound_names(added) & set(re.findall(r"\w+", "\n".join(old_tests))):
+        return False
+    # A function takes the place of an earlier one of its name, unless it is in a class of its own.
+    twins = {*_FUNCTION.findall("\n".join(old_tests))} & {*_FUNCTION.findall("\n".join(tests - old_tests))}
+    has_new_class = any(line.lstrip().startswith("class ") for line in added)
+    return all(has_new_class and _depth(twin) for twin in twins)
+
+
+def _added_lines(before: list[str], now: list[str]) -> list[str] | None:
+    """None if an old line has changed or gone."""
+    added, position = [], 0
+    for line in now:
+        if position < len(before) and _stands_for(line, before[position]):
+            position += 1
+        else:
+            added.append(line)
+    return added if position == len(before) else None
+
+
+def _bound_names(lines: Iterable[str]) -> set[str]:
+    """The names that these lines define or assign to at the top level."""
+    bindings = filter(None, map(_BINDING.match, lines))
+    return {name for binding in bindings for name in re.findall(r"\w+", " ".join(filter(None, binding.groups())))}
 
 
 def _stands_for(line: str, old: str) -> bool:
