@@ -46,6 +46,8 @@ async def verify(settings: Settings, project: Path, *, write_baseline: bool) -> 
     if not verdict.ran or (any(map(runs_tests, verdict.left_out)) and not verdict.tests):
         outcomes.add("could not judge")
     code = NEW_FAILURES if "failed" in outcomes else COULD_NOT_JUDGE if "could not judge" in outcomes else NOTHING_NEW
+    if code == NEW_FAILURES and not Baseline.load(folder).subfolders:
+        print("An earlier ralphbot wrote the baseline, and saw less. If these failures are old, write it again.")
     success = "Baseline written." if write_baseline else "Nothing new."
     print(printable("\n".join([*_account(verdict), (success, "New failures.", "Could not judge.")[code]])))
     return code

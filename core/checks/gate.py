@@ -150,6 +150,10 @@ class Gate:
             for command, report in reports.items()
             if report.cannot_start and (is_linter(command) or command in baseline.left_out)
         }
+        if not baseline.subfolders:
+            # The version that wrote the baseline detected fewer builds, so this one may have failed all along.
+            red = [one for one, report in reports.items() if report.exit_code and report.kind == "other"]
+            left_out |= {one: "it fails, and the baseline does not know it" for one in red if not runs_tests(one)}
         return [Check(command) for command in reports if command not in left_out], left_out
 
     async def _due_for_a_new_baseline(self, baseline: Baseline, runs: "_Runs", due: Sequence[Check]) -> list[str]:

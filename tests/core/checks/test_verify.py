@@ -40,3 +40,13 @@ def test_it_says_why_there_is_nothing_to_judge(cli, project):
     assert "Found no test" in cli("verify", "--write-baseline", cwd=project, exits=2).stderr
     assert "not a git repository" in cli("verify", exits=2).stderr
     assert "not a folder" in cli("verify", "--project", "~nobody-here/x", exits=2).stderr
+
+
+def test_a_baseline_of_an_earlier_version_is_not_failed_by_a_build_that_it_never_ran(cli, project):
+    write_files(project, PROJECTS["pytest"])
+    cli("verify", "--write-baseline", cwd=project)
+    write_files(project, {"Makefile": "lint:\n\techo broken; exit 1\n"})
+    assert "make lint" in cli("verify", cwd=project, exits=1).stdout
+    (path,) = cli.root.rglob("baseline.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"subfolders": False}))
+    assert "`make lint` is left out" in cli("verify", cwd=project).stdout
