@@ -37,9 +37,9 @@ def _checks(verdict: Verdict) -> str:
     if verdict.tests and verdict.tests.passed:
         added = f", {verdict.added_tests:,} added" if verdict.added_tests else ""
         return f"{count(passed, 'check')} passed. Tests: {_against(verdict.tests, verdict.tests_before)}{added}."
-    checks = f"{count(passed, 'check')} passed{', with warnings' if verdict.warnings else ''}"
-    has_unproved_tests = any(runs_tests(command) for command in verdict.left_out) or passed < len(verdict.ran)
-    return f"{checks}, but no test did, so the code is unverified." if has_unproved_tests else f"{checks}."
+    if any(runs_tests(command) for command in verdict.left_out) or passed < len(verdict.ran):
+        return f"No test passed, so the code is unverified. {count(passed, 'other check')} found nothing new."
+    return f"{count(passed, 'check')} passed{', with warnings' if verdict.warnings else ''}."
 
 
 def details(loop: Loop) -> str:
