@@ -5,24 +5,26 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from core.files import read_inside, remove_inside, remove_tree, write_inside
 from core.git.repository import Repository
-from core.git.rules import literal_pattern
 from core.git.throwaway import ThrowawayTree
 from core.loop.task import Project, Recipe
-from core.projects.dependencies import Dependencies, SetupError
+from core.projects.dependencies import Dependencies, SetupError, holds_packages
 from core.projects.download_cache import DownloadCache
 from core.projects.ignored_files import IgnoredFiles
 from core.sandbox.shell import Shell
 
 UNFINISHED = "Keep unfinished work"
 
-_RECORD, _MAX_RECORD_BYTES = "installed.json", 50_000_000
+_RECORD = "installed.json"
+_MAX_RECORD_BYTES = 50_000_000
+# Git tries each name on each untracked file, so beyond this many their folders stand for them.
+_MAX_GENERATED_FILES = 1000
 _MANIFEST = re.compile(
     r"[\t/](?:package\.json|package-lock\.json|pnpm-lock\.yaml|yarn\.lock|bun\.lockb?|Gemfile|Gemfile\.lock|go\.mod"
     r"|Cargo\.toml|Cargo\.lock|pyproject\.toml|setup\.py|setup\.cfg|uv\.lock|poetry\.lock|Pipfile|.*requirements.*\.txt)$"
@@ -35,14 +37,19 @@ _COMPILED = re.compile(r"\.(?:c|cc|cpp|h|hpp|pyx|pxd|rs)$")
 class _Record:
     """What is known of the installs in one checkout. It is kept with the history, where no agent can write."""
 
-    untracked_at_first: Sequence[str] | None = None
-    """The files that were there before any install, such as an attachment that git ignores."""
-    made: Sequence[str] = ()
+    supplied: Sequence[str] = ()
+    """The untracked files that a person put there, such as an attachment that git ignores."""
+    left_by_search: Mapping[str, int] | None = field(default_factory=dict)
+    """The untracked files as the search for a recipe left them, each with its time. None while it is under way."""
+    generated: Sequence[str] = ()
     """What the recipe made and the project does not ignore."""
     inputs: str = ""
+    """The hash of what the recipe read when it last ran to its end."""
 
 
 class Installer:
+    """Runs a recipe in a checkout, and again when the checkout is restored or the work changes a manifest."""
+
     def __init__(
         self,
         project: Project,
@@ -55,7 +62,7 @@ class Installer:
         shell: Callable[[], Shell],
         apply_exclusions: Callable[[], Awaitable[None]],
     ) -> None:
-        """`apply_exclusions` is called when `exclude` has changed."""
+        """`apply_exclusions` is called when `generated` or the dependencies' folders have changed."""
         self._project, self._repository, self._ignored_files = project, repository, ignored_files
         self._scratch, self._cache = scratch, cache
         self._shell, self._apply_exclusions = shell, apply_exclusions
@@ -65,8 +72,8 @@ class Installer:
         self._use(recipe or Recipe(project.setup or project.settings.setup, "user"))
 
     @property
-    def exclude(self) -> list[str]:
-        return [*self.dependencies.exclude, *(f"/{literal_pattern(name)}" for name in self._record().made)]
+    def generated(self) -> Sequence[str]:
+        return self._record().generated
 
     @property
     def has_borrowed_packages(self) -> bool:
@@ -89,17 +96,38 @@ class Installer:
     async def refresh(self) -> None:
         """After a checkpoint, installs again if the work changed what the recipe reads. The user's own runs once."""
         is_repeatable = self._recipe.command and self._recipe.source != "user" and self._shell().network
-        if is_repeatable and await self._inputs() != self._record().inputs:
+        if not is_repeatable or await self._inputs() == self._record().inputs:
+            return
+        try:
             await self._install()
+        except SetupError as error:
+            if error.timed_out or self._recipe.source != "agent":
+                raise
+            # It was proved on a clean checkout only, and may trip over what it made there.
+            await self._remove_products()
+            await self._install()
+
+    @asynccontextmanager
+    async def searching(self) -> AsyncIterator[None]:
+        """Surrounds a search for a recipe or a setup turn. What appears between two of those is a person's."""
+        record = self._record()
+        if record.left_by_search is not None:
+            now = await self._untracked_times()
+            new = [name for name, time in now.items() if record.left_by_search.get(name) != time]
+            self._save(replace(record, supplied=sorted({*record.supplied, *new}), left_by_search=None))
+        yield
+        self._save(replace(self._record(), left_by_search=await self._untracked_times()))
 
     async def install_afresh(self, recipe: Recipe, parts: Sequence[str] = ()) -> None:
         """On a clean checkout, with nothing left of an earlier recipe or of a setup turn.
 
         A recipe that is made of `parts` runs part by part, so that a failure names the one that failed.
         """
-        await self._clean()
+        await self._tree.recover()
+        await self._remove(await self._untracked("--directory"))
+        await asyncio.to_thread(remove_tree, self._scratch)
         self._use(recipe)
-        self._save(replace(self._record(), made=()))
+        self._save(replace(self._record(), generated=()))
         await self._apply_exclusions()
         await self._fill_home()
         if recipe.command:
@@ -116,29 +144,49 @@ class Installer:
 
     async def _install(self, parts: Sequence[str] = ()) -> None:
         await self._repository.checkpoint(UNFINISHED)
-        async with self._tree.opened(), self._ignored_files.making_by_products():
-            await self.dependencies.set_up(self._shell(), parts)
-            record, new = self._record(), await self._untracked("--exclude-standard", "--no-empty-directory")
-            self._save(replace(record, made=sorted({*record.made, *new}), inputs=await self._inputs()))
-            await self._apply_exclusions()
+        # A failed install may leave the packages of no commit, so even a revert has to install again.
+        record = replace(self._record(), inputs="")
+        self._save(record)
+        try:
+            async with self._tree.opened(), self._ignored_files.making_by_products():
+                await self.dependencies.set_up(self._shell(), parts)
+                generated = sorted({*record.generated, *await self._newly_generated()})
+                self._save(replace(record, generated=generated, inputs=await self._inputs()))
+                await self._apply_exclusions()
+        except SetupError:
+            await self._tree.recover()
+            raise
 
-    async def _clean(self) -> None:
-        await self._tree.recover()
-        record, untracked = self._record(), await self._untracked()
-        if record.untracked_at_first is None:
-            self._save(replace(record, untracked_at_first=untracked))
-        else:
-            for name in set(untracked).difference(record.untracked_at_first):
-                await asyncio.to_thread(remove_inside, self._repository.directory, name.removesuffix("/"))
-        await asyncio.to_thread(remove_tree, self._scratch)
+    async def _newly_generated(self) -> list[str]:
+        files = await self._untracked("--exclude-standard")
+        if len(files) <= _MAX_GENERATED_FILES:
+            return files
+        return await self._untracked("--exclude-standard", "--directory", "--no-empty-directory")
+
+    async def _remove_products(self) -> None:
+        """Removes what the search left, apart from installed packages and whatever holds work."""
+        directory, work = self._repository.directory, await self._ignored_files.names()
+        products = set(await self._untracked("--directory")).intersection(self._record().left_by_search or ())
+        await self._remove(
+            name
+            for name in products
+            if not holds_packages(directory / name) and not any(Path(file).is_relative_to(name) for file in work)
+        )
+
+    async def _remove(self, untracked: Iterable[str]) -> None:
+        for name in set(untracked).difference(self._record().supplied):
+            await asyncio.to_thread(remove_inside, self._repository.directory, name.removesuffix("/"))
 
     async def _fill_home(self) -> None:
         if not os.path.lexists(home := self._scratch / "home"):
             await asyncio.to_thread(self._cache.copy_to, home)
 
     async def _untracked(self, *options: str) -> list[str]:
-        listed = await self._repository.git("ls-files", "-z", "--others", "--directory", *options)
+        listed = await self._repository.git("ls-files", "-z", "--others", *options)
         return [name for name in listed.split("\0") if name]
+
+    async def _untracked_times(self) -> dict[str, int]:
+        return {name: self._ignored_files.stamp(name) for name in await self._untracked("--directory")}
 
     async def _inputs(self) -> str:
         """A hash of the recipe and the committed files that it reads. An agent's recipe may read any."""

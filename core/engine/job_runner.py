@@ -132,6 +132,8 @@ class _Run:
             await self.workspace.open(self.loop)
         await self.workspace.throwaway.recover()
         await self.commit_attachments()
+        if isinstance(job, RunTurn | TakeBaseline):
+            self.workspace.take_in([file for guidance in self.loop.unread for file in guidance.files])
         match job:
             case Prepare():
                 return await self.prepare()
@@ -171,7 +173,6 @@ class _Run:
 
     async def turn(self, job: RunTurn) -> e.Outcome:
         loop, workspace = self.loop, self.workspace
-        workspace.take_in([file for guidance in loop.unread for file in guidance.files])
         if job.kind == "work" and (goals := [check.command for check in loop.checks if check.goal]):
             await (await workspace.gate()).watch(goals)
         staying = workspace.show(loop)
@@ -189,17 +190,20 @@ class _Run:
         return outcome
 
     async def setup_turn(self) -> e.Outcome:
-        await self.workspace.shell(writable=True)
-        self.head = await self.workspace.repository.checkpoint(UNFINISHED)
-        async with self.workspace.running_checks():
-            return await self.turns.take("setup", {})
+        assert self.workspace.installer
+        async with self.workspace.installer.searching():
+            await self.workspace.shell(writable=True)
+            self.head = await self.workspace.repository.checkpoint(UNFINISHED)
+            async with self.workspace.running_checks():
+                return await self.turns.take("setup", {})
 
     async def gate(self, job: TakeBaseline | RunGate) -> Verdict | e.RecipesTried:
         loop, workspace = self.loop, self.workspace
         # What the checks write is dropped, and what a person edited during a pause must not go with it.
         self.head = await workspace.repository.checkpoint(UNFINISHED)
-        if isinstance(job, TakeBaseline) and loop.project:
-            return await RecipeSearch(workspace, loop, self.agents.takes_setup_turns(loop.agent)).run()
+        if isinstance(job, TakeBaseline) and workspace.installer:
+            async with workspace.installer.searching():
+                return await RecipeSearch(workspace, loop, self.agents.takes_setup_turns(loop.agent)).run()
         gate = await workspace.gate()
         if problems := await self.install_again():
             return Verdict(problems=problems)
@@ -210,12 +214,13 @@ class _Run:
         return verdict
 
     async def install_again(self) -> str:
-        """What went wrong, if the work has broken the project's recipe."""
+        """Returns what went wrong, if the work has broken the recipe. An install that hangs is for the user."""
         try:
             if self.workspace.installer:
                 await self.workspace.installer.refresh()
         except SetupError as error:
-            await self.workspace.throwaway.recover()
+            if error.timed_out:
+                raise
             return f"The project no longer installs: `{error.command}` {error.how}.\n{error.output}"
         return ""
 

@@ -61,6 +61,11 @@ class _Trial:
         return tests.passed if (tests := total(self.baseline.reports)) else 0
 
     @property
+    def passes_all(self) -> bool:
+        tests = total(self.baseline.reports)
+        return not (tests and (tests.failed or tests.skipped))
+
+    @property
     def runs_in_part(self) -> bool:
         """Every test command passes some tests, although it cannot load them all."""
         return all(named(report, "passed") for report in self.not_running.values())
@@ -123,12 +128,19 @@ class RecipeSearch:
         needs_install = any(must_be_installed(directory, package) for package in packages)
         may_need_none = not needs_install or self.workspace.installer.has_borrowed_packages
         if may_need_none and (trial := await self._install(Recipe())).works:
-            return trial
+            is_settled = trial.passes_all or stored == Recipe() or self.workspace.installer.has_borrowed_packages
+            return trial if is_settled else await self._improve(trial, packages)
         if declared := await self._try_declared(packages):
             return declared
         if not self._trials:
             await self._install(Recipe())
         return max(self._trials, key=lambda trial: (trial.passing, -len(trial.not_running), -trial.unloaded))
+
+    async def _improve(self, bare: _Trial, packages: list[Package]) -> _Trial:
+        """Tests that skip or fail with no install may only lack a package that the project declares."""
+        declared = await self._try_declared(packages)
+        self._failures.clear()
+        return declared if declared and declared.passing > bare.passing else bare
 
     async def _try_declared(self, packages: list[Package]) -> _Trial | None:
         """Each package moves on to its next command while its install fails or its tests do not run."""

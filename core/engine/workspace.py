@@ -162,8 +162,9 @@ class LoopWorkspace:
                 )
 
     async def _open_repository(self) -> None:
-        unwanted = self.installer.exclude if self.installer else IGNORED
-        await self.repository.open([*self._view_files.exclude, *unwanted])
+        unwanted = self.installer.dependencies.exclude if self.installer else IGNORED
+        generated = self.installer.generated if self.installer else ()
+        await self.repository.open([*self._view_files.exclude, *unwanted], generated=generated)
 
     async def shell(self, *, writable: bool, readable: Sequence[Path] = (), for_checks: bool = False) -> Shell:
         """With the project's dependencies in place."""

@@ -13,7 +13,7 @@ from core.files import put_inside
 from core.git import history
 from core.git.filters import FilteredFiles
 from core.git.process import GitError, complaint, file_mode, run_git
-from core.git.rules import ProjectRules, ignored_in, write_rules
+from core.git.rules import ProjectRules, ignored_in, literal_pattern, write_rules
 from core.git.submodules import Submodules
 from core.sandbox.process import Captured
 from core.text import head, printable
@@ -39,15 +39,17 @@ class Repository:
         self._lock = asyncio.Lock()
         self._index_is_committed = False
         self._exclude: Sequence[str] = ()
+        self.generated: Collection[str] = ()
         self._rules: ProjectRules | None = None
         self._held: dict[str, str] = {}
         self.filtered = FilteredFiles(self.directory, self.git_dir)
         self.submodules = Submodules(self.directory, self.git_dir)
 
-    async def open(self, exclude: Sequence[str] = (), *, start: str = "") -> str:
+    async def open(self, exclude: Sequence[str] = (), *, start: str = "", generated: Collection[str] = ()) -> str:
         """Makes what is missing and returns HEAD. A new history begins at the borrowed commit `start`, or empty.
 
-        `exclude` holds gitignore patterns that no checkpoint takes in.
+        `exclude` holds gitignore patterns that no checkpoint takes in. The `generated` files are treated as if the
+        project ignored them, so `untracked` still lists them.
         """
         async with self._lock:
             for folder in (self.directory, self.git_dir):
@@ -56,8 +58,8 @@ class Repository:
             if not all((self.git_dir / name).exists() for name in ("HEAD", "config", "objects", "refs")):
                 hashes = "sha256" if len(start) == _SHA256_LENGTH else "sha1"
                 await self._run("init", "--quiet", "--template=", "--initial-branch=main", f"--object-format={hashes}")
-            self._exclude = tuple(exclude)
-            write_rules(self.git_dir, self._excluded(), self._rules)
+            self._exclude, self.generated = tuple(exclude), frozenset(generated)
+            self._write_rules()
             if not await self._head():
                 await (self._run("update-ref", "HEAD", start) if start else self._commit("Start"))
             return await self._head()
@@ -65,7 +67,7 @@ class Repository:
     def follow(self, rules: ProjectRules) -> None:
         """Makes an open repository a project's checkout, which also leaves out dependency and cache folders."""
         self._rules = rules
-        write_rules(self.git_dir, self._excluded(), rules)
+        self._write_rules()
 
     async def checkpoint(self, message: str, *, force: Sequence[str] = ()) -> str:
         """Commits if anything changed, and returns HEAD. No .gitignore keeps out the top-level files in `force`."""
@@ -163,6 +165,10 @@ class Repository:
     @property
     def _filters(self) -> Collection[str]:
         return self._rules.filters if self._rules else ()
+
+    def _write_rules(self) -> None:
+        generated = [f"/{literal_pattern(name)}" for name in sorted(self.generated)]
+        write_rules(self.git_dir, [*self._excluded(), *generated], self._rules)
 
     def _excluded(self) -> list[str]:
         if not self._rules:

@@ -19,6 +19,7 @@ _BY_PRODUCTS = "by-products.json"
 _DELETED = "deleted-in-submodules.json"
 _NAMED = 3
 _IGNORED = "git ignores"
+_GENERATED = "the recipe made"
 _EDITED_IN_SUBMODULE = "a submodule holds"
 _DELETED_IN_SUBMODULE = "a submodule holds the deleted"
 
@@ -33,14 +34,14 @@ class IgnoredFiles:
         made = {}
         with suppress(OSError, ValueError):
             made = json.loads((self._repository.git_dir / _BY_PRODUCTS).read_bytes())
-        return [name for name in await self._uncommitted() if made.get(name) != self._stamp(name)]
+        return [name for name in await self._uncommitted() if made.get(name) != self.stamp(name)]
 
     @asynccontextmanager
     async def making_by_products(self) -> AsyncIterator[list[str]]:
         """What set-up or a check makes, it can make again. Yields the leftovers that were there before."""
         work = await self.names()
         yield work
-        made = {name: self._stamp(name) for name in {*await self._uncommitted()}.difference(work)}
+        made = {name: self.stamp(name) for name in {*await self._uncommitted()}.difference(work)}
         write_inside(self._repository.git_dir, _BY_PRODUCTS, json.dumps(made).encode())
 
     def caution(self, names: list[str]) -> str:
@@ -80,9 +81,10 @@ class IgnoredFiles:
 
     async def _uncommitted(self) -> list[str]:
         """Also notes the reason for each."""
-        reasons = dict.fromkeys(await self._repository.untracked(), _IGNORED)
+        generated = self._repository.generated
+        reasons = {name: _GENERATED if name in generated else _IGNORED for name in await self._repository.untracked()}
         for name, driver in self._repository.filtered.held.items():
-            if self._stamp(name):
+            if self.stamp(name):
                 reasons[name] = f"the git filter “{head(driver, 40)}”, which ralphbot does not run, covers"
         for name in await self._repository.changed_in_submodules():
             is_there = self._has(name) or (self._directory / name).is_symlink() or name.endswith("/")
@@ -120,7 +122,8 @@ class IgnoredFiles:
     def _has(self, path: str) -> bool:
         return read_inside(self._directory, path, 0) is not None
 
-    def _stamp(self, name: str) -> int:
+    def stamp(self, name: str) -> int:
+        """When the file was last written, or 0 if there is none."""
         with suppress(OSError):
             return (self._directory / name).lstat().st_mtime_ns
         return 0

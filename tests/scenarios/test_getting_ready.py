@@ -211,3 +211,38 @@ async def test_a_restart_on_the_starting_commit_loses_no_work(bot, agent, shop, 
     there.with_name("hold").unlink()
     await bot.restart()
     assert "2 passing" in (await bot.settled()).text and await changed(bot, path) == ["a"]
+
+
+async def test_work_beside_what_the_recipe_made_is_committed_and_an_edit_of_that_is_kept(bot, agent, shop):
+    path = await shop(TILL, variables={"RALPH_SETUP_SHOP": "mkdir gen; touch gen/made gen/edited"})
+    agent.work = works("touch gen/new; echo more > gen/edited")
+    end = (await bot.say("ralph loop tidy")).text
+    assert await changed(bot, path) == ["gen/new"]
+    assert "Not on the branch: the recipe made gen/edited." in end and "gen/made" not in end
+
+
+async def test_a_file_that_the_user_supplies_at_the_setup_pause_reaches_the_recipe(bot, agent, shop, tmp_path):
+    await shop(TILL | {".gitignore": "*.env\n"}, variables={"RALPH_SETUP_SHOP": "touch made.env; cat own.env"})
+    await bot.say("ralph loop tidy")
+    (checkout,) = tmp_path.glob("workspace/checkouts/*")
+    (checkout / "own.env").write_text("A=1")
+    assert "2 passing" in (await bot.say("/retry")).text
+
+
+async def test_tests_that_skip_for_a_declared_package_get_it(bot, agent, shop, index):
+    skipping = "import pytest\n\n\ndef test_rates():\n    pytest.importorskip('rates')\n"
+    await shop(TILL | {"test_rates.py": skipping, "requirements.txt": "rates\n"})
+    assert "3 passing (before: 3 passing)" in (await bot.say("ralph loop tidy")).text
+
+
+async def test_an_agents_recipe_that_cannot_run_twice_refuses_no_work(bot, agent, shop):
+    await shop(NEEDS_RATES, agent_turns="all")
+    agent.setup = answers(setup="mkdir gen && sh mk")
+    assert "2 passing" in (await bot.say("ralph loop tidy")).text and len(agent.of("work")) == 1
+
+
+async def test_a_revert_after_a_failed_install_installs_again(bot, agent, shop):
+    await shop(NEEDS_RATES | {"mk": "rm -f rates.py; test ! -e bad && touch rates.py\n"}, agent_turns="all")
+    agent.setup = answers(setup="sh mk")
+    agent.work = lambda turn: works("touch bad" if turn.iteration == 1 else "rm bad")
+    assert "2 passing" in (await bot.say("ralph loop tidy")).text and len(agent.of("work")) == 2
