@@ -59,10 +59,10 @@ class Installer:
         ignored_files: IgnoredFiles,
         scratch: Path,
         cache: DownloadCache,
-        shell: Callable[[], Shell],
+        shell: Callable[[bool], Shell],
         apply_exclusions: Callable[[], Awaitable[None]],
     ) -> None:
-        """`apply_exclusions` is called when `generated` or the dependencies' folders have changed."""
+        """`shell` makes one with or without a network. `apply_exclusions` is called when `generated` has changed."""
         self._project, self._repository, self._ignored_files = project, repository, ignored_files
         self._scratch, self._cache = scratch, cache
         self._shell, self._apply_exclusions = shell, apply_exclusions
@@ -80,12 +80,12 @@ class Installer:
         """Whether the user's own checkout has packages installed, which serve where there is no recipe."""
         return Dependencies(replace(self._project, setup=""), self._repository.directory, self._scratch).borrows
 
-    async def ensure(self) -> None:
+    async def ensure(self, *, network: bool) -> None:
         """Installs what a new or restored checkout lacks."""
         if self.dependencies.set_up_is_due and not self._has_failed:
             await self._fill_home()
             try:
-                await self._install()
+                await self._install(network)
             except SetupError:
                 # If the work broke a recipe that was proved, the gate says so to the agent, who can mend it.
                 if self._recipe.source == "user":
@@ -93,19 +93,19 @@ class Installer:
                 self._has_failed = True
         await self.dependencies.bring_installed()
 
-    async def refresh(self) -> None:
+    async def refresh(self, *, network: bool) -> None:
         """After a checkpoint, installs again if the work changed what the recipe reads. The user's own runs once."""
-        is_repeatable = self._recipe.command and self._recipe.source != "user" and self._shell().network
+        is_repeatable = self._recipe.command and self._recipe.source != "user" and self._shell(network).network
         if not is_repeatable or await self._inputs() == self._record().inputs:
             return
         try:
-            await self._install()
+            await self._install(network)
         except SetupError as error:
             if error.timed_out or self._recipe.source != "agent":
                 raise
             # It was proved on a clean checkout only, and may trip over what it made there.
             await self._remove_products()
-            await self._install()
+            await self._install(network)
 
     @asynccontextmanager
     async def searching(self) -> AsyncIterator[None]:
@@ -118,8 +118,8 @@ class Installer:
         yield
         self._save(replace(self._record(), left_by_search=await self._untracked_times()))
 
-    async def install_afresh(self, recipe: Recipe, parts: Sequence[str] = ()) -> None:
-        """On a clean checkout, with nothing left of an earlier recipe or of a setup turn.
+    async def install_afresh(self, recipe: Recipe, parts: Sequence[str] = (), *, network: bool) -> None:
+        """Runs a recipe on a clean checkout, with nothing left of an earlier recipe or of a setup turn.
 
         A recipe that is made of `parts` runs part by part, so that a failure names the one that failed.
         """
@@ -131,7 +131,7 @@ class Installer:
         await self._apply_exclusions()
         await self._fill_home()
         if recipe.command:
-            await self._install(parts)
+            await self._install(network, parts)
         await self.dependencies.bring_installed()
 
     async def share_downloads(self) -> None:
@@ -142,14 +142,14 @@ class Installer:
         project = replace(self._project, setup=recipe.command)
         self.dependencies = Dependencies(project, self._repository.directory, self._scratch)
 
-    async def _install(self, parts: Sequence[str] = ()) -> None:
+    async def _install(self, network: bool, parts: Sequence[str] = ()) -> None:
         await self._repository.checkpoint(UNFINISHED)
         # A failed install may leave the packages of no commit, so even a revert has to install again.
         record = replace(self._record(), inputs="")
         self._save(record)
         try:
             async with self._tree.opened(), self._ignored_files.making_by_products():
-                await self.dependencies.set_up(self._shell(), parts)
+                await self.dependencies.set_up(self._shell(network), parts)
                 generated = sorted({*record.generated, *await self._newly_generated()})
                 self._save(replace(record, generated=generated, inputs=await self._inputs()))
                 await self._apply_exclusions()

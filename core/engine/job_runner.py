@@ -16,7 +16,7 @@ from core.engine.installer import UNFINISHED
 from core.engine.page_check import check_page
 from core.engine.recipe_search import RecipeSearch
 from core.engine.timers import Timers
-from core.engine.turns import Reporter, Turns, commit_message
+from core.engine.turns import Reporter, Turns, commit_message, may_use_network
 from core.engine.workspace import LoopWorkspace, WorkspaceFactory
 from core.errors import UserError
 from core.loop import events as e
@@ -69,21 +69,25 @@ class JobRunner:
 
     async def _attempt(self, loop: Loop, job: Job, observe: Reporter) -> e.JobEnded:
         started = time.monotonic()
-        workspace = self._open.pop(loop.id, None)
-        run = _Run(
-            loop, workspace or LoopWorkspace(self._workspaces, loop), self._agents, self._executor, observe, loop.head
-        )
+        cached = self._open.pop(loop.id, None)
+        workspace = cached or LoopWorkspace(self._workspaces, loop)
+        run = _JobRun(loop, workspace, self._agents, self._executor, observe, head=loop.head)
         try:
-            outcome = await run.perform(job, is_open=workspace is not None and await workspace.is_intact())
+            outcome = await run.perform(job, is_open=cached is not None and await cached.is_intact())
         except Exception as error:
             expected = isinstance(error, UserError | OSError)
             log.error("job failed", loop=loop.id, job=job.job, error=str(error), exc_info=not expected)
             outcome = e.Blocked(str(error) if expected else f"A fault in ralphbot itself: {error!r}")
         if not isinstance(job, SaveForPause | Close) and not isinstance(outcome, e.Blocked):
-            self._open[loop.id] = run.workspace
-        seconds, outcome = time.monotonic() - started, run.workspace.masked(outcome)
+            self._open[loop.id] = workspace
         return e.JobEnded(
-            loop.job_number, outcome, seconds, run.head, len(loop.guidance), run.changed_since, run.workspace.branch
+            loop.job_number,
+            workspace.masked(outcome),
+            seconds=time.monotonic() - started,
+            head=run.head,
+            guidance_read=len(loop.guidance),
+            changed_since=run.changed_since,
+            branch=workspace.branch,
         )
 
     def forget(self, loop_id: str) -> None:
@@ -91,12 +95,12 @@ class JobRunner:
         self._open.pop(loop_id, None)
 
     async def _wait(self, job: Wait) -> None:
-        hold = Cooldown(job.until, f"Another loop found {job.agent} unavailable.")
-        self._agents.hold(job.agent, hold)
+        cooldown = Cooldown(job.until, f"Another loop found {job.agent} unavailable.")
+        self._agents.hold(job.agent, cooldown)
         try:
             await self._timers.sleep_until(job.until)
         finally:
-            self._agents.release(job.agent, hold)
+            self._agents.release(job.agent, cooldown)
 
 
 def _full_disk_could_cause(outcome: e.Outcome) -> bool:
@@ -105,7 +109,7 @@ def _full_disk_could_cause(outcome: e.Outcome) -> bool:
 
 
 @dataclass
-class _Run:
+class _JobRun:
     """One job at its site, and what it did to the history."""
 
     loop: Loop
@@ -120,6 +124,11 @@ class _Run:
     def turns(self) -> Turns:
         return Turns(self.agents, self.workspace, self.loop, self.report)
 
+    @property
+    def network(self) -> bool:
+        """Whether installs and checks may use the network. They run what the loop's agent wrote."""
+        return may_use_network(self.loop, self.agents.name_of(self.loop.agent))
+
     async def report(self, seen: Activity | Usage | e.ApprovalUsed) -> None:
         await self.observe(self.workspace.masked(seen) if isinstance(seen, Activity) else seen)
 
@@ -127,7 +136,6 @@ class _Run:
         assert not isinstance(job, Wait)
         if isinstance(job, SaveForPause | Close) and not self.loop.directory:
             return e.Closed()
-        self.workspace.offline = self.loop.has_read_mail and self.agents.name_of(self.loop.agent) == "builtin"
         if not is_open:
             await self.workspace.open(self.loop)
         await self.workspace.throwaway.recover()
@@ -144,13 +152,13 @@ class _Run:
             case TakeBaseline() | RunGate():
                 return await self.gate(job)
             case CheckPage():
-                return await self.look(job)
+                return await self.check_page(job)
             case RunAction():
                 return await self.executor.act(self.loop, job.action, self.workspace.directory)
             case Revert():
                 return await self.revert(job)
             case SaveForPause():
-                await self.put_away()
+                await self.save_work()
                 return e.Completed()
             case Close():
                 return await self.close(job)
@@ -174,7 +182,7 @@ class _Run:
     async def turn(self, job: RunTurn) -> e.Outcome:
         loop, workspace = self.loop, self.workspace
         if job.kind == "work" and (goals := [check.command for check in loop.checks if check.goal]):
-            await (await workspace.gate()).watch(goals)
+            await (await workspace.gate(network=self.network)).watch(goals)
         staying = workspace.show(loop)
         if loop.mode.stories:
             # Their views are committed, and must not pass for the agent's work.
@@ -192,7 +200,7 @@ class _Run:
     async def setup_turn(self) -> e.Outcome:
         assert self.workspace.installer
         async with self.workspace.installer.searching():
-            await self.workspace.shell(writable=True)
+            await self.workspace.shell(writable=True, network=self.network)
             self.head = await self.workspace.repository.checkpoint(UNFINISHED)
             async with self.workspace.running_checks():
                 return await self.turns.take("setup", {})
@@ -203,21 +211,23 @@ class _Run:
         self.head = await workspace.repository.checkpoint(UNFINISHED)
         if isinstance(job, TakeBaseline) and workspace.installer:
             async with workspace.installer.searching():
-                return await RecipeSearch(workspace, loop, self.agents.takes_setup_turns(loop.agent)).run()
-        gate = await workspace.gate()
+                return await RecipeSearch(
+                    workspace, loop, self.agents.takes_setup_turns(loop.agent), self.network
+                ).run()
+        gate = await workspace.gate(network=self.network)
         if problems := await self.install_again():
             return Verdict(problems=problems)
         async with workspace.running_checks() as ignored:
             verdict = await self.run_checks(gate, job)
         if workspace.ignored_files and ignored and verdict.ran:
-            return replace(verdict, warnings=(workspace.ignored_files.caution(ignored), *verdict.warnings))
+            return replace(verdict, cautions=(*verdict.cautions, workspace.ignored_files.caution(ignored)))
         return verdict
 
     async def install_again(self) -> str:
         """Returns what went wrong, if the work has broken the recipe. An install that hangs is for the user."""
         try:
             if self.workspace.installer:
-                await self.workspace.installer.refresh()
+                await self.workspace.installer.refresh(network=self.network)
         except SetupError as error:
             if error.timed_out:
                 raise
@@ -228,8 +238,10 @@ class _Run:
         loop = self.loop
         if isinstance(job, TakeBaseline):
             return await gate.take_baseline([check.command for check in loop.checks if not check.goal])
-        strict, excused, dropped = job.final or loop.mode.stories, loop.excused, loop.dropped
-        verdict = await gate.judge(loop.checks, goals=job.final, strict=strict, excused=excused, dropped=dropped)
+        strict = job.final or loop.mode.stories
+        verdict = await gate.judge(
+            loop.checks, goals=job.final, strict=strict, excused=loop.excused, dropped=loop.dropped
+        )
         for ran in verdict.ran:
             log.info(f"check {ran.outcome}", loop=loop.id, command=ran.check.command)
         if verdict.ran and (changed := await self.workspace.throwaway.changed_files()):
@@ -237,8 +249,8 @@ class _Run:
             return replace(verdict, cautions=(*verdict.cautions, f"The checks changed {names}, and that was dropped."))
         return verdict
 
-    async def look(self, job: CheckPage) -> e.Outcome:
-        await self.workspace.shell(writable=True)
+    async def check_page(self, job: CheckPage) -> e.Outcome:
+        await self.workspace.shell(writable=True, network=self.network)
         self.head = await self.workspace.repository.checkpoint(UNFINISHED)
         async with self.workspace.throwaway.opened():
             return await check_page(self.turns, job.page)
@@ -249,13 +261,13 @@ class _Run:
         self.head = await self.workspace.commit(self.loop, f"Go back to {job.to[:10]}")
         return e.Completed()
 
-    async def put_away(self) -> None:
+    async def save_work(self) -> None:
         self.head = await self.workspace.commit(self.loop, "Update the stories" if self.loop.proven else UNFINISHED)
         await self.workspace.publish()
 
     async def close(self, job: Close) -> e.Closed:
         loop, workspace = self.loop, self.workspace
-        await self.put_away()
+        await self.save_work()
         changed = await workspace.repository.changed_files(loop.base)
         leaked = await workspace.leaked(loop)
         kept = await workspace.ignored_files.keep(loop.files) if workspace.ignored_files else []

@@ -4,7 +4,7 @@ from core.agents.prompt import build_look_prompt
 from core.agents.protocol import Picture, Turn
 from core.agents.registry import Cooldown
 from core.checks.page import screenshot_files, take_screenshot
-from core.engine.turns import Turns
+from core.engine.turns import Turns, may_use_network
 from core.files import write_inside
 from core.loop import events as e
 from core.loop.results import ReviewResult
@@ -18,12 +18,13 @@ async def check_page(turns: Turns, page: Page) -> e.Outcome:
     if isinstance(name := turns.agents.select(loop.agent, guarded=loop.mode.supervised), Cooldown):
         return e.Unavailable(name.reason, name.until)
     agent = turns.agents.get(name)
-    shot = await take_screenshot(await workspace.shell(writable=True, readable=screenshot_files()), page)
+    browser = await workspace.shell(writable=True, readable=screenshot_files(), network=may_use_network(loop, name))
+    shot = await take_screenshot(browser, page)
     if shot.problems or not shot.png:
         return e.PageChecked(problems=shot.problems, doubt=shot.no_browser)
     if not agent.sees_pictures:
         return e.PageChecked(workspace.spooled(PICTURE, shot.png), doubt="the agent cannot see pictures")
-    shell = await workspace.shell(writable=False, readable=agent.readable)
+    shell = await turns.shell_for(name, writable=False)
     write_inside(shell.scratch, PICTURE, shot.png)
     picture = shell.scratch / PICTURE
     instructions = await workspace.instructions.text(loop)

@@ -82,6 +82,7 @@ class RecipeSearch:
     workspace: LoopWorkspace
     loop: Loop
     agent_takes_setup_turns: bool
+    network: bool
     _trials: list[_Trial] = field(default_factory=list)
     _in_place: _Trial | None = None
     _failures: dict[str, str] = field(default_factory=dict)
@@ -222,19 +223,19 @@ class RecipeSearch:
             "trying a recipe" if recipe.command else "trying with no install", loop=self.loop.id, recipe=recipe.command
         )
         self._in_place = None
-        await self.workspace.installer.install_afresh(recipe, parts)
+        await self.workspace.installer.install_afresh(recipe, parts, network=self.network)
         given = [check.command for check in self.loop.checks if not check.goal]
         added = [
             check for check in (*self.loop.project.settings.added, *recipe.checks) if check not in self.loop.dropped
         ]
-        gate = await self.workspace.gate()
+        gate = await self.workspace.gate(network=self.network)
         async with self.workspace.running_checks():
             self._in_place = _Trial(recipe, await gate.measure(given, added, self.loop.dropped))
         self._trials.append(self._in_place)
         return self._in_place
 
     async def _outcome(self, best: _Trial) -> RecipesTried:
-        verdict = await (await self.workspace.gate()).keep(best.baseline)
+        verdict = await (await self.workspace.gate(network=self.network)).keep(best.baseline)
         recipe = replace(best.recipe, unloaded=best.unloaded)
         failed = tuple(failure.partition("\n")[0] for failure in self._failures.values())
         if best.works and not await self._lacks_a_test_command(best):

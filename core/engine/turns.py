@@ -26,10 +26,18 @@ Reporter = Callable[[Activity | Usage | e.ApprovalUsed], Awaitable[None]]
 log = structlog.get_logger()
 
 
+def may_use_network(loop: Loop, agent: str) -> bool:
+    """A loop that has read mail has no network, unless its agent needs one to reach its model."""
+    return not (loop.has_read_mail and agent == "builtin")
+
+
 class TurnMonitor:
+    """Holds a running turn to its time and budget, and decides which of its commands may run."""
+
     def __init__(self, loop: Loop, shell: Shell, observe: Reporter) -> None:
         self._loop, self._shell, self._observe = loop, shell, observe
-        self._usd_left, self._allowed = loop.left.usd, set(loop.allowed_commands)
+        self._usd_left = loop.left.usd
+        self._allowed = set(loop.allowed_commands)
         seconds = loop.limits.turn_seconds
         self.held: e.CommandHeld | None = None
         self.why_it_ended: e.Outcome = e.CutShort()
@@ -105,28 +113,32 @@ class Turns:
             actions=actions,
             project_instructions=await workspace.instructions.text(loop),
         )
-        workspace.offline = loop.has_read_mail and name == "builtin"
-        shell = await workspace.shell(writable=kind in ("work", "cleanup", "setup"), readable=agent.readable)
+        shell = await self.shell_for(name, writable=kind in ("work", "cleanup", "setup"))
         needs_result = loop.mode.plans or kind != "work"
         step = 0 if kind == "setup" else loop.step_number
         turn = Turn(kind, prompt, step, max(loop.iteration, 1), shell, needs_result)
         return await self.run(name, turn, wanted)
 
+    async def shell_for(self, agent: str, *, writable: bool) -> Shell:
+        readable, network = self.agents.get(agent).readable, may_use_network(self.loop, agent)
+        return await self.workspace.shell(writable=writable, readable=readable, network=network)
+
     async def run(self, name: str, turn: Turn, wanted: str = "") -> e.Outcome:
-        """`name` is the agent on duty for `wanted`, which by default is the loop's own."""
-        loop, workspace, watch = self.loop, self.workspace, TurnMonitor(self.loop, turn.shell, self.observe)
+        """Runs the turn with the agent `name`, which was selected for `wanted`: by default, for the loop's agent."""
+        loop, workspace = self.loop, self.workspace
+        monitor = TurnMonitor(loop, turn.shell, self.observe)
         turn = replace(
-            turn, prompt=self.workspace.masked(turn.prompt), permit=watch.permit, supervised=loop.mode.supervised
+            turn, prompt=self.workspace.masked(turn.prompt), permit=monitor.permit, supervised=loop.mode.supervised
         )
         log.info(f"{turn.kind} turn started", loop=loop.id, agent=name, step=turn.step)
         outcome: e.Outcome
         try:
-            async with watch.deadline:
-                outcome = _read(await self.agents.get(name).run(turn, watch.observe), turn, loop)
+            async with monitor.deadline:
+                outcome = _read(await self.agents.get(name).run(turn, monitor.observe), turn, loop)
             if objection := workspace.objection_to(_commands_in(outcome)):
                 raise UnusableAnswer(objection)
         except TimeoutError:
-            outcome = watch.why_it_ended
+            outcome = monitor.why_it_ended
         except (AgentCrashed, UnusableAnswer) as error:
             outcome = e.Crashed(printable(str(error)))
         except AgentUnavailable as outage:
@@ -134,15 +146,15 @@ class Turns:
         except AgentMisconfigured as error:
             outcome = self._misconfigured(name, wanted or loop.agent, printable(str(error)))
         log.info(f"{turn.kind} turn ended", loop=loop.id, outcome=getattr(outcome, "status", e.TAGS[type(outcome)]))
-        return self.workspace.masked(watch.held or outcome)
+        return self.workspace.masked(monitor.held or outcome)
 
     def _misconfigured(self, name: str, wanted: str, cure: str) -> e.Blocked | e.Unavailable:
         """A fallback that cannot work is no reason to fetch a person: the first choice will be back."""
         if name == (first := self.agents.name_of(wanted)):
             return e.Blocked(cure)
         self.agents.pass_over_fallback(cure)
-        if isinstance(hold := self.agents.select(wanted), Cooldown):
-            return e.Unavailable(hold.reason, hold.until, first)
+        if isinstance(cooldown := self.agents.select(wanted), Cooldown):
+            return e.Unavailable(cooldown.reason, cooldown.until, first)
         return e.Unavailable(cure, agent=name, stand_in=first)
 
     def _unavailable(self, name: str, wanted: str, outage: AgentUnavailable, kind: TurnKind) -> e.Unavailable:

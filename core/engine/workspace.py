@@ -99,12 +99,12 @@ def folder_name(key: str) -> str:
 @renamed(leftovers="ignored_files", rescue="recovery", sites="workspaces")
 class LoopWorkspace:
     def __init__(self, workspaces: WorkspaceFactory, loop: Loop) -> None:
-        self._workspaces, self._loop, self.spooled = workspaces, loop, workspaces.spooled
+        self._workspaces, self._loop = workspaces, loop
+        self.spooled = workspaces.spooled
         project = loop.project
         own = workspaces.workspace / "checkouts" / loop.id if project else workspaces.directory_of(loop.queue)
         self.directory = Path(loop.place.directory) if loop.place else own
         self.branch = loop.branch
-        self.offline = False
         self.repository = Repository(self.directory, workspaces.workspace / "history" / own.name)
         self.recovery = DirectoryRecovery(self.repository)
         self.instructions = ProjectInstructions(self.repository, workspaces.views.decoded)
@@ -127,7 +127,7 @@ class LoopWorkspace:
             ignored_files=self.ignored_files,
             scratch=self._scratch,
             cache=DownloadCache(self._workspaces.cache_of(loop.project)),
-            shell=partial(self._shell, True, ()),
+            shell=self._shell,
             apply_exclusions=self._open_repository,
         )
 
@@ -166,11 +166,13 @@ class LoopWorkspace:
         generated = self.installer.generated if self.installer else ()
         await self.repository.open([*self._view_files.exclude, *unwanted], generated=generated)
 
-    async def shell(self, *, writable: bool, readable: Sequence[Path] = (), for_checks: bool = False) -> Shell:
-        """With the project's dependencies in place."""
+    async def shell(
+        self, *, writable: bool, readable: Sequence[Path] = (), network: bool = True, for_checks: bool = False
+    ) -> Shell:
+        """A sandboxed shell in the directory, with the project's dependencies in place."""
         if self.installer:
-            await self.installer.ensure()
-        shell = self._shell(writable, readable)
+            await self.installer.ensure(network=network)
+        shell = self._shell(network, writable=writable, readable=readable)
         if for_checks or not shell.network:
             return shell
         # Under this variable an agent's `uv add` would install nothing.
@@ -178,11 +180,11 @@ class LoopWorkspace:
 
     @property
     def search_path(self) -> str:
-        return self._shell(True, ()).env["PATH"]
+        return self._shell(network=False).env["PATH"]
 
-    def _shell(self, writable: bool, readable: Sequence[Path]) -> Shell:
+    def _shell(self, network: bool, *, writable: bool = True, readable: Sequence[Path] = ()) -> Shell:
         shell = partial(
-            self._workspaces.sandbox.shell, self.directory, self._scratch, writable=writable, network=not self.offline
+            self._workspaces.sandbox.shell, self.directory, self._scratch, writable=writable, network=network
         )
         readable = [self.repository.git_dir, *readable]
         if place := self._loop.place:
@@ -211,9 +213,9 @@ class LoopWorkspace:
         patches = await self.repository.git(*PATCHES, f"{loop.base}..HEAD", "--")
         return self._workspaces.secrets.names_in(loop.chat, added_lines(patches))
 
-    async def gate(self) -> Gate:
+    async def gate(self, *, network: bool = True) -> Gate:
         folder = self._workspaces.folder_for(self._loop.id)
-        shell = await self.shell(writable=True, for_checks=True)
+        shell = await self.shell(writable=True, network=network, for_checks=True)
         quality = self._loop.mode.quality
         return Gate(shell, folder, timeout=self._workspaces.check_seconds, quality=quality, tree=self.throwaway)
 
@@ -282,12 +284,14 @@ class LoopWorkspace:
 
     async def send_out(self, paths: Iterable[str], commit: str) -> FileBundle:
         """Those that are real files inside the directory, or were so in a checkout that went at `commit`."""
-        paths, bundle = self._normal(paths), FileBundle(self._loop.chat, self._workspaces.secrets, self.spooled)
+        paths = self._normal(paths)
+        bundle = FileBundle(self._loop.chat, self._workspaces.secrets, self.spooled)
         if not (paths and self.ignored_files) or self.directory.exists():
             await asyncio.to_thread(bundle.pack, paths, [SourceFolder(self.directory, f"{self.directory}/")])
             return bundle
         with TemporaryDirectory(dir=self._workspaces.home) as folder:
-            branch, kept = SourceFolder(Path(folder, "files"), f"{self.branch}:"), self.ignored_files.kept
+            branch = SourceFolder(Path(folder, "files"), f"{self.branch}:")
+            kept = self.ignored_files.kept
             await history.export(self.repository.git_dir, commit, paths, branch.folder)
             await asyncio.to_thread(bundle.pack, paths, [SourceFolder(kept, f"{kept}/"), branch])
         return bundle

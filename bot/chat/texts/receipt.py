@@ -4,7 +4,6 @@ from bot.chat.texts.progress import figures
 from core.checks.commands import runs_tests
 from core.loop.state import Loop
 from core.loop.verdict import CheckResult, Tally, Verdict
-from core.projects.ignored_files import CAUTION
 from core.text import count, head, one_line
 
 LISTED = 20
@@ -21,7 +20,6 @@ def evidence(loop: Loop) -> str:
         for label, names in (("Flaky", loop.flaky), ("Tests let go", loop.excused), ("Edited tests", verdict.edited))
         if names
     ]
-    cautions += [warning for warning in verdict.warnings if warning.startswith(CAUTION)]
     cautions += [
         f"Step {number} is not visually verified: {step.sight}."
         for number, step in enumerate(loop.steps, 1)
@@ -45,11 +43,13 @@ def _checks(verdict: Verdict) -> str:
 def details(loop: Loop) -> str:
     verdict = loop.verdict or Verdict()
     lines = [_line(ran) for ran in verdict.ran]
-    lines += [f"Warning: {warning}" for warning in verdict.warnings if not warning.startswith(CAUTION)]
+    lines += [f"Warning: {warning}" for warning in verdict.warnings]
     lines += [f"Action: {line}" for line in loop.acted]
     lines += [f"Dropped by you: {one_line(command, 200)}" for command in loop.dropped]
-    lines += [f"Edited tests and runner settings: {_some(verdict.edited, LISTED)}"] if verdict.edited[3:] else []
-    lines += ["The cleanup broke a check or broke off, and was undone."] if loop.cleanup == "undone" else []
+    if verdict.edited[3:]:
+        lines.append(f"Edited tests and runner settings: {_some(verdict.edited, LISTED)}")
+    if loop.cleanup == "undone":
+        lines.append("The cleanup broke a check or broke off, and was undone.")
     lines += [f"{step.story or step.title}: {proof}" for step in loop.steps for proof in step.evidence][:LISTED]
     return "\n".join(lines)
 
