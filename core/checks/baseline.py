@@ -37,8 +37,10 @@ _CURE = "Start the loop again or, for `verify`, run it with --write-baseline."
 
 @dataclass(frozen=True)
 class Baseline:
+    """The checks' reports on the starting commit, with the hashes of the test files."""
+
     reports: Mapping[str, Report]
-    """By command."""
+    """Each command's report."""
     detected: bool
     """Whether the commands were found in the project, rather than given."""
     files: Mapping[str, str]
@@ -46,11 +48,11 @@ class Baseline:
     named: Mapping[str, str] = field(default_factory=dict)
     """The hash of each file that a check's command names, from when the gate first met that command."""
     commands: Sequence[str] = ()
-    """Those that it has met."""
+    """The commands whose files are in `named`."""
     added: Sequence[str] = ()
     """The tests that came later, and passed in work that the gate accepted."""
     commit: str = ""
-    """The one that it was taken on. Empty where there is no history."""
+    """The commit that it was taken on. Empty where there is no history."""
     left_out: Mapping[str, str] = field(default_factory=dict)
     """The detected commands that could not start, each with the reason."""
     unready: Sequence[str] = ()
@@ -72,7 +74,7 @@ class Baseline:
         return Report(before.exit_code, tests=dict.fromkeys(failed, "failed"))
 
     def stand_in(self, now: Report) -> Report:
-        """For a command that came later: what the others knew of the tests that it runs."""
+        """The baseline of a command that came later: what the other commands knew of the tests that it runs."""
         running = now.tests or {}
         known = {
             name: status

@@ -24,7 +24,7 @@ def in_folder(folder: str, command: str) -> str:
 
 
 def folder_of(command: str) -> str:
-    """Empty for the root."""
+    """The folder that a command runs in. Empty for the root."""
     found = _IN_FOLDER.match(command)
     return found[1].strip("'").removeprefix("./").rstrip("/") if found else ""
 
@@ -35,7 +35,7 @@ def without_folder(command: str) -> str:
 
 
 def is_linter(command: str) -> bool:
-    """Type checkers count too."""
+    """Whether a command is a linter or a type checker."""
     return _LINTER.search(without_folder(command)) is not None
 
 
@@ -53,7 +53,7 @@ def unloaded(report: Report) -> list[str]:
 
 
 def could_run(command: str, report: Report) -> bool:
-    """A test that fails on its merits has run, and so has a suite that took too long."""
+    """Whether a command got to do its job. A test that fails on its merits has run, as has a suite that timed out."""
     if report.cannot_start or unloaded(report):
         return False
     if not is_test_run(command, report) or report.trouble or not report.exit_code or found_no_test(report):

@@ -18,19 +18,23 @@ _ALWAYS_REPORTS = re.compile(r"((\S*python[\d.]* -m )?pytest|node --test)(\s|$)(
 
 @dataclass(frozen=True)
 class Rules:
+    """How strictly a report is judged."""
+
     quality: Quality = "production"
     strict: bool = True
     """Whether the tests that the loop added must pass by now."""
     excused: Set[str] = frozenset()
-    """Tests that the user let go."""
+    """Tests that may be missing, because the user approved that."""
     flaky: Set[str] = frozenset()
     """Tests that passed in another run of the same code."""
     final: bool = True
-    """Until then, a red test is old if its file or suite did not load at the baseline: it may await a later story."""
+    """Whether this is the last gate. Before it, a red test is old if its file did not load at the baseline."""
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """What a report shows that its baseline did not."""
+
     failures: tuple[str, ...] = ()
     """The tests and findings that count against the work."""
     vanished: tuple[str, ...] = ()
@@ -44,7 +48,7 @@ class Comparison:
 
 
 def compare(before: Report, now: Report, rules: Rules) -> Comparison:
-    """Judges a feedback command."""
+    """Judges a feedback command's report against its baseline."""
     were, tests = before.tests or {}, now.tests or {}
     red = [name for name in named(now, "failed") if name not in rules.flaky]
     broken = [name for name in red if were.get(name) == "passed"]
@@ -169,7 +173,7 @@ def _lists_failures(report: Report) -> bool:
 
 
 def _findings(report: Report) -> Mapping[str, int]:
-    """What a runner prints on finding no test is no failure."""
+    """A report's findings. What a runner prints on finding no test is not one."""
     return {} if found_no_test(report) else report.findings or {}
 
 

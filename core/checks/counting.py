@@ -16,7 +16,7 @@ _PATH = re.compile(r"\A(?:[^: ]*[/.])?(?=[^:./ ]+::)")
 
 
 def distinct_tests(reports: Mapping[str, Report]) -> dict[Key, Status]:
-    """By command. Packages in different folders have different tests, and a command at the root may run any."""
+    """Each test once. Packages in different folders have different tests, and a command at the root may run any."""
     by_folder: defaultdict[str, dict[Key, Status]] = defaultdict(dict)
     for command, report in reports.items():
         for run in _runs([(_short(name), status) for name, status in (report.tests or {}).items()]):
@@ -27,19 +27,19 @@ def distinct_tests(reports: Mapping[str, Report]) -> dict[Key, Status]:
 
 
 def total(reports: Mapping[str, Report]) -> Tally | None:
-    """None if no test is known by name."""
+    """The count of distinct tests. None if no test is known by name."""
     statuses = Counter(distinct_tests(reports).values())
     return Tally(statuses["passed"], statuses["failed"], statuses["skipped"]) if statuses else None
 
 
 def _short(name: str) -> str:
-    """Without the path before its file, which depends on the runner and on the folder that it started in."""
+    """A test's name without the path before its file, which depends on the runner and its folder."""
     name = re.sub(r" #\d+$", "", name)
     return _PATH.sub("", re.sub(r"\.(?:py|rb|[cm]?[jt]sx?)(?=::)", "", name, count=1))
 
 
 def _runs(tests: list[tuple[str, Status]]) -> list[dict[Key, Status]]:
-    """A script may run its whole suite several times, as under two environments."""
+    """Splits the results of a script that runs its whole suite several times, as under two environments."""
     times = Counter(name for name, _ in tests)
     runs: list[dict[Key, Status]] = [{} for _ in range(math.gcd(*times.values()) if len(times) > 1 else 1)]
     for (name, number), status in _numbered(tests).items():
@@ -58,7 +58,7 @@ def _numbered(tests: Iterable[tuple[str, Status]]) -> dict[Key, Status]:
 
 
 def _merge(known: dict[Key, Status], more: Mapping[Key, Status]) -> None:
-    """A failure under any command counts, and a test is skipped only if none ran it."""
+    """Adds results. A failure under any command counts, and a test is skipped only if no command ran it."""
     for key, status in more.items():
         if status == "failed" or known.get(key, "skipped") == "skipped":
             known[key] = status

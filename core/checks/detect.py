@@ -67,7 +67,7 @@ _CMAKE_BUILD = '"$TMPDIR/cmake$PWD"'
 
 
 def node_commands(folder: Path, path: str, unusable: Collection[str] = ()) -> Iterator[str]:
-    """`path` is the sandbox's PATH. Where the package's own manager is not on it, npm runs the scripts."""
+    """The commands for a package's scripts. npm runs them if its own manager is not on `path`, the sandbox's PATH."""
     asked, _ = node_manager(folder)
     manager = asked if is_on(path, asked) else "npm"
     own, members = _scripts(folder), _scripts_of_members(folder)
@@ -111,7 +111,7 @@ def _scripts_of_members(folder: Path) -> set[str]:
 async def detect(
     shell: Shell, known: Collection[str] = (), *, unusable: Collection[str] = (), subfolders: bool = True
 ) -> list[str]:
-    """Leaves out a runner that one of the `known` commands already runs, however that one spells it.
+    """The project's commands, less any whose runner a `known` command already runs, however that spells it.
 
     An `unusable` command is listed, but so is another way to call its runners.
     """
@@ -216,7 +216,7 @@ def _cmake(folder: Path) -> Iterator[str]:
 
 
 async def _ruby(shell: Shell, folder: str) -> list[str]:
-    """Through Bundler if the bundle is installed. If it is not, the machine's own gems may do."""
+    """The test command, through Bundler if the bundle is installed. If it is not, the machine's own gems may do."""
     directory = shell.directory / folder
     if text_of(directory, ".rspec") or text_of(directory, "spec/spec_helper.rb"):
         command = "rspec"

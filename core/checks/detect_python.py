@@ -28,7 +28,7 @@ command -v "$tool" >/dev/null && echo "$tool"
 
 
 async def python_commands(shell: Shell, folder: str = "", others: Sequence[str] = ()) -> list[str]:
-    """For the package in `folder`, to be run there. The tests of the `others` that lie inside it are their own."""
+    """The commands of the package in `folder`, less the tests of the `others` that lie inside it."""
     directory, commands = shell.directory / folder, []
     if _configured(directory, "ruff"):
         commands.append(f"{await _find(shell, folder, 'ruff') or 'ruff'} check .")
@@ -95,7 +95,7 @@ def _configured(directory: Path, tool: str) -> str:
 
 
 async def _find(shell: Shell, folder: str, tool: str) -> str:
-    """A package in a subfolder may use the environment at the root."""
+    """The command that runs a tool, or nothing. A package in a subfolder may use the environment at the root."""
     to_root = "../" * len(Path(folder).parts)
     pythons = list(dict.fromkeys([*_OWN_PYTHONS, *(to_root + python for python in _OWN_PYTHONS), "python3", "python"]))
     ran = await shell.run(["/bin/sh", "-c", _FIND, "sh", f"./{folder}", tool, *pythons], timeout=60, limit=10_000)

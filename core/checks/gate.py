@@ -30,6 +30,8 @@ _OVERRIDES = ("conftest.py", "sitecustomize.py", "pytest.ini", ".npmrc")
 
 @dataclass(frozen=True)
 class _Judged:
+    """A check, its report, and how that compares with the baseline."""
+
     check: Check
     report: Report
     before: Report | None
@@ -47,6 +49,8 @@ class _Judged:
 
 
 class Gate:
+    """Takes a baseline of a directory's checks, and judges later work against it."""
+
     def __init__(
         self, shell: Shell, folder: Path, *, timeout: float, quality: Quality, tree: ThrowawayTree | None = None
     ) -> None:
@@ -76,10 +80,10 @@ class Gate:
             left_out=left_out,
             unready=[command for command, report in reports.items() if not could_run(command, report)],
         )
-        return await asyncio.to_thread(self._meet, baseline, list(baseline.reports))
+        return await asyncio.to_thread(self._with_named_files, baseline, list(baseline.reports))
 
     async def keep(self, baseline: Baseline) -> Verdict:
-        """Stores it, and says what it holds."""
+        """Stores the baseline, and returns what it holds as a verdict."""
         await asyncio.to_thread(baseline.save, self._folder)
         rules = Rules(self._quality)
         judged = [
@@ -89,9 +93,9 @@ class Gate:
         return replace(_verdict(judged, baseline.left_out), red=_red(baseline.reports))
 
     async def watch(self, commands: Sequence[str]) -> None:
-        """Notes the files that these name, so that an edit of one is listed."""
+        """Notes the files that these commands name, so that an edit of one is listed."""
         stored = await asyncio.to_thread(Baseline.load, self._folder)
-        if (baseline := await asyncio.to_thread(self._meet, stored, commands)) is not stored:
+        if (baseline := await asyncio.to_thread(self._with_named_files, stored, commands)) is not stored:
             await asyncio.to_thread(baseline.save, self._folder)
 
     async def judge(
@@ -99,7 +103,7 @@ class Gate:
     ) -> Verdict:
         """Runs the feedback checks, those that have newly appeared and were not `dropped`, and the goals if asked."""
         stored = await asyncio.to_thread(Baseline.load, self._folder)
-        baseline = await asyncio.to_thread(self._meet, stored, [check.command for check in checks])
+        baseline = await asyncio.to_thread(self._with_named_files, stored, [check.command for check in checks])
         edited = await self._edited_files(baseline)
         runs, due = _Runs(self._shell, self._timeout), [check for check in checks if not check.goal]
         new, left_out = await self._new_checks(baseline, runs, due, dropped)
@@ -127,7 +131,7 @@ class Gate:
         )
 
     async def _detect_and_run(self, baseline: Baseline, runs: "_Runs", known: Collection[str]) -> list[str]:
-        """The commands that are not `known`. If one cannot run, there may be another way to its runners."""
+        """Finds and runs the commands that are not `known`, and another way to the runners of one that cannot run."""
         look = partial(detect, self._shell, known, subfolders=baseline.subfolders)
         reports = await runs.first_reports(command for command in await look() if command not in known)
         if unusable := [command for command, report in reports.items() if not could_run(command, report)]:
@@ -139,7 +143,7 @@ class Gate:
     async def _new_checks(
         self, baseline: Baseline, runs: "_Runs", due: Sequence[Check], dropped: Sequence[str]
     ) -> tuple[list[Check], dict[str, str]]:
-        """Those that are detected only now, and those of them that are left out because they cannot start."""
+        """The checks that are detected only now, and the commands that are left out, each with the reason."""
         if not baseline.detected:
             return [], {}
         await runs.first_reports(check.command for check in due)
@@ -189,7 +193,7 @@ class Gate:
                 edited.remove(path)
         return edited
 
-    def _meet(self, baseline: Baseline, commands: Sequence[str]) -> Baseline:
+    def _with_named_files(self, baseline: Baseline, commands: Sequence[str]) -> Baseline:
         if not (new := [command for command in commands if command not in baseline.commands]):
             return baseline
         found = named_files(self._shell.directory, new)
@@ -197,7 +201,7 @@ class Gate:
 
 
 class _Runs:
-    """A command that is both feedback and a goal is run for the two together."""
+    """The reports of one gate run, cached so that a command which is both feedback and a goal runs once."""
 
     def __init__(self, shell: Shell, timeout: float) -> None:
         self._shell, self._timeout = shell, timeout
@@ -256,7 +260,7 @@ def _with_added_tests(baseline: Baseline, reports: Sequence[Report]) -> Baseline
 
 
 def _withdrawn(added: Sequence[str], reports: Sequence[Report]) -> list[str]:
-    """They are listed and not refused: a loop may rename its own tests, and the user may undo their step."""
+    """The added tests that no longer run. They are only listed, as a loop may rename its own tests."""
     running = {name for report in reports for name, status in (report.tests or {}).items() if status != "skipped"}
     return [f"{name} (added, then skipped or removed)" for name in added if name not in running][:MAX_WITHDRAWN]
 
@@ -293,7 +297,7 @@ def _verdict(judged: Sequence[_Judged], left_out: Mapping[str, str]) -> Verdict:
 
 
 def _count_added(baseline: Baseline, judged: Sequence[_Judged]) -> int:
-    """Among the tests of the feedback commands, less those commands that could not load theirs at the baseline."""
+    """How many tests are new, among the feedback commands that could load their tests at the baseline."""
     known = [each for each in judged if not each.before or could_run(each.check.command, each.before)]
     now = distinct_tests({each.check.command: each.report for each in known if not each.check.goal})
     return len(now.keys() - distinct_tests(baseline.reports).keys())

@@ -54,7 +54,7 @@ _COMMENT = re.compile(r"\s*(?:# |//)")
 
 
 def judged_files(directory: Path) -> dict[str, str]:
-    """A hash for each. Of a file that also holds other things, only the part about checks counts."""
+    """A hash for each test file and runner setting. Of a file that holds other things too, only that part counts."""
     hashes = {}
     for folder, files, _ in walk(directory):
         among_tests = _TEST_FOLDER.search(folder)
@@ -124,7 +124,7 @@ def _at(settings: Any, key: str) -> Any:
 
 
 def only_adds_tests(before: str, now: str) -> bool:
-    """Every old test is there unchanged, and so is the code around them, apart from what new tests may need."""
+    """Whether a file only gained tests: the old tests and the code around them are unchanged, and mean the same."""
     old_tests, old_rest = _outline(before)
     tests, rest = _outline(now)
     if old_tests - tests or not tests - old_tests:
@@ -156,7 +156,7 @@ def _bound_names(lines: Iterable[str]) -> set[str]:
 
 
 def _stands_for(line: str, old: str) -> bool:
-    """An import may have gained names."""
+    """Whether a line is the old one, or the old import with more names."""
     return line == old or bool(_IMPORT.match(old) and set(re.findall(r"\w+", old)) <= set(re.findall(r"\w+", line)))
 
 

@@ -19,7 +19,7 @@ _NAMES = "attachments.json"
 
 
 def take_in(directory: Path, files: Iterable[File], *, keep: bool = False) -> None:
-    """Each file moves in once, so that a job that runs again does not undo what the agent made of it.
+    """Moves each file from the spool into the directory, once, so that a repeated job does not undo the agent's edits.
 
     It replaces a file of its name. Beside a folder of its name it gets a number.
     """
@@ -38,7 +38,7 @@ class Attachments:
         self._directory, self._git_dir, self._in_project = repository.directory, repository.git_dir, in_project
 
     def take_in(self, files: Iterable[File], *, reserved: Collection[str] = ()) -> None:
-        """In a project, a file replaces nothing but one that was sent under the same name before."""
+        """Moves files in. In a project, a file replaces only one that was sent under the same name before."""
         for file in files:
             if Path(file.path).exists():
                 name = self._name_for(file, reserved)

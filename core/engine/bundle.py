@@ -28,7 +28,7 @@ class SourceFolder:
 @renamed(shelves="sources")
 @dataclass
 class FileBundle:
-    """`unsent` names what was left out, each with the reason."""
+    """The files that go out with a message. `unsent` names what was left out, each with the reason."""
 
     chat: str
     secrets: Secrets
@@ -37,8 +37,8 @@ class FileBundle:
     unsent: list[str] = field(default_factory=list)
 
     def pack(self, paths: Iterable[str], sources: Sequence[SourceFolder]) -> None:
-        """Each real file from the first shelf that has it. Many, or two of one name, go as a zip with their folders."""
-        found = {path: source for path in paths if (source := self._shelf_of(path, sources))}
+        """Copies each file from the first source that has it. Many files, or two of one name, go as a zip."""
+        found = {path: source for path in paths if (source := self._source_of(path, sources))}
         if len(found) > MAX_LOOSE_FILES or len({Path(path).name for path in found}) < len(found):
             self._zip(found)
             return
@@ -46,7 +46,7 @@ class FileBundle:
             if (data := self._content(path, source)) is not None:
                 self._add(Path(path).name, data, source.label + path)
 
-    def _shelf_of(self, path: str, sources: Sequence[SourceFolder]) -> SourceFolder | None:
+    def _source_of(self, path: str, sources: Sequence[SourceFolder]) -> SourceFolder | None:
         for source in sources:
             if read_inside(source.folder, path, 0) is not None:
                 return source

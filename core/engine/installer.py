@@ -94,7 +94,7 @@ class Installer:
         await self.dependencies.bring_installed()
 
     async def refresh(self, *, network: bool) -> None:
-        """After a checkpoint, installs again if the work changed what the recipe reads. The user's own runs once."""
+        """Installs again if the last checkpoint changed what the recipe reads. The user's own recipe runs only once."""
         is_repeatable = self._recipe.command and self._recipe.source != "user" and self._shell(network).network
         if not is_repeatable or await self._inputs() == self._record().inputs:
             return
@@ -109,7 +109,7 @@ class Installer:
 
     @asynccontextmanager
     async def searching(self) -> AsyncIterator[None]:
-        """Surrounds a search for a recipe or a setup turn. What appears between two of those is a person's."""
+        """Surrounds a search for a recipe or a setup turn, to tell their files from those that a person adds."""
         record = self._record()
         if record.left_by_search is not None:
             now = await self._untracked_times()

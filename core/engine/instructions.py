@@ -18,7 +18,7 @@ _ONLY_AN_IMPORT = re.compile(r"@(\S+)")
 
 
 class ProjectInstructions:
-    """Read once, from the loop's starting commit, so that no turn can rewrite what a later one is told."""
+    """Reads the instructions from the loop's starting commit, so that no turn can rewrite what a later one is told."""
 
     def __init__(self, repository: Repository, decode: Callable[[bytes], str]) -> None:
         self._repository = repository
@@ -26,7 +26,7 @@ class ProjectInstructions:
         self._text: str | None = None
 
     async def text(self, loop: Loop) -> str:
-        """Bounded, and between tags that name the file. Empty where there are none."""
+        """The instructions, cut to length and between tags that name the file. Empty if there are none."""
         if not (loop.project and loop.base):
             return ""
         if self._text is None:
@@ -41,7 +41,7 @@ class ProjectInstructions:
         return ""
 
     async def _followed(self, commit: str, path: str) -> str:
-        """Links and imports are looked up in the commit, never on the disk."""
+        """The text behind a path. Links and imports are looked up in the commit, never on the disk."""
         for _ in range(MAX_LINKS):
             if not (entry := await self._repository.git("ls-tree", commit, "--", path)):
                 break

@@ -46,6 +46,8 @@ DELETED = "The directory was deleted during the turn. It is back as of the last 
 
 @renamed(alarms="timers", desk="executor", room="disk_space", roster="agents", sites="workspaces")
 class JobRunner:
+    """Runs one job of a loop at a time, and keeps the loop's workspace open between jobs."""
+
     def __init__(self, workspaces: WorkspaceFactory, agents: AgentRegistry, executor: Actions, timers: Timers) -> None:
         self._workspaces, self._agents, self._executor, self._timers = workspaces, agents, executor, timers
         self._open: dict[str, LoopWorkspace] = {}
@@ -91,7 +93,7 @@ class JobRunner:
         )
 
     def forget(self, loop_id: str) -> None:
-        """Its directory has changed behind its back."""
+        """Drops the cached workspace, after its directory was changed from outside."""
         self._open.pop(loop_id, None)
 
     async def _wait(self, job: Wait) -> None:
@@ -104,13 +106,13 @@ class JobRunner:
 
 
 def _full_disk_could_cause(outcome: e.Outcome) -> bool:
-    """Such an outcome is nobody's failure, and the job runs again as after a restart."""
+    """Whether a full disk could be behind the outcome. The job then runs again, as after a restart."""
     return isinstance(outcome, e.Blocked | e.Crashed | e.Findings) or getattr(outcome, "status", "") == "failed"
 
 
 @dataclass
 class _JobRun:
-    """One job at its site, and what it did to the history."""
+    """One run of a job, and the commits that it made."""
 
     loop: Loop
     workspace: LoopWorkspace

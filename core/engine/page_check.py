@@ -1,4 +1,4 @@
-"""A page is opened in a browser, and its picture judged by a reviewer who can see it."""
+"""Checks a web page: takes a screenshot in a browser, and has a reviewer judge it."""
 
 from core.agents.prompt import build_look_prompt
 from core.agents.protocol import Picture, Turn

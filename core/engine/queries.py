@@ -13,12 +13,16 @@ from core.projects import remote
 
 @dataclass(frozen=True)
 class SentFiles:
+    """The files that are ready to send, and a line for each that cannot be sent."""
+
     files: tuple[File, ...]
     unsent: tuple[str, ...]
 
 
 @renamed(sites="workspaces")
 class WorkspaceQueries:
+    """Serves /diff, /files and /pr from a loop's workspace."""
+
     def __init__(self, workspaces: WorkspaceFactory) -> None:
         self._workspaces = workspaces
 
@@ -26,7 +30,7 @@ class WorkspaceQueries:
         return await LoopWorkspace(self._workspaces, loop).diff(loop, limit) if loop.base else ""
 
     async def files(self, loop: Loop, name: str) -> SentFiles:
-        """Those of that name, or all."""
+        """The loop's files of that name, or all of them if the name is empty."""
         workspace = LoopWorkspace(self._workspaces, loop)
         paths = [path for path in await workspace.produced(loop) if name in ("", path, PurePath(path).name)]
         if not paths:

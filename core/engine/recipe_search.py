@@ -67,7 +67,7 @@ class _Trial:
 
     @property
     def runs_in_part(self) -> bool:
-        """Every test command passes some tests, although it cannot load them all."""
+        """Whether every test command passes some tests, although it cannot load them all."""
         return all(named(report, "passed") for report in self.not_running.values())
 
     @property
@@ -77,7 +77,7 @@ class _Trial:
 
 @dataclass
 class RecipeSearch:
-    """One search, in the order: the user's, the agent's, the stored one, none, and what the repository declares."""
+    """One search. It tries the user's recipe, the agent's, the stored one, none, and what the repository declares."""
 
     workspace: LoopWorkspace
     loop: Loop
@@ -138,13 +138,13 @@ class RecipeSearch:
         return max(self._trials, key=lambda trial: (trial.passing, -len(trial.not_running), -trial.unloaded))
 
     async def _improve(self, bare: _Trial, packages: list[Package]) -> _Trial:
-        """Tests that skip or fail with no install may only lack a package that the project declares."""
+        """Tries the declared recipe too, since tests that skip or fail may only lack a package."""
         declared = await self._try_declared(packages)
         self._failures.clear()
         return declared if declared and declared.passing > bare.passing else bare
 
     async def _try_declared(self, packages: list[Package]) -> _Trial | None:
-        """Each package moves on to its next command while its install fails or its tests do not run."""
+        """Tries the declared commands. A package takes its next while its install fails or its tests do not run."""
         waiting = await asyncio.to_thread(self._all_declared, packages)
         while waiting:
             parts = {
@@ -199,7 +199,7 @@ class RecipeSearch:
         return []
 
     def _note_failure(self, package: Package, error: SetupError) -> None:
-        """The first command is the likeliest, so its error is the one to show."""
+        """Keeps the error of a package's first command, which is the likeliest."""
         self._agent_cannot_help |= error.timed_out
         cause = f"{_name(package.folder)} could not be installed: the command {error.how}."
         self._failures.setdefault(package.folder, f"{cause}\n$ {error.command}\n{error.output}")
@@ -217,7 +217,7 @@ class RecipeSearch:
         return trial
 
     async def _install(self, recipe: Recipe, parts: tuple[str, ...] = ()) -> _Trial:
-        """Raises SetupError if the recipe fails."""
+        """Installs the recipe and runs the checks. Raises SetupError if the recipe fails."""
         assert self.workspace.installer and self.loop.project
         log.info(
             "trying a recipe" if recipe.command else "trying with no install", loop=self.loop.id, recipe=recipe.command
@@ -264,7 +264,7 @@ class RecipeSearch:
 
 
 def _part(package: Package, command: str, *, alone: bool) -> str:
-    """In a subshell, so that neither its folder nor its environment reaches the next package's command."""
+    """A package's part of a recipe: a subshell, so that its folder and environment do not reach the next part."""
     command = in_folder(package.folder, command)
     return command if alone else f"({command})"
 

@@ -86,7 +86,7 @@ class TurnMonitor:
 @renamed(roster="agents", site="workspace")
 @dataclass(frozen=True)
 class Turns:
-    """The turns of one job."""
+    """Takes the agent turns of one job: selects the agent, builds the prompt and reads the answer."""
 
     agents: AgentRegistry
     workspace: LoopWorkspace
@@ -149,7 +149,7 @@ class Turns:
         return self.workspace.masked(monitor.held or outcome)
 
     def _misconfigured(self, name: str, wanted: str, cure: str) -> e.Blocked | e.Unavailable:
-        """A fallback that cannot work is no reason to fetch a person: the first choice will be back."""
+        """The outcome for an agent that is set up wrongly. A broken fallback means waiting for the first choice."""
         if name == (first := self.agents.name_of(wanted)):
             return e.Blocked(cure)
         self.agents.pass_over_fallback(cure)
@@ -172,7 +172,7 @@ def _read(answer: str | Result, turn: Turn, loop: Loop) -> Result:
 
 
 def _commands_in(result: Result) -> list[str]:
-    """Those that the engine would store and run."""
+    """The commands in a result that the engine would store and run."""
     checks: list[str] = getattr(result, "checks", [])
     return [result.setup, *checks] if isinstance(result, SetupResult) else checks
 

@@ -1,4 +1,4 @@
-"""A loop's views on disk. One whose name the project uses is written under another name."""
+"""Writes a loop's views, the files that show its plan and progress, into its directory."""
 
 import os
 import stat
@@ -14,6 +14,8 @@ _PREFIX = "ralphbot-"
 
 
 class ViewFiles:
+    """Places the views. A view whose name the project uses is written under another name."""
+
     def __init__(self, views: Views, directory: Path) -> None:
         self._views, self._directory = views, directory
         self._tracked: dict[str, history.TreeEntry] = {}
@@ -35,7 +37,7 @@ class ViewFiles:
         return _other_name(view) if view in self._taken or self._is_blocked(view) else view
 
     def write(self, texts: Mapping[str, str]) -> list[str]:
-        """Returns the paths of those that stay."""
+        """Writes the views, and returns the paths of those that are committed."""
         paths = {view: self.path_of(view) for view in texts}
         for view, text in texts.items():
             put_inside(self._directory, paths[view], text.encode())
@@ -55,7 +57,7 @@ class ViewFiles:
         return not (entry.is_file and self._views.is_earlier_version(view, await history.content(git_dir, entry)))
 
     def _is_blocked(self, view: str) -> bool:
-        """A file is where its folder should be, or a folder with something in it is where it should be."""
+        """Whether a file has the place of the view's folder, or a folder with content has the view's own."""
         path = self._directory
         for name in view.split("/"):
             mode = file_mode(path := path / name)

@@ -48,7 +48,7 @@ DIFF_LENGTH = 60_000
 @renamed(room="disk_space")
 @dataclass(frozen=True)
 class WorkspaceFactory:
-    """Nothing under `home` is within an agent's reach."""
+    """The folders and services from which every loop's workspace is made. No agent can reach `home`."""
 
     home: Path
     workspace: Path
@@ -64,7 +64,7 @@ class WorkspaceFactory:
 
     @property
     def spool(self) -> Path:
-        """Holds files on their way in or out."""
+        """The folder for files on their way in or out."""
         return self.home / "spool"
 
     def spooled(self, name: str, data: bytes) -> File:
@@ -73,11 +73,11 @@ class WorkspaceFactory:
         return File(name, str(path))
 
     def folder_for(self, loop_id: str) -> Path:
-        """What the engine keeps about a loop."""
+        """The folder where the engine keeps a loop's baseline."""
         return self.home / "loops" / loop_id
 
     def cache_of(self, project: Project) -> Path:
-        """The downloads that its loops share."""
+        """The folder for the downloads that a project's loops share."""
         return self.workspace / "caches" / folder_name(project.path)
 
     def directory_of(self, chat: str) -> Path:
@@ -85,7 +85,7 @@ class WorkspaceFactory:
 
 
 def folder_of(loop: Loop) -> str:
-    """The same for all loops that work in one directory."""
+    """The name of a loop's directory. Loops that share a directory get the same name."""
     return loop.id if loop.project else folder_name(loop.queue)
 
 
@@ -98,6 +98,8 @@ def folder_name(key: str) -> str:
 
 @renamed(leftovers="ignored_files", rescue="recovery", sites="workspaces")
 class LoopWorkspace:
+    """One loop's directory, with its git history, its views and its sandboxed shells."""
+
     def __init__(self, workspaces: WorkspaceFactory, loop: Loop) -> None:
         self._workspaces, self._loop = workspaces, loop
         self.spooled = workspaces.spooled
@@ -132,7 +134,7 @@ class LoopWorkspace:
         )
 
     async def open(self, loop: Loop) -> None:
-        """A directory that went since the loop began comes back as of its last checkpoint."""
+        """Makes the directory and its history. One that was deleted comes back as of its last checkpoint."""
         self._loop = loop
         if is_lost := bool(loop.directory) and await self.recovery.is_needed():
             log.info("restoring the directory from its last checkpoint", loop=loop.id, directory=loop.directory)
@@ -221,7 +223,7 @@ class LoopWorkspace:
 
     @asynccontextmanager
     async def running_checks(self) -> AsyncIterator[list[str]]:
-        """After a checkpoint. What is written inside is dropped. Yields the loop's work that git ignores."""
+        """Drops what is written inside the block, so commit first. Yields the loop's work that git ignores."""
         async with AsyncExitStack() as stack:
             ignored = (
                 await stack.enter_async_context(self.ignored_files.making_by_products()) if self.ignored_files else []
@@ -234,7 +236,7 @@ class LoopWorkspace:
         return self._workspaces.views.learnings(self._earlier_log)
 
     def show(self, loop: Loop) -> list[str]:
-        """Writes the views, and returns those that stay."""
+        """Writes the views, and returns the paths of those that are committed."""
         views = self._workspaces.views.render(loop, self._earlier_log)
         return self._view_files.write({path: self.masked(text) for path, text in views.items()})
 
@@ -244,7 +246,7 @@ class LoopWorkspace:
         self.attachments.take_in(files, reserved=[*map(self._view_files.path_of, reserved)])
 
     async def commit(self, loop: Loop, message: str) -> str:
-        """The views are put right first, so that an agent's edit of one never enters the history."""
+        """Makes a checkpoint. It rewrites the views first, so that an agent's edit of one is never committed."""
         return await self.repository.checkpoint(message, force=self.show(loop))
 
     async def diff(self, loop: Loop, limit: int = DIFF_LENGTH) -> str:
@@ -261,7 +263,7 @@ class LoopWorkspace:
             self.branch = await self._checkout.publish()
 
     def clear(self) -> None:
-        """A chat's directory stays, less the passing views. A project's checkout goes."""
+        """Removes a project's checkout, or the temporary views from a chat's directory."""
         if self._checkout:
             self._checkout.clear()
             remove_tree(self._scratch)
@@ -269,7 +271,7 @@ class LoopWorkspace:
             self._view_files.remove_passing()
 
     def discard(self, *, last_in_its_place: bool) -> None:
-        """For good. What the loop shares with others stays, and so do the files that were kept off its branch."""
+        """Deletes the loop's files for good, except shared ones and those that were kept off its branch."""
         remove_tree(self._workspaces.folder_for(self._loop.id))
         if self._checkout:
             self._checkout.clear()
@@ -283,7 +285,7 @@ class LoopWorkspace:
         return self._normal([*loop.files, *written])
 
     async def send_out(self, paths: Iterable[str], commit: str) -> FileBundle:
-        """Those that are real files inside the directory, or were so in a checkout that went at `commit`."""
+        """Copies files for sending: from the directory, or from `commit` if the checkout is gone."""
         paths = self._normal(paths)
         bundle = FileBundle(self._loop.chat, self._workspaces.secrets, self.spooled)
         if not (paths and self.ignored_files) or self.directory.exists():

@@ -34,6 +34,8 @@ def added_lines(patches: str) -> str:
 
 
 class Repository:
+    """The git history of one directory. Only this object runs git there."""
+
     def __init__(self, directory: Path, git_dir: Path) -> None:
         self.directory, self.git_dir = directory.absolute(), git_dir.absolute()
         self._lock = asyncio.Lock()
@@ -89,7 +91,7 @@ class Repository:
             await self.filtered.protect(await self.filtered.among(names, self._filters))
 
     async def restore(self, commit: str) -> None:
-        """The files and the index become that commit's. HEAD stays, and so does what no checkpoint takes in."""
+        """Makes the files and the index that commit's. HEAD stays, and so does what no checkpoint takes in."""
         async with self._lock:
             self._index_is_committed = False
             deleted_submodules = self.submodules.missing()
@@ -121,7 +123,7 @@ class Repository:
         return [f"{name} (deleted)" if status == "D" else name for status, name in changes]
 
     async def untracked(self) -> list[str]:
-        """Also those that a .gitignore names, but none that `open` excluded."""
+        """The untracked files, with those that git ignores, but none that `open` excluded."""
         async with self._lock:
             return _split(await self._run("ls-files", "-z", "--others", *self._exclusions()))
 
@@ -141,8 +143,9 @@ class Repository:
             return (await self._run(*args)).decode(errors="replace")
 
     async def _stage(self, force: Sequence[str] = ()) -> bool:
-        """As `git add -A`, which would run git inside nested repositories, with the agent's settings."""
-        staged, seen = False, set[str]()
+        """Stages as `git add -A` does, which itself would run git in nested repositories with the agent's settings."""
+        staged = False
+        seen: set[str] = set()
         while True:
             names = await self._changed(force)
             folders = {name for name in names if stat.S_ISDIR(file_mode(self.directory / name))}
@@ -232,7 +235,7 @@ class Repository:
         return _reports_a_change(report)
 
     def _is_gone(self, name: str) -> bool:
-        """Missing, behind a link, or of a kind that git cannot hold."""
+        """Whether a file is missing, behind a link, or of a kind that git cannot hold."""
         if any(stat.S_ISLNK(file_mode(self.directory / folder)) for folder in Path(name).parents[:-1]):
             return True
         try:
@@ -247,7 +250,7 @@ class Repository:
         await history.pack_if_due(self.git_dir)
 
     async def _head(self) -> str:
-        """Empty before the first commit. It is read from git's files where that saves a process."""
+        """HEAD's commit, or nothing before the first. It is read from git's files where that saves a process."""
         with suppress(OSError):
             branch = (self.git_dir / "HEAD").read_text().strip().removeprefix("ref: ")
             if commit := (self.git_dir / branch).read_text().strip():
@@ -274,7 +277,7 @@ class Repository:
         return ran
 
     def _clear_locks(self) -> None:
-        """Only this object runs git here, so a lock is what a killed git left."""
+        """Removes the locks that a killed git left. Nothing else runs git here."""
         for lock in (*self.git_dir.glob("*.lock"), *self.git_dir.glob("refs/**/*.lock")):
             lock.unlink(missing_ok=True)
 

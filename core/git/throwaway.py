@@ -7,7 +7,7 @@ from core.git.repository import GitError, Repository
 
 
 class ThrowawayTree:
-    """It is the directory itself and no copy, because installed packages point at that path. Ignored files stay."""
+    """Undoes what checks write. It uses no copy, as installed packages point at the directory. Ignored files stay."""
 
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
@@ -15,7 +15,7 @@ class ThrowawayTree:
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        """All work must be committed first. If the block breaks off, `recover` finishes this."""
+        """Restores HEAD after the block, so commit first. If the block breaks off, `recover` does it."""
         self._marker.touch()
         yield
         await self._repository.restore("HEAD")
@@ -28,7 +28,7 @@ class ThrowawayTree:
 
     @asynccontextmanager
     async def at(self, commit: str) -> AsyncIterator[None]:
-        """Inside `opened`: the tracked files are that commit's for a while."""
+        """Makes the tracked files that commit's for the block. Use it inside `opened`."""
         await self._switch_to(commit)
         yield
         await self._switch_to("HEAD")
@@ -41,7 +41,7 @@ class ThrowawayTree:
         return [name for name in (await self._repository.git("ls-files", "-z", "--modified")).split("\0") if name]
 
     async def text_at(self, commit: str, path: str) -> str:
-        """Empty if the commit has no such file."""
+        """A file's text in a commit. Empty if it has no such file."""
         with suppress(GitError):
             return (await self._repository.read(commit, path)).decode("utf-8-sig", errors="replace")
         return ""

@@ -8,7 +8,7 @@ Quality = Literal["prototype", "production", "library"]
 
 @dataclass(frozen=True)
 class Check:
-    """A goal check must exit 0 by the end. Any other is feedback, compared with the baseline.
+    """A command that the gate runs. A goal must exit 0 by the end; any other is compared with the baseline.
 
     `replaces` is the command whose baseline it took over, when the user put it in that one's place.
     """
@@ -20,7 +20,7 @@ class Check:
 
 @dataclass(frozen=True)
 class Tally:
-    """Tests, or a linter's findings as `failed`."""
+    """A count of tests, or of a linter's findings as `failed`."""
 
     passed: int = 0
     failed: int = 0
@@ -43,12 +43,12 @@ class CheckResult:
 
 @dataclass(frozen=True)
 class Verdict:
-    """`problems` says what failed, in a bounded text fit for the next prompt and for the user. Empty is a pass."""
+    """The result of one run of the gate. `problems` says what failed, for the agent and the user; empty is a pass."""
 
     ran: tuple[CheckResult, ...] = ()
     problems: str = ""
     vanished: tuple[str, ...] = ()
-    """Every test of the baseline that is now missing or skipped, and that the user has not let go."""
+    """Every test of the baseline that is now missing or skipped, and that the user has not excused."""
     flaky: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     """A few short lines: old failures, added tests that are still red, findings that the quality class lets by."""
@@ -59,7 +59,7 @@ class Verdict:
     tests_before: Tally | None = None
     added_tests: int = 0
     red: tuple[str, ...] = ()
-    """Of a baseline: the first of the tests and checks that fail."""
+    """In a baseline's verdict, the first few tests and checks that fail."""
     left_out: tuple[str, ...] = ()
     """The detected commands that cannot start."""
     cautions: tuple[str, ...] = ()
@@ -68,7 +68,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Page:
-    """`start` is the command that serves `url`."""
+    """A web page to check. `start` is the command that serves `url`."""
 
     url: str
     start: str = ""

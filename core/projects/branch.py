@@ -27,15 +27,20 @@ _ORIGIN = "refs/remotes/origin/"
 
 @dataclass(frozen=True)
 class Reservation:
+    """A branch name that a loop holds, and the commit where the loop left it."""
+
     name: str
     commit: str
 
 
 class Branch:
+    """Reserves a loop's branch in the project and moves it forward."""
+
     def __init__(self, source: Source, owner: str) -> None:
         self._source, self._claims = source, f"refs/ralphbot/{owner}/"
 
     async def claim(self) -> Reservation | None:
+        """The loop's reservation, if it has one."""
         listed = await self._source.git("for-each-ref", "--count=1", "--format=%(refname) %(objectname)", self._claims)
         return Reservation(*listed.removeprefix(self._claims).split(" ")) if listed else None
 
@@ -55,7 +60,7 @@ class Branch:
                 return Reservation(name, commit)
 
     async def advance(self, claim: Reservation, commit: str) -> Reservation:
-        """A branch that the user has moved or is working on is theirs from then on."""
+        """Moves the branch to the commit. If the user has moved it or is working on it, the loop takes a new name."""
         ref = f"refs/heads/{claim.name}"
         tip = await self._source.commit(ref)
         if tip and commit == claim.commit:
@@ -77,12 +82,12 @@ class Branch:
         await self._source.git("update-ref", "-m", "ralphbot", "--stdin", stdin="\n".join([*commands, ""]))
 
     async def _names(self) -> list[str]:
-        """Also those of remote branches, which a push would meet, and of tags."""
+        """The names that are taken: branches, tags, and remote branches, which a push would meet."""
         refs = await self._source.git("for-each-ref", "--format=%(refname)", "refs/heads", "refs/tags", "refs/remotes")
         return ["HEAD", "@", *(_NAMESPACE.sub("", ref) for ref in refs.split()), *await self._checked_out()]
 
     async def _checked_out(self) -> list[str]:
-        """In any worktree, also in the middle of a rebase."""
+        """The branches that are checked out in any worktree, or are being rebased."""
         text = await self._source.git("worktree", "list", "--porcelain")
         git_dir = await self._source.git_dir()
         for note in (*git_dir.glob("rebase-*/head-name"), *git_dir.glob("worktrees/*/rebase-*/head-name")):
@@ -98,7 +103,7 @@ def _valid_name(wanted: str) -> str:
 
 
 def _free_name(name: str, names: Collection[str]) -> str:
-    """Git keeps branches as files, so `a` and `a/b` cannot both exist, and on some systems nor can `a` and `A`."""
+    """A name that clashes with none. Git cannot keep both `a` and `a/b`, nor on some systems `a` and `A`."""
     taken = {other.casefold() for other in names}
     if taken & _folders(name.casefold()):
         name = name.replace("/", "-")
@@ -134,7 +139,7 @@ async def mirror_refs(source: Source, repository: Repository, branch: str, *, is
 
 
 async def _rename_own_branch(repository: Repository, ref: str) -> None:
-    """HEAD is detached meanwhile, so that it holds the loop's last commit wherever this is cut short."""
+    """Renames the branch with HEAD detached, so that a crash at any line leaves HEAD at the loop's last commit."""
     git_dir = repository.git_dir
     with suppress(OSError):
         if (git_dir / "HEAD").read_bytes() == os.fsencode(f"ref: {ref}\n") and (git_dir / ref).is_file():

@@ -55,6 +55,8 @@ async def read_project_file(project: Project, relative: str, *, ref: str = "", l
 
 @renamed(leftovers="ignored_files")
 class Checkout:
+    """Makes a loop's working copy of a project, and publishes its commits to the loop's branch."""
+
     def __init__(self, project: Project, repository: Repository) -> None:
         self._source, self._repository = Source(Path(project.path)), repository
         self._branch = Branch(self._source, repository.git_dir.name)
@@ -72,7 +74,7 @@ class Checkout:
 
     @property
     def hidden(self) -> list[Path]:
-        """A project may lie in a folder that every sandbox shows, such as /opt."""
+        """The project's own folder, which may lie where every sandbox can see it, as under /opt."""
         return [self._source.path]
 
     async def open(self, branch: str, *, start_from: str = "") -> str:
@@ -115,7 +117,7 @@ class Checkout:
         return published.name
 
     def clear(self) -> None:
-        """The working files go, and the history stays."""
+        """Removes the working files and keeps the history."""
         self._complete.unlink(missing_ok=True)
         remove_tree(self._repository.directory)
 

@@ -37,7 +37,7 @@ _UNATTENDED = {"CI": "true", "HUSKY": "0", "POETRY_KEYRING_ENABLED": "false", "P
 
 @dataclass(frozen=True)
 class BorrowedPackages:
-    """The folder `relative` of the user's `project`, as the checkout in `directory` needs it."""
+    """A virtual environment or node_modules of the user's `project`, made usable in the checkout in `directory`."""
 
     project: Path
     directory: Path
@@ -56,14 +56,14 @@ class BorrowedPackages:
         return self.relative.name != "node_modules"
 
     def build(self, draft: Path) -> None:
-        """What is made at `draft` works once it is moved to the target."""
+        """Makes the folder at `draft`, in a form that works once it is moved to the target."""
         if self.is_venv:
             self._layer_venv(draft)
         else:
             self._copy_node_modules(draft)
 
     def _copy_node_modules(self, draft: Path) -> None:
-        """Links would not do: Node follows them, and would find the original's workspace packages from there."""
+        """Copies it whole, because Node would follow links back to the original's workspace packages."""
         shutil.copytree(self.original, draft, symlinks=True, ignore=shutil.ignore_patterns(".cache"))
         for folder, folders, files in os.walk(draft):
             for path in (Path(folder, name) for name in (*folders, *files)):
@@ -138,7 +138,7 @@ class SetupError(UserError):
 
 
 class Dependencies:
-    """For a checkout that is open."""
+    """Provides an open checkout with its packages, and says what its shells need to find them."""
 
     def __init__(self, project: Project, directory: Path, scratch: Path) -> None:
         self._project, self._directory, self._scratch = project, directory.absolute(), scratch
@@ -156,7 +156,7 @@ class Dependencies:
 
     @cached_property
     def env(self) -> dict[str, str]:
-        """The virtual environments come first on PATH, the root's before those of the packages in subfolders."""
+        """The variables that put the virtual environments first on PATH, the root's before those in subfolders."""
         if self._project.setup:
             folders = [package.folder for package in find_packages(self._directory) if package.ecosystem == "python"]
             venvs = [self._directory / folder / name for folder in folders for name in _VENVS]
@@ -176,7 +176,7 @@ class Dependencies:
         return bool(record) and read_inside(self._scratch, _SET_UP, len(record) + 1) != record
 
     async def provide(self, shell: Shell) -> None:
-        """Does only what has not been done."""
+        """Runs the set-up command and brings the user's packages, unless that has been done."""
         if self.set_up_is_due:
             await self.set_up(shell)
         await self.bring_installed()
@@ -214,7 +214,7 @@ def _activated(venvs: Sequence[Path], *programs: Path) -> dict[str, str]:
 
 
 def _bring(found: BorrowedPackages) -> None:
-    """It is built out of the agent's reach, and appears whole or not at all."""
+    """Builds the folder out of the agent's reach and moves it in, so that it appears whole or not at all."""
     draft = found.directory.with_name(f".{found.directory.name}.draft")
     with _BUILDING:
         try:

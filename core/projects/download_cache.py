@@ -20,11 +20,13 @@ _STAMP = "stamp"
 
 
 class DownloadCache:
+    """A project's cache of downloaded packages, which is copied into each loop's private home."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     def copy_to(self, home: Path) -> None:
-        """Into a home that does not exist yet. A copy that breaks off is removed, since tools trust their caches."""
+        """Copies the cache to a new home. A copy that breaks off is removed, since tools trust their caches."""
         try:
             stamp = self._stamp()
             _copy(self._folder, home)
@@ -35,7 +37,7 @@ class DownloadCache:
             remove_tree(home)
 
     def renew_from(self, home: Path, stamp: str) -> None:
-        """`stamp` stands for what was installed. Nothing is copied while it stays the same."""
+        """Replaces the cache with a home's, unless `stamp`, which stands for what was installed, is unchanged."""
         if self._stamp() == stamp:
             return
         draft, old = (self._folder.with_name(f"{self._folder.name}.{os.urandom(4).hex()}") for _ in range(2))
@@ -56,7 +58,7 @@ class DownloadCache:
 
 
 def _copy(source: Path, target: Path) -> None:
-    """An install may have put a link in the way, and none is followed."""
+    """Copies the cache folders, and follows no link that an install may have put in their place."""
     real = source.parent.resolve() / source.name
     for name in _FOLDERS:
         if (real / name).is_dir() and (real / name).resolve() == real / name:

@@ -26,6 +26,8 @@ _CURES = {
 
 @dataclass(frozen=True)
 class PullRequest:
+    """A pull request that was opened or found. `new` says which."""
+
     url: str
     draft: bool
     new: bool
@@ -33,6 +35,8 @@ class PullRequest:
 
 @dataclass(frozen=True)
 class GitHub:
+    """A client for GitHub or a GitHub Enterprise Server."""
+
     api_url: str = API_URL
     token: str | None = field(default=None, repr=False)
 
@@ -48,7 +52,7 @@ class GitHub:
         return found["name"] if found and found["host"].lower() in (ours, f"www.{ours}", f"ssh.{ours}") else None
 
     async def pull_request(self, repository: str, branch: str, title: str, account: str) -> PullRequest:
-        """The branch's open one, with its receipt renewed unless someone wrote around it; else a new draft."""
+        """Opens a draft, or renews the receipt in the branch's open pull request unless someone has edited it."""
         pulls, body = f"/repos/{repository}/pulls", _body(account)
         query = {"head": f"{repository.partition('/')[0]}:{branch}", "state": "open"}
         for found in await self._call("GET", pulls, params=query):
@@ -99,12 +103,12 @@ def _complaint(answer: Any) -> str:
 
 
 def _body(account: str) -> str:
-    """In a code block that it cannot close, where GitHub sees no mention, closing keyword, image or link."""
+    """The text in a code block that it cannot close, where GitHub sees no mention, closing keyword, image or link."""
     text = re.sub(r"``(?=`)", f"``{_WORD_JOINER}", head(printable(account), ACCOUNT_LENGTH))
     return f"{OPENING}```text\n{text}\n```"
 
 
 def _title(title: str) -> str:
-    """It has no code blocks and may become a commit message, so an unseen character breaks up each reference."""
+    """The title with an invisible character in each mention and reference, since it cannot hold a code block."""
     line = one_line(printable(title), TITLE_LENGTH)
     return re.sub(r"(?i)@(?=\w)|(#|gh-|/issues/|/pull/)(?=\d)", rf"\g<0>{_WORD_JOINER}", line)

@@ -25,12 +25,14 @@ _DELETED_IN_SUBMODULE = "a submodule holds the deleted"
 
 
 class IgnoredFiles:
+    """Finds the work that checkpoints leave out, keeps it when the checkout goes, and explains why."""
+
     def __init__(self, repository: Repository, kept: Path) -> None:
         self._repository, self._directory, self.kept = repository, repository.directory, kept
         self._reasons: dict[str, str] = {}
 
     async def names(self) -> list[str]:
-        """After a checkpoint: the files that it left out, less dependencies, caches and by-products."""
+        """The files that the last checkpoint left out, less dependencies, caches and by-products."""
         made = {}
         with suppress(OSError, ValueError):
             made = json.loads((self._repository.git_dir / _BY_PRODUCTS).read_bytes())
@@ -38,7 +40,7 @@ class IgnoredFiles:
 
     @asynccontextmanager
     async def making_by_products(self) -> AsyncIterator[list[str]]:
-        """What set-up or a check makes, it can make again. Yields the leftovers that were there before."""
+        """Marks what the block writes as by-products, which are no work. Yields the work that was there before."""
         work = await self.names()
         yield work
         made = {name: self.stamp(name) for name in {*await self._uncommitted()}.difference(work)}
@@ -52,7 +54,7 @@ class IgnoredFiles:
         return printable(f"Not on the branch: {self._explained(names)}.{self._where(names)}") if names else ""
 
     async def keep(self, deliverables: Iterable[str]) -> list[str]:
-        """Puts them beside the checkout, with any deliverable that is not committed.
+        """Puts the uncommitted work beside the checkout, with any deliverable that is not committed.
 
         Returns all that is kept, and the files that were deleted in a submodule.
         """
@@ -68,7 +70,7 @@ class IgnoredFiles:
         return sorted([*self._kept_files(), *deleted])
 
     def bring_back(self) -> None:
-        """Into a checkout that has just been made."""
+        """Returns the kept files to a checkout that has just been made."""
         for name in json.loads(read_inside(self._repository.git_dir, _DELETED, -1) or b"[]"):
             _make_room(self._directory, name)
         for name in self._kept_files():
@@ -80,7 +82,7 @@ class IgnoredFiles:
         (self._repository.git_dir / _DELETED).unlink(missing_ok=True)
 
     async def _uncommitted(self) -> list[str]:
-        """Also notes the reason for each."""
+        """Lists the files that are not committed, and notes the reason for each."""
         generated = self._repository.generated
         reasons = {name: _GENERATED if name in generated else _IGNORED for name in await self._repository.untracked()}
         for name, driver in self._repository.filtered.held.items():
@@ -99,7 +101,7 @@ class IgnoredFiles:
         return "; ".join(f"{reason} {_some(group)}" for reason, group in by_reason.items())
 
     def _reason(self, name: str) -> str:
-        """A nested repository is listed as its folder."""
+        """Why a file is not committed. A nested repository is listed as its folder."""
         listed = (name, *(f"{folder}/" for folder in Path(name).parents))
         return next((self._reasons[one] for one in listed if one in self._reasons), _IGNORED)
 
@@ -107,7 +109,7 @@ class IgnoredFiles:
         return "" if all(self._reason(name) == _DELETED_IN_SUBMODULE for name in names) else f" Kept in {self.kept}"
 
     def _keep(self, name: str) -> None:
-        """By a hard link: if the job runs again, a tracked file that was moved away would be committed as deleted."""
+        """Keeps a file by a hard link, since a job that runs again would commit a moved one as deleted."""
         self.kept.mkdir(parents=True, exist_ok=True)
         _make_room(self.kept, name)
         try:

@@ -58,7 +58,7 @@ def walk(directory: Path) -> Iterator[tuple[str, list[str], list[str]]]:
 
 
 def text_of(directory: Path, name: str) -> str:
-    """Empty if there is no such regular file."""
+    """A file's text. Empty if there is no such regular file."""
     return (read_inside(directory, name, _MAX_SETTINGS_LENGTH) or b"").decode("utf-8-sig", errors="replace")
 
 
@@ -68,14 +68,14 @@ def _is_own(parent: str, name: str) -> bool:
 
 @dataclass(frozen=True)
 class Package:
-    """`folder` is relative to the repository, and empty for its root."""
+    """A folder with a manifest. `folder` is relative to the repository, and empty for its root."""
 
     folder: str
     ecosystem: Ecosystem
 
 
 def find_packages(directory: Path) -> list[Package]:
-    """Parents come first. A workspace's members are left to the workspace, and the root may always hold Python."""
+    """The packages, parents first. A workspace stands for its members, and the root may always hold Python."""
     submodules = tuple(f"{path}/" for path in re.findall(r"path *= *(.*\S)", text_of(directory, ".gitmodules")))
     packages = [Package("", "python")]
     for folder, files, _ in sorted(walk(directory)):
@@ -123,7 +123,7 @@ def _matches(folder: Path, pattern: str) -> bool:
 
 
 def node_workspaces(folder: Path) -> list[str]:
-    """The patterns of its members' folders."""
+    """The patterns of the folders of a workspace's members."""
     listed = package_json(text_of(folder, "package.json")).get("workspaces")
     listed = listed.get("packages") if isinstance(listed, dict) else listed
     for_pnpm = re.findall(r"""^ *- *["']?([^"'#\s]+)""", text_of(folder, "pnpm-workspace.yaml"), re.MULTILINE)
@@ -131,7 +131,7 @@ def node_workspaces(folder: Path) -> list[str]:
 
 
 def node_manager(folder: Path) -> tuple[str, str]:
-    """The package manager that it asks for, and the version, if it pins one."""
+    """The package manager that a package asks for, and the version, if it pins one."""
     asked = str(package_json(text_of(folder, "package.json")).get("packageManager"))
     if pinned := re.match(r"(npm|pnpm|yarn|bun)@(\d[\w.-]*)?", asked):
         return pinned[1], pinned[2] or ""
@@ -151,7 +151,7 @@ def package_json(text: str) -> dict[str, Any]:
 
 
 def read_toml(folder: Path, name: str) -> dict[str, Any]:
-    """Empty if the file is missing or broken."""
+    """A TOML file's content. Empty if the file is missing or broken."""
     try:
         return tomllib.loads(text_of(folder, name))
     except (ValueError, RecursionError):

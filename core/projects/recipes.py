@@ -13,6 +13,8 @@ _DEFAULT_PNPM = "9"
 
 @dataclass(frozen=True)
 class Toolchain:
+    """The program that an ecosystem needs, and the command that installs it."""
+
     program: str
     cure: str
 
@@ -29,7 +31,7 @@ TOOLCHAINS: dict[Ecosystem, Toolchain] = {
 
 
 def declared_recipes(directory: Path, package: Package, path: str) -> list[str]:
-    """Each runs in the package's folder. `path` is the sandbox's PATH. Make and CMake build as they test."""
+    """The commands to run in the package's folder. `path` is the sandbox's PATH. Make and CMake need none."""
     folder = directory / package.folder
     match package.ecosystem:
         case "python":

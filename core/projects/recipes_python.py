@@ -24,7 +24,7 @@ _STATIC_MANIFEST = re.compile(r"Manifest\w*Storage")
 
 
 def python_recipes(folder: Path) -> list[str]:
-    """The lock file's own tool comes first. Then pip, with what the tests need, with more, and with less."""
+    """The commands to try: the lock file's own tool, then pip with what the tests need, with more, and with less."""
     declared = _Declared(folder)
     if not declared.names_anything:
         return []
@@ -64,7 +64,7 @@ class _Declared:
         return bool(self.is_package or self.names or text_of(self._folder, "Pipfile"))
 
     def locked(self, wanted: re.Pattern[str]) -> Iterator[list[str]]:
-        """The tool is installed from the package index, so the machine needs none of them."""
+        """The steps that use the lock file's tool, which is installed first, so the machine needs none of them."""
         extras, groups = _matching(self._extras, wanted, _LINTERS), _matching(self._groups, wanted, _LINTERS)
         if text_of(self._folder, "uv.lock"):
             options = [*_options("--extra", extras), *_options("--group", groups)]
@@ -78,7 +78,7 @@ class _Declared:
             yield ["python3 -m venv ~/pipenv", f"~/pipenv/bin/{_PIP} pipenv", "~/pipenv/bin/pipenv install --dev"]
 
     def with_pip(self, *wanted: re.Pattern[str], as_package: bool = True) -> list[str]:
-        """An application often has a pyproject.toml that cannot be built, so there is a way without `as_package`."""
+        """The steps that use pip. `as_package` can be off, as an application's pyproject.toml often cannot be built."""
         files = [file for file, name in self._requirements.items() if _matching([name], _MAIN, *wanted)]
         groups = _matching(self._groups, *wanted)
         own = self._editable(*wanted) if as_package else self._dependencies(*wanted)
@@ -107,13 +107,13 @@ def _requirements_files(folder: Path) -> Iterator[tuple[str, str]]:
 
 
 def _legacy_extras(folder: Path) -> list[str]:
-    """A setup.py cannot be read without running it, so any key after `extras_require` may be one. pip only warns."""
+    """The possible extras of a setup.py: every key after `extras_require`. pip only warns of a wrong one."""
     texts = (text_of(folder, name).partition("extras_require")[2] for name in ("setup.py", "setup.cfg"))
     return re.findall(r"""(\w+)["']? *[:=]""", "\n".join(texts))
 
 
 def _tox_dependencies(folder: Path) -> list[str]:
-    """Those of every environment: lines with a condition, a substitution or an option are left out."""
+    """The packages that all of tox's environments need, less lines with a condition, a substitution or an option."""
     settings = configparser.ConfigParser(interpolation=None, strict=False)
     with suppress(configparser.Error):
         settings.read_string(text_of(folder, "tox.ini"))
@@ -122,7 +122,7 @@ def _tox_dependencies(folder: Path) -> list[str]:
 
 
 def _collect_static(folder: Path) -> list[str]:
-    """With a manifest storage, no Django page renders until the static files are collected."""
+    """The step that a Django project with a manifest storage needs before any page renders."""
     if not text_of(folder, "manage.py"):
         return []
     settings = (inner + name for inner, files, _ in walk(folder) for name in files if "settings" in inner + name)

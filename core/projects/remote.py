@@ -36,7 +36,7 @@ _UNATTENDED = {
 
 @dataclass(frozen=True)
 class GitLogin:
-    """Git offers the token only when `host` asks for one, so no redirect can carry it elsewhere."""
+    """A token for git. It is offered only when `host` asks for one, so no redirect can carry it elsewhere."""
 
     token: str | None = field(default=None, repr=False)
     host: str = HOST
@@ -47,7 +47,7 @@ def without_login(text: str) -> str:
 
 
 def address(typed: str) -> str:
-    """As it may be kept, shown and given to git: with no password, and nothing that git would run."""
+    """A typed address in the form that is safe to keep, show and give to git: with no password and no command."""
     url = without_login(f"https://{typed}" if re.match(r"[\w-]+(\.[\w-]+)+/", typed) else typed)
     url = (re.sub(r"[?#].*", "", url) if "://" in url else url).rstrip("/")
     if not _ADDRESS.fullmatch(url) or printable(url) != url:
@@ -122,7 +122,7 @@ async def added_on(project: Project, branch: str, base: str, *, continued: bool)
 
 
 async def push(project: Project, branch: str, base: str, login: GitLogin) -> None:
-    """Only that branch, and only onto the loop's own earlier push: a prd.json may name any branch, `main` too."""
+    """Pushes the branch, but only onto the loop's own earlier push, since a prd.json may name any branch."""
     ref, failure = f"refs/heads/{branch}", f"Could not push {branch}"
     there = await git(project.path, ["ls-remote", "origin", ref], failure, login)
     own = (await git(project.path, ["rev-list", f"{base}..{ref}", "--"], failure)).split()

@@ -17,7 +17,7 @@ _COPIED = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 
 
 async def take_snapshot(root: Path, copy: Path, *, without: Path) -> list[Path]:
-    """Leaves out dependencies, caches and the folder `without`. Returns what git must be able to read there."""
+    """Copies the tree, less dependencies, caches and the folder `without`. Returns what git must read there."""
 
     def left_out(folder: str, names: list[str]) -> list[str]:
         return [name for name in names if (path := Path(folder, name)) in (root / ".git", without) or _is_spare(path)]

@@ -17,11 +17,13 @@ _USERS_SETTINGS = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_S
 
 
 class NoRepositoryError(UserError):
-    pass
+    """The path is not a git repository."""
 
 
 @dataclass(frozen=True)
 class Source:
+    """Runs git in a project's own repository, with the user's settings and no hooks."""
+
     path: Path
 
     async def git(self, *args: str, stdin: str = "") -> str:
@@ -44,17 +46,19 @@ class Source:
         raise GitError(f"git failed in {self.path}: {complaint(ran)}")
 
     async def commit(self, name: str) -> str:
-        """Empty if there is no such commit."""
+        """The id of the commit with that name. Empty if there is none."""
         found = await self.git("cat-file", "--batch-check=%(objectname)", stdin=f"{name}^{{commit}}\n")
         return found if found.isalnum() else ""
 
     async def git_dir(self) -> Path:
-        """The one that all its worktrees share."""
+        """The git directory that all of the repository's worktrees share."""
         return (self.path / await self.git("rev-parse", "--git-common-dir")).resolve()
 
 
 @dataclass(frozen=True)
 class GitSettings:
+    """A repository's git settings, with the user's global ones."""
+
     root: Path
     git_dir: Path
     values: dict[str, str]
@@ -70,7 +74,7 @@ class GitSettings:
         return any(re.fullmatch(r"remote\..+\.promisor|extensions\.partialclone", name) for name in self.values)
 
     def rules(self) -> ProjectRules:
-        """Those that no commit holds."""
+        """The ignore lists, attributes and line-end settings that no commit holds."""
         # Of two lines that match a file, the later one counts.
         ignore_lists = [self._global_file("core.excludesfile", "ignore"), _read(self.git_dir / "info/exclude")]
         drivers = (re.fullmatch(r"filter\.(.+)\.(clean|process)", name) for name in self.values)

@@ -12,7 +12,7 @@ REVIEWS = {"approved": "The reviewer approved.", "overruled": "You accepted it o
 
 
 def evidence(loop: Loop) -> str:
-    """In a line or two."""
+    """What the checks showed, in a line or two, with any cautions."""
     verdict = loop.verdict or Verdict()
     cautions = list(verdict.cautions)
     cautions += [
@@ -55,7 +55,7 @@ def details(loop: Loop) -> str:
 
 
 def account(loop: Loop) -> str:
-    """All of it, for a pull request."""
+    """The whole receipt, for a pull request."""
     steps = [f"[{'x' if step.passed else ' '}] {step.title}" for step in loop.steps[:100]]
     proof = evidence(loop) if loop.state == "done" else f"The loop is {loop.state}: this work is unverified."
     parts = [head(loop.goal, 4000), "\n".join(steps), proof, details(loop), figures(loop)]
