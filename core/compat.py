@@ -40,6 +40,8 @@ def renamed(**new_by_old: str) -> Callable[[T], T]:
         for name, member in list(vars(target).items()):
             if isinstance(member, FunctionType) and (name == "__init__" or not name.startswith("_")):
                 setattr(target, name, _taking_old_arguments(member, new_by_old))
+            elif isinstance(member, classmethod):
+                setattr(target, name, classmethod(_taking_old_arguments(member.__func__, new_by_old)))
         for old, new in new_by_old.items():
             setattr(target, old, _Alias(old, new))
         return target

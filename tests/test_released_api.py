@@ -32,9 +32,11 @@ def takes(target, arguments, is_method):
     star = next((place for place, name in enumerate(arguments) if name.startswith("*")), len(arguments))
     names = {name: new_name.get(name.strip("?"), name.strip("?")) for name in arguments if not name.startswith("*")}
     positional = [names[name] for name in arguments[:star]]
-    signature.bind(*positional, **dict.fromkeys(list(names.values())[star:]))
+    # What `**data` must hold shows only once pydantic has built the model.
+    bind = signature.bind_partial if "**data" in arguments else signature.bind
+    bind(*positional, **dict.fromkeys(list(names.values())[star:]))
     required = [new for old, new in names.items() if not old.endswith("?")]
-    signature.bind(*(name for name in required if name in positional), **dict.fromkeys(set(required) - set(positional)))
+    bind(*(name for name in required if name in positional), **dict.fromkeys(set(required) - set(positional)))
     return list(signature.parameters)[: len(positional)] == positional
 
 
