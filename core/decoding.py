@@ -45,6 +45,9 @@ def _is_text(reading: "CharsetMatch") -> bool:
 
 
 def _rank(reading: "CharsetMatch") -> tuple[bool, float, bool]:
-    """Unicode comes first, and Windows-1252 wins among readings that the library finds about as likely."""
+    """Sort key: UTF-8 first, then Windows-1252 among the readings that are about as likely.
+
+    The library's own order takes UTF-8 with a few accents or symbols, and "It's" with a curly quote, for Japanese.
+    """
     encodings = reading.could_be_from_charset
-    return not (reading.bom or "utf_8" in encodings), round(reading.chaos, 1), "cp1252" not in encodings
+    return "utf_8" not in encodings, round(reading.chaos, 1), "cp1252" not in encodings

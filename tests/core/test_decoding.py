@@ -31,7 +31,10 @@ def test_binary_is_not_text(data):
         ("来週の会議の議題をまとめて、ファイルに保存してください。", "cp932"),
         ("请总结下周会议的议题，并保存到文件中。", "gb18030"),
         ("Größe prüfen, à côté de l’été: ação", "cp1252"),
+        ("It’s done", "cp1252"),
+        ("- [ ] Café", "cp1252"),
+        ('completion_promise: "a€"', "utf-8"),
     ],
 )
-def test_older_encodings_are_told_apart(text, encoding):
+def test_encodings_are_told_apart(text, encoding):
     assert decode(text.encode(encoding)) == text

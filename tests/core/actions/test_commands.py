@@ -19,7 +19,7 @@ def running(command, more=""):
     return f'[actions.it]\ndescription = "It"\ncommand = {json.dumps(command)}\n{more}'
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 async def test_the_file_is_read_as_editors_save_it(counter, encoding, newline):
     counter.declare(POST.replace("\n", newline).encode(encoding))
@@ -42,7 +42,6 @@ async def test_the_file_is_read_as_editors_save_it(counter, encoding, newline):
         (POST.replace('command = "cat"', ""), "line 2: actions.post.command is missing"),
         (POST.replace("actions.", "action."), "line 2: action is not a setting"),
         (POST.replace("post", '"a b"'), "line 2: actions.a b must be named"),
-        (POST.encode("cp1252"), "line 4: this is not UTF-8"),
         (POST + '[mcp.pay]\ncommand = "x"\nsafe = true', "line 8: mcp.pay.safe must be a list"),
         (POST + "[mcp.pay]", "line 6: mcp.pay must have either a command or a url"),
     ],
