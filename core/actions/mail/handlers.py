@@ -3,8 +3,7 @@
 from core.actions.handler import ActionHandler
 from core.actions.mail.account import Account, Contacts
 from core.actions.mail.imap import in_mailbox
-from core.actions.mail.reading import INBOX, ReadEmail
-from core.actions.mail.sorting import SortEmail
+from core.actions.mail.incoming import INBOX, ReadEmail, SortEmail
 from core.actions.mail.writing import DraftEmail, SendEmail, connected
 
 

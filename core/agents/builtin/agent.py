@@ -13,12 +13,9 @@ from pydantic_ai.exceptions import AgentRunError
 from pydantic_ai.models import Model
 
 from core.agents.builtin.config import BuiltinConfig
-from core.agents.builtin.context import WithinContext
-from core.agents.builtin.failures import by_remedy
-from core.agents.builtin.models import Metered, connect
+from core.agents.builtin.models import Metered, WithinContext, by_remedy, connect
 from core.agents.builtin.prompted import Abilities, ToolsForAnyModel
-from core.agents.builtin.search import choose_search
-from core.agents.builtin.tools import Tools
+from core.agents.builtin.tools import Tools, choose_search
 from core.agents.protocol import Observer, Turn
 from core.agents.results import UnusableAnswer, read_result
 from core.loop.jobs import TurnKind

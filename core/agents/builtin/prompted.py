@@ -28,8 +28,7 @@ from pydantic_ai.profiles import InlineDefsJsonSchemaTransformer
 from pydantic_ai.tools import ToolDefinition
 
 from core.agents.builtin.config import ToolCalls
-from core.agents.builtin.failures import outgrew_context
-from core.agents.builtin.models import ModelCall, ModelWrapper
+from core.agents.builtin.models import ModelCall, ModelWrapper, outgrew_context
 from core.text import one_line
 
 HOW_TO_ACT = """\

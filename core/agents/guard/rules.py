@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
-from core.agents.guard.command import UNKNOWN, ShellCommand, found_by
+from core.agents.guard.script import UNKNOWN, ShellCommand, found_by
 
 _DATABASE_CLIENTS = {"psql", "pgcli", "mysql", "mariadb", "mongo", "mongosh", "sqlcmd", "clickhouse-client", "cqlsh"}
 _TEXT_IN_SQL = re.compile(r"'[^']*'|--\s[^\n]*|/\*.*?\*/", re.DOTALL)

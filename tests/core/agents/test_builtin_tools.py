@@ -9,8 +9,7 @@ import docx
 import psutil
 import pytest
 
-from core.agents.builtin.search import brave
-from core.agents.builtin.tools import MAX_OUTPUT
+from core.agents.builtin.tools import MAX_OUTPUT, brave
 from tests.support.builtin_bench import DONE, bench
 from tests.support.model_server import Call
 

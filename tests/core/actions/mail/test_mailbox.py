@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from core.actions.mail.reading import Bookmark
+from core.actions.mail.incoming import Bookmark
 from core.errors import UserError
 from core.loop.action_events import OUTCOME_LENGTH
 from tests.support.mail_servers import mail

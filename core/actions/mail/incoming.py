@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from imap_tools.message import MailMessage
 from pydantic import Field, PositiveInt, model_validator
 
 from core.actions.handler import ActionContext, ActionResult, Args, Arguments, Assessment
 from core.actions.mail.account import Account
-from core.actions.mail.imap import FETCHED_BYTES, Id, Line, Mailbox, MailId, in_mailbox
+from core.actions.mail.imap import FETCHED_BYTES, Id, Line, Mailbox, MailId, OneOrMore, in_mailbox
 from core.actions.topics import MAIL
 from core.compat import renamed
 from core.documents import Unreadable, text_of
@@ -24,6 +24,8 @@ INBOX = "INBOX"
 MAX_MESSAGES = 50
 # The engine cuts the middle out of a longer outcome, and a bookmark would then pass over what nobody saw.
 ALL_LENGTH, ONE_LENGTH, EXCERPT_LENGTH = 26_000, 20_000, 2_000
+
+_BINS = ("trash", "bin", "junk", "spam", "deleted items", "deleted messages")
 
 
 @dataclass(frozen=True)
@@ -203,3 +205,58 @@ class _Page:
         if left := self.total - len(texts):
             heading += f' For {left:,} more, ask the same with "after": "{self.first[len(texts) - 1].id}".'
         return "\n\n".join([heading, *texts]), len(texts)
+
+
+class Sorting(Arguments):
+    ids: Annotated[tuple[Id, ...], OneOrMore, Field(min_length=1, max_length=200)]
+    mark: Literal["read", "unread", "flagged", "unflagged"] | None = None
+    label: Line = ""
+    archive: bool = False
+
+    @model_validator(mode="after")
+    def _does_something(self) -> Self:
+        if not (self.mark or self.label or self.archive):
+            raise ValueError("give mark, label or archive")
+        return self
+
+    def carry_out(self, box: Mailbox) -> str:
+        uids, done = box.find(self.ids, writable=True), []
+        label = self.label and self._folder_for_label(box)
+        if self.mark:
+            box.flag(uids, r"\Seen" if "read" in self.mark else r"\Flagged", on=not self.mark.startswith("un"))
+            done.append(f"marked {self.mark}")
+        if label:
+            box.copy(uids, label)
+            done.append(f"labelled {label}")
+        if self.archive:
+            box.move(uids, archive := box.provide("Archive", r"\Archive", r"\All"))
+            done.append(f"moved to {archive}, under new ids")
+        return f"{count(len(set(self.ids)), 'message')} {', '.join(done)}."
+
+    def _folder_for_label(self, box: Mailbox) -> str:
+        """On Gmail, a copy into the bin takes the message out of every other folder."""
+        is_bin = self.label.lower() in _BINS
+        if is_bin or (folder := box.provide(self.label)) in box.folders_for(r"\Trash", r"\Junk"):
+            raise UserError(
+                f"Nothing was done: mail in {self.label} gets deleted. Choose another label, or archive it."
+            )
+        return folder
+
+
+@renamed(scene="context")
+@dataclass(frozen=True)
+class SortEmail:
+    account: Account
+    name = "sort_email"
+    topic = MAIL
+    description = (
+        "Mark, label or archive mail. ids (a list, from read_email), and any of: mark (read, unread, flagged or "
+        "unflagged), label (a folder that gets a copy), archive: true (this changes the ids, so reply first)."
+    )
+
+    async def assess(self, args: Args, context: ActionContext) -> Assessment:
+        Sorting.of(args)
+        return Assessment(safe=True)
+
+    async def perform(self, args: Args, context: ActionContext) -> ActionResult:
+        return ActionResult(await in_mailbox(self.account, Sorting.of(args).carry_out))
