@@ -3,88 +3,26 @@
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 import structlog
-from mcp import Client, MCPError, types
 
 from core.actions.declared import McpSettings
-from core.actions.handler import ActionContext, ActionResult, Args, Assessment, InDoubt
+from core.actions.handler import ActionContext, ActionResult, Args, Assessment
 from core.compat import renamed
 from core.errors import UserError
-from core.mcp.client import START_SECONDS, explained, innermost, listed_tools, text_of, transport_to
-from core.sandbox.process import Output
 from core.sandbox.shell import Shell
-from core.secrets import credentials_among, mask_credentials
-from core.text import both_ends, duration, head, one_line, printable
-
-OUTPUT_LENGTH = 20_000
-_NEVER_RAN = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
+from core.text import head, one_line, printable
 
 if TYPE_CHECKING:
-    pass
+    from core.actions.mcp_call import McpClient
 
 log = structlog.get_logger()
 
 FRESH_SECONDS, FIRST_WAIT_SECONDS = 120, 30
 DESCRIPTION_LENGTH, SCHEMA_LENGTH = 500, 2000
-
-
-class McpClient:
-    """For one request."""
-
-    def __init__(self, name: str, server: McpSettings, shell: Shell) -> None:
-        self._name, self._server, self._shell = name, server, shell
-        self._secrets = credentials_among(shell.env, server.env, server.headers)
-        self._stderr = Output(4000)
-
-    async def list_tools(self) -> list[types.Tool]:
-        try:
-            async with self._connected() as (client, _):
-                return await listed_tools(client)
-        except Exception as error:
-            raise self._down(error) from None
-
-    async def call(self, tool: str, args: Args) -> str:
-        is_sent, result = False, None
-        try:
-            async with self._connected() as (client, deadline):
-                deadline.reschedule(asyncio.get_running_loop().time() + self._server.timeout)
-                is_sent = True
-                result = await client.call_tool(tool, args)
-        except Exception as error:
-            if not is_sent:
-                raise self._down(error) from None
-            if result is None:
-                raise self._broken_off(innermost(error)) from None
-        text = both_ends(mask_credentials(text_of(result), self._secrets), OUTPUT_LENGTH)
-        if result.is_error:
-            raise UserError(text)
-        return text
-
-    @asynccontextmanager
-    async def _connected(self) -> AsyncIterator[tuple[Client, asyncio.Timeout]]:
-        transport = transport_to(self._server, self._shell, self._stderr)
-        async with asyncio.timeout(START_SECONDS) as deadline, Client(transport) as client:
-            yield client, deadline
-
-    def _down(self, error: Exception) -> UserError:
-        why = self._explained(error)
-        return UserError(f"The MCP server {self._name} is down ({why}): mend it, or its entry in actions.toml.")
-
-    def _broken_off(self, error: BaseException) -> Exception:
-        if isinstance(error, MCPError) and error.code in _NEVER_RAN:
-            return UserError(f"The MCP server {self._name} refused the call ({self._explained(error)}).")
-        if isinstance(error, TimeoutError):
-            return InDoubt(f"The MCP server {self._name} gave no answer in {duration(self._server.timeout)}.")
-        return InDoubt(f"The MCP server {self._name} failed after it was asked ({self._explained(error)}).")
-
-    def _explained(self, error: BaseException) -> str:
-        return explained(error, self._stderr, [*self._secrets, self._server.url, *self._server.headers.values()])
 
 
 @renamed(deeds="handlers")
@@ -118,7 +56,8 @@ class McpSource:
 
     async def client(self) -> "McpClient":
         # The import takes a second, which only those who declare a server should pay.
-        await asyncio.to_thread(import_module, "core.actions.mcp")
+        await asyncio.to_thread(import_module, "core.actions.mcp_call")
+        from core.actions.mcp_call import McpClient
 
         return McpClient(self.name, self.server, self._shell)
 
