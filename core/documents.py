@@ -1,4 +1,4 @@
-"""The text in a file or a page.
+"""Extracts the text of a file or a web page.
 
 PDF, DOCX and HTML are parsed by a child process with limits, since a small file can unpack to any size.
 It is given the content alone, and opens no path or address.
@@ -18,24 +18,24 @@ _BLOCKS = ("p", "div", "br", "li", "tr", "pre", "title", "h1", "h2", "h3", "h4",
 
 
 class Unreadable(Exception):
-    pass
+    """No text can be extracted from the content."""
 
 
 async def text_of(content: bytes, content_type: str = "") -> str:
     if content.startswith(b"%PDF-"):
-        return await _parsed("pdf", content)
+        return await _parse_in_child("pdf", content)
     if content.startswith(b"PK") and b"word/" in content:
-        return await _parsed("docx", content)
+        return await _parse_in_child("docx", content)
     text = _decoded(content, content_type)
     if text is None:
         raise Unreadable(f"It is binary ({len(content):,} bytes), and neither PDF nor DOCX.")
     if "html" in content_type.lower() and text.strip():
-        return await _parsed("html", text.encode(errors="replace"))
+        return await _parse_in_child("html", text.encode(errors="replace"))
     return text
 
 
 def _decoded(content: bytes, content_type: str) -> str | None:
-    """In the encoding that its header names, if it names one. None for binary content."""
+    """Decodes content, in the encoding that its header names if it names one. None for binary content."""
     from core.decoding import decode  # This file is also run as a program, with no access to the package.
 
     header = Message()
@@ -46,7 +46,7 @@ def _decoded(content: bytes, content_type: str) -> str | None:
     return decode(content, keep_line_ends=True)
 
 
-async def _parsed(kind: str, content: bytes) -> str:
+async def _parse_in_child(kind: str, content: bytes) -> str:
     pipe = asyncio.subprocess.PIPE
     child = await asyncio.create_subprocess_exec(
         sys.executable, "-I", __file__, kind, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL, env={}

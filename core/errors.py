@@ -2,4 +2,4 @@
 
 
 class UserError(Exception):
-    """Its text is one line that names the cause and the cure. It is shown as it is, with no traceback."""
+    """An error that is shown to the user with no traceback. Its text is one line with the cause and the cure."""

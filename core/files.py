@@ -61,7 +61,7 @@ def read_inside(root: Path, relative: str, limit: int) -> bytes | None:
 
 
 def path_inside(root: Path, path: str) -> str:
-    """Its one spelling relative to `root`, or nothing if it leads outside. Links are not looked at."""
+    """The path's normal form relative to `root`, or nothing if it leads outside. Links are not looked at."""
     try:
         return "/".join(_names(root, path))
     except ValueError:
@@ -165,13 +165,13 @@ def _remove(parent: int, name: str) -> None:
     try:
         while entries := os.listdir(top):
             for entry in entries:
-                _dissolve(top, entry)
+                _remove_entry(top, entry)
     finally:
         os.close(top)
     os.rmdir(name, dir_fd=parent)
 
 
-def _dissolve(top: int, name: str) -> None:
+def _remove_entry(top: int, name: str) -> None:
     """Removes one entry. Its subfolders move up to `top`, so that no depth exhausts the stack or the descriptors."""
     if not _is_folder(top, name):
         os.unlink(name, dir_fd=top)
@@ -190,7 +190,7 @@ def _dissolve(top: int, name: str) -> None:
 
 
 def replace_whole(path: Path, data: bytes) -> None:
-    """The file holds either what it held or all of `data`. Only its owner can read the new one."""
+    """Replaces a file atomically. Only its owner can read the new one."""
     with NamedTemporaryFile(dir=path.parent, suffix=".draft", delete=False) as draft:
         try:
             draft.write(data)

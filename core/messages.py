@@ -16,13 +16,15 @@ Role = Literal["reply", "card", "progress", "pause", "ending"]
 
 @dataclass(frozen=True)
 class Span:
+    """A piece of a message's text in one style."""
+
     text: str
     style: Style = "own"
 
 
 @dataclass(frozen=True)
 class Button:
-    """Pressing it is typing `command`, aimed at `target`: the loop or pause that the button was made for."""
+    """A button under a message. Pressing it sends `command` for `target`, the loop or pause that it is for."""
 
     label: str
     command: str
@@ -31,7 +33,7 @@ class Button:
 
 @dataclass(frozen=True)
 class File:
-    """`path` is the bot's own copy, out of any agent's reach; `name` is what the person sees."""
+    """An attached file. `path` is the bot's own copy, out of any agent's reach; `name` is what the person sees."""
 
     name: str
     path: str
@@ -41,6 +43,8 @@ class File:
 
 @dataclass(frozen=True)
 class Message:
+    """A message to a chat: its text, its buttons and its files."""
+
     spans: tuple[Span, ...]
     role: Role = "reply"
     buttons: tuple[Button, ...] = ()

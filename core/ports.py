@@ -14,27 +14,33 @@ from core.messages import Message
 
 
 class Transactions(Protocol):
+    """Groups database writes into transactions."""
+
     def transaction(self) -> AbstractAsyncContextManager[None]: ...
 
     def after_commit(self, callback: Callable[[], None]) -> None: ...
 
 
 class LoopStore(Protocol):
+    """Stores loops' snapshots and events."""
+
     async def add(self, loop: Loop) -> None: ...
 
     async def get(self, loop_id: str) -> Loop | None: ...
 
     async def save(self, loop: Loop, event: Event, at: float) -> None:
-        """The new snapshot, and the event that led to it."""
+        """Saves the new snapshot, and the event that led to it."""
 
     async def open_in(self, queue: str) -> list[Loop]:
-        """Its loops that have not ended: the one in hand first, then those that wait."""
+        """The queue's loops that have not ended: the current one first, then those that wait."""
 
     async def unsettled(self) -> list[Loop]:
         """The loops that have a job under way or are queued."""
 
 
 class NoteStore(Protocol):
+    """Stores what loops learned, for later ones."""
+
     async def add(self, loop: Loop, kind: str, text: str) -> None: ...
 
     async def recall(self, loop: Loop) -> list[str]:
@@ -42,23 +48,29 @@ class NoteStore(Protocol):
 
 
 class SpendingStore(Protocol):
+    """Stores what each user has spent."""
+
     async def add(self, user: str, usd: float, at: float) -> None: ...
 
     async def spent(self, user: str, since: float) -> float: ...
 
 
 class ProjectStore(Protocol):
+    """Stores each project's settings."""
+
     async def settings_of(self, path: str) -> ProjectSettings: ...
 
     async def put_settings(self, path: str, settings: ProjectSettings) -> None: ...
 
 
 class MessageStore(Protocol):
+    """Queues messages for delivery."""
+
     async def add(self, chat: str, message: Message) -> None: ...
 
 
 class Records(Protocol):
-    """All that lasts. Whatever is written inside one of `database`'s transactions is committed together."""
+    """All the stores. Whatever is written inside one of `database`'s transactions is committed together."""
 
     @property
     def database(self) -> Transactions: ...
@@ -75,14 +87,16 @@ class Records(Protocol):
 
 
 class Actions(Protocol):
+    """Lists and runs the actions that a loop may ask for."""
+
     async def offered(self, loop: Loop) -> Mapping[str, str]:
-        """Each one's description, by name."""
+        """The descriptions of the loop's actions, by name."""
 
     async def act(self, loop: Loop, action: Action, directory: Path) -> ActionOutcome: ...
 
 
 class Watcher(Protocol):
-    """A live display. What it misses is of no consequence."""
+    """A live display of loops' progress. It may miss an update without harm."""
 
     def changed(self, loop: Loop) -> None: ...
 
@@ -94,7 +108,7 @@ Narrator = Callable[[Loop, Notice], Iterable[tuple[str, Message]]]
 
 
 class Views(Protocol):
-    """The files that show a loop's state in its directory. Paths are relative to it."""
+    """Renders the files that show a loop's state in its directory. Paths are relative to that."""
 
     passing: Sequence[str]
     """Kept out of commits, and deleted at the end."""
@@ -107,7 +121,6 @@ class Views(Protocol):
 
     def is_earlier_version(self, path: str, data: bytes) -> bool:
         """Whether a project's file at a view's path is that view from earlier work, and so may be rewritten."""
-        ...
 
     def decoded(self, earlier_log: bytes) -> str: ...
 

@@ -22,6 +22,8 @@ _HIDDEN = "[hidden]"
 
 
 class Secrets:
+    """Holds each chat's secrets in memory, and masks their values in text."""
+
     def __init__(self) -> None:
         self._by_chat: defaultdict[str, dict[str, str]] = defaultdict(dict)
         # These outlast a secret's removal, since a turn under way still has it.
@@ -43,23 +45,23 @@ class Secrets:
         return self._by_chat.get(chat, {})
 
     def masked(self, chat: str, value: T) -> T:
-        """Text, or any nest of tuples, lists, dataclasses and models, with each secret's name for its value."""
+        """Replaces each secret with `$NAME`, in text or in any nest of tuples, lists, dataclasses and models."""
         masks = self._masks.get(chat)
-        masked: T = _throughout(_masking(masks), value) if masks else value
+        masked: T = _mask_nested(_masking(masks), value) if masks else value
         return masked
 
     def marked(self, chat: str, code: str) -> str:
-        """For showing code, where `$NAME` would pass for a safe use of the variable."""
+        """Replaces each secret with `[secret NAME]`. In code, `$NAME` would pass for a safe use of the variable."""
         if not (masks := self._masks.get(chat)):
             return code
         return _masking({text: text if text == mask else _mark(mask[1:]) for text, mask in masks.items()})(code)
 
     def names_in(self, chat: str, text: str) -> tuple[str, ...]:
-        """The secrets whose value it holds."""
+        """The names of the secrets whose values the text holds."""
         return tuple(name for name in self._found_in(chat, text) if name in self.of(chat))
 
     def objection_to(self, chat: str, checks: Iterable[str]) -> str:
-        """A check is stored masked, and would then be another command."""
+        """Why these checks cannot be used: one that holds a secret would be another command once masked."""
         for name in self._found_in(chat, "\n".join(checks)):
             return f'A check holds the value of the secret {name}. Write "${name}" there, in double quotes.'
         return ""
@@ -80,14 +82,21 @@ def _mark(name: str) -> str:
 
 
 def _spellings(value: str) -> set[str]:
-    """As it is, and as JSON, Python, an address or a summary on one line would show it."""
+    """The value as it is, and as JSON, Python, an address or a summary on one line would show it."""
     escaped = {json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1], repr(value)[1:-1]}
     lines = map(str.strip, value.splitlines())
-    return {value, *escaped, quote(value), quote(value, safe=""), " ".join(value.split()), *filter(_is_telling, lines)}
+    return {
+        value,
+        *escaped,
+        quote(value),
+        quote(value, safe=""),
+        " ".join(value.split()),
+        *filter(_is_distinctive, lines),
+    }
 
 
-def _is_telling(line: str) -> bool:
-    """Every PEM key has the same first and last lines."""
+def _is_distinctive(line: str) -> bool:
+    """Whether a line is worth masking alone. Every PEM key has the same first and last lines."""
     return len(line) >= MIN_MASKED_LINE_LENGTH and not re.fullmatch(r"-----[A-Z ]+-----", line)
 
 
@@ -99,16 +108,16 @@ def _masking(masks: Mapping[str, str]) -> Callable[[str], str]:
     return partial(_pattern(masks).sub, lambda found: masks[found[0]])
 
 
-def _throughout(mask: Callable[[str], str], part: Any) -> Any:
+def _mask_nested(mask: Callable[[str], str], part: Any) -> Any:
     def changes(types: Mapping[str, object]) -> dict[str, Any]:
         # A status stays what it is, even if someone's password is "failed".
         names = [name for name, kind in types.items() if get_origin(kind) is not Literal]
-        return {name: _throughout(mask, getattr(part, name)) for name in names}
+        return {name: _mask_nested(mask, getattr(part, name)) for name in names}
 
     if isinstance(part, str):
         return mask(part)
     if isinstance(part, tuple | list):
-        return type(part)(_throughout(mask, inner) for inner in part)
+        return type(part)(_mask_nested(mask, inner) for inner in part)
     if isinstance(part, BaseModel):
         return part.model_copy(update=changes({name: one.annotation for name, one in type(part).model_fields.items()}))
     if is_dataclass(part) and not isinstance(part, type):

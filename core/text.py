@@ -8,7 +8,7 @@ _SURROGATES = re.compile(r"[\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """Without terminal escapes, control characters, or the lone surrogates that UTF-8 cannot hold."""
+    """Removes terminal escapes and control characters, and replaces the surrogates that UTF-8 cannot hold."""
     return _SURROGATES.sub("\ufffd", _CONTROLS.sub("", _ESCAPES.sub("", text)))
 
 

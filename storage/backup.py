@@ -1,4 +1,4 @@
-"""What must last of a home, as one archive that can be taken while the bot runs."""
+"""Backs up a home to one archive while the bot runs, and restores it."""
 
 import sqlite3
 import tarfile
@@ -19,7 +19,7 @@ FILES = (KEY_FILE, "loops", "baselines", "spool", "contacts.txt", "Invoices", "a
 
 
 def back_up(home: Path, target: Path) -> list[str]:
-    """Returns the names that it took. The archive appears whole or not at all, and only its owner can read it."""
+    """Writes the archive atomically, readable only by its owner, and returns the names in it."""
     if not (home / FILE_NAME).exists():
         raise UserError(f"There is no database in {home}, so nothing to back up. Check RALPH_HOME.")
     if target.exists() or not target.parent.is_dir():
@@ -39,7 +39,7 @@ def back_up(home: Path, target: Path) -> list[str]:
 
 
 def restore(source: Path, home: Path) -> list[str]:
-    """Into a home with no database. That comes last, so a restore that broke off is never taken for a whole one."""
+    """Restores into a home with no database. That comes last, so a broken-off restore never looks whole."""
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     with TemporaryDirectory(dir=home) as folder:
         _unpack(source, unpacked := Path(folder))
@@ -66,7 +66,7 @@ def _add_database(archive: tarfile.TarFile, path: Path) -> None:
 
 
 def _add_files(archive: tarfile.TarFile, home: Path, name: str) -> None:
-    """The bot may remove any of them meanwhile."""
+    """Adds a file or a tree, skipping whatever the bot removes meanwhile."""
     with suppress(FileNotFoundError):
         archive.add(path := home / name, name, recursive=False)
         for child in sorted(path.iterdir()) if path.is_dir() else ():

@@ -1,4 +1,4 @@
-"""Which process runs what. A claim is a file lock, so it ends with its process however that ends."""
+"""File locks that say which process runs what. A lock ends with its process, however that ends."""
 
 import asyncio
 import fcntl
@@ -9,10 +9,12 @@ from pathlib import Path
 
 
 class ProcessLock:
+    """A named lock that one process holds at a time, with a FIFO through which others can wake the holder."""
+
     def __init__(self, home: Path, name: str) -> None:
         folder = home / "claims"
         folder.mkdir(parents=True, exist_ok=True)
-        self._lock, self._bell = folder / f"{name}.lock", folder / f"{name}.bell"
+        self._lock, self._fifo = folder / f"{name}.lock", folder / f"{name}.bell"
         self._held: int | None = None
 
     def take(self) -> bool:
@@ -33,10 +35,10 @@ class ProcessLock:
 
     @contextmanager
     def doorbell(self, rung: asyncio.Event) -> Iterator[None]:
-        """For the holder: `rung` is set whenever another process rings."""
+        """Sets `rung` whenever another process calls `ring`."""
         with suppress(FileExistsError):
-            os.mkfifo(self._bell, 0o600)
-        descriptor = os.open(self._bell, os.O_RDWR | os.O_NONBLOCK)
+            os.mkfifo(self._fifo, 0o600)
+        descriptor = os.open(self._fifo, os.O_RDWR | os.O_NONBLOCK)
 
         def answer() -> None:
             os.read(descriptor, 4096)
@@ -50,9 +52,9 @@ class ProcessLock:
             os.close(descriptor)
 
     def ring(self) -> None:
-        """Tell the holder to look in the inbox. One that is not listening yet looks there when it starts."""
+        """Tells the holder to look in the inbox. One that is not listening yet looks there when it starts."""
         with suppress(OSError):
-            descriptor = os.open(self._bell, os.O_WRONLY | os.O_NONBLOCK)
+            descriptor = os.open(self._fifo, os.O_WRONLY | os.O_NONBLOCK)
             try:
                 os.write(descriptor, b".")
             finally:

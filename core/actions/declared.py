@@ -1,4 +1,7 @@
-"""The operator's own actions: what actions.toml may hold, and running a command that it declares."""
+"""Reads actions.toml, and runs the commands that it declares.
+
+An error names the key and the line, but no value: that may be a secret.
+"""
 
 import json
 import re
@@ -18,10 +21,10 @@ from core.actions.handler import ActionContext, ActionResult, Args, Assessment, 
 from core.compat import renamed
 from core.decoding import decode
 from core.errors import UserError
-from core.mcp.config import McpServer, Text
+from core.mcp.config import McpServer, Text, describe_mistake
 from core.sandbox.shell import Shell
 from core.secrets import credentials_among, mask_credentials
-from core.text import duration, one_line, printable, tail
+from core.text import duration, one_line, tail
 
 Name = Annotated[str, Field(pattern=r"^[\w-]{1,40}$")]
 Timeout = Annotated[float, Field(gt=0, le=86_400)]
@@ -35,36 +38,35 @@ _KEY = re.compile(r"\s*(?:\[+\s*([\w. -]+)|([\w.-]+)\s*[=:])")
 _ENTRY = re.compile(r"\s*+\[|[^=#]++=")
 _MAX_TRIES = 50
 _SECONDS = "must be a number of seconds from 1 to 86400, without quotes"
-_WRONG = {
-    "missing": "is missing: add it",
+_TOML_MISTAKES = {
     "extra_forbidden": "is not a setting here: mend its name or take it out",
-    "string_type": "must be text in quotes",
     "string_pattern_mismatch": "must be named with up to 40 letters, digits, _ and -",
     "bool_type": "must be true or false, without quotes",
     "list_type": 'must be a list, such as ["one", "two"]',
     "dict_type": "must be a table, with single [ ] around its heading",
     "model_type": "must be a table, under a heading such as [actions.NAME]",
-    "literal_error": "must be stdio, http or sse",
-    "float_type": _SECONDS,
-    "greater_than": _SECONDS,
-    "less_than_equal": _SECONDS,
+    **dict.fromkeys(["float_type", "greater_than", "less_than_equal"], _SECONDS),
 }
 
 
-def _filled(text: str) -> str:
+def _not_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("is empty: fill it in")
     return text
 
 
-Filled = Annotated[str, AfterValidator(_filled)]
+Filled = Annotated[str, AfterValidator(_not_blank)]
 
 
 class _Table(BaseModel):
+    """A TOML table that takes no unknown key and converts no type."""
+
     model_config = ConfigDict(defer_build=True, extra="forbid", frozen=True, strict=True)
 
 
 class CommandSettings(_Table):
+    """An `[actions.NAME]` table: a shell command that is offered as an action."""
+
     description: Filled
     command: Filled = Field(repr=False)
     safe: bool = False
@@ -73,13 +75,16 @@ class CommandSettings(_Table):
 
 
 class McpSettings(McpServer):
+    """An `[mcp.NAME]` table: an MCP server whose `tools`, or else all of them, are offered as actions."""
+
     tools: list[str] | None = None
-    """Those to offer, if not all."""
     safe: list[str] = Field(default=[])
     timeout: Timeout = 300
 
 
 class Declared(_Table):
+    """The contents of actions.toml."""
+
     actions: dict[Name, CommandSettings] = {}
     mcp: dict[Name, McpSettings] = {}
 
@@ -91,6 +96,8 @@ def read_declared(file: Path, variables: Mapping[str, str]) -> Declared:
 @renamed(scene="context")
 @dataclass(frozen=True)
 class CommandAction:
+    """Runs a declared shell command, with the action's arguments as JSON on standard input."""
+
     name: str
     declared: CommandSettings
     shell: Shell
@@ -103,7 +110,8 @@ class CommandAction:
         return Assessment(self.declared.safe)
 
     async def perform(self, args: Args, context: ActionContext) -> ActionResult:
-        declared, stdin = self.declared, json.dumps(args, ensure_ascii=False).encode(errors="replace") + b"\n"
+        declared = self.declared
+        stdin = json.dumps(args, ensure_ascii=False).encode(errors="replace") + b"\n"
         ran = await self.shell.run(
             declared.command, stdin=stdin, env=declared.env, timeout=declared.timeout, limit=OUTPUT_BYTES
         )
@@ -112,25 +120,25 @@ class CommandAction:
         secrets = credentials_among(self.shell.env, declared.env)
         stdout, stderr = mask_credentials(ran.stdout, secrets).strip(), mask_credentials(ran.stderr, secrets).strip()
         if ran.exit_code:
-            last_words = tail(stderr or stdout, ERROR_LENGTH) or "it printed nothing"
-            raise UserError(f"Its command exited with {ran.exit_code}: {last_words}")
+            detail = tail(stderr or stdout, ERROR_LENGTH) or "it printed nothing"
+            raise UserError(f"Its command exited with {ran.exit_code}: {detail}")
         return ActionResult(stdout or "It printed nothing.")
 
 
 def read_toml(file: Path, model: type[Model], context: object) -> Model:
-    """A missing file is an empty one."""
+    """Reads and validates a TOML file. A missing file counts as empty."""
     lines = _lines_of(file)
     try:
         return model.model_validate(tomllib.loads("\n".join(lines)), context=context)
     except tomllib.TOMLDecodeError as error:
-        raise UserError(f"{file}, {_not_toml(lines, str(error))}.") from None
+        raise UserError(f"{file}, {_syntax_error(lines, str(error))}.") from None
     except ValidationError as error:
         # A misspelt key also leaves one missing, and is the better thing to be told of.
         first = min(error.errors(), key=lambda found: found["type"] == "missing")
         keys = [key for key in first["loc"] if key != "[key]"]
-        name = one_line(printable(".".join(map(str, keys))), 120)
-        wrong = _WRONG.get(first["type"]) or first["msg"].removeprefix("Value error, ")
-        raise UserError(f"{file}, line {_line_of(lines, keys)}: {name} {wrong}.") from None
+        raise UserError(
+            f"{file}, line {_line_of(lines, keys)}: {describe_mistake(keys, first, _TOML_MISTAKES)}."
+        ) from None
     except (RecursionError, ValueError):
         raise UserError(f"{file} is nested too deeply, or holds a number too long to read. Simplify it.") from None
 
@@ -147,7 +155,7 @@ def _lines_of(file: Path) -> list[str]:
     return text.split("\n")
 
 
-def _not_toml(lines: Sequence[str], complaint: str) -> str:
+def _syntax_error(lines: Sequence[str], complaint: str) -> str:
     place = _PLACE.search(complaint)
     number = int(place[1]) if place and place[1] else _line_of_unfinished(lines)
     line = lines[number - 1]
@@ -168,7 +176,7 @@ def _line_of_unfinished(lines: Sequence[str]) -> int:
 
 
 def _line_of(lines: Sequence[str], keys: Sequence[str | int]) -> int:
-    """Where the innermost of these nested keys that is there begins. The parser keeps no positions."""
+    """The line of the innermost of these nested keys that exists. The parser keeps no positions."""
 
     def holds_them(end: int) -> bool:
         try:
@@ -182,7 +190,7 @@ def _line_of(lines: Sequence[str], keys: Sequence[str | int]) -> int:
 
 
 def _whole_entries(lines: Sequence[str], most: int) -> tuple[int, Any]:
-    """How many lines at the start, `most` at most, are whole entries, and what those hold."""
+    """The length and contents of the longest start, of up to `most` lines, that parses."""
     ends = (end for end in range(most, 0, -1) if end == len(lines) or _ENTRY.match(lines[end]))
     tables = ((end, _parsed(lines[:end])) for end in islice(ends, _MAX_TRIES))
     return next(((end, table) for end, table in tables if table is not None), (0, {}))

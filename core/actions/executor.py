@@ -27,7 +27,7 @@ _MARKER_KEYS = {"text": "text", "succeeded": "succeeded", "read_mail": "read_mai
 
 @dataclass
 class ActionQuota:
-    """The terms on which one chat's loops act, for now."""
+    """How many more actions one chat's loops may run, and whether even safe ones need approval."""
 
     left: int
     always_asks: bool = False
@@ -35,6 +35,8 @@ class ActionQuota:
 
 @renamed(deeds="handlers")
 class ActionExecutor:
+    """Lists the actions that a loop may use, holds unsafe ones for approval, and runs each at most once."""
+
     def __init__(
         self,
         handlers: Callable[[], Awaitable[Sequence[ActionHandler]]],
@@ -43,13 +45,15 @@ class ActionExecutor:
         decode: Callable[[bytes], str] = lambda _data: "",
     ) -> None:
         """Without `decode`, only the names of a loop's attachments bring up an action."""
-        self._handlers, self._home, self._secrets = handlers, home, secrets
+        self._handlers = handlers
+        self._home = home
+        self._secrets = secrets
         self._decode = decode
         self.quotas: dict[str, ActionQuota] = {}
 
     async def offered(self, loop: Loop) -> dict[str, str]:
         """The descriptions of the actions that this task has use for, by name."""
-        if not (handlers := await self._open_to(loop)):
+        if not (handlers := await self._handlers_for(loop)):
             return {}
         wanted = {None, *await asyncio.to_thread(topics_of, loop, self._decode)}
         return {
@@ -62,15 +66,16 @@ class ActionExecutor:
             if not earlier:
                 return e.ActionInDoubt("ralphbot stopped while carrying it out.")
             return e.ActionEnded(**from_keys(earlier, _MARKER_KEYS))
-        if (handler := (await self._open_to(loop)).get(action.name)) is None:
+        if (handler := (await self._handlers_for(loop)).get(action.name)) is None:
             return e.ActionEnded("No such action is available to this loop.", succeeded=False)
-        args, secrets_in = json.loads(action.args), partial(self._secrets.names_in, loop.chat)
+        args = json.loads(action.args)
+        secrets_in = partial(self._secrets.names_in, loop.chat)
         context = ActionContext(directory, bool(action.approved_by), loop.bookmark, secrets_in=secrets_in)
         try:
             assessment = await handler.assess(args, context)
         except UserError as refusal:
             return e.ActionEnded(printable(str(refusal)), succeeded=False)
-        if obstacle := self._obstacle(loop, action, assessment):
+        if obstacle := self._reason_not_to_run(loop, action, assessment):
             return obstacle
         await asyncio.to_thread(marker.begin)
         try:
@@ -83,12 +88,15 @@ class ActionExecutor:
         await asyncio.to_thread(marker.end, to_keys(self._secrets.masked(loop.chat, ended), _MARKER_KEYS))
         return ended
 
-    async def _open_to(self, loop: Loop) -> dict[str, ActionHandler]:
+    async def _handlers_for(self, loop: Loop) -> dict[str, ActionHandler]:
         return {handler.name: handler for handler in await self._handlers()} if loop.may_act else {}
 
-    def _obstacle(self, loop: Loop, action: Action, assessment: Assessment) -> e.ActionOutcome | None:
-        args, quota = json.loads(action.args), self.quotas.get(loop.chat)
-        shown = _visible("\n".join([*starmap(_argument, args.items()), assessment.covers]).strip() or "no arguments")
+    def _reason_not_to_run(self, loop: Loop, action: Action, assessment: Assessment) -> e.ActionOutcome | None:
+        args = json.loads(action.args)
+        quota = self.quotas.get(loop.chat)
+        shown = _escape_invisible(
+            "\n".join([*starmap(_format_argument, args.items()), assessment.covers]).strip() or "no arguments"
+        )
         is_approved = action.approved_by and action.shown == shown
         if not is_approved and (action.shown or not assessment.safe or (quota and quota.always_asks)):
             too_long = e.ActionEnded(f"Over {MAX_SHOWN_LENGTH:,} characters: too long to approve.", succeeded=False)
@@ -100,23 +108,25 @@ class ActionExecutor:
         return None
 
 
-def _argument(name: str, value: object) -> str:
-    """Further lines are indented, so that no value can pass for another argument."""
+def _format_argument(name: str, value: object) -> str:
+    """Formats an argument. Further lines are indented, so that no value can pass for another argument."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return f"{name}: {text}".replace("\n", "\n  ")
 
 
-def _visible(text: str) -> str:
-    """What could hide or reorder the text around it is spelled out."""
+def _escape_invisible(text: str) -> str:
+    """Escapes the characters that could hide or reorder the text around them."""
     return "".join(char if char.isprintable() or char in "\n\u200d\u00a0" else ascii(char)[1:-1] for char in text)
 
 
 @dataclass(frozen=True)
 class ActionMarker:
+    """A file that records that an action began and how it ended, so that a restart does not repeat it."""
+
     path: Path
 
     def read(self) -> dict[str, Any] | None:
-        """None if it was never begun, and empty if it never ended."""
+        """The recorded outcome: None if the action never began, and empty if it never ended."""
         try:
             outcome: dict[str, Any] = json.loads(self.path.read_bytes())
         except FileNotFoundError:

@@ -16,7 +16,7 @@ Args = dict[str, Any]
 
 @dataclass(frozen=True)
 class ActionContext:
-    """An agent can write `directory`, so it is reached only through `core.files`."""
+    """What an action knows of its loop. An agent can write `directory`, so use `core.files` there."""
 
     directory: Path
     approved: bool = False
@@ -30,7 +30,10 @@ class ActionContext:
 
 @dataclass(frozen=True)
 class Assessment:
-    """`covers` is what an approval holds fixed besides the arguments, such as the digests of attached files."""
+    """Whether an action may run without approval.
+
+    `covers` is what an approval holds fixed besides the arguments, such as the digests of attached files.
+    """
 
     safe: bool
     covers: str = ""
@@ -38,33 +41,37 @@ class Assessment:
 
 @dataclass(frozen=True)
 class ActionResult:
+    """What a finished action reports to the agent."""
+
     text: str
     read_mail: bool = False
     bookmark: str = ""
 
 
 class InDoubt(Exception):
-    """It broke off where it may have taken effect."""
+    """An action broke off, and may or may not have taken effect."""
 
 
 @renamed(scene="context")
 class ActionHandler(Protocol):
-    """Both methods raise UserError for what the agent should hear: bad arguments, or a plain failure."""
+    """One kind of action. Its methods raise UserError to tell the agent of bad arguments or a failure."""
 
     @property
     def name(self) -> str: ...
 
     @property
     def description(self) -> str:
-        """For the prompt: what it does, and its arguments."""
+        """What the action does and which arguments it takes, for the prompt."""
 
     async def assess(self, args: Args, context: ActionContext) -> Assessment:
-        """Changes nothing."""
+        """Checks the arguments and says whether approval is needed. It changes nothing."""
 
     async def perform(self, args: Args, context: ActionContext) -> ActionResult: ...
 
 
 class Arguments(BaseModel):
+    """The base of each action's model of its arguments."""
+
     model_config = ConfigDict(defer_build=True, extra="forbid", frozen=True)
 
     @classmethod

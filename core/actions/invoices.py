@@ -39,31 +39,35 @@ _FILE_NAME = re.compile(r"INV-(\d{1,12})\.md", re.IGNORECASE)
 MAX_DRAFT_LENGTH = 200_000
 
 
-def _as_text(words: str) -> str:
-    """On one line and without markup, so that it cannot pass for a row or a total."""
+def _plain_line(words: str) -> str:
+    """Puts text on one line and escapes its markup, so that it cannot pass for a row or a total."""
     line = ", ".join(filter(None, (part.strip(" ,") for part in printable(words).splitlines())))
     return re.sub(r"[\\|<\[*`~%$]", r"\\\g<0>", line)
 
 
 Words = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000), AfterValidator(_as_text)
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000), AfterValidator(_plain_line)
 ]
 
 
-class Item(Arguments):
+class InvoiceItem(Arguments):
+    """One row of an invoice."""
+
     description: Words
     quantity: Decimal = Field(default=Decimal(1), gt=0, max_digits=10, decimal_places=4)
     price: Decimal = Field(max_digits=15, decimal_places=4)
 
 
 class Invoice(Arguments):
+    """An invoice's contents, with its sums and its Markdown text."""
+
     seller: Words = Field(alias="from")
     buyer: Words = Field(alias="to")
     currency: Annotated[str, StringConstraints(pattern="^[A-Za-z]{3}$", to_upper=True)]
-    items: list[Item] = Field(min_length=1, max_length=100)
+    items: list[InvoiceItem] = Field(min_length=1, max_length=100)
     tax_percent: Decimal = Field(default=Decimal(0), ge=0, le=100, decimal_places=3)
     due: date | None = None
-    notes: Annotated[str, Field(max_length=2000), AfterValidator(_as_text)] = ""
+    notes: Annotated[str, Field(max_length=2000), AfterValidator(_plain_line)] = ""
 
     @property
     def subtotal(self) -> Decimal:
@@ -91,11 +95,11 @@ class Invoice(Arguments):
         ]
         return DRAFT_HEADING + "".join(f"\n{part}\n" for part in parts if part)
 
-    def _row(self, item: Item) -> str:
+    def _row(self, item: InvoiceItem) -> str:
         price = rounded if (rounded := self._rounded(item.price)) == item.price else item.price
         return f"| {item.description} | {item.quantity:,f} | {price:,f} | {self._amount(item):,f} |"
 
-    def _amount(self, item: Item) -> Decimal:
+    def _amount(self, item: InvoiceItem) -> Decimal:
         return self._rounded(item.quantity * item.price)
 
     def _rounded(self, amount: Decimal) -> Decimal:
@@ -108,63 +112,67 @@ def final_text(draft: str, number: str, day: str) -> str:
 
 @dataclass(frozen=True)
 class InvoiceRegister:
+    """Numbers final invoices in a SQLite database, and writes each to a read-only file."""
+
     database: Path
     folder: Path
 
     def enter(self, draft: str, text: str) -> tuple[str, str]:
-        """Its number and final text. The same draft gets the same again."""
+        """Registers a draft, and returns its number and final text. The same draft gets the same again."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        with self._transaction() as book:
-            (last,) = book.execute("SELECT coalesce(max(number), 0) FROM invoices").fetchone()
+        with self._transaction() as db:
+            (last,) = db.execute("SELECT coalesce(max(number), 0) FROM invoices").fetchone()
             entry = (max(last, self._last_filed()) + 1, date.today().isoformat(), draft, text)
-            book.execute("INSERT OR IGNORE INTO invoices (number, day, draft, text) VALUES (?, ?, ?, ?)", entry)
-            number, day = book.execute(
-                "SELECT number, day FROM invoices WHERE draft=? AND text=?", entry[2:]
-            ).fetchone()
-        return _named(number), final_text(text, _named(number), day)
+            db.execute("INSERT OR IGNORE INTO invoices (number, day, draft, text) VALUES (?, ?, ?, ?)", entry)
+            number, day = db.execute("SELECT number, day FROM invoices WHERE draft=? AND text=?", entry[2:]).fetchone()
+        return _invoice_name(number), final_text(text, _invoice_name(number), day)
 
     def file(self) -> None:
-        """Writes each invoice that has no file yet, be it from before a crash."""
-        with self._transaction() as book:
-            for number, day, text in book.execute("SELECT number, day, text FROM invoices WHERE NOT filed").fetchall():
-                file = self.folder / f"{_named(number)}.md"
+        """Writes each invoice that has no file yet, including those from before a crash."""
+        with self._transaction() as db:
+            for number, day, text in db.execute("SELECT number, day, text FROM invoices WHERE NOT filed").fetchall():
+                file = self.folder / f"{_invoice_name(number)}.md"
                 write_inside(self.folder, file.name, final_text(text, file.stem, day).encode())
                 file.chmod(0o444)
                 sync(file, self.folder)
-            book.execute("UPDATE invoices SET filed = 1 WHERE NOT filed")
+            db.execute("UPDATE invoices SET filed = 1 WHERE NOT filed")
 
     def number_of(self, draft: str) -> str | None:
         if not self.database.exists():
             return None
-        with self._transaction() as book:
-            (number,) = book.execute("SELECT max(number) FROM invoices WHERE draft=?", (draft,)).fetchone()
-        return _named(number) if number else None
+        with self._transaction() as db:
+            (number,) = db.execute("SELECT max(number) FROM invoices WHERE draft=?", (draft,)).fetchone()
+        return _invoice_name(number) if number else None
 
     def _last_filed(self) -> int:
-        """The folder may be older than the database."""
+        """The highest number among the files, since the folder may be older than the database."""
         names = (_FILE_NAME.fullmatch(file.name) for file in self.folder.iterdir())
         return max((int(name[1]) for name in names if name), default=0)
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with closing(sqlite3.connect(self.database, timeout=60, isolation_level=None)) as book, book:
-            book.execute("PRAGMA synchronous = EXTRA")
-            book.execute("BEGIN IMMEDIATE")
-            book.execute(_TABLE)
-            yield book
+        with closing(sqlite3.connect(self.database, timeout=60, isolation_level=None)) as db, db:
+            db.execute("PRAGMA synchronous = EXTRA")
+            db.execute("BEGIN IMMEDIATE")
+            db.execute(_TABLE)
+            yield db
 
 
-def _named(number: int) -> str:
+def _invoice_name(number: int) -> str:
     return f"INV-{number:04}"
 
 
-class _Finalise(Arguments):
+class _FinaliseArguments(Arguments):
+    """The arguments of `finalise_invoice`."""
+
     draft: str = Field(pattern=r"^\w[^/\x00]{0,99}\.md$")
 
 
 @renamed(scene="context")
 @dataclass(frozen=True)
 class DraftInvoice:
+    """The action that writes a draft invoice."""
+
     drafts: Path
     name = "draft_invoice"
     topic = INVOICES
@@ -178,7 +186,8 @@ class DraftInvoice:
         return Assessment(safe=True)
 
     async def perform(self, args: Args, context: ActionContext) -> ActionResult:
-        invoice, name = Invoice.of(args), f"draft-invoice-{os.urandom(4).hex()}.md"
+        invoice = Invoice.of(args)
+        name = f"draft-invoice-{os.urandom(4).hex()}.md"
         try:
             self.drafts.mkdir(parents=True, exist_ok=True)
             for folder in (context.directory, self.drafts):
@@ -193,6 +202,8 @@ class DraftInvoice:
 @renamed(scene="context")
 @dataclass(frozen=True)
 class FinaliseInvoice:
+    """The action that gives a draft invoice its number and date."""
+
     drafts: Path
     ledger: InvoiceRegister
     name = "finalise_invoice"
@@ -200,13 +211,13 @@ class FinaliseInvoice:
     description = 'Number and date a draft invoice, after which it is fixed. Args: {"draft": its file name}.'
 
     async def assess(self, args: Args, context: ActionContext) -> Assessment:
-        return Assessment(safe=False, covers=await asyncio.to_thread(self._text_of, _Finalise.of(args).draft))
+        return Assessment(safe=False, covers=await asyncio.to_thread(self._text_of, _FinaliseArguments.of(args).draft))
 
     async def perform(self, args: Args, context: ActionContext) -> ActionResult:
-        return await asyncio.to_thread(self._finalise, _Finalise.of(args).draft, context)
+        return await asyncio.to_thread(self._finalise, _FinaliseArguments.of(args).draft, context)
 
     def _text_of(self, draft: str) -> str:
-        """A person may have edited it."""
+        """Reads a draft as it is now, since a person may have edited it."""
         if (raw := read_inside(self.drafts, draft, MAX_DRAFT_LENGTH)) is None:
             if number := self.ledger.number_of(draft):
                 raise UserError(f"{draft} is final already, as {number}: use that.")

@@ -27,16 +27,18 @@ DESCRIPTION_LENGTH, SCHEMA_LENGTH = 500, 2000
 
 @renamed(deeds="handlers")
 class McpSource:
-    """One server, and the tools that it last listed."""
+    """Offers one MCP server's tools as actions, and caches their list."""
 
     def __init__(self, name: str, server: McpSettings, shell: Shell) -> None:
-        self.name, self.server, self._shell = name, server, shell
+        self.name = name
+        self.server = server
+        self._shell = shell
         self._handlers: list[McpAction] = []
         self._listing: asyncio.Task[None] | None = None
         self._listed_at = self._waited_until = 0.0
 
     async def handlers(self) -> list["McpAction"]:
-        """Only the first listing is waited for, and not long. Later ones run beside the work."""
+        """The cached actions. Only the first listing is waited for, and not long; later ones run behind."""
         now = time.monotonic()
         if self._listing is None:
             self._waited_until = now + FIRST_WAIT_SECONDS
@@ -47,9 +49,10 @@ class McpSource:
         return self._handlers
 
     async def listed(self) -> list["McpAction"]:
-        tools, wanted = await (await self.client()).list_tools(), self.server.tools
+        tools = await (await self.client()).list_tools()
+        wanted = self.server.tools
         return [
-            McpAction(self, tool.name, _described(tool.description or "", tool.input_schema))
+            McpAction(self, tool.name, _tool_description(tool.description or "", tool.input_schema))
             for tool in tools
             if wanted is None or tool.name in wanted
         ]
@@ -72,6 +75,8 @@ class McpSource:
 @renamed(scene="context")
 @dataclass(frozen=True)
 class McpAction:
+    """The action that calls one tool of an MCP server."""
+
     source: McpSource
     tool: str
     description: str
@@ -87,6 +92,6 @@ class McpAction:
         return ActionResult(await (await self.source.client()).call(self.tool, args))
 
 
-def _described(description: str, schema: Args) -> str:
+def _tool_description(description: str, schema: Args) -> str:
     arguments = head(json.dumps(schema, ensure_ascii=False, separators=(",", ":")), SCHEMA_LENGTH)
     return printable(f"{one_line(description, DESCRIPTION_LENGTH)} Args, as a JSON schema: {arguments}").strip()

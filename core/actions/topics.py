@@ -16,7 +16,7 @@ MAX_FILES, MAX_FILE_BYTES = 20, 100_000
 
 @dataclass(frozen=True)
 class Topic:
-    """What a group of actions is about. An action without a `topic` attribute is always listed."""
+    """A group of actions, and the words that get it listed in a prompt. An action with no `topic` always is."""
 
     names: re.Pattern[str]
     """Words that bring it up in any loop."""
@@ -58,7 +58,7 @@ _ENGLISH = _any_of(r"\b(the|and|that|this|with|from|which|what|about|into|write|
 
 
 def topics_of(loop: Loop, decode: Callable[[bytes], str]) -> set[Topic]:
-    """It reads the user's files, so it is not for the event loop."""
+    """The topics that a loop's task brings up. It reads files, so call it in a thread."""
     topics = {INVOICES, MAIL, VAULT_FILES}
     if loop.place:
         return topics
@@ -81,7 +81,7 @@ def _users_steps(loop: Loop) -> Iterator[str]:
 
 
 def _attached(loop: Loop, decode: Callable[[bytes], str]) -> Iterator[str]:
-    """A goal may be no more than "do what this file says"."""
+    """The names and texts of the attachments, since a goal may be no more than "do what this file says"."""
     files = [*loop.attachments, *(file for guidance in loop.guidance for file in guidance.files)]
     for file in files[-MAX_FILES:]:
         yield file.name
@@ -90,5 +90,5 @@ def _attached(loop: Loop, decode: Callable[[bytes], str]) -> Iterator[str]:
 
 
 def _actions_taken(loop: Loop) -> Iterator[str]:
-    """One that was asked for unlisted brings up the rest of its group."""
+    """The names of the actions that have run. Each brings up the rest of its group."""
     return (line.partition(" ")[0] for line in loop.acted)

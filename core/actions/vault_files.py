@@ -28,9 +28,11 @@ TRASH = ".trash"
 
 
 class VaultPaths:
+    """Checks that a path lies in the vault, and is not hidden, a link, a control file or in `reserved`."""
+
     def __init__(self, root: Path, reserved: Iterable[Path]) -> None:
-        """`reserved` are further places to keep out of, should they lie in the vault."""
-        self.root, self._reserved = root, tuple(reserved)
+        self.root = root
+        self._reserved = tuple(reserved)
 
     def file(self, given: str) -> Path:
         if not (path := self._allowed(given)).is_file():
@@ -48,35 +50,41 @@ class VaultPaths:
         names = PurePath(relative).parts
         if any(name.startswith(".") for name in names):
             raise UserError(f"{given} is hidden, or in a hidden folder: leave those alone.")
-        if any(_folded(names[: len(place)]) == _folded(place) for place in self._closed()):
+        if any(_folded(names[: len(place)]) == _folded(place) for place in self._forbidden()):
             raise UserError(f"{given} is kept by ralphbot, as control files and final invoices are: leave it alone.")
         if any(self.root.joinpath(*names[: depth + 1]).is_symlink() for depth in range(len(names))):
             raise UserError(f"{given} leads through a link, and none is followed: give a real path.")
         return self.root / relative
 
-    def _closed(self) -> list[tuple[str, ...]]:
+    def _forbidden(self) -> list[tuple[str, ...]]:
         places = [place.resolve() for place in (*(self.root / name for name in FOLDERS + FILES), *self._reserved)]
         inside = [place.relative_to(self.root).parts for place in places if place.is_relative_to(self.root)]
         return [*((name,) for name in FOLDERS + FILES), *inside]
 
 
 def _folded(names: Sequence[str]) -> list[str]:
-    """As the laxest disk that the vault may be synced to compares them."""
+    """Normalises names as the laxest file system that the vault may be synced to would."""
     return [unicodedata.normalize("NFKC", name).casefold().rstrip(". ") for name in names]
 
 
-class _Move(Arguments):
+class _MoveArguments(Arguments):
+    """The arguments of `move_file`."""
+
     source: str = Field(alias="from")
     to: str
 
 
-class _Delete(Arguments):
+class _DeleteArguments(Arguments):
+    """The arguments of `delete_file`."""
+
     path: str
 
 
 @renamed(scene="context")
 @dataclass(frozen=True)
 class MoveFile:
+    """The action that moves or renames a file of the vault."""
+
     vault: VaultPaths
     name = "move_file"
     topic = VAULT_FILES
@@ -86,19 +94,19 @@ class MoveFile:
     )
 
     async def assess(self, args: Args, context: ActionContext) -> Assessment:
-        with _plain_failures():
-            self._ends(args)
+        with _os_errors_as_user_errors():
+            self._source_and_target(args)
         return Assessment(safe=True)
 
     async def perform(self, args: Args, context: ActionContext) -> ActionResult:
-        with _plain_failures():
-            source, target = self._ends(args)
+        with _os_errors_as_user_errors():
+            source, target = self._source_and_target(args)
             target.parent.mkdir(parents=True, exist_ok=True)
             _move(source, target)
         return ActionResult(f"Moved to {target.relative_to(self.vault.root)}.")
 
-    def _ends(self, args: Args) -> tuple[Path, Path]:
-        move = _Move.of(args)
+    def _source_and_target(self, args: Args) -> tuple[Path, Path]:
+        move = _MoveArguments.of(args)
         source = self.vault.file(move.source)
         return source, self.vault.vacancy(move.to + source.name if move.to.endswith("/") else move.to)
 
@@ -106,34 +114,36 @@ class MoveFile:
 @renamed(scene="context")
 @dataclass(frozen=True)
 class DeleteFile:
+    """The action that puts a file of the vault in its trash. It needs approval."""
+
     vault: VaultPaths
     name = "delete_file"
     topic = VAULT_FILES
     description = 'Put one file of the vault in its trash. Args: {"path"}, from the top of the vault.'
 
     async def assess(self, args: Args, context: ActionContext) -> Assessment:
-        with _plain_failures():
-            file = self.vault.file(_Delete.of(args).path)
-            return Assessment(safe=False, covers=await asyncio.to_thread(self._described, file))
+        with _os_errors_as_user_errors():
+            file = self.vault.file(_DeleteArguments.of(args).path)
+            return Assessment(safe=False, covers=await asyncio.to_thread(self._describe, file))
 
     async def perform(self, args: Args, context: ActionContext) -> ActionResult:
-        with _plain_failures():
-            file, trash = self.vault.file(_Delete.of(args).path), self.vault.root / TRASH
+        with _os_errors_as_user_errors():
+            file = self.vault.file(_DeleteArguments.of(args).path)
+            trash = self.vault.root / TRASH
             if trash.is_symlink():
                 raise UserError(f"The vault's {TRASH} is a link, and none is followed: make it a folder.")
             trash.mkdir(exist_ok=True)
             return ActionResult(f"It is now {_move_into(trash, file).relative_to(self.vault.root)}.")
 
-    def _described(self, file: Path) -> str:
+    def _describe(self, file: Path) -> str:
         with file.open("rb") as opened:
             digest = hashlib.file_digest(opened, "sha256").hexdigest()
-        return (
-            f"to the trash: {file.relative_to(self.vault.root)}, {file.stat().st_size:,} bytes, SHA-256 {digest[:16]}"
-        )
+        name = file.relative_to(self.vault.root)
+        return f"to the trash: {name}, {file.stat().st_size:,} bytes, SHA-256 {digest[:16]}"
 
 
 def _move(source: Path, target: Path) -> None:
-    """A rename overwrites, so the name is claimed first. A hard link would do both, but not on every disk."""
+    """Moves a file without overwriting, by creating the target first. Not every disk has hard links."""
     target.touch(exist_ok=False)
     try:
         source.replace(target)
@@ -143,7 +153,8 @@ def _move(source: Path, target: Path) -> None:
 
 
 def _move_into(folder: Path, file: Path) -> Path:
-    target, copies = folder / file.name, count(2)
+    target = folder / file.name
+    copies = count(2)
     while True:
         with suppress(FileExistsError):
             _move(file, target)
@@ -152,7 +163,7 @@ def _move_into(folder: Path, file: Path) -> Path:
 
 
 @contextmanager
-def _plain_failures() -> Iterator[None]:
+def _os_errors_as_user_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -11,6 +11,8 @@ QUOTED_ERROR = 2000
 
 
 class CommandAgent:
+    """Runs a turn with the operator's own shell command."""
+
     answers_in_text = True
     asks_permission = False
 
@@ -19,13 +21,14 @@ class CommandAgent:
     ) -> None:
         self._command = with_home(command)
         self.readable: Sequence[Path] = files_named_in(self._command)
-        self._variables, self.sees_pictures = variables, sees_pictures
+        self._variables = variables
+        self.sees_pictures = sees_pictures
         self.takes_all_turns = takes_all_turns
 
     async def run(self, turn: Turn, observe: Observer) -> str:
         variables = {"RALPH_TURN": turn.kind, "RALPH_STEP": str(turn.step), "RALPH_ITERATION": str(turn.iteration)}
         finished = await turn.shell.run(self._command, stdin=turn.prompt.encode(), env={**self._variables, **variables})
         if finished.exit_code:
-            said = tail(finished.stderr.strip() or finished.stdout.strip(), QUOTED_ERROR)
-            raise AgentCrashed(f"The agent exited with code {finished.exit_code}" + (f":\n{said}" if said else "."))
+            output = tail(finished.stderr.strip() or finished.stdout.strip(), QUOTED_ERROR)
+            raise AgentCrashed(f"The agent exited with code {finished.exit_code}" + (f":\n{output}" if output else "."))
         return finished.stdout

@@ -14,13 +14,13 @@ Permit = Callable[[str], Awaitable[str]]
 """Asked before a shell command runs. It returns why the command is refused, or nothing."""
 
 
-async def _anything_goes(_command: str) -> str:
+async def _permit_all(_command: str) -> str:
     return ""
 
 
 @dataclass(frozen=True)
 class Picture:
-    """To be shown to the model. `path` is a copy in the shell's scratch folder."""
+    """An image to show the model. `path` is a copy in the shell's scratch folder."""
 
     png: bytes
     path: Path
@@ -28,7 +28,7 @@ class Picture:
 
 @dataclass(frozen=True)
 class Turn:
-    """One run with a fresh context. `shell` is the only way to the loop's directory."""
+    """One run of an agent with a fresh context. `shell` is the only way to the loop's directory."""
 
     kind: TurnKind
     prompt: str
@@ -38,7 +38,7 @@ class Turn:
     needs_result: bool = True
     """If not, any text is an answer."""
     pictures: tuple[Picture, ...] = ()
-    permit: Permit = _anything_goes
+    permit: Permit = _permit_all
     supervised: bool = False
     """A program that has a way to ask `permit` must take it, even if that is not its usual one."""
 
@@ -52,9 +52,9 @@ class Activity:
 
 @dataclass(frozen=True)
 class Usage:
-    """What was used since the last report. `cost_usd` is None where the price is not known.
+    """The tokens and money used since the last report.
 
-    It is an `estimate` where a subscription pays.
+    `cost_usd` is None where the price is not known, and an `estimate` where a subscription pays.
     """
 
     input_tokens: int = 0
@@ -71,7 +71,7 @@ Observer = Callable[[Activity | Usage], Awaitable[None]]
 
 
 class Agent(Protocol):
-    """It gets plan, work, review and cleanup turns. With the optional attribute `takes_all_turns`, setup turns too."""
+    """Runs plan, work, review and cleanup turns, and setup turns if it sets `takes_all_turns`."""
 
     answers_in_text: bool
     """Whether the prompt has to spell out the form of the result."""
@@ -83,7 +83,7 @@ class Agent(Protocol):
     """What its turns must be able to read, besides the loop's directory and the programs on PATH."""
 
     async def run(self, turn: Turn, observe: Observer) -> str | Result:
-        """The final answer, as text or already typed. Cancelling the call ends every process of the turn."""
+        """Runs a turn and returns its answer. Cancelling the call ends every process of the turn."""
 
 
 class AgentCrashed(Exception):

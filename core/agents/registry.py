@@ -20,19 +20,26 @@ DEFAULT_COOLDOWN = 10 * 60
 
 @dataclass(frozen=True)
 class Cooldown:
+    """Until when an agent is not to be used, and why."""
+
     until: float
     reason: str
 
 
 @renamed(on_duty="select")
 class AgentRegistry:
+    """Makes agents by name, and selects the fallback while the first choice is in a cooldown."""
+
     def __init__(
         self, make: Callable[[str], Agent], default: Callable[[], str], locate: Callable[[Agent], str], fallback: str
     ) -> None:
         """The three functions raise UserError for what is not set up, so none is called before it is needed."""
-        self._make, self._default, self._fallback = cache(make), cache(default), fallback
-        self._locate, self._no_fallback_until = locate, 0.0
-        self._holds: dict[str, Cooldown] = {}
+        self._make = cache(make)
+        self._default = cache(default)
+        self._fallback = fallback
+        self._locate = locate
+        self._no_fallback_until = 0.0
+        self._cooldowns: dict[str, Cooldown] = {}
 
     def name_of(self, wanted: str) -> str:
         return self._default() if wanted in ("", "auto") else wanted
@@ -48,46 +55,46 @@ class AgentRegistry:
         return self.get(wanted).asks_permission
 
     def takes_setup_turns(self, wanted: str) -> bool:
-        """An agent that does not say so was written for the other four kinds of turn."""
+        """Whether the agent knows setup turns. One that does not say so knows only the other kinds."""
         return getattr(self.get(wanted), "takes_all_turns", False)
 
     def pass_over_fallback(self, cure: str) -> None:
-        """For a while only, since a person may mend it."""
+        """Stops using the fallback, but only for a while, since a person may mend it."""
         log.warning("the fallback agent cannot work", agent=self._fallback, error=cure)
         self._no_fallback_until = time.time() + DEFAULT_COOLDOWN
 
     def select(self, wanted: str, *, guarded: bool = False, kind: TurnKind = "work") -> str | Cooldown:
-        """That agent, else the fallback, else the hold that ends first."""
+        """The wanted agent's name, else the fallback's, else the cooldown that ends first."""
         name = self.name_of(wanted)
-        if not (hold := self._hold_on(name)):
+        if not (cooldown := self._cooldown_of(name)):
             return name
-        if not (other := self._other(name, wanted, guarded, kind)):
-            return hold
-        return min(hold, its, key=lambda each: each.until) if (its := self._hold_on(other)) else other
+        if not (other := self._alternative(name, wanted, guarded, kind)):
+            return cooldown
+        return min(cooldown, its, key=lambda each: each.until) if (its := self._cooldown_of(other)) else other
 
     def relief(
         self, name: str, wanted: str, until: float | None, reason: str, *, guarded: bool, kind: TurnKind = "work"
     ) -> str | Cooldown | None:
-        """For an agent that has just become unavailable: the one that takes over, or what holds that one too."""
-        if not (other := self._other(name, wanted, guarded, kind)):
+        """The agent that takes over from one that has just become unavailable, or its own cooldown."""
+        if not (other := self._alternative(name, wanted, guarded, kind)):
             return None
-        if hold := self._hold_on(other):
-            return hold
+        if cooldown := self._cooldown_of(other):
+            return cooldown
         self.hold(name, Cooldown(max(until or time.time() + DEFAULT_COOLDOWN, time.time() + 60), reason))
         return other
 
     def hold(self, name: str, hold: Cooldown) -> None:
-        self._holds[name] = hold
+        self._cooldowns[name] = hold
 
     def release(self, name: str, hold: Cooldown) -> None:
-        if self._holds.get(name) is hold:
-            del self._holds[name]
+        if self._cooldowns.get(name) is hold:
+            del self._cooldowns[name]
 
-    def _hold_on(self, name: str) -> Cooldown | None:
-        return hold if (hold := self._holds.get(name)) and hold.until > time.time() else None
+    def _cooldown_of(self, name: str) -> Cooldown | None:
+        return cooldown if (cooldown := self._cooldowns.get(name)) and cooldown.until > time.time() else None
 
-    def _other(self, name: str, wanted: str, guarded: bool, kind: TurnKind) -> str:
-        """The first choice and the fallback relieve each other, if the fallback knows the turn and keeps the guard."""
+    def _alternative(self, name: str, wanted: str, guarded: bool, kind: TurnKind) -> str:
+        """The other of first choice and fallback. A fallback must know the kind of turn and keep the guard."""
         if name != (first := self.name_of(wanted)):
             return first
         if self._fallback in ("", name) or time.time() < self._no_fallback_until:

@@ -28,7 +28,7 @@ _TAGGED = re.compile(r"<(promise|result)>(?:(?!<\1>).){0,5000}?</\1>", re.DOTALL
 
 
 class UnusableAnswer(Exception):
-    pass
+    """An agent's answer holds no valid result."""
 
 
 def read_result(kind: TurnKind, answer: str, prompt: str, defaults: Mapping[str, str] = {}) -> Result:
@@ -60,7 +60,8 @@ def _validated(kind: TurnKind, data: dict[str, Any]) -> Result:
 
 def _result_blocks(text: str) -> list[tuple[str, dict[str, Any]]]:
     """Each block's source and JSON. The decoder finds a block's end, since its strings may hold the tags too."""
-    blocks, end = [], 0
+    blocks = []
+    end = 0
     for opening in list(_OPENING.finditer(text))[-_MAX_BLOCKS:]:
         if opening.start() < end:
             continue
@@ -75,7 +76,7 @@ def _result_blocks(text: str) -> list[tuple[str, dict[str, Any]]]:
 
 
 def read_iteration(answer: str | Result, prompt: str, promise: str, *, unattended: bool = False) -> WorkResult:
-    """A result is optional here. It may ask or fail, but its "done" counts for nothing."""
+    """Reads a repeat loop's answer. Its result is optional and may ask or fail; only the promise ends it."""
     length = SUMMARY_LENGTH if unattended else PROGRESS_LENGTH
     text = answer if isinstance(answer, str) else getattr(answer, "summary", "")
     own_words = printable(text).replace(printable(prompt).strip(), "")
@@ -92,13 +93,13 @@ def read_iteration(answer: str | Result, prompt: str, promise: str, *, unattende
 
 
 def is_promised(answer: str, prompt: str, promise: str) -> bool:
-    """One that follows the same line as it does in the prompt is an echo."""
+    """Whether the answer makes the promise. One that follows the same line as in the prompt is an echo."""
     echoes = {found for found in _promises(printable(prompt)) if found[0]}
     return any(found[1] == _collapsed(promise) and found not in echoes for found in _promises(answer))
 
 
 def _promises(text: str) -> Iterator[tuple[str, str]]:
-    """Each with the line before it."""
+    """Each promise in the text, with the line before it."""
     prose = "\n".join(_outside_fences(text))
     for match in _PROMISE.finditer(prose):
         before = prose[max(match.start() - 500, 0) : match.start()].strip().rpartition("\n")[2]

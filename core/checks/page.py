@@ -1,4 +1,4 @@
-"""Photographs a page with a real browser. The page is the agent's, so the browser runs in the sandbox with it."""
+"""Takes a screenshot of a page with a real browser. The page is the agent's, so the browser runs in the sandbox."""
 
 import base64
 import ipaddress
@@ -30,7 +30,7 @@ _MAX_SECONDS, _MAX_BYTES = 240, 20_000_000
 
 @dataclass(frozen=True)
 class Screenshot:
-    """`problems` are the page's, for the agent to mend. `no_browser` is the machine's, with the cure."""
+    """A page's picture and its `problems`. Or else `no_browser`: why this machine cannot take one."""
 
     png: bytes = b""
     problems: str = ""
@@ -38,7 +38,7 @@ class Screenshot:
 
 
 def screenshot_files() -> list[Path]:
-    """What the shell given to `photograph` must be able to read, for ralphbot's environment need not be on PATH."""
+    """The files that `take_screenshot`'s shell must be able to read. Our environment need not be on PATH."""
     return [_python(), Path(sys.base_prefix, "lib"), Path(sys.base_prefix, sys.platlibdir), *_libraries()]
 
 
@@ -49,17 +49,17 @@ async def take_screenshot(shell: Shell, page: Page) -> Screenshot:
         return Screenshot(no_browser="no chromium is on PATH; install it")
     start = page.start.strip()
     try:
-        url = _served(page.url.strip()) if start else _static(page.url.strip(), shell.directory)
+        url = _server_url(page.url.strip()) if start else _file_url(page.url.strip(), shell.directory)
     except (UserError, ValueError) as error:
         return Screenshot(problems=_bounded(f"{one_line(page.url, 200)} cannot be opened. {error}"))
-    order = json.dumps({"browser": str(Path(browser).absolute()), "start": start, "url": url})
+    request = json.dumps({"browser": str(Path(browser).absolute()), "start": start, "url": url})
     # One command for server and browser: with the network off, each command has a loopback of its own.
     command = [_python(), "-ISc", _BOOTSTRAP, _PROGRAM.read_text(), *_libraries()]
-    ran = await shell.run(list(map(str, command)), stdin=order.encode(), timeout=_MAX_SECONDS, limit=_MAX_BYTES)
-    return _developed(ran)
+    ran = await shell.run(list(map(str, command)), stdin=request.encode(), timeout=_MAX_SECONDS, limit=_MAX_BYTES)
+    return _read_answer(ran)
 
 
-def _served(url: str) -> str:
+def _server_url(url: str) -> str:
     # A browser reads a backslash as a slash, and so would find another host than we do.
     parts = urlsplit((url if "://" in url else f"http://{url}").replace("\\", "/"))
     if parts.scheme not in ("http", "https") or not _is_loopback(parts.hostname or "") or parts.port == 0:
@@ -73,7 +73,7 @@ def _is_loopback(host: str) -> bool:
     return host == "localhost"
 
 
-def _static(url: str, directory: Path) -> str:
+def _file_url(url: str, directory: Path) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("", "file"):
         raise UserError("Give the command that serves it on localhost, or the path of a file in the directory.")
@@ -85,7 +85,7 @@ def _static(url: str, directory: Path) -> str:
     raise UserError("Give a path inside the directory, such as index.html.")
 
 
-def _developed(ran: Finished) -> Screenshot:
+def _read_answer(ran: Finished) -> Screenshot:
     if ran.timed_out:
         return Screenshot(problems=f"The page kept the browser busy for {_MAX_SECONDS} s.")
     with suppress(ValueError, RecursionError):
@@ -96,8 +96,8 @@ def _developed(ran: Finished) -> Screenshot:
                 png = base64.b64decode(encoded)
                 if problems or png.startswith(_PNG):
                     return Screenshot(png, _bounded(problems.replace(f"{_STATIC_SITE}/", "")))
-    last_words = one_line(tail(printable(ran.stderr), 200), 200) or f"exit code {ran.exit_code}"
-    return Screenshot(no_browser=f"playwright did not run in the sandbox ({last_words}); reinstall ralphbot[browser]")
+    detail = one_line(tail(printable(ran.stderr), 200), 200) or f"exit code {ran.exit_code}"
+    return Screenshot(no_browser=f"playwright did not run in the sandbox ({detail}); reinstall ralphbot[browser]")
 
 
 def _bounded(problems: str) -> str:

@@ -10,6 +10,8 @@ Kind = Literal["tests", "lint", "other"]
 
 @dataclass(frozen=True)
 class Report:
+    """The result of one run of a check: its exit code, tests, findings and output."""
+
     exit_code: int
     trouble: str = ""
     """Why the run could not be judged; empty when it could."""

@@ -32,8 +32,8 @@ _HOOKS = {
         for name in ("preload", "results", "reporter", "ava", "jest", "mocha", "vitest")
     },
 }
-# By the word that the command or the Makefile must hold. What runs under one stand-in sees none of the others.
-_STAND_INS = {
+# By the word that the command or the Makefile must hold. What runs under one shim sees none of the others.
+_SHIMS = {
     "": ("cargo", "ctest", "go", "ruff"),
     "PYTHONPATH": ("python", "python3", "pytest"),
     "ruff": ("uv", "uvx", "poetry", "pdm", "pipenv"),
@@ -70,14 +70,18 @@ _PYTEST_FAILURES = re.compile(r"=+ (?:FAILURES|ERRORS) =+$")
 _PYTEST_END = re.compile(r"= short test summary info =|\d (?:failed|errors?)\b.* in [\d.]+s")
 
 
-class Reporting:
+class ReportFolder:
+    """A temporary folder for one run's hooks and test reports, and the variables that point runners to it."""
+
     def __init__(self, shell: Shell, command: str) -> None:
-        self._shell, self._name = shell, f"check-{os.urandom(8).hex()}"
+        self._shell = shell
+        self._name = f"check-{os.urandom(8).hex()}"
         self.folder = shell.scratch / self._name
-        self._junit, self._pipe = bytearray(), -1
+        self._junit = bytearray()
+        self._pipe = -1
         text = command + text_of(shell.directory, "Makefile")
-        programs = [name for word, names in _STAND_INS.items() if word in text for name in names]
-        self._stand_ins = [f"bin/{name}" for name in programs if shutil.which(name, path=shell.env.get("PATH"))]
+        programs = [name for word, names in _SHIMS.items() if word in text for name in names]
+        self._shims = [f"bin/{name}" for name in programs if shutil.which(name, path=shell.env.get("PATH"))]
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -85,10 +89,10 @@ class Reporting:
         scratch.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
             stack.callback(remove_inside, scratch, self._name)
-            for source, target in (*_HOOKS.items(), *(("stand_in.sh", name) for name in self._stand_ins)):
+            for source, target in (*_HOOKS.items(), *(("stand_in.sh", name) for name in self._shims)):
                 hook = resources.files("core.checks.hooks").joinpath(source).read_bytes()
                 write_inside(scratch, f"{self._name}/{target}", hook)
-            for name in self._stand_ins:
+            for name in self._shims:
                 (self.folder / name).chmod(0o755)
             # A pipe, because each pytest of the command would write over the last one's file.
             os.mkfifo(self.folder / _JUNIT)
@@ -100,7 +104,8 @@ class Reporting:
             yield
 
     def variables(self, *, node_has_reporter: bool) -> dict[str, str]:
-        folder, given = self.folder, self._shell.env
+        folder = self.folder
+        given = self._shell.env
         junit = shlex.quote(f"--junitxml={folder / _JUNIT}")
         # RUBYOPT cannot hold a space, and a command may replace RUBYLIB.
         ruby_hook = "ralph_results" if " " in str(folder) else folder / "ruby/ralph_results"
@@ -121,16 +126,16 @@ class Reporting:
         }
 
     def without_fixing(self, command: str) -> str:
-        """The command, with a wrapper before a ruff that it names by path, which no stand-in on PATH can reach."""
+        """The command, with a wrapper before a ruff that it names by path, which no shim on PATH can reach."""
         return _RUFF_BY_PATH.sub(r'\1/bin/sh "${RALPH_TEST_RESULTS%/*}/no_fix.sh" ', command)
 
     def junit(self) -> bytes:
         while self._receive():
             pass
-        return _whole(bytes(self._junit))
+        return _within_limit(bytes(self._junit))
 
     def results(self) -> bytes:
-        return _whole(read_inside(self._shell.scratch, f"{self._name}/results", MAX_REPORT_BYTES + 1) or b"")
+        return _within_limit(read_inside(self._shell.scratch, f"{self._name}/results", MAX_REPORT_BYTES + 1) or b"")
 
     def forget(self) -> None:
         while self._receive():
@@ -156,7 +161,7 @@ class Reporting:
         return False
 
 
-def _whole(report: bytes) -> bytes:
+def _within_limit(report: bytes) -> bytes:
     if len(report) > MAX_REPORT_BYTES:
         raise UnreadableError("its test report is too large")
     return report
@@ -164,21 +169,21 @@ def _whole(report: bytes) -> bytes:
 
 async def run_check(shell: Shell, command: str, *, timeout: float) -> Report:
     if shell.writable:
-        await asyncio.to_thread(_forget_bytecode, shell.directory)
-    reporting = Reporting(shell, command)
-    with reporting.opened():
-        ran = await _run(shell, command, reporting, timeout)
+        await asyncio.to_thread(_remove_bytecode, shell.directory)
+    reports = ReportFolder(shell, command)
+    with reports.opened():
+        ran = await _run(shell, command, reports, timeout)
         found = RunResults(roots=(str(shell.directory), str(shell.directory.resolve())))
         text = ran.stdout + ran.stderr
-        text = text.replace(str(reporting.folder), "$TMPDIR/check").replace(f"{shell.scratch}/tmp/", "$TMPDIR/")
+        text = text.replace(str(reports.folder), "$TMPDIR/check").replace(f"{shell.scratch}/tmp/", "$TMPDIR/")
         report = Report(ran.exit_code, output=printable(both_ends(found.relative(text), _SHOWN_OUTPUT)))
         if trouble := _trouble(ran, timeout):
             return replace(report, trouble=trouble, cannot_start=not ran.timed_out and ran.exit_code in _NOT_STARTED)
         try:
-            linted = await asyncio.to_thread(_read, text, reporting.junit(), reporting.results(), ran.exit_code, found)
+            linted = await asyncio.to_thread(_read, text, reports.junit(), reports.results(), ran.exit_code, found)
         except UnreadableError as error:
             return replace(report, trouble=str(error))
-    if ran.exit_code and not found.has_tests and (line := plain.program(report.output)):
+    if ran.exit_code and not found.has_tests and (line := plain.missing_program(report.output)):
         return replace(report, trouble=f"a program is missing ({one_line(line, 200)})", cannot_start=True)
     kind = _kind(command, found, linted)
     return replace(
@@ -191,32 +196,32 @@ async def run_check(shell: Shell, command: str, *, timeout: float) -> Report:
 
 
 def _kind(command: str, found: RunResults, linted: bool) -> Kind:
-    """A compiler's errors are no lint, and neither is a linter's crash."""
+    """The kind of check that this was. A compiler's errors are no lint, and neither is a linter's crash."""
     if found.has_tests:
         return "tests"
     return "lint" if is_linter(command) and (linted or not found.findings) else "other"
 
 
-async def _run(shell: Shell, command: str, reporting: Reporting, timeout: float) -> Finished:
+async def _run(shell: Shell, command: str, reports: ReportFolder, timeout: float) -> Finished:
     async def attempt(variables: dict[str, str]) -> Finished:
         # One stream, because Cargo names a binary on stderr and its tests on stdout.
-        argv = ["/bin/sh", "-c", 'exec /bin/sh -c "$1" 2>&1', "sh", reporting.without_fixing(command)]
+        argv = ["/bin/sh", "-c", 'exec /bin/sh -c "$1" 2>&1', "sh", reports.without_fixing(command)]
         return await shell.run(argv, env=variables, timeout=timeout, limit=_MAX_OUTPUT_BYTES)
 
-    variables = reporting.variables(node_has_reporter=False)
+    variables = reports.variables(node_has_reporter=False)
     ran = await attempt(variables)
     # Only Node's refusal tells that a script names a reporter of its own, or that this Node knows none.
     if ran.exit_code and _TWO_NODE_REPORTERS in ran.stdout:
-        reporting.forget()
-        return await attempt(reporting.variables(node_has_reporter=True))
+        reports.forget()
+        return await attempt(reports.variables(node_has_reporter=True))
     if ran.exit_code and _OLD_NODE.search(ran.stdout):
-        reporting.forget()
+        reports.forget()
         return await attempt(variables | {"NODE_OPTIONS": shell.env.get("NODE_OPTIONS", "")})
     return ran
 
 
-def _forget_bytecode(directory: Path) -> None:
-    """Python trusts it for a source of the same size, changed in the same second."""
+def _remove_bytecode(directory: Path) -> None:
+    """Removes bytecode, which Python trusts if the source kept its size and changed in the same second."""
     for folder, _, subfolders in walk(directory):
         if "__pycache__" in subfolders:
             with suppress(OSError):
@@ -234,15 +239,17 @@ def _trouble(ran: Finished, timeout: float) -> str:
 
 
 def _read(text: str, xml: bytes, results: bytes, exit_code: int, found: RunResults) -> bool:
-    """True if a linter or a compiler found something."""
+    """Runs every reader, and returns whether a linter or a compiler found something."""
     junit.read(xml, found)
     hooked.read(results, found)
     reported = len(found.tests)
     lines = _lines(found.relative(text), after_pytest=bool(xml))
     ctest.read(lines, found)
     lines = ctest.without_test_output(lines)
-    for reader in (cargo.read, go.read, *([] if hooked.replaces_tap(results) else [tap.read])):
-        reader(lines, found)
+    cargo.read(lines, found)
+    go.read(lines, found)
+    if not hooked.replaces_tap(results):
+        tap.read(lines, found)
     if (len(found.tests) > reported or (exit_code and not reported)) and _CUT.search(text):
         raise UnreadableError(f"it printed more than {_MAX_OUTPUT_BYTES // 1_000_000} MB")
     if not exit_code:
@@ -257,7 +264,7 @@ def _read(text: str, xml: bytes, results: bytes, exit_code: int, found: RunResul
 
 
 def _lines(text: str, *, after_pytest: bool) -> list[str]:
-    """Without what pytest quotes of its failing tests, which may look like any other tool's output."""
+    """Splits the output, without what pytest quotes of failing tests: that may look like any tool's output."""
     lines: list[str] = []
     quoted_from = None
     for line in printable(text).split("\n"):

@@ -1,4 +1,4 @@
-"""A program, not a module: inside the sandbox, it starts a page's server and photographs the page.
+"""A program, not a module: inside the sandbox, it starts a page's server and takes a screenshot of the page.
 
 It reads {"browser", "start", "url"} and prints {"png", "problems"} or {"no_browser"}, in JSON.
 It leaves the server running: the sandbox ends every process of a command with it.
@@ -25,18 +25,18 @@ MAX_PROBLEMS, PROBLEM_LENGTH, OUTPUT_LENGTH = 20, 500, 1500
 
 
 class PageError(Exception):
-    """The agent can mend it."""
+    """A problem with the page or its server, which the agent can mend."""
 
 
 class NoBrowserError(Exception):
-    """Only the user can."""
+    """The browser cannot run here, which only the user can mend."""
 
 
 def main(browser: str, start: str, url: str) -> dict[str, str]:
     try:
         if start:
             serve(start, url)
-        png, problems = shoot(browser, url, None if start else Path.cwd())
+        png, problems = screenshot_with(browser, url, None if start else Path.cwd())
     except NoBrowserError as error:
         return {"no_browser": str(error)}
     except PageError as error:
@@ -45,7 +45,7 @@ def main(browser: str, start: str, url: str) -> dict[str, str]:
 
 
 def serve(start: str, url: str) -> None:
-    """Returns when a process of this command listens at the URL's port, so that no stranger's page is taken for it."""
+    """Starts the server, and waits until one of our own processes listens at the URL's port."""
     host, port = address(url)
     if is_served(host, port):
         raise PageError(f"Another program already serves port {port}. Serve the page on another port.")
@@ -58,14 +58,14 @@ def serve(start: str, url: str) -> None:
         while not we_listen_at(port):
             # A command that exits 0 may have left its server in the background.
             if (code := server.poll()) or (code == 0 and not our_processes()):
-                fate = f"exited with code {code} before it served port {port}"
+                outcome = f"exited with code {code} before it served port {port}"
             elif time.monotonic() > deadline:
-                fate = f"did not serve port {port} within {START_SECONDS} s"
+                outcome = f"did not serve port {port} within {START_SECONDS} s"
             else:
                 time.sleep(0.1)
                 continue
             log.seek(max(log.seek(0, os.SEEK_END) - OUTPUT_LENGTH, 0))
-            raise PageError(f"The start command {fate}.\n{log.read(OUTPUT_LENGTH).decode(errors='replace')}".strip())
+            raise PageError(f"The start command {outcome}.\n{log.read(OUTPUT_LENGTH).decode(errors='replace')}".strip())
 
 
 def address(url: str) -> tuple[str, int]:
@@ -84,7 +84,7 @@ def is_served(host: str, port: int) -> bool:
 
 
 def our_processes() -> list[psutil.Process]:
-    """In every sandbox, this program's parent adopts the command's orphans."""
+    """The processes that this command started. In every sandbox, our parent adopts their orphans."""
     return [process for process in psutil.Process(os.getppid()).children(recursive=True) if process.pid != os.getpid()]
 
 
@@ -97,7 +97,7 @@ def we_listen_at(port: int) -> bool:
     return False
 
 
-def shoot(browser: str, url: str, directory: Path | None) -> tuple[bytes, list[str]]:
+def screenshot_with(browser: str, url: str, directory: Path | None) -> tuple[bytes, list[str]]:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home, sync_playwright() as playwright:
         variables = {**os.environ, "HOME": home, "TMPDIR": short_name(home)}
         try:
@@ -108,7 +108,7 @@ def shoot(browser: str, url: str, directory: Path | None) -> tuple[bytes, list[s
             raise NoBrowserError(f"chromium did not start in the sandbox ({first_line(error)}); {cure}") from error
         if directory:
             tab.route(f"http://{address(url)[0]}/**", lambda route: answer_from(directory, route))
-        problems = Problems(tab)
+        problems = ProblemCollector(tab)
         try:
             return capture(tab, url), problems.found
         except Error as error:
@@ -116,12 +116,12 @@ def shoot(browser: str, url: str, directory: Path | None) -> tuple[bytes, list[s
 
 
 def short_name(folder: str) -> str:
-    """Chromium makes a socket in TMPDIR, and a socket's path has about 100 bytes."""
+    """A short path to the folder. Chromium makes a socket in TMPDIR, whose path has about 100 bytes."""
     return f"/proc/{os.getpid()}/fd/{os.open(folder, os.O_RDONLY)}" if sys.platform == "linux" else "/tmp"
 
 
 def answer_from(directory: Path, route: Route) -> None:
-    """As a web server would, for modules and `fetch` do not work at a file: URL."""
+    """Answers a request with a file as a web server would. Modules and `fetch` do not work at a file: URL."""
     path = directory / unquote(urlsplit(route.request.url).path).lstrip("/")
     with suppress(OSError, ValueError):
         if path.is_dir() and not urlsplit(route.request.url).path.endswith("/"):
@@ -148,7 +148,9 @@ def first_line(error: Error) -> str:
     return error.message.partition("\n")[0][:150]
 
 
-class Problems:
+class ProblemCollector:
+    """Collects a page's uncaught exceptions, console errors and failed requests."""
+
     def __init__(self, tab: Page) -> None:
         self.found: list[str] = []
         tab.on("pageerror", lambda error: self._add(f"Uncaught exception: {error.stack or error.message}"))

@@ -1,0 +1,1 @@
+"""Running git safely on a working tree that an agent has written."""

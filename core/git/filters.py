@@ -19,6 +19,8 @@ _FILES_PER_COMMAND = 200
 
 
 class FilteredFiles:
+    """Finds the changed files that need a git filter, and keeps them out of checkpoints."""
+
     def __init__(self, directory: Path, git_dir: Path) -> None:
         self._directory, self._git_dir = directory, git_dir
         self._start_index = git_dir / "filters.index"
@@ -35,11 +37,12 @@ class FilteredFiles:
         return {}
 
     async def among(self, names: Sequence[str], filters: Collection[str]) -> dict[str, str]:
-        """Those of the changed files that need one of these filters. Where none is in use, git is not run."""
+        """The changed files that need one of these filters, each with its filter."""
         files = [name for name in names if stat.S_ISREG(file_mode(self._directory / name))]
         if not (files and filters):
             return {}
-        check, answers = ("check-attr", "-z", "--stdin", "filter"), []
+        check = ("check-attr", "-z", "--stdin", "filter")
+        answers = []
         if self._start_index.exists():
             answers += await self._git_at_start(*check, "--cached", names=files)
         if self._attributes_name_a_filter(files):
@@ -69,7 +72,7 @@ class FilteredFiles:
         return any(b"filter=" in (read_inside(self._directory, path, _MAX_ATTRIBUTES_BYTES) or b"") for path in paths)
 
     async def _stored_already(self, files: Sequence[str]) -> set[str]:
-        """Those that are a copy of a file at the start: a pointer or a ciphertext may be moved as it is."""
+        """The files that copy one at the start: a pointer or a ciphertext may be moved as it is."""
         if not (files and self._start_index.exists()):
             return set()
         stored = {entry.split()[1] for entry in await self._git_at_start("ls-files", "-z", "--stage")}

@@ -1,4 +1,4 @@
-"""Files out of a loop's history. Nothing here needs or disturbs the working files or the index."""
+"""Reads files out of a loop's history. Nothing here needs or disturbs the working files or the index."""
 
 import sys
 from collections.abc import Iterable
@@ -56,7 +56,7 @@ async def export(git_dir: Path, commit: str, paths: Iterable[str], folder: Path)
 
 
 async def pack_if_due(git_dir: Path) -> None:
-    """In place of `git gc`, which drops what no branch holds and whose own children would outlive the bot."""
+    """Packs loose objects. `git gc` would drop what no branch holds, and its children would outlive the bot."""
     objects = git_dir / "objects"
     with suppress(OSError):
         # As in git, one of the 256 folders stands for all.

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from core.errors import UserError
 from core.sandbox.process import Captured, Launch, Launcher, ProcessSupervisor, capture, spawn
+from core.tasks import in_background
 from core.text import one_line, printable
 
 _SETTINGS = {
@@ -33,13 +34,13 @@ _MAX_LISTING_BYTES = 100_000_000
 
 
 class GitError(UserError):
-    pass
+    """A git command failed, or git is missing."""
 
 
 async def run_git(
     directory: Path, git_dir: Path, arguments: Sequence[str], stdin: bytes, limit: int, **variables: str
 ) -> Captured:
-    """Without HOME or the system's files, git reads no settings but these and the git directory's."""
+    """Runs git on a work tree. Without HOME or the system's files, it reads only our settings and its own."""
     env = {
         "GIT_DIR": str(git_dir),
         "GIT_WORK_TREE": str(directory),
@@ -48,11 +49,8 @@ async def run_git(
         "GIT_DEFAULT_REF_FORMAT": "files",
         **variables,
     }
-    watch = asyncio.create_task(_release_from_fifos(directory))
-    try:
+    async with in_background(_release_from_fifos(directory)):
         return await run_without_hooks(directory, arguments, env, stdin, limit)
-    finally:
-        watch.cancel()
 
 
 async def list_names(
@@ -69,7 +67,7 @@ async def list_names(
 async def run_without_hooks(
     directory: Path, arguments: Sequence[str], env: Mapping[str, str], stdin: bytes, limit: int
 ) -> Captured:
-    """Only the first `limit` bytes of the output are kept."""
+    """Runs git with hooks turned off, keeping the first `limit` bytes of its output."""
     path = os.environ.get("PATH", os.defpath)
     program = _git_on(path)
     env = {"PATH": path, "GIT_TERMINAL_PROMPT": "0", **env}
@@ -88,12 +86,12 @@ def _git_on(path: str) -> str:
 
 
 def complaint(ran: Captured) -> str:
-    said = one_line(printable((ran.stderr or ran.stdout).decode(errors="replace")), 400)
-    return said or f"exit code {ran.exit_code}"
+    message = one_line(printable((ran.stderr or ran.stdout).decode(errors="replace")), 400)
+    return message or f"exit code {ran.exit_code}"
 
 
-class _Setpriv:
-    """Ties git to the bot's life in a tenth of the time that the supervisor takes to start."""
+class _SetprivLauncher:
+    """Starts git so that it dies with the bot, in a tenth of the time that the supervisor takes."""
 
     def __init__(self, program: str) -> None:
         self.prefix = [program, "--pdeathsig", "KILL"]
@@ -109,14 +107,14 @@ class _Setpriv:
 @cache
 def _launcher() -> Launcher:
     if program := shutil.which("setpriv"):
-        setpriv = _Setpriv(program)
+        setpriv = _SetprivLauncher(program)
         if subprocess.run([*setpriv.prefix, "true"], capture_output=True).returncode == 0:
             return setpriv
     return ProcessSupervisor(Path("/"))
 
 
 async def _release_from_fifos(directory: Path) -> None:
-    """Git waits for ever on a FIFO named .gitignore or the like. A writer that comes and goes lets it read on."""
+    """Opens and closes each FIFO, since git would wait for ever on one named .gitignore or the like."""
     await asyncio.sleep(_FIFO_TIMEOUT)
     fifos = await asyncio.to_thread(_fifos, directory)
     while fifos:
@@ -132,7 +130,7 @@ def _fifos(directory: Path) -> list[Path]:
 
 
 def file_mode(path: Path) -> int:
-    """Of the path itself, never of a link's target; 0 if it cannot be had."""
+    """The mode of the path itself, never of a link's target; 0 if it cannot be read."""
     try:
         return path.lstat().st_mode
     except OSError:

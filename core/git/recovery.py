@@ -9,18 +9,21 @@ from core.git.repository import GitError, Repository
 
 
 class DirectoryRecovery:
+    """Detects that a loop's directory was deleted, and restores it from the last checkpoint."""
+
     def __init__(self, repository: Repository) -> None:
-        self._repository, self._directory = repository, repository.directory
-        self._under_way = repository.git_dir / "restoring"
-        """After a crash, a directory that is half restored would look like any other."""
+        self._repository = repository
+        self._directory = repository.directory
+        self._marker = repository.git_dir / "restoring"
+        """Exists during a restore. After a crash, a half-restored directory would look like any other."""
 
     @property
     def has_history(self) -> bool:
         return (self._repository.git_dir / "HEAD").exists()
 
     async def is_needed(self) -> bool:
-        """The directory is gone or, if it was made again, the link to its history and every committed name are."""
-        if self._under_way.exists() or not self._directory.exists():
+        """Whether the directory is gone, or was made again without its .git link and any committed name."""
+        if self._marker.exists() or not self._directory.exists():
             return True
         if os.path.lexists(self._directory / ".git") or not self.has_history:
             return False
@@ -28,13 +31,13 @@ class DirectoryRecovery:
         return bool(names) and not any(os.path.lexists(self._directory / name) for name in names)
 
     def begin(self) -> None:
-        self._under_way.parent.mkdir(parents=True, exist_ok=True)
-        self._under_way.touch()
+        self._marker.parent.mkdir(parents=True, exist_ok=True)
+        self._marker.touch()
 
     async def finish(self, *, files_are_back: bool) -> None:
         if not files_are_back:
             await self._repository.git("read-tree", "--reset", "-u", "HEAD")
-        self._under_way.unlink()
+        self._marker.unlink()
 
     async def require(self, commit: str) -> None:
         with suppress(GitError):

@@ -50,7 +50,7 @@ def literal_pattern(path: str) -> str:
 
 @dataclass(frozen=True)
 class ProjectRules:
-    """What the user's git would go by. None of it names a program, so the history has no filter to run."""
+    """A project's ignore lists, attributes and line-end settings. None of them names a program to run."""
 
     ignore_lists: bytes = b""
     global_attributes: bytes = b""
@@ -65,7 +65,7 @@ class ProjectRules:
 
 
 def write_rules(git_dir: Path, exclusions: Sequence[str], rules: ProjectRules | None) -> None:
-    """Without a project's rules, files are stored byte for byte."""
+    """Writes the rules into a git directory. Without a project's rules, files are stored byte for byte."""
     excluded = os.fsencode("".join(f"{pattern}\n" for pattern in exclusions))
     put_inside(git_dir, "info/exclude", excluded + (rules.ignore_lists if rules else b""))
     put_inside(git_dir, "info/attributes", _attributes(rules) if rules else _BYTE_FOR_BYTE)

@@ -9,6 +9,8 @@ from core.git.process import list_names
 
 
 class Submodules:
+    """Writes the files of a checkout's submodules, and finds changes to them."""
+
     def __init__(self, directory: Path, git_dir: Path) -> None:
         self._directory, self._git_dir = directory, git_dir
         self._index = git_dir / "submodules.index"
@@ -47,7 +49,7 @@ class Submodules:
         return await self._git("ls-files", "-z", "--modified", "--others", *exclusions, "--", *pathspecs)
 
     async def _linked(self, paths: Sequence[str]) -> list[str]:
-        """Those that are, or lie in, a submodule of the checkout's own index."""
+        """The paths that are, or lie in, a submodule of the checkout's own index."""
         if not paths:
             return []
         listing = ["ls-files", "-z", "--stage", "--", *(f":(literal){path}" for path in self._paths)]

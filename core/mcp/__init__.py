@@ -1,0 +1,1 @@
+"""The Model Context Protocol, for both the built-in agent and the actions."""

@@ -10,6 +10,7 @@ from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, model_validator
+from pydantic_core import ErrorDetails
 
 from core.decoding import decode
 from core.errors import UserError
@@ -18,7 +19,7 @@ from core.text import one_line, printable
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _MEMBER = re.compile(r'\s*[{,]\s*(?P<key>"(?:[^"\\]|\\.)*")\s*:\s*')
-_WRONG = {
+_MISTAKES = {
     "missing": "is missing: add it",
     "extra_forbidden": "is not a setting of a server: mend its name or take it out",
     "string_type": "must be text in quotes",
@@ -59,6 +60,8 @@ Text = Annotated[str, AfterValidator(_expanded)]
 
 
 class McpServer(BaseModel):
+    """The settings of one MCP server: a command to start, or a URL to connect to."""
+
     model_config = ConfigDict(defer_build=True, extra="forbid", frozen=True, strict=True)
 
     type: Literal["stdio", "http", "streamable-http", "sse"] | None = None
@@ -82,20 +85,22 @@ class McpServer(BaseModel):
         return self
 
     def files(self) -> list[Path]:
-        """What the sandbox has to show for it to start."""
+        """The files that the sandbox must show for the server to start."""
         named = files_named_in(shlex.join([self.command, *self.args]))
         return [*named, *(Path(path) for path in self.readable if os.access(path, os.F_OK))]
 
 
-class _File(BaseModel, defer_build=True):
+class _McpFile(BaseModel, defer_build=True):
+    """The contents of mcp.json."""
+
     servers: dict[str, McpServer] = Field(alias="mcpServers")
 
 
 def read_servers(file: Path, variables: Mapping[str, str]) -> dict[str, McpServer]:
-    """No message quotes a value, since any of them may be a key."""
+    """The enabled servers, by name. No error quotes a value, since any of them may be a key."""
     try:
         text = decode(file.read_bytes()) or ""
-        servers = _File.model_validate(json.loads(text), context=variables).servers
+        servers = _McpFile.model_validate(json.loads(text), context=variables).servers
     except FileNotFoundError:
         return {}
     except (OSError, RecursionError):
@@ -104,10 +109,16 @@ def read_servers(file: Path, variables: Mapping[str, str]) -> dict[str, McpServe
         raise UserError(f"{file}, line {error.lineno}: this is not JSON ({error.msg}). Mend it there.") from None
     except ValidationError as error:
         first = error.errors()[0]
-        key = one_line(printable(".".join(map(str, first["loc"]))), 120) or "the whole"
-        wrong = _WRONG.get(first["type"]) or first["msg"].removeprefix("Value error, ")
-        raise UserError(f"{file}, line {_line_of(text, first['loc'])}: {key} {wrong}.") from None
+        mistake = describe_mistake(first["loc"], first)
+        raise UserError(f"{file}, line {_line_of(text, first['loc'])}: {mistake}.") from None
     return {name: server for name, server in servers.items() if not server.disabled}
+
+
+def describe_mistake(keys: Sequence[str | int], error: ErrorDetails, wording: Mapping[str, str] = {}) -> str:
+    """Names a key and says what is wrong with it. `wording` replaces the usual words, by the type of error."""
+    key = one_line(printable(".".join(map(str, keys))), 120) or "the whole"
+    wrong = {**_MISTAKES, **wording}.get(error["type"]) or error["msg"].removeprefix("Value error, ")
+    return f"{key} {wrong}"
 
 
 def _line_of(text: str, keys: Sequence[str | int]) -> int:

@@ -1,0 +1,1 @@
+"""Running an agent's commands in a sandbox: back ends, processes and resource limits."""

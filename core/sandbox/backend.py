@@ -14,7 +14,7 @@ _MAX_LINKS = 40
 
 @dataclass(frozen=True)
 class FileView:
-    """Of the shown and hidden paths above a file, the nearest decides. All of them are real paths."""
+    """The real paths that a command may read. The nearest shown or hidden path above a file decides."""
 
     hidden: frozenset[Path]
     shown: frozenset[Path] = frozenset()
@@ -25,7 +25,7 @@ class FileView:
         return _shows(self.shown, self.hidden, path)
 
     def including(self, paths: Iterable[Path]) -> "FileView":
-        """A path that is itself hidden stays out."""
+        """A view that also shows these paths, except for any that is itself hidden."""
         shown, links = set(self.shown), dict(self.links)
         found = {trace(path, links) for path in paths}
         for path in sorted(found - self.hidden - {Path("/")}):
@@ -52,16 +52,20 @@ def lineage(path: Path) -> tuple[Path, ...]:
 
 
 def trace(path: Path, links: dict[Path, str]) -> Path:
-    """The real path. The links that lead to it are noted in `links`."""
+    """Resolves a path, and notes in `links` the links that lead to it."""
     if os.path.realpath(path) == str(path):
         return path
-    real, ahead, followed = Path("/"), list(path.absolute().parts), 0
+    real = Path("/")
+    ahead = list(path.absolute().parts)
+    followed = 0
     while ahead:
         name = ahead.pop(0)
         step = real.parent if name == ".." else real / name
         if followed < _MAX_LINKS and step.is_symlink():
             target = step.readlink()
-            links[step], ahead, followed = str(target), [*target.parts, *ahead], followed + 1
+            links[step] = str(target)
+            ahead = [*target.parts, *ahead]
+            followed += 1
         else:
             real = step
     return real
@@ -69,7 +73,7 @@ def trace(path: Path, links: dict[Path, str]) -> Path:
 
 @dataclass(frozen=True)
 class Policy:
-    """A command reads `view` and `directory`, and writes `scratch`; also `directory`, if that is `writable`."""
+    """What a command may do: read `view` and `directory`, and write `scratch` and a `writable` directory."""
 
     view: FileView
     directory: Path
@@ -79,17 +83,19 @@ class Policy:
 
 
 class UnavailableError(Exception):
-    """Says in a few words why a back end cannot work on this machine."""
+    """A sandbox back end cannot work on this machine. The text says why."""
 
 
 class Backend(Protocol):
+    """A kind of sandbox, which makes a launcher that enforces a policy."""
+
     name: str
 
     def launcher(self, policy: Policy) -> Launcher: ...
 
 
 class Unconfined:
-    """Ends stray processes, and enforces nothing of the policy."""
+    """The back end for no sandbox: it ends stray processes, and enforces nothing of the policy."""
 
     name = "none"
 

@@ -23,6 +23,8 @@ _TMP = Path("/tmp")
 
 
 class Bubblewrap:
+    """The sandbox back end that uses Linux namespaces, through `bwrap`."""
+
     name = "bubblewrap"
 
     def __init__(self) -> None:
@@ -32,11 +34,14 @@ class Bubblewrap:
 
     def launcher(self, policy: Policy) -> Launcher:
         network = [] if policy.network else ["--unshare-net"]
-        return _Launcher([self._program, *_ISOLATION, *network, *_mounts(policy), "--chdir", str(policy.directory)])
+        options = [*_ISOLATION, *network, *_mounts(policy), "--chdir", str(policy.directory)]
+        return _BubblewrapLauncher([self._program, *options])
 
 
 @dataclass(frozen=True)
-class _Launcher:
+class _BubblewrapLauncher:
+    """Starts a command under `bwrap`, with a small init as process 1."""
+
     options: Sequence[str]
 
     def prepare(self, argv: Sequence[str], lifeline: int) -> AbstractContextManager[Launch]:
@@ -60,8 +65,8 @@ def _mounts(policy: Policy) -> list[str]:
     mounts[directory] = ("--bind" if policy.writable else "--ro-bind", str(directory))
     mounts[scratch] = ("--bind", str(scratch))
     # Mount points must not be made in a folder where the agent can plant links.
-    crowded = any(_TMP in lineage(path) for path in mounts)
-    mounts.setdefault(_TMP, ("--tmpfs",) if crowded else ("--bind", str(scratch)))
+    has_mounts_in_tmp = any(_TMP in lineage(path) for path in mounts)
+    mounts.setdefault(_TMP, ("--tmpfs",) if has_mounts_in_tmp else ("--bind", str(scratch)))
     # Root can change the kernel's settings without any capability.
     mounts |= {path: ("--ro-bind-try", str(path)) for path in (Path("/proc/sys"), Path("/proc/sysrq-trigger"))}
     return [word for path in sorted(mounts) for word in (*mounts[path], str(path))] + ["--remount-ro", "/"]

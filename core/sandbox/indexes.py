@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from core.decoding import decode
 from core.sandbox.environment import without_logins
 
 SYSTEM_PIP_FILES = (Path("/etc/xdg/pip/pip.conf"), Path("/etc/pip.conf"))
@@ -23,7 +24,7 @@ Variables = Mapping[str, str]
 
 
 def variables(environ: Variables) -> dict[str, str]:
-    """Those that stand in for the files, less any that `environ` sets. Their logins are still in them."""
+    """The variables that replace those files, except any that `environ` sets. They still hold their logins."""
     given = _in_capitals(environ)
     found = {**_python(given), **_node(given), **_go(given), **_bundler(given)}
     return {name: value for name, value in found.items() if value and name not in given}
@@ -84,7 +85,7 @@ def _uv(given: Variables, pip: Variables) -> dict[str, str]:
 
 
 def _uv_variables(file: Path) -> dict[str, str]:
-    """Empty if the file names no index, or is one that uv would refuse."""
+    """The indexes in a uv.toml. Empty if it names none, or if uv would refuse it."""
     try:
         settings = tomllib.loads(_text(file))
         settings = settings.get("pip", {}) | settings
@@ -101,8 +102,9 @@ def _uv_variables(file: Path) -> dict[str, str]:
 
 
 def _node(given: Variables) -> dict[str, str]:
-    """Yarn 1 follows npm's variable by itself. Later ones do not, and some refuse to start beside YARN_REGISTRY."""
-    npm, home = _npm_settings(given), _home(given)
+    """The variables of npm and Yarn. Only Yarn 1 follows npm's; some later ones refuse YARN_REGISTRY."""
+    npm = _npm_settings(given)
+    home = _home(given)
     registry = given.get("NPM_CONFIG_REGISTRY") or npm.get("registry", "")
     cafile = given.get("NPM_CONFIG_CAFILE") or os.path.expanduser(npm.get("cafile", ""))  # noqa: PTH111 (never raises)
     berry = given.get("YARN_NPM_REGISTRY_SERVER") or _value(home / ".yarnrc.yml", "npmRegistryServer:") or registry
@@ -123,7 +125,7 @@ def _yarn_1_registry(given: Variables) -> str:
 
 
 def _npm_settings(given: Variables) -> dict[str, str]:
-    """Less those that name a variable, whose value may be a token."""
+    """The settings in .npmrc, except those that name a variable, whose value may be a token."""
     text = _text(Path(given.get("NPM_CONFIG_USERCONFIG") or _home(given) / ".npmrc"))
     settings = re.findall(r"""^[ \t]*([^\s=]+)[ \t]*=[ \t]*["']?([^\s"']+)""", text, re.MULTILINE)
     return {key: value for key, value in settings if "${" not in value}
@@ -145,7 +147,7 @@ def _go(given: Variables) -> dict[str, str]:
 
 
 def _bundler(given: Variables) -> dict[str, str]:
-    """A mirror is keyed by its host here, since the address in the file's key is no name for a variable."""
+    """Bundler's mirrors, keyed by host, since the address in the file's key is no name for a variable."""
     file = _home(given) / ".bundle/config"
     return {
         "BUNDLE_MIRROR__ALL": _value(file, "BUNDLE_MIRROR__ALL:"),
@@ -169,6 +171,6 @@ def _config_home(given: Variables) -> Path:
 
 def _text(file: Path) -> str:
     try:
-        return file.read_text("utf-8-sig", errors="replace").replace("\0", "")
+        return decode(file.read_bytes()) or ""
     except OSError:
         return ""

@@ -1,4 +1,4 @@
-"""The sandbox as a Landlock ruleset: built here, and put on by the supervisor just before it runs the command."""
+"""The sandbox as a Landlock ruleset: built here, and applied by the supervisor just before it runs the command."""
 
 import ctypes
 import os
@@ -27,7 +27,7 @@ _FOR_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _DEVICE_CONTROL |
 _FILE_RIGHTS = {1: (1 << 15) - 1, 5: _DEVICE_CONTROL, 9: _CONNECT}
 _NETWORK_RIGHTS = {4: 0b0011, 10: 0b1100}  # TCP; UDP
 _SCOPES = {6: 0b11}  # abstract sockets and signals
-_OLDEST = 3  # before it, any file could be truncated
+_MIN_VERSION = 3  # before it, any file could be truncated
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 
@@ -35,6 +35,8 @@ Rules = Sequence[tuple[Path, int]]
 
 
 class Landlock:
+    """The sandbox back end that uses Linux's Landlock."""
+
     name = "landlock"
 
     def __init__(self) -> None:
@@ -42,20 +44,20 @@ class Landlock:
             raise UnavailableError("it needs Linux")
         self._libc = ctypes.CDLL(None, use_errno=True)
         self.version: int = self._libc.syscall(_CREATE_RULESET, None, ctypes.c_size_t(0), _ASK_VERSION)
-        if self.version < _OLDEST:
+        if self.version < _MIN_VERSION:
             raise UnavailableError("it needs Linux 6.2 or later, with Landlock switched on")
 
     def launcher(self, policy: Policy) -> Launcher:
         if not policy.network and not self._known(_NETWORK_RIGHTS):
             raise UserError("Landlock cannot turn the network off before Linux 6.7. Install bubblewrap.")
         rules = [
-            *_reading(policy.view),
+            *_read_rules(policy.view),
             *((Path(device), _FOR_FILES) for device in _DEVICES),
             (Path("/proc"), _READ),
             (policy.directory, _EVERYTHING if policy.writable else _READ),
             (policy.scratch, _EVERYTHING),
         ]
-        return _Launcher(self, ProcessSupervisor(policy.directory), rules, policy.network)
+        return _LandlockLauncher(self, ProcessSupervisor(policy.directory), rules, policy.network)
 
     @contextmanager
     def ruleset(self, rules: Rules, network: bool) -> Iterator[int]:
@@ -90,7 +92,9 @@ class Landlock:
 
 
 @dataclass(frozen=True)
-class _Launcher:
+class _LandlockLauncher:
+    """Starts a command through the supervisor, with a Landlock ruleset."""
+
     landlock: Landlock
     supervisor: ProcessSupervisor
     rules: Rules
@@ -105,12 +109,13 @@ class _Launcher:
         self.supervisor.interrupt(pid)
 
 
-def _reading(view: FileView) -> Rules:
-    """A rule covers all beneath it, so a folder with something hidden inside is allowed entry by entry."""
+def _read_rules(view: FileView) -> Rules:
+    """The rules for reading. One covers all beneath it, so a folder with a hidden path goes entry by entry."""
     holes = view.holes()
     split = {folder for hole in holes for folder in hole.parents}
     unlisted = {folder for hole in holes if not hole.is_file() for folder in hole.parents}
-    rules, ahead = [], list(view.shown)
+    rules = []
+    ahead = list(view.shown)
     while ahead:
         path = ahead.pop()
         if path not in split:

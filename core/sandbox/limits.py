@@ -1,7 +1,7 @@
-"""Caps on a command and all that it starts, kept by looking at it now and then.
+"""Limits on a command and all that it starts, enforced by polling.
 
-Resource limits cannot do this. Node, Chromium, Go and the JVM reserve far more address space than they use, and the
-limit on processes counts all of a user's and does not bind root.
+The kernel's rlimits cannot do this. Node, Chromium, Go and the JVM reserve far more address space than they use, and
+the limit on processes counts all of a user's and does not bind root.
 """
 
 import asyncio
@@ -16,12 +16,12 @@ from core.sandbox.process import Process
 if TYPE_CHECKING:
     import psutil
 
-SECONDS_BETWEEN_LOOKS = 1.0
+POLL_INTERVAL = 1.0
 
 
 @dataclass(frozen=True)
 class ResourceLimits:
-    """Sizes are in bytes. Zero means no limit."""
+    """The most memory, processes and output that a command may have. Sizes are bytes, and 0 is no limit."""
 
     memory: int = 0
     processes: int = 0
@@ -29,48 +29,48 @@ class ResourceLimits:
 
 
 class ResourceMonitor:
-    """One look serves every command under way, and a command that ends before it costs nothing."""
+    """Kills the commands that pass a resource limit. One poll serves all that are running."""
 
     def __init__(self, caps: ResourceLimits) -> None:
-        self._caps = caps
+        self._limits = caps
         self._watched: set[Process] = set()
-        self._rounds: asyncio.Task[None] | None = None
+        self._polling: asyncio.Task[None] | None = None
 
     @contextmanager
     def watching(self, process: Process) -> Iterator[None]:
-        """A process that passes a cap is killed, and its `breach` says why."""
+        """Watches a process. If it passes a limit it is killed, and its `breach` says why."""
         self._watched.add(process)
-        if not self._rounds and self._caps != ResourceLimits():
-            self._rounds = asyncio.create_task(self._make_rounds())
+        if not self._polling and self._limits != ResourceLimits():
+            self._polling = asyncio.create_task(self._poll())
         try:
             yield
         finally:
             self._watched.remove(process)
-            if self._rounds and not self._watched:
-                self._rounds.cancel()
-                self._rounds = None
+            if self._polling and not self._watched:
+                self._polling.cancel()
+                self._polling = None
 
-    async def _make_rounds(self) -> None:
+    async def _poll(self) -> None:
         while True:
-            await asyncio.sleep(SECONDS_BETWEEN_LOOKS)
-            for process, breach in (await asyncio.to_thread(self._look, [*self._watched])).items():
+            await asyncio.sleep(POLL_INTERVAL)
+            for process, breach in (await asyncio.to_thread(self._breaches, [*self._watched])).items():
                 if breach and process.returncode is None:
                     process.breach = f"ralphbot ended it: {breach}. Make do with less, or have that setting raised."
                     process.kill()
 
-    def _look(self, processes: Sequence[Process]) -> dict[Process, str]:
+    def _breaches(self, processes: Sequence[Process]) -> dict[Process, str]:
         children = _children_by_parent()
         return {process: self._breach(process, _descendants(process.pid, children)) for process in processes}
 
     def _breach(self, process: Process, tree: Sequence["psutil.Process"]) -> str:
-        caps = self._caps
-        if 0 < caps.output < process.printed:
-            return f"it printed more than {_megabytes(caps.output)} (RALPH_MAX_OUTPUT)"
-        if 0 < caps.processes < len(tree):
-            return f"it ran more than {caps.processes:,} processes at once (RALPH_MAX_PROCESSES)"
+        limits = self._limits
+        if 0 < limits.output < process.printed:
+            return f"it printed more than {_megabytes(limits.output)} (RALPH_MAX_OUTPUT)"
+        if 0 < limits.processes < len(tree):
+            return f"it ran more than {limits.processes:,} processes at once (RALPH_MAX_PROCESSES)"
         # The first sum is quick, but counts a shared page once for each process that has it.
-        if 0 < caps.memory < sum(map(_resident, tree)) and caps.memory < sum(map(_own_share, tree)):
-            return f"it used more than {_megabytes(caps.memory)} of memory (RALPH_MAX_MEMORY)"
+        if 0 < limits.memory < sum(map(_resident, tree)) and limits.memory < sum(map(_own_share, tree)):
+            return f"it used more than {_megabytes(limits.memory)} of memory (RALPH_MAX_MEMORY)"
         return ""
 
 

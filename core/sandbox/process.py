@@ -21,21 +21,25 @@ _DRAIN_SECONDS = 2
 
 @dataclass(frozen=True)
 class Launch:
+    """The command line to start, and the file descriptors that it inherits."""
+
     argv: Sequence[str]
     descriptors: Sequence[int] = ()
 
 
 class Launcher(Protocol):
+    """Wraps a command so that it is confined, and so that its whole process tree can be ended."""
+
     def prepare(self, argv: Sequence[str], lifeline: int) -> AbstractContextManager[Launch]:
         """What to start so that `argv` runs; valid inside the context."""
 
     def interrupt(self, pid: int) -> None:
-        """Whatever it takes, once the lifeline is broken, to make that process end its tree and exit."""
+        """Makes that process end its tree and exit, once the lifeline is broken."""
 
 
 @dataclass(frozen=True)
 class ProcessSupervisor:
-    """Launches through `supervisor.py`, which confines nothing unless it is given a Landlock ruleset."""
+    """Launches through `supervisor.py`, which ends all descendants. It confines only with a Landlock ruleset."""
 
     directory: Path
 
@@ -47,11 +51,11 @@ class ProcessSupervisor:
         return [sys.executable, "-I", "-S", str(program), str(lifeline), str(ruleset), str(self.directory), *argv]
 
     def interrupt(self, pid: int) -> None:
-        """The supervisor watches the lifeline."""
+        """Does nothing, since the supervisor watches the lifeline."""
 
 
 class _Pipes(asyncio.subprocess.SubprocessStreamProtocol):
-    """Tells of the exit at once; asyncio's own `wait` holds out until all output is read."""
+    """A subprocess protocol that counts output and signals the exit at once, before all output is read."""
 
     def __init__(self) -> None:
         super().__init__(_MAX_LINE_LENGTH, asyncio.get_running_loop())
@@ -68,16 +72,20 @@ class _Pipes(asyncio.subprocess.SubprocessStreamProtocol):
 
 
 class Process:
+    """A running command with its pipes. Killing it ends all its descendants."""
+
     def __init__(self, transport: asyncio.SubprocessTransport, pipes: _Pipes, launcher: Launcher, lifeline: int):
         assert pipes.stdin and pipes.stdout and pipes.stderr
         self.stdin: asyncio.StreamWriter = pipes.stdin
         self.stdout: asyncio.StreamReader = pipes.stdout
         self.stderr: asyncio.StreamReader = pipes.stderr
-        self._transport, self._exited, self._launcher = transport, pipes.exited, launcher
+        self._transport = transport
+        self._launcher = launcher
         self._lifeline = os.fdopen(lifeline, "rb", buffering=0)
-        self._pipes, self.pid = pipes, transport.get_pid()
+        self._pipes = pipes
+        self.pid = transport.get_pid()
         self.breach = ""
-        """Why it was killed, if that was for passing a cap."""
+        """Why it was killed, if that was for passing a resource limit."""
 
     @property
     def printed(self) -> int:
@@ -89,7 +97,7 @@ class Process:
 
     async def wait(self) -> int:
         """The command's exit code, or 128 plus the signal that ended it. By now no descendant is left."""
-        await self._exited.wait()
+        await self._pipes.exited.wait()
         code = self.returncode or 0
         return code if code >= 0 else 128 - code
 
@@ -100,7 +108,7 @@ class Process:
 
     async def close(self) -> None:
         self.kill()
-        if not self._exited.is_set():
+        if not self._pipes.exited.is_set():
             await finish_despite_cancellation(self.wait())
         if self.stdin.transport.get_write_buffer_size():
             self.stdin.transport.abort()
@@ -133,11 +141,13 @@ async def _start(launcher: Launcher, argv: Sequence[str], env: Mapping[str, str]
     return Process(transport, pipes, launcher, ours)
 
 
-class Output:
-    """The start and the end of a stream, `limit` bytes in all."""
+class BoundedOutput:
+    """Collects the start and the end of a stream, `limit` bytes in all."""
 
     def __init__(self, limit: int) -> None:
-        self._limit, self._kept, self._size = limit, bytearray(), 0
+        self._limit = limit
+        self._kept = bytearray()
+        self._size = 0
 
     async def fill(self, stream: asyncio.StreamReader) -> None:
         middle = self._limit // 2
@@ -157,6 +167,8 @@ class Output:
 
 @dataclass(frozen=True)
 class Captured:
+    """The exit code and raw output of a finished process."""
+
     exit_code: int
     stdout: bytes
     stderr: bytes
@@ -165,7 +177,8 @@ class Captured:
 
 async def capture(process: Process, stdin: bytes, limit: int, timeout: float | None = None) -> Captured:
     """Feeds the process and collects its output until it exits, or is killed for taking too long."""
-    stdout, stderr, timed_out = Output(limit), Output(limit), False
+    stdout, stderr = BoundedOutput(limit), BoundedOutput(limit)
+    timed_out = False
     readers = [asyncio.create_task(stdout.fill(process.stdout)), asyncio.create_task(stderr.fill(process.stderr))]
     try:
         process.stdin.write(stdin)

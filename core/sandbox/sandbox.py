@@ -36,11 +36,13 @@ _MAC_SYSTEM = (
 # File permissions keep these from every user but root.
 _SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private")
 
-_TRIAL = '{ cat "$1" || { ln "$1" link && cat link; }; } && echo read; echo x >>"$1"; echo x >inside && echo ran'
+_SELF_TEST = '{ cat "$1" || { ln "$1" link && cat link; }; } && echo read; echo x >>"$1"; echo x >inside && echo ran'
 
 
 @dataclass(frozen=True)
 class Sandbox:
+    """Makes shells whose commands are confined by the back end that works on this machine."""
+
     _backend: Backend
     _view: FileView = field(repr=False)
     _variables: Mapping[str, str] = field(repr=False)
@@ -50,21 +52,22 @@ class Sandbox:
 
     @classmethod
     async def open(cls, kind: str, *, hidden: Sequence[Path], network: bool = True) -> "Sandbox":
-        """`hidden` and the user's home cannot be read, except for the toolchains inside them."""
+        """Finds a back end that works. `hidden` and the user's home cannot be read, except for toolchains."""
         if kind not in ("auto", "none", *_BACKENDS):
             raise UserError(f"RALPH_SANDBOX={kind} is not available. Use auto, {', '.join(_BACKENDS)} or none.")
-        view, variables = _survey(hidden)
+        view, variables = _base_view_and_variables(hidden)
         npmrc = indexes.npmrc(os.environ)
         if kind == "none":
             if not network:
                 raise UserError("RALPH_SANDBOX=none cannot turn the network off. Use auto, or leave the network on.")
             return cls(Unconfined(), view, variables, network, _npmrc=npmrc)
-        on_mac, reasons = sys.platform == "darwin", []
+        on_mac = sys.platform == "darwin"
+        reasons = []
         native = ["seatbelt"] if on_mac else ["bubblewrap", "landlock"]
         for name in native if kind == "auto" else [kind]:
             try:
                 sandbox = cls(_BACKENDS[name](), view, variables, network, _npmrc=npmrc)
-                await sandbox._try_itself()
+                await sandbox._self_test()
             except (UnavailableError, UserError, OSError) as error:
                 reasons.append(f"{name}: {one_line(str(error), 200)}")
             else:
@@ -93,7 +96,7 @@ class Sandbox:
         env: Mapping[str, str] = {},
         network: bool = True,
     ) -> Shell:
-        """Both folders are made if missing. Their parents, and those of `readable`, must be out of an agent's reach."""
+        """Makes a shell, and its folders. No agent may reach their parents, or those of `readable`."""
         directory, scratch = directory.absolute(), scratch.absolute()
         for folder in (directory, scratch):
             folder.mkdir(parents=True, exist_ok=True)
@@ -107,21 +110,21 @@ class Sandbox:
         is_online = policy.network or isinstance(self._backend, Unconfined)
         return Shell(directory, scratch, writable, self._backend.launcher(policy), variables, self._monitor, is_online)
 
-    async def _try_itself(self) -> None:
+    async def _self_test(self) -> None:
         with tempfile.TemporaryDirectory(prefix="ralphbot-") as name:
             root = Path(name).resolve()
             outside = root / "outside"
             outside.touch()
             trial = replace(self, _view=replace(self._view, hidden=self._view.hidden | {root}))
             shell = trial.shell(root / "directory", root / "scratch")
-            ran = await shell.run(["/bin/sh", "-c", _TRIAL, "sh", str(outside)], timeout=30)
+            ran = await shell.run(["/bin/sh", "-c", _SELF_TEST, "sh", str(outside)], timeout=30)
             if "ran" not in ran.stdout.split():
                 raise UnavailableError(ran.stderr or "a trial command did not run")
             if "read" in ran.stdout.split() or outside.stat().st_size:
                 raise UnavailableError("a trial command was not confined")
 
 
-def _survey(hidden: Sequence[Path]) -> tuple[FileView, dict[str, str]]:
+def _base_view_and_variables(hidden: Sequence[Path]) -> tuple[FileView, dict[str, str]]:
     """What every command may read, and the variables that it starts with."""
     system = [Path(name) for name in (*_SYSTEM, *(_MAC_SYSTEM if sys.platform == "darwin" else ()))]
     # The home of a system account may be a system folder.

@@ -46,6 +46,8 @@ _NETWORK = """\
 
 
 class Seatbelt:
+    """The sandbox back end for macOS, through `sandbox-exec`."""
+
     name = "seatbelt"
 
     def __init__(self) -> None:
@@ -53,11 +55,13 @@ class Seatbelt:
             raise UnavailableError(f"it needs macOS, with {PROGRAM}")
 
     def launcher(self, policy: Policy) -> Launcher:
-        return _Launcher(ProcessSupervisor(policy.directory), [PROGRAM, *options(policy)])
+        return _SeatbeltLauncher(ProcessSupervisor(policy.directory), [PROGRAM, *options(policy)])
 
 
 @dataclass(frozen=True)
-class _Launcher:
+class _SeatbeltLauncher:
+    """Starts a command under `sandbox-exec`, through the supervisor."""
+
     supervisor: ProcessSupervisor
     prefix: Sequence[str]
 
@@ -69,7 +73,7 @@ class _Launcher:
 
 
 def options(policy: Policy) -> list[str]:
-    """Paths go as parameters and never into the profile's text, so no name can be read as a rule."""
+    """The arguments of `sandbox-exec`. Paths go as parameters, so that no name can be read as a rule."""
     names: dict[Path, str] = {}
 
     def named(path: Path) -> str:
@@ -80,7 +84,8 @@ def options(policy: Policy) -> list[str]:
         whole = f"(subpath {named(path)})"
         return f"(require-all {whole} {' '.join(gaps)})" if gaps else whole
 
-    directory, scratch, holes = policy.directory.resolve(), policy.scratch.resolve(), sorted(policy.view.holes())
+    directory, scratch = policy.directory.resolve(), policy.scratch.resolve()
+    holes = sorted(policy.view.holes())
     rules = [_BASE, _NETWORK] if policy.network else [_BASE]
     for path in sorted(policy.view.shown):
         rules.append(f"(allow file-read* {beneath(path, (hole for hole in holes if path in hole.parents))})")

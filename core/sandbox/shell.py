@@ -19,6 +19,8 @@ _LOADER_VARIABLES = ("LD_", "DYLD_", "GCONV_PATH", "LOCPATH")
 
 @dataclass(frozen=True)
 class Finished:
+    """The exit code and decoded output of a shell command."""
+
     exit_code: int
     stdout: str
     stderr: str
@@ -28,7 +30,7 @@ class Finished:
 @renamed(warden="monitor")
 @dataclass(frozen=True)
 class Shell:
-    """Made by `Sandbox.shell`. A command is a line for `sh -c`, or a program and its arguments."""
+    """Runs commands in one directory in the sandbox. A command is a line for `sh -c`, or a list of arguments."""
 
     directory: Path
     scratch: Path
@@ -48,7 +50,7 @@ class Shell:
         timeout: float | None = None,
         limit: int = 1_000_000,
     ) -> Finished:
-        """Returns when the command exits, with its descendants dead and each stream cut to `limit` bytes."""
+        """Runs a command to its end. Its descendants are then dead, and each stream is cut to `limit` bytes."""
         try:
             async with self.start(command, env=env) as process:
                 ran = await capture(process, stdin, limit, timeout)
@@ -61,7 +63,7 @@ class Shell:
 
     @asynccontextmanager
     async def start(self, command: str | Sequence[str], *, env: Mapping[str, str] = {}) -> AsyncIterator[Process]:
-        """A running command to talk to. Leaving the context ends it and its descendants."""
+        """Starts a command to talk to. Leaving the context ends it and its descendants."""
         self._restore_folders()
         argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
         variables = {**self.env, **env}
@@ -81,7 +83,7 @@ class Shell:
                 yield process
 
     def _restore_folders(self) -> None:
-        """An earlier command may have removed, replaced or locked them."""
+        """Restores the shell's folders, which an earlier command may have removed, replaced or locked."""
         for folder in (self.directory, self.scratch):
             folder.mkdir(parents=True, exist_ok=True)
         if (mode := self.directory.stat().st_mode) & 0o700 != 0o700:

@@ -31,20 +31,20 @@ def main(lifeline: int, ruleset: int, directory: str, command: list[str]) -> int
     child = os.fork()
     if child == 0:
         os.close(lifeline)
-        _become(libc, ruleset, directory, command)
+        _exec(libc, ruleset, directory, command)
     code = _KILLED
     try:
         code = _wait(child, lifeline, signals)
         return code
     finally:
         if code == _KILLED and sys.platform != "linux":
-            for process in _family(child):
+            for process in _process_tree(child):
                 _kill(process)
         _kill(-child)
         _end_descendants()
 
 
-def _become(libc: ctypes.CDLL, ruleset: int, directory: str, command: list[str]) -> None:
+def _exec(libc: ctypes.CDLL, ruleset: int, directory: str, command: list[str]) -> None:
     try:
         os.setsid()
         _prctl(libc, _SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
@@ -83,7 +83,7 @@ def _wait(child: int, lifeline: int, signals: int) -> int:
 
 
 def _end_descendants() -> None:
-    """Orphans become this process's children, so killing children until none is left reaches them all."""
+    """Kills children until none is left. Orphans become our children, so this reaches them all."""
     try:
         while True:
             if os.waitpid(-1, os.WNOHANG)[0] == 0:
@@ -94,8 +94,8 @@ def _end_descendants() -> None:
         return
 
 
-def _family(child: int) -> list[int]:
-    """Only Linux hands orphans to this process. Elsewhere they must be found while their parents still live."""
+def _process_tree(child: int) -> list[int]:
+    """The child and its descendants. Outside Linux they must be found while their parents still live."""
     import subprocess
 
     try:

@@ -15,6 +15,8 @@ _CREDENTIALS = (".env", ".git-credentials", ".netrc", ".npmrc", ".condarc", "etc
 
 
 class Toolchains:
+    """Finds the folders and variables that the programs on PATH need, and the credentials to hide in them."""
+
     def __init__(self, variables: Mapping[str, str], hidden: Collection[Path]) -> None:
         self.readable: set[Path] = set()
         self.credentials: set[Path] = set()
@@ -51,7 +53,7 @@ class Toolchains:
                     self._add_folder(Path(value.strip()))
 
     def _add_settings(self, folder: Path) -> None:
-        """These would be looked for under HOME, which is another in the sandbox."""
+        """Sets the variables of tools that would look under HOME, which is another folder in the sandbox."""
         prefix = folder.parent
         if prefix.name == ".local" and any(prefix.glob("lib/python*")):
             self.variables.setdefault("PYTHONUSERBASE", str(prefix))
@@ -99,7 +101,7 @@ def _interpreter(script: Path) -> Path | None:
 
 
 def with_home(command: str) -> str:
-    """Inside the sandbox the home is another folder, so a program that is named by way of it would be missing."""
+    """Expands `~` and $HOME in the paths of a command's files, since the sandbox has another home."""
 
     def spelt_out(match: re.Match[str]) -> str:
         path = Path.home() / match[1]
@@ -109,6 +111,6 @@ def with_home(command: str) -> str:
 
 
 def files_named_in(command: str) -> list[Path]:
-    """The operator's own script may lie anywhere, also in the hidden home."""
+    """The files that a command names by absolute path. An operator's script may lie in the hidden home."""
     words = ["".join(parts) for parts in re.findall(r""""(/[^"]*)"|'(/[^']*)'|(?<![^\s=])(/[^\s;|&)]+)""", command)]
     return [Path(word) for word in words if os.path.isfile(word) and not word.startswith(("/dev/", "/proc/"))]  # noqa: PTH113

@@ -1,0 +1,1 @@
+"""The task files that a loop starts from, and the files that show its state."""

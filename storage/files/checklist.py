@@ -34,7 +34,7 @@ _CALLED_A_FORM = re.compile(r"(issue|pull.request|\bpr).template|bug.report|feat
 
 @dataclass(frozen=True)
 class _Line:
-    """A whole fenced block counts as one. A label such as **Later** is a heading of level 7."""
+    """A line or a fenced block. `level` is that of a heading, and 7 for a label such as **Later**."""
 
     text: str
     indent: int
@@ -43,6 +43,8 @@ class _Line:
 
 @dataclass
 class _Item:
+    """A checkbox, with the checkboxes and the text that are indented under it."""
+
     wording: str
     ticked: bool
     indent: int
@@ -53,11 +55,12 @@ class _Item:
 
 @dataclass
 class _Outline:
+    """A parsed checklist. `listed` counts the characters in its items, optional ones too; `unlisted` the rest."""
+
     title: str = ""
     items: list[_Item] = field(default_factory=list)
     prose: list[str] = field(default_factory=list)
     listed: int = 0
-    """The characters in items, optional ones too."""
     unlisted: int = 0
 
 
@@ -102,7 +105,8 @@ def _step(item: _Item) -> Step:
     title, whole = shortened(item.wording)
     details = [whole, *item.details]
     for part in item.parts:
-        details += [f"On “{one_line(part.wording, TITLE_LENGTH)}”:", *part.details] if part.details else []
+        if part.details:
+            details += [f"On “{one_line(part.wording, TITLE_LENGTH)}”:", *part.details]
     return Step(
         title,
         item.phase,
@@ -114,7 +118,7 @@ def _step(item: _Item) -> Step:
 
 
 def _finished_first(steps: list[Step]) -> tuple[Step, ...]:
-    """They get a phase of their own if moving them would cut another in two."""
+    """Moves finished steps to the front, into a phase of their own if that would cut another in two."""
     ordered = sorted(steps, key=lambda step: not step.passed)
     if len(phases(ordered)) > len(phases(steps)):
         return tuple(replace(step, phase="Done earlier") if step.passed else step for step in ordered)
@@ -122,38 +126,48 @@ def _finished_first(steps: list[Step]) -> tuple[Step, ...]:
 
 
 def _outline(text: str) -> _Outline:
-    outline, lines = _Outline(), list(_lines(text))
+    outline = _Outline()
+    lines = list(_lines(text))
     if title := _title(lines):
         outline.title = one_line(title.text, TITLE_LENGTH)
     headings: list[_Line] = []
-    unwritten: list[str] = []
-    item, optional = None, False
+    pending_prose: list[str] = []
+    item = None
+    optional = False
     for line in (line for line in lines if line is not title):
         if line.level:
             headings = [*(above for above in headings if above.level < line.level), line]
             optional = any(_OPTIONAL.search(heading.text[:TITLE_LENGTH]) for heading in headings)
-            item, unwritten = None, ["", f"{line.text}:"]
+            item = None
+            pending_prose = ["", f"{line.text}:"]
         elif box := _BOX.match(line.text):
-            if not box[2]:
-                continue
-            outline.listed += len(line.text)
-            phase = one_line(headings[-1].text, TITLE_LENGTH) if headings else ""
-            new = _Item(box[2], bool(box[1]) and box[1] in _TICKS, line.indent, phase)
-            if item and line.indent > item.indent + 1:
-                item.parts.append(new)
-            else:
-                item = new
-                outline.items += [] if optional else [new]
+            if box[2]:
+                outline.listed += len(line.text)
+                phase = one_line(headings[-1].text, TITLE_LENGTH) if headings else ""
+                new = _Item(box[2], bool(box[1]) and box[1] in _TICKS, line.indent, phase)
+                item = _attach(new, item, [] if optional else outline.items)
         elif item and line.text and line.indent > item.indent:
             outline.listed += len(line.text)
-            next((part for part in item.parts[-1:] if line.indent > part.indent), item).details.append(line.text)
+            owner = item.parts[-1] if item.parts and line.indent > item.parts[-1].indent else item
+            owner.details.append(line.text)
         elif line.text:
             outline.unlisted += len(line.text)
-            outline.prose += [] if optional else [*unwritten, " " * line.indent + line.text]
-            item, unwritten = None, []
-        elif not unwritten:
-            unwritten = [""]
+            if not optional:
+                outline.prose += [*pending_prose, " " * line.indent + line.text]
+            item = None
+            pending_prose = []
+        elif not pending_prose:
+            pending_prose = [""]
     return outline
+
+
+def _attach(new: _Item, current: _Item | None, top_level: list[_Item]) -> _Item:
+    """Puts a checkbox under the current item if it is indented, else at the top level. Returns the current one."""
+    if current and new.indent > current.indent + 1:
+        current.parts.append(new)
+        return current
+    top_level.append(new)
+    return new
 
 
 def _title(lines: list[_Line]) -> _Line | None:
@@ -169,7 +183,8 @@ def _lines(text: str) -> Iterator[_Line]:
     rows = [row.rstrip() for row in text.split("\n")]
     numbered = iter(enumerate(rows))
     for number, row in numbered:
-        words, below = row.lstrip(), "".join(rows[number + 1 : number + 2])
+        words = row.lstrip()
+        below = "".join(rows[number + 1 : number + 2])
         indent = len(row[: len(row) - len(words)].expandtabs(4))
         if fence := _FENCE.match(words):
             block = [words]

@@ -1,4 +1,4 @@
-"""memory/ralph-loop.md: a loop's plan and progress, for the agent and the curious."""
+"""Renders memory/ralph-loop.md: a loop's plan and progress."""
 
 from datetime import UTC, datetime
 

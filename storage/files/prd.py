@@ -28,7 +28,8 @@ def render(loop: Loop) -> str:
 
 def _with_flags(loop: Loop) -> str:
     passed = {step.story for step in loop.steps if step.passed}
-    parts, copied = [], 0
+    parts = []
+    copied = 0
     for flip in _flips(loop.source):
         if (flip.story in passed) != flip.finished:
             parts += [loop.source[copied : flip.start], flip.text]
@@ -54,7 +55,7 @@ def _flip(story: Story, usual_key: str) -> _Flip:
 
 
 def _flag(finished: bool, key: str, old: object) -> str:
-    """Of the same kind as the value that it replaces."""
+    """A flag's new value as JSON, of the same type as the value that it replaces."""
     if key.lower() == "status" and not isinstance(old, bool):
         return '"done"' if finished else '"pending"'
     if type(old) is int:

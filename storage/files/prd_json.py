@@ -1,4 +1,4 @@
-"""JSON values that know where they stand, so that an error can name its line and an edit can leave the rest alone."""
+"""Parses JSON with each value's position, so that an error can name its line and an edit leaves the rest alone."""
 
 import json
 import re
@@ -18,6 +18,8 @@ _CURLY_QUOTES = ("“", "”", "„", "‘", "’")
 
 @dataclass(frozen=True)
 class Node:
+    """A JSON value and its position in the source."""
+
     source: str = field(repr=False)
     value: object
     start: int
@@ -25,12 +27,12 @@ class Node:
 
     @property
     def text(self) -> str:
-        """Of a string or a number; anything else has none."""
+        """The text of a string or a number; empty for anything else."""
         return printable(str(self.value)).strip() if type(self.value) in (str, int, float) else ""
 
     @property
     def items(self) -> list["Node"]:
-        """A lone value counts as a list of one."""
+        """The items of a list. A lone value counts as a list of one."""
         return list(self._children()) if isinstance(self.value, list) else [self]
 
     def first(self, count: int) -> list["Node"]:
@@ -46,7 +48,7 @@ class Node:
         return next((self._by_name[name] for name in map(_bare, names) if name in self._by_name), None)
 
     def get(self, *names: str) -> "Node | None":
-        """The first that holds something."""
+        """The first of these members that is not empty."""
         found = (member[1] for name in names if (member := self.member(name)))
         return next((node for node in found if node.value not in (None, "", [], {})), None)
 

@@ -14,7 +14,8 @@ from core.loop.verdict import Quality
 from core.text import both_ends, one_line
 from storage.files.prd_json import Node, parse
 
-MAX_STORIES, ID_LENGTH = 1000, 100
+MAX_STORIES = 1000
+ID_LENGTH = 100
 
 LISTS = ("userStories", "stories", "tasks", "features", "items")
 TITLES = ("title", "name", "summary", "task", "story", "description")
@@ -24,20 +25,22 @@ FLAGS = ("passes", "passed", "completed", "complete", "done", "status")
 _FINISHED = {"true", "yes", "1", "done", "complete", "completed", "pass", "passed", "passing", "finished", "closed"}
 _NO_PRIORITY = {"", "-", "?", "n/a", "none", "tbd"}
 _RANKS = {"critical": 0, "urgent": 0, "highest": 0, "high": 1, "medium": 2, "normal": 2, "low": 3, "lowest": 4}
+_RANKS |= {"must": 1, "should": 2, "could": 3}
 
 
-SAMPLED_STORIES, CYCLE_LENGTH = 20, 400
+SAMPLED_STORIES = 20
+CYCLE_LENGTH = 400
 
 _NAME = re.compile(r"(?<![a-z])prd(?![a-z])[^/\\]*\.json(\.txt)?$", re.IGNORECASE)
 _FENCED = re.compile(r"\s*+```\w*+(.*)```\s*", re.DOTALL)
 _OPENS_AS_JSON = re.compile(r"(?:\s++|//[^\n]*+|/\*.*?\*/)*+(\[\s*)?\{", re.DOTALL)
 _TICK = r"\s*(?:true|false)"
 
-_RANKS |= {"must": 1, "should": 2, "could": 3}
-
 
 @dataclass(frozen=True)
 class Story:
+    """One user story of a prd.json."""
+
     id: str
     node: Node
 
@@ -53,7 +56,7 @@ class Story:
 
     @property
     def priority(self) -> float:
-        """A story with none comes last."""
+        """The priority as a number, lowest first. A story with none comes last."""
         if (word := self.node.text_of("priority").lower()) in _NO_PRIORITY:
             return math.inf
         if number := re.fullmatch(r"p?(-?[0-9]+(?:\.[0-9]+)?)", word):
@@ -85,7 +88,7 @@ def story_list(root: Node) -> Node | None:
 
 
 def stories_in(root: Node) -> list[Story]:
-    """In the file's order. One without an id is named after its place."""
+    """The stories in the file's order. One without an id is named after its place."""
     if (listed := story_list(root)) is None or not isinstance(listed.value, list):
         raise root.fault('it holds no stories. List them under "userStories".')
     if len(listed.value) > MAX_STORIES:
@@ -112,7 +115,7 @@ def _free_id(number: int, taken: set[str]) -> str:
 
 
 def _wording(node: Node) -> str:
-    """An object of an unknown shape is passed on as it is written, so that no criterion is lost."""
+    """A value's text. An object of unknown shape is passed on as written, so that no criterion is lost."""
     as_written = " ".join(node.source[node.start : node.end].split()) if isinstance(node.value, dict | list) else ""
     return node.text or node.text_of("criterion", "text", "description", "title") or as_written
 
@@ -189,7 +192,7 @@ def _task(root: Node) -> TaskFile:
 
 
 def _working_order(stories: list[Story]) -> list[Story]:
-    """Finished ones first; then, of those whose dependencies are met, always the lowest priority."""
+    """Orders stories: the finished first, then by priority among those whose dependencies are met."""
     needs = {story.id: story.depends_on for story in stories}
     _check_dependencies(stories, needs)
     places = {story.id: place for place, story in enumerate(stories) if not story.finished}
@@ -224,7 +227,7 @@ def _feedback(root: Node) -> tuple[str, ...]:
 
 
 def _commands(given: Node) -> list[str]:
-    """From a command, a list of them, or a map of names to either."""
+    """Reads a command, a list of them, or a map of names to either."""
     is_map = isinstance(given.value, dict) and not given.member("command", "cmd", "run")
     entries = [entry for _, value in given.members for entry in value.items] if is_map else given.items
     return [_command(entry) for entry in entries if entry.value]

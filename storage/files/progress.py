@@ -21,7 +21,7 @@ _BULLET = re.compile(r"^\s*[-*•]\s+")
 
 
 def render(loop: Loop) -> str:
-    """Stories that came finished have no `ended_at`: they belong to an earlier log."""
+    """Renders the stories that this loop ended. Those that came finished have no `ended_at`."""
     return "\n".join(_entry(step) for step in loop.steps if step.status != "open" and step.ended_at)
 
 
@@ -58,7 +58,7 @@ def _patterns(text: str) -> Iterator[str]:
 
 
 def _learnings(lines: list[str]) -> Iterator[str]:
-    """A label that is itself a bullet holds only what is indented under it."""
+    """The lines under each "Learnings" label. A label that is a bullet holds only what is indented under it."""
     label = ""
     for line in lines:
         if found := _LEARNINGS.match(line):
@@ -74,11 +74,11 @@ def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
-def _fitting(texts: Iterable[str], disk_space: int) -> list[str]:
+def _fitting(texts: Iterable[str], budget: int) -> list[str]:
     kept: list[str] = []
     for text in dict.fromkeys(texts):
         for bullet in _bullets([text], LEARNING_LENGTH):
-            if (disk_space := disk_space - len(bullet) - 1) < 0:
+            if (budget := budget - len(bullet) - 1) < 0:
                 return kept
             kept.append(bullet)
     return kept

@@ -16,8 +16,8 @@ from core.text import one_line, printable
 PATH = "ralph-loop.local.md"
 TITLE_LENGTH = 60
 
-_TELLING_KEYS = {"max_iterations", "completion_promise"}
-_KEYS = {"active", "iteration", "started_at", *_TELLING_KEYS}
+_DISTINCTIVE_KEYS = {"max_iterations", "completion_promise"}
+_KEYS = {"active", "iteration", "started_at", *_DISTINCTIVE_KEYS}
 _NULL = {"", "~", "null", "none"}
 _NAME = re.compile(r"ralph[-_]loop\.local\b[^/\\]*\.(md|txt)$", re.IGNORECASE)
 _RULE = re.compile(r"^[^\S\n]*+(?:-{3,}+|—-?)[^\S\n]*+$", re.MULTILINE)
@@ -40,7 +40,7 @@ def render(loop: Loop) -> str:
 
 def is_evident(name: str, text: str) -> bool:
     keys = {key for key, _ in _fields(_parts(text)[0])} & _KEYS
-    return bool(_NAME.search(name)) or (len(keys) > 1 and not keys.isdisjoint(_TELLING_KEYS))
+    return bool(_NAME.search(name)) or (len(keys) > 1 and not keys.isdisjoint(_DISTINCTIVE_KEYS))
 
 
 def read(name: str, text: str) -> TaskFile | None:
@@ -55,7 +55,8 @@ def read(name: str, text: str) -> TaskFile | None:
         raise UserError("its front matter is missing or not closed. Put iteration: 1 between two lines of --- on top.")
     if not prompt:
         raise UserError("it has no prompt. Write the task below the second ---.")
-    iteration, most = _number(fields, "iteration") or 1, _number(fields, "max_iterations")
+    iteration = _number(fields, "iteration") or 1
+    most = _number(fields, "max_iterations")
     if most and iteration > most:
         raise UserError(f"iteration {iteration} is past max_iterations {most}. Raise that, or set it to 0 for none.")
     title = one_line(printable(prompt.partition("\n")[0].lstrip("# ")), TITLE_LENGTH)
@@ -74,12 +75,13 @@ def _parts(text: str) -> tuple[str, str | None]:
 
 
 def _fields(front_matter: str) -> list[tuple[str, str]]:
-    """A value may go on in lines that are indented further."""
+    """The front matter's keys and values. A value may go on in lines that are indented further."""
     fields: list[tuple[str, list[str]]] = []
     indent = 0
     for line in front_matter.split("\n"):
         if (field := _FIELD.match(line)) and (not fields or len(field[1]) <= indent):
-            indent, value = len(field[1]), field[3].strip()
+            indent = len(field[1])
+            value = field[3].strip()
             fields.append((field[2].lower().replace("-", "_"), [] if re.fullmatch("[|>][+-]?", value) else [value]))
         elif fields and not line.lstrip().startswith("#"):
             fields[-1][1].append(line.strip())

@@ -15,7 +15,7 @@ NAME_LENGTH = 80
 
 @dataclass(frozen=True)
 class TaskFormat:
-    """Both take a file's name and text. `is_evident` must be quick: it is all that an oversized file gets."""
+    """Recognises and reads one format of task file. `is_evident` must be quick: oversized files get it too."""
 
     is_evident: Callable[[str, str], bool]
     read: Callable[[str, str], TaskFile | None]
@@ -30,7 +30,7 @@ KINDS = (
 
 
 def read_task_file(name: str, data: bytes) -> TaskFile | None:
-    """None for any other file. One that is meant as a task but cannot be used raises UserError."""
+    """Reads a task file, or returns None for any other. One that is meant as a task but unusable raises UserError."""
     text = decode(data, keep_line_ends=True) or ""
     try:
         if len(data) <= MAX_BYTES:

@@ -9,6 +9,8 @@ from storage.files import memory, prd, prd_reader, progress, repeat
 
 
 class FileViews:
+    """Renders the files that show a loop's state: its memory, prd.json, progress.txt or repeat file."""
+
     passing: Sequence[str] = (memory.PATH, repeat.PATH)
     staying: Sequence[str] = (prd.PATH, progress.PATH)
     log = progress.PATH

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from core.messages import File
 from storage.sqlite.codec import decode, encode
-from storage.sqlite.database import Database
+from storage.sqlite.database import Table
 from storage.sqlite.loops import IS_OPEN
 
 LEFT_BEHIND = 0
@@ -13,6 +13,8 @@ LEFT_BEHIND = 0
 
 @dataclass
 class ChatRecord:
+    """A chat's pending files and messages, its project and its time zone."""
+
     files: list[File] = field(default_factory=list)
     """Sent while no loop was open, and not yet named in a prompt."""
     previous: dict[str, str] = field(default_factory=dict)
@@ -30,9 +32,8 @@ class ChatRecord:
     """Whether an address in a goal chose its latest loop's project, with no /project choice since."""
 
 
-class Chats:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+class Chats(Table):
+    """Stores each chat's `ChatRecord`."""
 
     async def get(self, chat: str) -> ChatRecord:
         row = await self._db.row("SELECT record FROM chats WHERE chat = ?", chat)
@@ -42,16 +43,15 @@ class Chats:
         await self._db.write("INSERT OR REPLACE INTO chats (chat, record) VALUES (?, ?)", chat, encode(record))
 
 
-class MigratedChats:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+class MigratedChats(Table):
+    """Stores the new id of each Telegram group that has become a supergroup."""
 
     async def all(self) -> dict[int, int]:
-        """The new id by the old."""
+        """The new ids by the old."""
         return dict(await self._db.rows("SELECT old, new FROM moves"))
 
     async def add(self, old: int, new: int) -> bool:
-        """Not while a loop is open under the new id, since nobody could reach that loop afterwards."""
+        """Records a migration, unless a loop is open under the new id: nobody could reach that afterwards."""
         async with self._db.transaction():
             added = await self._db.write(
                 "INSERT OR IGNORE INTO moves SELECT ?1, ?2 WHERE NOT EXISTS ("

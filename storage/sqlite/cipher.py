@@ -16,6 +16,8 @@ KEY_FILE = "secrets.key"
 
 
 class Cipher:
+    """Encrypts and decrypts text with the home's key file, which it creates on first use."""
+
     def __init__(self, folder: Path) -> None:
         self.key_file = folder / KEY_FILE
 
@@ -23,7 +25,7 @@ class Cipher:
         return self._fernet.encrypt(text.encode()).decode()
 
     def unseal(self, sealed: str) -> str | None:
-        """None if it was sealed under another key."""
+        """Decrypts a text, or returns None if it was encrypted under another key."""
         from cryptography.fernet import InvalidToken
 
         try:
@@ -52,7 +54,7 @@ class Cipher:
 
 
 def _create(path: Path, key: bytes) -> None:
-    """Whole or not at all, and of two processes the first one wins."""
+    """Creates the key file atomically. Of two processes, the first one wins."""
     with tempfile.NamedTemporaryFile(dir=path.parent, buffering=0) as draft, suppress(FileExistsError):
         draft.write(key)
         os.fsync(draft.fileno())

@@ -52,7 +52,7 @@ def is_disk_full(error: BaseException) -> bool:
 
 
 async def despite_full_disk(attempt: Callable[[], Awaitable[object]]) -> None:
-    """For what must neither be dropped nor begun again from an earlier point. Not for use inside a transaction."""
+    """Retries for as long as the disk is full. Never call it inside a transaction."""
     while True:
         try:
             await attempt()
@@ -64,7 +64,7 @@ async def despite_full_disk(attempt: Callable[[], Awaitable[object]]) -> None:
 
 
 class Database:
-    """Coroutines share the connection, so each holds the lock from its first statement to its commit."""
+    """The SQLite connection that all coroutines share. Each holds its lock from first statement to commit."""
 
     def __init__(self, connection: aiosqlite.Connection, cipher: Cipher) -> None:
         self.cipher = cipher
@@ -86,12 +86,13 @@ class Database:
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[None]:
-        """All or nothing. Inside a transaction of the same task, it joins that one."""
+        """Opens a transaction, or joins the one that this task has open."""
         if self._holder is asyncio.current_task():
             yield
             return
         async with self._lock:
-            self._holder, self._after_commit = asyncio.current_task(), []
+            self._holder = asyncio.current_task()
+            self._after_commit = []
             try:
                 await self._connection.execute("BEGIN IMMEDIATE")
                 yield
@@ -109,7 +110,7 @@ class Database:
             callback()
 
     def after_commit(self, callback: Callable[[], None]) -> None:
-        """Call back once the current transaction is safely on disk, and never if it is rolled back."""
+        """Calls back once the current transaction is on disk, and never if it is rolled back."""
         self._after_commit.append(callback)
 
     async def rows(self, sql: str, *values: object) -> list[Any]:
@@ -122,5 +123,12 @@ class Database:
         return next(iter(await self.rows(sql, *values)), None)
 
     async def write(self, sql: str, *values: object) -> list[Any]:
-        """Outside a transaction the statement is one of its own, and is on disk when this returns."""
+        """Runs a statement. Outside a transaction, it is on disk when this returns."""
         return await self.rows(sql, *values)
+
+
+class Table:
+    """The base of the classes that read and write the database's tables."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database

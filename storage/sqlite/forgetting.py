@@ -7,7 +7,7 @@ from core.loop.state import Loop
 from core.messages import Message
 from core.text import printable
 from storage.sqlite.codec import decode, encode
-from storage.sqlite.database import Database
+from storage.sqlite.database import Table
 from storage.sqlite.inbox import Inbox
 from storage.sqlite.loops import IN_A_LANE, Loops
 
@@ -25,16 +25,15 @@ _TEXTS_OF_USER = """
 """
 
 
-class Forgetting:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+class Forgetting(Table):
+    """Erases every trace of a loop from the database."""
 
     async def ids_beginning(self, chat: str, handle: str) -> list[str]:
         sql = f"SELECT id FROM loops WHERE (chat = ?1 OR {IN_A_LANE}) AND instr(id, ?2) = 1 ORDER BY seq"
         return [loop_id for (loop_id,) in await self._db.rows(sql, chat, printable(handle))]
 
     async def erase(self, loop: Loop) -> list[str]:
-        """Returns the paths that the erased rows named."""
+        """Erases the loop's rows, and returns the paths of the files that they named."""
         async with self._db.transaction():
             paths = [path for (path,) in await self._db.rows(_FILES_NAMED, loop.id)]
             await self._from_outbox(loop)
@@ -52,7 +51,7 @@ class Forgetting:
         return paths
 
     async def scrub(self) -> bool:
-        """Call it after the commit. False if another process's read keeps the old pages in the write-ahead log."""
+        """Wipes erased rows from the files, after the commit. False if another process's read prevents it."""
         # secure_delete is not enough: it misses the copies that rows leave behind as they move between pages.
         await self._db.rows("VACUUM")
         busy, *_ = await self._db.row("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -66,7 +65,7 @@ class Forgetting:
                 await inbox.close([aside.id])
 
     async def _from_outbox(self, loop: Loop) -> None:
-        """Rows are emptied and stay, since a transport may be in the middle of sending one."""
+        """Empties the loop's messages. Their rows stay, since a transport may be sending one."""
         await self._db.write("DELETE FROM sent_parts WHERE outbox IN (SELECT id FROM outbox WHERE loop = ?)", loop.id)
         sql = "UPDATE outbox SET loop = '', state = 'forgotten', message = ? WHERE loop = ?"
         await self._db.write(sql, encode(Message(())), loop.id)
@@ -81,9 +80,8 @@ class Forgetting:
         ):
             unsent = decode(Message, text)
             spans = tuple(replace(span, text="…") if span.text == loop.title else span for span in unsent.spans)
-            await self._db.write(
-                "UPDATE outbox SET message = ? WHERE id = ?", encode(replace(unsent, spans=spans)), row
-            )
+            sql = "UPDATE outbox SET message = ? WHERE id = ?"
+            await self._db.write(sql, encode(replace(unsent, spans=spans)), row)
 
     async def _from_readers(self, loop: Loop) -> None:
         handed: dict[str, set[str]] = {}

@@ -5,22 +5,23 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from storage.sqlite.database import Database
+from storage.sqlite.database import Table
 
 
 @dataclass(frozen=True)
 class Received:
+    """An incoming message as the inbox stores it."""
+
     id: int
     payload: str
     at: float
 
 
-class Inbox:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+class Inbox(Table):
+    """Stores incoming messages, each once, until they are handled."""
 
     async def add(self, source: str, items: Iterable[tuple[str, str]]) -> list[Received]:
-        """Store (key, payload) pairs, and return those whose key this source has not used before."""
+        """Stores (key, payload) pairs, and returns those whose key this source has not used before."""
         added = []
         async with self._db.transaction():
             for key, payload in items:
@@ -29,7 +30,7 @@ class Inbox:
                     "RETURNING id, received_at",
                     *(source, key, self._db.cipher.seal(payload), time.time()),
                 )
-                added += [Received(receipt, payload, at) for receipt, at in rows]
+                added += [Received(row_id, payload, at) for row_id, at in rows]
         return added
 
     async def unhandled(self, source: str) -> list[Received]:
@@ -49,14 +50,14 @@ class Inbox:
         )
 
     async def set_aside(self, receipt: int) -> None:
-        """Keep what could not be handled, out of the way of what follows."""
+        """Keeps what could not be handled, out of the way of what follows."""
         await self._db.write("UPDATE inbox SET state = 'set aside' WHERE id = ? AND state = 'new'", receipt)
 
     async def _where(self, condition: str, *values: object) -> list[Received]:
-        """Rows from before encryption are plain JSON. Those under a lost key are passed over."""
+        """Reads rows. Those from before encryption are plain JSON, and those under a lost key are skipped."""
         rows = await self._db.rows(f"SELECT id, payload, received_at FROM inbox WHERE {condition} ORDER BY id", *values)
         return [
-            Received(receipt, payload, at)
-            for receipt, stored, at in rows
+            Received(row_id, payload, at)
+            for row_id, stored, at in rows
             if (payload := stored if stored.startswith("{") else self._db.cipher.unseal(stored)) is not None
         ]

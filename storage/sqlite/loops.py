@@ -7,7 +7,7 @@ from core.errors import UserError
 from core.loop.events import Event, name_of
 from core.loop.state import Loop
 from storage.sqlite.codec import decode, encode
-from storage.sqlite.database import Database
+from storage.sqlite.database import Table
 
 # Raise it when a snapshot changes in a way that defaults cannot bridge, and upgrade the older ones in `_loaded`.
 SNAPSHOT_VERSION = 1
@@ -18,14 +18,15 @@ IN_A_LANE = "chat > ?1 || '#' AND chat < ?1 || '$'"
 
 @dataclass(frozen=True)
 class JournalEntry:
+    """One event of a loop's journal, as JSON, with its time and its tag."""
+
     at: float
     kind: str
     event: str
 
 
-class Loops:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+class Loops(Table):
+    """Stores and finds loops' snapshots and journals."""
 
     async def add(self, loop: Loop) -> None:
         await self._db.write(
@@ -59,11 +60,11 @@ class Loops:
         return await self._where(f"id IN ({asked}) AND state = 'paused' AND chat != ?1 ORDER BY seq", chat)
 
     async def recent_in(self, queue: str, most: int) -> list[Loop]:
-        """Newest first."""
+        """The queue's latest loops, newest first."""
         return await self._where("chat = ? ORDER BY seq DESC LIMIT ?", queue, most)
 
     async def recent_beside(self, chat: str, most: int) -> list[Loop]:
-        """In the chat's lanes, newest first."""
+        """The latest loops in the chat's lanes, newest first."""
         newest = f"SELECT seq FROM loops WHERE {IN_A_LANE} ORDER BY seq DESC LIMIT ?2"
         return await self._where(f"seq IN ({newest}) ORDER BY seq DESC", chat, most)
 
@@ -71,12 +72,12 @@ class Loops:
         return next(iter(await self._where("chat = ? AND state = 'done' ORDER BY seq DESC LIMIT 1", queue)), None)
 
     async def current_in(self, queue: str) -> Loop | None:
-        """The loop in hand, else the last to end: the newest may have been cancelled in the queue."""
+        """The current loop, else the last to end: the newest may have been cancelled in the queue."""
         last = "chat = ? ORDER BY (SELECT max(id) FROM journal WHERE loop = loops.id) DESC, seq DESC LIMIT 1"
         return next(iter(await self.open_in(queue) or await self._where(last, queue)), None)
 
     async def latest_chat(self, prefix: str) -> str:
-        """Of those whose key begins so, the one with the newest open loop, else with the newest loop."""
+        """The chat with that prefix that has the newest open loop, else the newest loop."""
         row = await self._db.row(
             f"SELECT chat FROM loops WHERE chat GLOB ? ORDER BY {HAS_ENDED}, seq DESC LIMIT 1", f"{prefix}*"
         )
@@ -86,7 +87,7 @@ class Loops:
         return await self._where("busy OR state = 'queued' ORDER BY seq")
 
     async def next_due(self, chats: str) -> Loop | None:
-        """`chats` is a GLOB pattern."""
+        """The loop whose timer is due first, in the chats that match the GLOB pattern."""
         # The + keeps SQLite off the index of chats, which would take it through every finished loop.
         return next(iter(await self._where("due_at IS NOT NULL AND +chat GLOB ? ORDER BY due_at LIMIT 1", chats)), None)
 

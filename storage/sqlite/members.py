@@ -5,20 +5,22 @@ import time
 from dataclasses import dataclass
 from typing import Literal
 
-from storage.sqlite.database import Database
+from storage.sqlite.database import Database, Table
 
 Role = Literal["owner", "guest"]
 
 
 @dataclass(frozen=True)
 class Member:
+    """A user who was let in by a link."""
+
     user: str
     name: str
     role: Role
 
 
-class Paired:
-    """`by_user` follows the table: a change reaches it when it is committed."""
+class PairedMembers:
+    """Stores the members. `by_user` is a copy in memory, updated when a change is committed."""
 
     def __init__(self, database: Database) -> None:
         self._db = database
@@ -28,7 +30,7 @@ class Paired:
         self.by_user = await self._read()
 
     async def put(self, member: Member) -> None:
-        """A new owner makes a guest of the one before."""
+        """Adds or replaces a member. A new owner makes a guest of the one before."""
         async with self._db.transaction():
             if member.role == "owner":
                 await self._db.write("UPDATE members SET role = 'guest'")
@@ -48,9 +50,8 @@ class Paired:
         return {user: Member(user, name, role) for user, name, role in rows}
 
 
-class Invitations:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+class Invitations(Table):
+    """Stores the digests of unused invitation codes, until they expire."""
 
     async def add(self, code: str, role: Role, seconds: float) -> None:
         await self._db.write("INSERT INTO invitations VALUES (?, ?, ?)", _digest(code), role, time.time() + seconds)

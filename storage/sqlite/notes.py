@@ -7,7 +7,7 @@ from collections import Counter
 
 from core.loop.state import Loop
 from core.text import one_line, printable
-from storage.sqlite.database import Database
+from storage.sqlite.database import Table
 
 MAX_WORD_LENGTH = 40
 
@@ -30,7 +30,7 @@ _SAID_OF_ANY_TASK = """
     finish fix get give go good help implement improve issue iteration keep let look loop made make need new problem
     project put ralph refactor remove repair run set start step task test thing tried try update use want work write
 """
-_EMPTY = frozenset(_GRAMMAR.split()) | {
+_STOP_WORDS = frozenset(_GRAMMAR.split()) | {
     stem + ending
     for word in _SAID_OF_ANY_TASK.split()
     for stem, endings in ((word, ("", "s", "es")), (word.removesuffix("e"), ("ed", "ing")), (word + word[-1], ("ing",)))
@@ -57,24 +57,23 @@ _SEARCH = """
 
 
 def keywords(text: str, most: int, *, commonplace: bool = False) -> list[str]:
-    """The most frequent first, then in the text's order. Each holds only letters, marks and digits."""
+    """A text's keywords, the most frequent first. Each holds only letters, marks and digits."""
     text = unicodedata.normalize("NFKC", text).lower()
     text = text.translate({ord(one): " " for one in set(text) if unicodedata.category(one)[0] not in "LMN"})
     words = _UNSPACED.sub(_pairs, _PARTICLES.sub(" ", text)).split()
-    empty = _GRAMMAR.split() if commonplace else _EMPTY
-    telling = (
-        word for word in words if 1 < len(word) <= MAX_WORD_LENGTH and word not in empty and not word.isdecimal()
+    stop_words = _GRAMMAR.split() if commonplace else _STOP_WORDS
+    kept = (
+        word for word in words if 1 < len(word) <= MAX_WORD_LENGTH and word not in stop_words and not word.isdecimal()
     )
-    return [word for word, _ in Counter(telling).most_common(most)]
+    return [word for word, _ in Counter(kept).most_common(most)]
 
 
 def _pairs(run: re.Match[str]) -> str:
     return "".join(f" {run[0][start : start + 2]} " for start in range(len(run[0]) - 1)) or " "
 
 
-class Notes:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+class Notes(Table):
+    """Stores loops' notes, and finds those that bear on a new loop by full-text search."""
 
     async def add(self, loop: Loop, kind: str, text: str) -> None:
         text = one_line(printable(text), NOTE_LENGTH)
@@ -98,24 +97,26 @@ class Notes:
             return []
         query = f"scope : {_any_of(_scopes(loop))} AND {{subject words}} : {_any_of(subject)}"
         recalled: list[str] = []
-        disk_space = RECALLED_LENGTH
+        budget = RECALLED_LENGTH
         async with self._db.transaction():
             for source, text in await self._db.rows(_SEARCH, query, CANDIDATES, loop.id):
-                if len(text) <= disk_space and text not in recalled:
+                if len(text) <= budget and text not in recalled:
                     recalled.append(text)
-                    disk_space -= len(text)
+                    budget -= len(text)
                     await self._db.write("INSERT INTO recalls VALUES (?, ?, ?)", loop.id, source, text)
         return recalled
 
 
 def _subject(loop: Loop) -> list[str]:
-    """A goal such as "fix the failing tests" has only words that are said of any task, so those have to do."""
+    """The keywords of a loop's goal. For one such as "fix the failing tests", commonplace words have to do."""
     return keywords(f"{loop.title} {loop.goal}", SUBJECT_WORDS, commonplace=not keywords(loop.goal, 1))
 
 
 def _scopes(loop: Loop) -> list[str]:
-    """One token for the user in this chat, and one for the user on this project. Digits, which no stemmer alters."""
-    places = [("chat", loop.chat), *([("project", loop.project.path)] if loop.project else [])]
+    """Search tokens for the user in this chat and on this project. They are digits, which no stemmer alters."""
+    places = [("chat", loop.chat)]
+    if loop.project:
+        places.append(("project", loop.project.path))
     digests = (hashlib.blake2b(ascii((loop.user, *place)).encode(), digest_size=12) for place in places)
     return [str(int(digest.hexdigest(), 16)) for digest in digests]
 

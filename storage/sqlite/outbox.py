@@ -1,4 +1,4 @@
-"""What is to be said, kept until a transport has delivered it."""
+"""Outgoing messages, kept until a transport has delivered them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,18 +11,22 @@ from storage.sqlite.database import Database
 
 @dataclass(frozen=True)
 class Unsent:
+    """A message that waits in the outbox, and how many of its parts have gone out."""
+
     id: int
     message: Message
     parts_sent: int
 
 
 class Outbox:
+    """Queues each chat's outgoing messages, and records what was sent."""
+
     def __init__(self, database: Database) -> None:
         self._db = database
         self._listeners: list[Callable[[str], None]] = []
 
     def listen(self, listener: Callable[[str], None]) -> None:
-        """Be told the chat of each new message, once it is committed."""
+        """Calls the listener with the chat of each new message, once that is committed."""
         self._listeners.append(listener)
 
     async def add(self, chat: str, message: Message) -> None:
@@ -50,7 +54,7 @@ class Outbox:
         await self._db.write("UPDATE outbox SET state = ? WHERE id = ?", "sent" if delivered else "refused", unsent)
 
     async def hold(self, chat: int, until: float) -> None:
-        """The transport was told to send that chat nothing before then."""
+        """Records that the transport was told to send that chat nothing before then."""
         await self._db.write("INSERT OR REPLACE INTO flood_waits VALUES (?, ?)", chat, until)
 
     async def holds(self, now: float) -> dict[int, float]:
@@ -74,13 +78,13 @@ class Outbox:
         return int(row[0]) if row else None
 
     async def mark_card(self, loop: str, *, stale: bool) -> None:
-        """A sent card is stale while it may lag behind its loop."""
+        """Marks a loop's sent card as stale, while it may lag behind the loop, or as current."""
         old, new = ("sent", "stale") if stale else ("stale", "sent")
         await self._db.write(
             "UPDATE outbox SET state = ? WHERE loop = ? AND role = 'card' AND state = ?", new, loop, old
         )
 
     async def stale_cards(self) -> list[str]:
-        """Also of loops with unsent messages: a card that had not gone out yet could not be marked."""
+        """The loops with a stale card or an unsent message: a card that had not gone out could not be marked."""
         sql = "SELECT DISTINCT loop FROM outbox WHERE state IN ('stale', 'new') AND loop != ''"
         return [loop for (loop,) in await self._db.rows(sql)]

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 from storage.sqlite.codec import decode, encode
-from storage.sqlite.database import Database
+from storage.sqlite.database import Table
 
 
 @dataclass(frozen=True)
 class Placement:
+    """Which worker has a directory, and where its last checkpoint is."""
+
     worker: str = ""
     """Where jobs go. Empty while any worker may take the directory."""
     holder: str = ""
@@ -18,9 +20,8 @@ class Placement:
     stalled: bool = False
 
 
-class Placements:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+class Placements(Table):
+    """Stores each directory's `Placement`."""
 
     async def get(self, folder: str) -> Placement:
         row = await self._db.row("SELECT home FROM homes WHERE folder = ?", folder)

@@ -2,12 +2,11 @@
 
 from core.loop.task import Project, ProjectSettings
 from storage.sqlite.codec import decode, encode
-from storage.sqlite.database import Database
+from storage.sqlite.database import Table
 
 
-class Projects:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+class Projects(Table):
+    """Stores the cloned projects, and each project's settings."""
 
     async def all(self) -> list[Project]:
         return [Project(*row) for row in await self._db.rows("SELECT name, path, url FROM projects ORDER BY name")]
@@ -17,7 +16,7 @@ class Projects:
         await self._db.write(sql, project.name, project.path, project.url)
 
     async def remove(self, project: Project) -> None:
-        """With its settings."""
+        """Removes a project and its settings."""
         async with self._db.transaction():
             await self._db.write("DELETE FROM projects WHERE name = ?", project.name)
             await self._db.write("DELETE FROM project_settings WHERE path = ?", project.path)

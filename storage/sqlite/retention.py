@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from core.loop.state import Loop
 from storage.sqlite.codec import encode
-from storage.sqlite.database import Database
+from storage.sqlite.database import Table
 from storage.sqlite.loops import HAS_ENDED, Loops
 
 _OLD = f"""
@@ -21,27 +21,25 @@ _FILES_AWAITED = """
 """
 
 
-class Retention:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+class Retention(Table):
+    """Finds loops that ended long ago, and deletes their journals and messages."""
 
     async def ended_before(self, time: float) -> list[str]:
         """The loops that still have their journal, oldest first."""
         return [loop_id for (loop_id,) in await self._db.rows(f"SELECT id FROM loops WHERE {_OLD} ORDER BY seq", time)]
 
     async def retire(self, loop_id: str, time: float) -> Loop | None:
-        """Marks it, so that nothing reopens it while its files go. None if it has been reopened already."""
+        """Marks a loop as cleared, so that nothing reopens it while its files go. None if something has."""
         async with self._db.transaction():
             is_old = await self._db.row(f"SELECT 1 FROM loops WHERE id = ? AND {_OLD}", loop_id, time)
             if not (is_old and (loop := await Loops(self._db).get(loop_id))):
                 return None
-            await self._db.write(
-                "UPDATE loops SET snapshot = ? WHERE id = ?", encode(replace(loop, cleared=True)), loop_id
-            )
+            cleared = encode(replace(loop, cleared=True))
+            await self._db.write("UPDATE loops SET snapshot = ? WHERE id = ?", cleared, loop_id)
             return loop
 
     async def drop_rows_of(self, loop_id: str) -> None:
-        """Outbox rows carry no time, but one that came before an old loop's last message is older still."""
+        """Deletes a loop's journal and sent messages, and the loopless messages from before its last one."""
         ending = "SELECT max(id) FROM outbox WHERE loop = ?1 AND role = 'ending'"
         async with self._db.transaction():
             for sql in (

@@ -9,7 +9,7 @@ from storage.sqlite.database import Database
 
 @dataclass(frozen=True)
 class Timing:
-    """Either an interval in `seconds` or a `cron` line. `words` are the user's own for it."""
+    """When a schedule runs: an interval in `seconds` or a `cron` line, and the user's own `words` for it."""
 
     words: str
     seconds: float = 0
@@ -18,7 +18,7 @@ class Timing:
 
 @dataclass(frozen=True)
 class Schedule:
-    """Its `number` is for people, and may be used again once it is removed. Its `lane` never is."""
+    """A recurring task. Its `number` is for people, and may be reused once it is removed; its `lane` never is."""
 
     lane: str
     chat: str
@@ -32,7 +32,7 @@ class Schedule:
     due_at: float | None = None
     """None until the chat has a time zone."""
     skipped: int = 0
-    """Since its last run began."""
+    """How many runs were skipped since the last one began."""
     skip_said_at: float = 0
     has_read_mail: bool = False
 
@@ -42,12 +42,14 @@ class Schedule:
 
 
 class Schedules:
+    """Stores the schedules, and finds the one that is due next."""
+
     def __init__(self, database: Database) -> None:
         self._db = database
         self._listeners: list[Callable[[], None]] = []
 
     def listen(self, listener: Callable[[], None]) -> None:
-        """It is called after each commit that may have brought a due time forward."""
+        """Calls the listener after each commit that may have brought a due time forward."""
         self._listeners.append(listener)
 
     async def put(self, schedule: Schedule) -> None:
@@ -72,7 +74,7 @@ class Schedules:
         return await self._where("chat = ? ORDER BY number", chat)
 
     async def next_due(self, chats: str) -> Schedule | None:
-        """`chats` is a GLOB pattern."""
+        """The schedule that is due first, in the chats that match the GLOB pattern."""
         return next(iter(await self._where("due_at IS NOT NULL AND chat GLOB ? ORDER BY due_at LIMIT 1", chats)), None)
 
     async def _where(self, condition: str, *values: object) -> list[Schedule]:

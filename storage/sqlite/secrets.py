@@ -5,7 +5,7 @@ from storage.sqlite.database import Database
 
 
 class Keyring:
-    """`secrets` follows the table: a change reaches it when it is committed."""
+    """Stores chats' secrets encrypted. `secrets` is a copy in memory, updated when a change is committed."""
 
     def __init__(self, database: Database) -> None:
         self._db = database
@@ -21,17 +21,15 @@ class Keyring:
                 # Only here: it takes long to import, and `ralphbot status` has nothing to log.
                 from structlog import get_logger
 
-                get_logger().warning(
-                    f"{name} needs another key: restore {cipher.key_file}, or give it again", chat=chat
-                )
+                cure = f"restore {cipher.key_file}, or give it again"
+                get_logger().warning(f"{name} needs another key: {cure}", chat=chat)
             else:
                 self.secrets.put(chat, name, value)
 
     async def put(self, chat: str, name: str, value: str) -> None:
         async with self._db.transaction():
-            await self._db.write(
-                "INSERT OR REPLACE INTO secrets VALUES (?, ?, ?)", chat, name, self._db.cipher.seal(value)
-            )
+            sealed = self._db.cipher.seal(value)
+            await self._db.write("INSERT OR REPLACE INTO secrets VALUES (?, ?, ?)", chat, name, sealed)
             self._db.after_commit(lambda: self.secrets.put(chat, name, value))
 
     async def remove(self, chat: str, name: str) -> bool:

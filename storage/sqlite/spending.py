@@ -1,11 +1,10 @@
 """What each user has spent, and when. It outlives the loops, so forgetting one frees no allowance."""
 
-from storage.sqlite.database import Database
+from storage.sqlite.database import Table
 
 
-class Spending:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+class Spending(Table):
+    """Records and sums each user's spending, in US dollars."""
 
     async def add(self, user: str, usd: float, at: float) -> None:
         await self._db.write("INSERT INTO ledger (user, at, usd) VALUES (?, ?, ?)", user, at, usd)

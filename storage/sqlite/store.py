@@ -9,7 +9,7 @@ from storage.sqlite.database import Database
 from storage.sqlite.forgetting import Forgetting
 from storage.sqlite.inbox import Inbox
 from storage.sqlite.loops import Loops
-from storage.sqlite.members import Invitations, Paired
+from storage.sqlite.members import Invitations, PairedMembers
 from storage.sqlite.notes import Notes
 from storage.sqlite.outbox import Outbox
 from storage.sqlite.placements import Placements
@@ -24,6 +24,8 @@ FILE_NAME = "ralph.db"
 
 
 class Store:
+    """Opens a home's database, and has an attribute for each group of tables."""
+
     def __init__(self, database: Database) -> None:
         self.database = database
         self.loops = Loops(database)
@@ -37,7 +39,7 @@ class Store:
         self.moves = MigratedChats(database)
         self.notes = Notes(database)
         self.outbox = Outbox(database)
-        self.paired = Paired(database)
+        self.paired = PairedMembers(database)
         self.projects = Projects(database)
         self.schedules = Schedules(database)
         self.keyring = Keyring(database)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from storage.sqlite.codec import decode, encode
-from storage.sqlite.database import Database
+from storage.sqlite.database import Table
 
 Stage = Literal["taken", "open", "asking", "returned", "done", "failed", "cancelled"]
 """While `asking` or `returned`, the file is back with its author."""
@@ -13,6 +13,8 @@ Stage = Literal["taken", "open", "asking", "returned", "done", "failed", "cancel
 
 @dataclass(frozen=True)
 class VaultTask:
+    """A task file of the vault: its stage, its loop and where it lies."""
+
     id: str
     chat: str
     name: str
@@ -23,7 +25,7 @@ class VaultTask:
     path: str = ""
     """Where the file was last sent, from the top of the vault."""
     leaving: bool = False
-    """It may not have arrived there yet."""
+    """Whether the move to `path` may still be unfinished."""
     asked: int = 0
     """The number of the pause that the file asks about."""
     seen: tuple[str, ...] = ()
@@ -34,9 +36,8 @@ class VaultTask:
         return self.leaving or self.stage not in ("done", "failed", "cancelled")
 
 
-class VaultTasks:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+class VaultTasks(Table):
+    """Stores each `VaultTask`."""
 
     async def put(self, task: VaultTask) -> VaultTask:
         sql = "INSERT OR REPLACE INTO vault_tasks VALUES (?, ?, ?, ?, ?, ?)"
@@ -53,7 +54,7 @@ class VaultTasks:
         return await self._where("chat = ? AND live = 1 ORDER BY changed_at", chat)
 
     async def recent(self, chat: str, most: int) -> list[VaultTask]:
-        """Of those that have ended, newest first."""
+        """The latest tasks that have ended, newest first."""
         return await self._where("chat = ? AND live = 0 ORDER BY changed_at DESC LIMIT ?", chat, most)
 
     async def counts(self, chat: str) -> dict[str, int]:

@@ -31,28 +31,25 @@ def parse_address(text: str) -> Address:
 
 
 def parse_addresses(written: object) -> tuple[str, ...]:
-    """From a list, or from text with commas. Names are dropped."""
+    """Parses a list of addresses, or a text with commas between them. Names are dropped."""
     entries = written if isinstance(written, list | tuple) else re.split(r"[,;]", str(written))
     return tuple(parse_address(str(entry)).addr_spec for entry in entries if str(entry).strip())
 
 
 @dataclass(frozen=True)
 class MailServer:
+    """The address of an IMAP or SMTP server. `security` is tls, starttls or plain, and never falls back."""
+
     host: str
     port: int
     security: str
-    """tls, starttls or plain. Neither of the first two falls back to the last."""
 
     @classmethod
     def parse(cls, text: str, *, tls_port: int, other_port: int) -> "MailServer":
         parts = urlsplit(text if "://" in text else f"//{text}")
         security = parts.scheme or ("starttls" if parts.port in _STARTTLS_PORTS else "tls")
-        if (
-            security not in ("tls", "starttls", "plain")
-            or not parts.hostname
-            or re.search(r"[\s@]", text)
-            or parts.path
-        ):
+        has_extras = parts.path or re.search(r"[\s@]", text)
+        if security not in ("tls", "starttls", "plain") or not parts.hostname or has_extras:
             raise ValueError("not a mail server")
         port = parts.port or (tls_port if security == "tls" else other_port)
         return cls(parts.hostname.encode("idna").decode(), port, security)
@@ -63,6 +60,8 @@ class MailServer:
 
 @dataclass(frozen=True)
 class Account:
+    """A mail account's login and servers, and the errors to raise when those fail."""
+
     sender: str
     user: str
     password: str = field(repr=False)
@@ -70,7 +69,7 @@ class Account:
     smtp: MailServer | None
 
     def words_of(self, error: object) -> str:
-        """A server may repeat what it was sent."""
+        """An error as one line. The password is masked, since a server may repeat what it was sent."""
         words = mask_credentials(str(error), [self.password])
         return one_line(printable(words), 300) or type(error).__name__
 
@@ -87,6 +86,8 @@ class Account:
 
 @dataclass(frozen=True)
 class Contacts:
+    """The addresses that get mail without approval: those in the settings, and those in a file."""
+
     listed: tuple[str, ...]
     file: Path
 

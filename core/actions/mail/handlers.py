@@ -1,4 +1,4 @@
-"""The mail actions that an account's servers allow, and whether those let it in."""
+"""Builds the mail actions that an account's servers allow, and tests its login."""
 
 from core.actions.handler import ActionHandler
 from core.actions.mail.account import Account, Contacts
@@ -8,14 +8,14 @@ from core.actions.mail.writing import DraftEmail, SendEmail, connected
 
 
 def mail_handlers(account: Account, contacts: Contacts) -> list[ActionHandler]:
-    handlers: list[ActionHandler] = (
-        [ReadEmail(account), SortEmail(account), DraftEmail(account)] if account.imap else []
-    )
+    handlers: list[ActionHandler] = []
+    if account.imap:
+        handlers += [ReadEmail(account), SortEmail(account), DraftEmail(account)]
     return [*handlers, SendEmail(account, contacts)] if account.smtp else handlers
 
 
 async def try_servers(account: Account) -> str:
-    """Sends nothing and changes nothing."""
+    """Logs in to each server, changing nothing, and says what the account can do."""
     if account.imap:
         await in_mailbox(account, lambda box: box.open(INBOX))
     if account.smtp:

@@ -29,7 +29,7 @@ OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else
 T = TypeVar("T")
 
 FETCHED_BYTES = 1_000_000
-_BROKEN_OFF = (OSError, imaplib.IMAP4.abort)
+_CONNECTION_LOST = (OSError, imaplib.IMAP4.abort)
 
 
 def plain_line(text: str) -> str:
@@ -41,7 +41,7 @@ def plain_line(text: str) -> str:
 
 @dataclass(frozen=True)
 class MailId:
-    """A UID names a message only while the folder keeps its UIDVALIDITY."""
+    """Identifies a message. A UID holds only while its folder keeps the same UIDVALIDITY."""
 
     folder: str
     validity: int
@@ -62,11 +62,13 @@ Id = Annotated[MailId, PlainValidator(MailId.parse)]
 
 
 class Mailbox:
+    """A logged-in IMAP session: searches, fetches, flags and moves messages."""
+
     def __init__(self, box: BaseMailBox) -> None:
         self._box = box
 
     def open(self, folder: str, *, writable: bool = False) -> MailId:
-        """Returns the highest id that the folder has given out."""
+        """Opens a folder, and returns the highest id that it has given out."""
         try:
             self._box.folder.set(folder, readonly=not writable)
         except MailboxFolderSelectError:
@@ -76,10 +78,11 @@ class Mailbox:
         return MailId(folder, status["UIDVALIDITY"], status["UIDNEXT"] - 1)
 
     def find(self, ids: Sequence[MailId], *, writable: bool = False) -> str:
-        """Opens their folder, and returns them as a UID set."""
+        """Opens the folder of these messages, checks that they exist, and returns them as a UID set."""
         if len({one.folder for one in ids}) > 1:
             raise UserError("These ids are of several folders: ask once for each folder.")
-        top, uids = self.open(ids[0].folder, writable=writable), ",".join(str(one.uid) for one in ids)
+        top = self.open(ids[0].folder, writable=writable)
+        uids = ",".join(str(one.uid) for one in ids)
         present = {MailId(top.folder, top.validity, uid) for uid in self.search(uid=uids)}
         if gone := [str(one) for one in ids if one not in present]:
             raise UserError(f"Nothing was done: {', '.join(gone)} has moved or gone. Get its new id from read_email.")
@@ -90,32 +93,32 @@ class Mailbox:
         return sorted(map(int, self._box.uids(query, None if query.isascii() else "UTF-8")))
 
     def fetch(self, uid: int, part: str = "") -> list[Any]:
-        """The start of the message, which stays unread."""
+        """Fetches the start of a message, which stays unread."""
         return self._command("FETCH", str(uid), f"(UID FLAGS RFC822.SIZE BODY.PEEK[{part}]<0.{FETCHED_BYTES}>)")
 
     def flag(self, uids: str, flag: str, *, on: bool) -> None:
-        with _changing():
+        with _in_doubt_if_disconnected():
             self._command("STORE", uids, "+FLAGS" if on else "-FLAGS", f"({flag})")
 
     def copy(self, uids: str, folder: str) -> None:
-        with _changing():
+        with _in_doubt_if_disconnected():
             self._command("COPY", uids, encode_folder(folder).decode())
 
     def move(self, uids: str, folder: str) -> None:
         # Asked anew, since servers name most of what they can do only after the login.
         if b"MOVE" in self._box.client.capability()[1][-1].upper().split():
-            with _changing():
+            with _in_doubt_if_disconnected():
                 self._command("MOVE", uids, encode_folder(folder).decode())
         else:
             self.copy(uids, folder)
             self.flag(uids, r"\Deleted", on=True)
 
     def add_draft(self, message: bytes, folder: str) -> None:
-        with _changing():
+        with _in_doubt_if_disconnected():
             self._box.append(message, folder, flag_set=[r"\Draft", r"\Seen"])
 
     def folders_for(self, *uses: str) -> list[str]:
-        """Those that the server marks for these uses, in their order."""
+        """The folders that the server marks for these special uses, in the order of the uses."""
         folders = self._box.folder.list()
         return [one.name for use in uses for one in folders if use.lower() in map(str.lower, one.flags)]
 
@@ -159,7 +162,7 @@ def _session(account: Account, server: MailServer) -> Iterator[BaseMailBox]:
         log_in = box.login if f"{account.user}{account.password}".isascii() else box.login_utf8
         try:
             log_in(account.user, account.password, None)
-        except _BROKEN_OFF:
+        except _CONNECTION_LOST:
             raise
         except (MailboxLoginError, imaplib.IMAP4.error):
             raise account.login_refused(server) from None
@@ -180,8 +183,8 @@ def _connect(server: MailServer) -> BaseMailBox:
 
 
 @contextmanager
-def _changing() -> Iterator[None]:
+def _in_doubt_if_disconnected() -> Iterator[None]:
     try:
         yield
-    except _BROKEN_OFF:
+    except _CONNECTION_LOST:
         raise InDoubt("The mail server broke off before it confirmed the change.") from None

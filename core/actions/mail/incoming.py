@@ -1,4 +1,4 @@
-"""The action that reads mail and changes nothing in the mailbox."""
+"""The actions that read, mark, label and archive mail. None of them can delete a message."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -30,14 +30,16 @@ _BINS = ("trash", "bin", "junk", "spam", "deleted items", "deleted messages")
 
 @dataclass(frozen=True)
 class Bookmark:
+    """How far a schedule has read the inbox."""
+
     validity: int
     uid: int
     day: date
-    """Nothing unseen arrived before it. That still holds when the server numbers the mail anew."""
+    """No unseen mail arrived before this day. That still holds when the server numbers the mail anew."""
 
     @classmethod
     def resume(cls, stored: str, box: Mailbox, top: MailId) -> "Bookmark":
-        """With nothing stored, what came since yesterday is new."""
+        """Parses a stored bookmark. Without one, whatever came since yesterday is new."""
         try:
             validity, uid, day = stored.split()
             last = cls(int(validity), int(uid), date.fromisoformat(day))
@@ -55,12 +57,14 @@ class Bookmark:
 
 
 def _yesterday() -> date:
-    """Not today, since the server's day may lag ours."""
+    """The day to search from. Today would miss mail, since the server's day may lag ours."""
     return date.today() - timedelta(days=1)
 
 
 @dataclass(frozen=True)
 class ReceivedMail:
+    """A fetched message's headers and body."""
+
     id: MailId
     headers: dict[str, str]
     text: str
@@ -89,7 +93,7 @@ class ReceivedMail:
 
 
 def _headers(message: MailMessage) -> dict[str, str]:
-    state = ["read" if r"\Seen" in message.flags else "unread", *["flagged"] * (r"\Flagged" in message.flags)]
+    state = "read" if r"\Seen" in message.flags else "unread"
     is_cut = message.size_rfc822 > FETCHED_BYTES
     return {
         "from": message.from_values.full if message.from_values else "",
@@ -98,13 +102,15 @@ def _headers(message: MailMessage) -> dict[str, str]:
         "cc": ", ".join(message.cc),
         "date": message.date_str,
         "subject": message.subject,
-        "state": ", ".join(state),
+        "state": f"{state}, flagged" if r"\Flagged" in message.flags else state,
         "attached": ", ".join(filter(None, (one.filename for one in message.attachments))),
         "size": f"{message.size_rfc822:,} bytes, of which the first {FETCHED_BYTES:,} were read" if is_cut else "",
     }
 
 
-class Query(Arguments):
+class ReadArguments(Arguments):
+    """The arguments of `read_email`."""
+
     id: Id | None = None
     only_new: bool = False
     after: Id | None = None
@@ -130,6 +136,8 @@ class Query(Arguments):
 @renamed(scene="context")
 @dataclass(frozen=True)
 class ReadEmail:
+    """The action that reads mail and leaves it unread."""
+
     account: Account
     name = "read_email"
     topic = MAIL
@@ -140,39 +148,39 @@ class ReadEmail:
     )
 
     async def assess(self, args: Args, context: ActionContext) -> Assessment:
-        Query.of(args)
+        ReadArguments.of(args)
         return Assessment(safe=True)
 
     async def perform(self, args: Args, context: ActionContext) -> ActionResult:
-        query = Query.of(args)
+        query = ReadArguments.of(args)
         if query.id:
             return await self._one(query.id)
         return await (self._new(query, context.bookmark) if query.only_new else self._newest(query))
 
     async def _one(self, id: MailId) -> ActionResult:
-        def look(box: Mailbox) -> ReceivedMail:
+        def fetch(box: Mailbox) -> ReceivedMail:
             box.find([id])
             return ReceivedMail.parse(id, box.fetch(id.uid))
 
-        return ActionResult(await (await in_mailbox(self.account, look)).shown(ONE_LENGTH), read_mail=True)
+        return ActionResult(await (await in_mailbox(self.account, fetch)).shown(ONE_LENGTH), read_mail=True)
 
-    async def _newest(self, query: Query) -> ActionResult:
-        def look(box: Mailbox) -> _Page:
+    async def _newest(self, query: ReadArguments) -> ActionResult:
+        def fetch(box: Mailbox) -> _Page:
             top = box.open(query.folder)
             return _Page.fetch(box, top, box.search(**query.criteria)[::-1], query)
 
-        text, _ = await (await in_mailbox(self.account, look)).shown()
+        text, _ = await (await in_mailbox(self.account, fetch)).shown()
         return ActionResult(text, read_mail=True)
 
-    async def _new(self, query: Query, stored: str) -> ActionResult:
-        def look(box: Mailbox) -> tuple[Bookmark, _Page]:
+    async def _new(self, query: ReadArguments, stored: str) -> ActionResult:
+        def fetch(box: Mailbox) -> tuple[Bookmark, _Page]:
             top = box.open(INBOX)
             start = Bookmark.resume(stored, box, top)
             # A range up to * holds the last message, however old that is.
             uids = [uid for uid in box.search(uid=f"{start.uid + 1}:*") if uid > start.uid]
             return start, _Page.fetch(box, top, uids, query)
 
-        start, page = await in_mailbox(self.account, look)
+        start, page = await in_mailbox(self.account, fetch)
         text, shown = await page.shown()
         last = page.first[shown - 1].id if shown else query.after
         reached = start.moved_to(max(start.uid, last.uid if last else 0), is_last=shown == page.total)
@@ -181,11 +189,13 @@ class ReadEmail:
 
 @dataclass(frozen=True)
 class _Page:
+    """The first messages that a search found, and how many it found in all."""
+
     first: Sequence[ReceivedMail]
     total: int
 
     @classmethod
-    def fetch(cls, box: Mailbox, top: MailId, uids: list[int], query: Query) -> "_Page":
+    def fetch(cls, box: Mailbox, top: MailId, uids: list[int], query: ReadArguments) -> "_Page":
         if after := query.after:
             if after != replace(top, uid=after.uid):
                 raise UserError(f"{after} is not an id of this folder as it is now: ask again without after.")
@@ -194,7 +204,7 @@ class _Page:
         return cls([ReceivedMail.parse(replace(top, uid=uid), box.fetch(uid)) for uid in first], len(uids))
 
     async def shown(self) -> tuple[str, int]:
-        """As many as fit, and their number."""
+        """The text of as many messages as fit, and their number."""
         texts: list[str] = []
         for message in self.first:
             text = await message.shown(EXCERPT_LENGTH)
@@ -207,7 +217,9 @@ class _Page:
         return "\n\n".join([heading, *texts]), len(texts)
 
 
-class Sorting(Arguments):
+class SortArguments(Arguments):
+    """The arguments of `sort_email`, and the changes that they ask for."""
+
     ids: Annotated[tuple[Id, ...], OneOrMore, Field(min_length=1, max_length=200)]
     mark: Literal["read", "unread", "flagged", "unflagged"] | None = None
     label: Line = ""
@@ -220,7 +232,8 @@ class Sorting(Arguments):
         return self
 
     def carry_out(self, box: Mailbox) -> str:
-        uids, done = box.find(self.ids, writable=True), []
+        uids = box.find(self.ids, writable=True)
+        done = []
         label = self.label and self._folder_for_label(box)
         if self.mark:
             box.flag(uids, r"\Seen" if "read" in self.mark else r"\Flagged", on=not self.mark.startswith("un"))
@@ -234,7 +247,7 @@ class Sorting(Arguments):
         return f"{count(len(set(self.ids)), 'message')} {', '.join(done)}."
 
     def _folder_for_label(self, box: Mailbox) -> str:
-        """On Gmail, a copy into the bin takes the message out of every other folder."""
+        """Finds or makes the label's folder. No bin, since on Gmail a copy there leaves every other folder."""
         is_bin = self.label.lower() in _BINS
         if is_bin or (folder := box.provide(self.label)) in box.folders_for(r"\Trash", r"\Junk"):
             raise UserError(
@@ -246,6 +259,8 @@ class Sorting(Arguments):
 @renamed(scene="context")
 @dataclass(frozen=True)
 class SortEmail:
+    """The action that marks, labels and archives mail."""
+
     account: Account
     name = "sort_email"
     topic = MAIL
@@ -255,8 +270,8 @@ class SortEmail:
     )
 
     async def assess(self, args: Args, context: ActionContext) -> Assessment:
-        Sorting.of(args)
+        SortArguments.of(args)
         return Assessment(safe=True)
 
     async def perform(self, args: Args, context: ActionContext) -> ActionResult:
-        return ActionResult(await in_mailbox(self.account, Sorting.of(args).carry_out))
+        return ActionResult(await in_mailbox(self.account, SortArguments.of(args).carry_out))

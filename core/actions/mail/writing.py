@@ -41,6 +41,8 @@ _ARGUMENTS = (
 
 
 class MailArguments(Arguments):
+    """The arguments of `draft_email` and `send_email`."""
+
     to: Annotated[Addresses, Field(min_length=1)]
     cc: Addresses = ()
     bcc: Addresses = ()
@@ -52,6 +54,8 @@ class MailArguments(Arguments):
 
 @dataclass(frozen=True)
 class MailAttachment:
+    """A file to attach, with its contents."""
+
     path: str
     data: bytes
 
@@ -64,26 +68,26 @@ class MailAttachment:
         return f"{self.path}, {len(self.data):,} bytes, SHA-256 {hashlib.sha256(self.data).hexdigest()}"
 
 
-@renamed(scene="context")
+@renamed(scene="context", wording="arguments")
 @dataclass(frozen=True)
 class OutgoingMail:
-    wording: MailArguments
+    """A mail that is ready to encode. `thread` holds the Message-IDs of those that it answers."""
+
+    arguments: MailArguments
     attachments: list[MailAttachment]
     thread: list[str]
-    """The Message-IDs that lead up to it."""
 
     @classmethod
     async def gather(cls, args: Args, context: ActionContext, account: Account) -> "OutgoingMail":
-        wording = MailArguments.of(args)
-        attachments = await asyncio.to_thread(_attachments, context, wording.attachments)
-        answered = wording.in_reply_to
-        return cls(
-            wording, attachments, await in_mailbox(account, lambda box: _thread(box, answered)) if answered else []
-        )
+        arguments = MailArguments.of(args)
+        attachments = await asyncio.to_thread(_attachments, context, arguments.attachments)
+        answered = arguments.in_reply_to
+        thread = await in_mailbox(account, lambda box: _thread(box, answered)) if answered else []
+        return cls(arguments, attachments, thread)
 
     @property
     def recipients(self) -> list[str]:
-        everyone = (*self.wording.to, *self.wording.cc, *self.wording.bcc)
+        everyone = (*self.arguments.to, *self.arguments.cc, *self.arguments.bcc)
         return list({address.lower(): address for address in everyone}.values())
 
     @property
@@ -91,18 +95,20 @@ class OutgoingMail:
         return [f"attached: {attachment}" for attachment in self.attachments]
 
     def as_bytes(self, sender: str, *, with_bcc: bool) -> bytes:
-        wording, message, author = self.wording, EmailMessage(_POLICY), parse_address(sender)
+        author = parse_address(sender)
+        message = EmailMessage(_POLICY)
         message["From"] = author
-        for header, addresses in {"To": wording.to, "Cc": wording.cc, "Bcc": wording.bcc if with_bcc else ()}.items():
+        bcc = self.arguments.bcc if with_bcc else ()
+        for header, addresses in {"To": self.arguments.to, "Cc": self.arguments.cc, "Bcc": bcc}.items():
             if addresses:
                 message[header] = ", ".join(addresses)
-        message["Subject"] = wording.subject
+        message["Subject"] = self.arguments.subject
         message["Date"] = formatdate(localtime=True)
         message.set_raw("Message-ID", make_msgid(domain=author.domain))
         if self.thread:
             message.set_raw("In-Reply-To", self.thread[-1])
             message.set_raw("References", "\n ".join(self.thread))
-        message.set_content(wording.body)
+        message.set_content(self.arguments.body)
         for one in self.attachments:
             maintype, subtype = one.content_type.split("/")
             message.add_attachment(one.data, maintype, subtype, filename=PurePath(one.path).name)
@@ -110,11 +116,12 @@ class OutgoingMail:
 
 
 def _attachments(context: ActionContext, paths: tuple[str, ...]) -> list[MailAttachment]:
-    attachments, disk_space = [], MAX_ATTACHED_BYTES
+    attachments = []
+    bytes_left = MAX_ATTACHED_BYTES
     for path in dict.fromkeys(paths):
-        if (data := read_inside(context.directory, path, disk_space + 1)) is None:
+        if (data := read_inside(context.directory, path, bytes_left + 1)) is None:
             raise UserError(f"{path} is not a file in the loop's directory: attach only those, and no link.")
-        if (disk_space := disk_space - len(data)) < 0:
+        if (bytes_left := bytes_left - len(data)) < 0:
             raise UserError(f"With {path} the attachments pass {MAX_ATTACHED_BYTES // 10**6} MB: attach less.")
         if names := context.secrets_in(data.decode(errors="replace")):
             raise UserError(f"{path} holds the value of the secret {names[0]}: take that out, or do not attach it.")
@@ -123,7 +130,7 @@ def _attachments(context: ActionContext, paths: tuple[str, ...]) -> list[MailAtt
 
 
 def _thread(box: Mailbox, answered: MailId) -> list[str]:
-    """These headers are a stranger's text, so only what has the form of a Message-ID is taken."""
+    """The Message-IDs for a reply's References. A stranger wrote the headers, so nothing else is taken."""
     box.find([answered])
     headers = MailMessage(box.fetch(answered.uid, "HEADER")).obj
     written = f"{headers['References'] or headers['In-Reply-To']} {headers['Message-ID']}"
@@ -161,14 +168,14 @@ async def submit(account: Account, recipients: Sequence[str], message: bytes) ->
             await client.mail(parse_address(account.sender).addr_spec)
             for recipient in recipients:
                 await client.rcpt(recipient)
-            await _hand_over(client, message)
+            await _send_data(client, message)
         except SMTPResponseException as refusal:
             what = getattr(refusal, "recipient", "the mail")
             words = f"{refusal.code} {account.words_of(refusal.message)}"
             raise UserError(f"Nothing was sent: the server refused {what} ({words}).") from None
 
 
-async def _hand_over(client: SMTP, message: bytes) -> None:
+async def _send_data(client: SMTP, message: bytes) -> None:
     try:
         await client.data(message, timeout=DATA_SECONDS)
     except (SMTPException, OSError) as error:
@@ -180,21 +187,23 @@ async def _hand_over(client: SMTP, message: bytes) -> None:
 @renamed(scene="context")
 @dataclass(frozen=True)
 class DraftEmail:
+    """The action that saves a mail among the user's drafts."""
+
     account: Account
     name = "draft_email"
     topic = MAIL
     description = f"Save a mail among the user's drafts, unsent. {_ARGUMENTS}"
 
     async def assess(self, args: Args, context: ActionContext) -> Assessment:
-        letter = await OutgoingMail.gather(args, context, self.account)
-        return Assessment(safe=True, covers="\n".join(letter.digests))
+        mail = await OutgoingMail.gather(args, context, self.account)
+        return Assessment(safe=True, covers="\n".join(mail.digests))
 
     async def perform(self, args: Args, context: ActionContext) -> ActionResult:
-        letter = await _as_assessed(args, context, self.account)
+        mail = await _as_assessed(args, context, self.account)
 
         def save(box: Mailbox) -> ActionResult:
             folder = box.provide("Drafts", r"\Drafts")
-            box.add_draft(letter.as_bytes(self.account.sender, with_bcc=True), folder)
+            box.add_draft(mail.as_bytes(self.account.sender, with_bcc=True), folder)
             return ActionResult(f"Saved in {folder}, and not sent.")
 
         return await in_mailbox(self.account, save)
@@ -203,6 +212,8 @@ class DraftEmail:
 @renamed(scene="context")
 @dataclass(frozen=True)
 class SendEmail:
+    """The action that sends a mail. It needs approval unless every recipient is a known contact."""
+
     account: Account
     contacts: Contacts
     name = "send_email"
@@ -210,21 +221,21 @@ class SendEmail:
     description = f"Send a mail as the user. {_ARGUMENTS}"
 
     async def assess(self, args: Args, context: ActionContext) -> Assessment:
-        letter = await OutgoingMail.gather(args, context, self.account)
-        strangers = self.contacts.strangers_among(letter.recipients)
-        return Assessment(safe=not strangers, covers="\n".join([*letter.digests, _BECOME_KNOWN]))
+        mail = await OutgoingMail.gather(args, context, self.account)
+        strangers = self.contacts.strangers_among(mail.recipients)
+        return Assessment(safe=not strangers, covers="\n".join([*mail.digests, _BECOME_KNOWN]))
 
     async def perform(self, args: Args, context: ActionContext) -> ActionResult:
-        letter = await _as_assessed(args, context, self.account)
+        mail = await _as_assessed(args, context, self.account)
         if context.approved:
-            self.contacts.add(letter.recipients)
-        message = await asyncio.to_thread(letter.as_bytes, self.account.sender, with_bcc=False)
-        await submit(self.account, letter.recipients, message)
-        return ActionResult(f"Sent to {', '.join(letter.recipients)}.")
+            self.contacts.add(mail.recipients)
+        message = await asyncio.to_thread(mail.as_bytes, self.account.sender, with_bcc=False)
+        await submit(self.account, mail.recipients, message)
+        return ActionResult(f"Sent to {', '.join(mail.recipients)}.")
 
 
 async def _as_assessed(args: Args, context: ActionContext, account: Account) -> OutgoingMail:
-    letter = await OutgoingMail.gather(args, context, account)
-    if not set(letter.digests) <= set(context.covers.splitlines()):
+    mail = await OutgoingMail.gather(args, context, account)
+    if not set(mail.digests) <= set(context.covers.splitlines()):
         raise UserError("Nothing was done, since an attachment has just changed: ask again.")
-    return letter
+    return mail

@@ -13,8 +13,8 @@ from pydantic_ai.exceptions import AgentRunError
 from pydantic_ai.models import Model
 
 from core.agents.builtin.config import BuiltinConfig
-from core.agents.builtin.models import Metered, WithinContext, by_remedy, connect
-from core.agents.builtin.prompted import Abilities, ToolsForAnyModel
+from core.agents.builtin.models import CompactingModel, MeteredModel, classify_error, connect
+from core.agents.builtin.prompted import ServerCapabilities, ToolCallEmulator
 from core.agents.builtin.tools import Tools, choose_search
 from core.agents.protocol import Observer, Turn
 from core.agents.results import UnusableAnswer, read_result
@@ -59,7 +59,7 @@ _FINISH: ToolOutput[Result] = ToolOutput(
         "`summary` says what happened, and `files` names what the user should get."
     ),
 )
-_JUDGE: ToolOutput[Result] = ToolOutput(
+_SUBMIT_REVIEW: ToolOutput[Result] = ToolOutput(
     ReviewResult, name="submit_review", description="Hand in the verdict. Each finding says what must change."
 )
 _SUBMIT_SETUP: ToolOutput[Result] = ToolOutput(
@@ -73,7 +73,7 @@ _SUBMIT_SETUP: ToolOutput[Result] = ToolOutput(
 ENDINGS: Mapping[TurnKind, list[ToolOutput[Result]]] = {
     "plan": [_SUBMIT_PLAN, _ASK],
     "work": [_FINISH],
-    "review": [_JUDGE],
+    "review": [_SUBMIT_REVIEW],
     "cleanup": [_FINISH],
     "setup": [_SUBMIT_SETUP],
 }
@@ -81,6 +81,8 @@ ENDINGS: Mapping[TurnKind, list[ToolOutput[Result]]] = {
 
 
 class BuiltinAgent:
+    """Runs a turn by calling a model's API directly, with ralphbot's own tools."""
+
     answers_in_text = False
     asks_permission = True
     takes_all_turns = True
@@ -93,18 +95,18 @@ class BuiltinAgent:
         self.readable: Sequence[Path] = [path for server in self._servers.values() for path in server.files()]
         self.sees_pictures = self._endpoint.wire != "chat" if sees_pictures is None else sees_pictures
         is_known_to_call_tools = config.tool_calls == "auto" and self._endpoint.wire != "chat"
-        self._abilities = Abilities("native" if is_known_to_call_tools else config.tool_calls)
+        self._capabilities = ServerCapabilities("native" if is_known_to_call_tools else config.tool_calls)
         # The library's banner would land in the terminal chat, and it checks for updates over the network.
         pydantic_ai.BANNER_ENABLED = False
 
     async def run(self, turn: Turn, observe: Observer) -> Result:
         async with AsyncClient(timeout=REQUEST_TIMEOUT) as http, await self._mcp_tools(turn, observe) as mcp_tools:
-            model = Metered(await asyncio.to_thread(connect, self._endpoint, http), observe)
+            model = MeteredModel(await asyncio.to_thread(connect, self._endpoint, http), observe)
             try:
                 return await self._converse(model, mcp_tools, turn, observe)
             except AgentRunError as error:
                 # The cause is dropped: it can hold the key, and tracebacks are logged.
-                raise by_remedy(error, self._endpoint) from None
+                raise classify_error(error, self._endpoint) from None
 
     async def _mcp_tools(self, turn: Turn, observe: Observer) -> AbstractAsyncContextManager[list[Tool[None]]]:
         if not self._servers:
@@ -128,7 +130,7 @@ class BuiltinAgent:
                 raise ModelRetry(f"Text ends nothing. Go on with a tool, or call {endings[0].name}.") from None
 
         agent = pydantic_ai.Agent[None, Result](
-            WithinContext(ToolsForAnyModel(model, self._abilities)),
+            CompactingModel(ToolCallEmulator(model, self._capabilities)),
             instructions=INSTRUCTIONS.format(ending=endings[0].name),
             tools=[*(Tool(function, takes_ctx=False, sequential=True) for function in tools.offered()), *mcp_tools],
             output_type=[*endings, TextOutput(from_text)],

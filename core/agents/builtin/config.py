@@ -18,6 +18,8 @@ ToolCalls = Literal["auto", "native", "prompted"]
 
 @dataclass(frozen=True)
 class Provider:
+    """A model provider's kind of API, its default address, and the variables that configure it."""
+
     wire: Wire
     key_names: tuple[str, ...]
     address_name: str
@@ -59,6 +61,8 @@ class Endpoint:
 
 @dataclass(frozen=True)
 class BuiltinConfig:
+    """The built-in agent's model, keys, search service and MCP servers."""
+
     model: str
     url: str | None = None
     keys: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -97,12 +101,12 @@ class BuiltinConfig:
         key_name = next(filter(self._value, provider.key_names), provider.key_names[0])
         key = self._value(key_name)
         _check_key(key_name, key)
-        is_elsewhere = address != provider.address
-        if not key and not is_elsewhere and name != "ollama":
+        has_own_address = address != provider.address
+        if not key and not has_own_address and name != "ollama":
             raise UserError(f"RALPH_MODEL={name}:{model} needs a key: set {' or '.join(provider.key_names)}.")
 
         # Servers that imitate OpenAI all have its chat API, and few its newer one.
-        wire = "chat" if name == "openai" and is_elsewhere else provider.wire
+        wire = "chat" if name == "openai" and has_own_address else provider.wire
         return Endpoint(name, model, wire, address, address_name, key_name, key)
 
     def _split_model(self) -> tuple[str, str]:
@@ -121,10 +125,10 @@ class BuiltinConfig:
 def _check_address(name: str, address: str) -> None:
     try:
         parts = urlsplit(address)
-        is_sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
-        is_sound = False
-    if not is_sound:
+        is_valid = False
+    if not is_valid:
         raise UserError(f"{name} is not a web address: write it like http://localhost:8080/v1.")
 
 

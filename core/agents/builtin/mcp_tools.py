@@ -4,7 +4,7 @@ import asyncio
 import re
 import zlib
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from mcp import Client, types
 from pydantic_ai import Tool
@@ -12,10 +12,11 @@ from pydantic_ai.exceptions import ToolFailed
 
 from core.agents.builtin.tools import clipped
 from core.agents.protocol import Activity, AgentMisconfigured, Observer, Turn
-from core.mcp.client import START_SECONDS, explained, listed_tools, text_of, transport_to
+from core.mcp.client import START_SECONDS, describe_error, listed_tools, result_text, transport_to
 from core.mcp.config import McpServer
-from core.sandbox.process import Output
+from core.sandbox.process import BoundedOutput
 from core.sandbox.shell import Shell
+from core.tasks import in_background
 from core.text import one_line, printable
 
 CALL_SECONDS = 300
@@ -30,9 +31,11 @@ async def tools_of(servers: Mapping[str, McpServer], turn: Turn, observe: Observ
     may_change = turn.shell.writable and not turn.supervised and turn.kind != "setup"
     usable = {name: server for name, server in servers.items() if server.command or is_online}
     connections = [_Connection(name, server, turn.shell, observe) for name, server in usable.items()]
-    try:
+    async with AsyncExitStack() as stack:
         for connection in connections:
-            await connection.settled.wait()
+            await stack.enter_async_context(in_background(connection.hold()))
+        for connection in connections:
+            await connection.ready.wait()
             # Without the network, a program that needs it is expected to fail.
             if connection.failure and is_online:
                 raise AgentMisconfigured(
@@ -40,38 +43,35 @@ async def tools_of(servers: Mapping[str, McpServer], turn: Turn, observe: Observ
                     'Mend it, or give it "disabled": true in mcp.json and restart ralphbot.'
                 )
         yield [tool for connection in connections for tool in connection.tools(may_change)]
-    finally:
-        for connection in connections:
-            connection.task.cancel()
-        await asyncio.gather(*(connection.task for connection in connections), return_exceptions=True)
 
 
 class _Connection:
-    """Held by a task of its own, since the library cancels the task that holds a connection when that breaks."""
+    """A connection to one MCP server, held by a task of its own: the library cancels that task if it breaks."""
 
     def __init__(self, name: str, server: McpServer, shell: Shell, observe: Observer) -> None:
-        self.name, self._server, self._observe = name, server, observe
+        self.name = name
+        self._server = server
+        self._observe = observe
         self.failure = ""
-        self.settled = asyncio.Event()
-        self._stderr = Output(4000)
+        self.ready = asyncio.Event()
+        self._stderr = BoundedOutput(4000)
         self._listed: list[types.Tool] = []
         self._client = Client(transport_to(server, shell, self._stderr), read_timeout_seconds=CALL_SECONDS)
-        self.task = asyncio.create_task(self._hold())
 
     def tools(self, may_change: bool) -> list[Tool[None]]:
         return [self._offer(tool) for tool in self._listed if may_change or _only_reads(tool)]
 
-    async def _hold(self) -> None:
+    async def hold(self) -> None:
         try:
             async with asyncio.timeout(START_SECONDS) as starting, self._client:
                 self._listed = await listed_tools(self._client)
                 starting.reschedule(None)
-                self.settled.set()
+                self.ready.set()
                 await asyncio.Future()
         except Exception as error:
-            self.failure = self._explained(error)
+            self.failure = self._describe(error)
         finally:
-            self.settled.set()
+            self.ready.set()
 
     def _offer(self, tool: types.Tool) -> Tool[None]:
         async def call(**arguments: object) -> str:
@@ -79,24 +79,24 @@ class _Connection:
             try:
                 result = await self._client.call_tool(tool.name, arguments)
             except Exception as error:
-                raise ToolFailed(f"The server failed ({self.failure or self._explained(error)}).") from None
+                raise ToolFailed(f"The server failed ({self.failure or self._describe(error)}).") from None
             if result.is_error:
-                raise ToolFailed(clipped(text_of(result)))
-            return clipped(text_of(result))
+                raise ToolFailed(clipped(result_text(result)))
+            return clipped(result_text(result))
 
-        name = _fit_for_any_provider(f"mcp__{self.name}__{tool.name}")
+        name = _portable_name(f"mcp__{self.name}__{tool.name}")
         return Tool.from_schema(call, name, tool.description, tool.input_schema, sequential=True)
 
-    def _explained(self, error: BaseException) -> str:
+    def _describe(self, error: BaseException) -> str:
         secrets = (self._server.url, *self._server.env.values(), *self._server.headers.values())
-        return explained(error, self._stderr, secrets)
+        return describe_error(error, self._stderr, secrets)
 
 
 def _only_reads(tool: types.Tool) -> bool:
     return bool(tool.annotations and tool.annotations.read_only_hint)
 
 
-def _fit_for_any_provider(name: str) -> str:
+def _portable_name(name: str) -> str:
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     if plain == name and len(name) <= MAX_NAME_LENGTH:
         return name

@@ -1,4 +1,4 @@
-"""Connecting to a model, and the wrappers around it, such as the one that reports usage."""
+"""Connects to a model, wraps it to report usage and to compact its context, and classifies its errors."""
 
 import time
 from abc import abstractmethod
@@ -8,18 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from httpx2 import AsyncClient
-from pydantic_ai.exceptions import (
-    AgentRunError,
-    ModelAPIError,
-    ModelAuthenticationError,
-    ModelConnectionError,
-    ModelContextWindowExceededError,
-    ModelNotFoundError,
-    ModelQuotaExceededError,
-    ModelRateLimitError,
-    ModelServerError,
-    ModelUnavailableError,
-)
+from pydantic_ai import exceptions
 from pydantic_ai.messages import (
     ModelMessage,
     ModelRequest,
@@ -51,16 +40,20 @@ Your changes to files are in place. Go on from its end, and read less at a time.
 {record}"""
 
 QUOTED_ERROR = 400
-_PASSING = (ModelRateLimitError, ModelUnavailableError, ModelServerError)
+_TEMPORARY = (exceptions.ModelRateLimitError, exceptions.ModelUnavailableError, exceptions.ModelServerError)
 
 
 class ModelCall(NamedTuple):
+    """The arguments of one request to a model."""
+
     messages: list[ModelMessage]
     settings: ModelSettings | None
     parameters: ModelRequestParameters
 
 
 class ModelWrapper(WrapperModel):
+    """The base of the wrappers that intercept a model's requests, each in its `answer`."""
+
     @abstractmethod
     async def answer(self, request: ModelCall) -> ModelResponse: ...
 
@@ -77,8 +70,9 @@ class ModelWrapper(WrapperModel):
 
 
 def connect(endpoint: Endpoint, http: AsyncClient) -> Model:
-    """Only the library of the chosen provider is imported: each takes a second or more."""
-    key, address = endpoint.key or NO_KEY, endpoint.address
+    """Makes the endpoint's model. Only its provider's library is imported: each takes a second or more."""
+    key = endpoint.key or NO_KEY
+    address = endpoint.address
     # The engine does the waiting, where it is shown to the user and survives a restart.
     settings = ModelSettings(max_retries=0)
     caching = ModelSettings(max_retries=0, cache=True)
@@ -110,8 +104,8 @@ def connect(endpoint: Endpoint, http: AsyncClient) -> Model:
     return OpenAIChatModel(endpoint.model, provider=openai, settings=settings)
 
 
-class Metered(ModelWrapper):
-    """Reports each response as it arrives, so a turn that breaks off is still paid for."""
+class MeteredModel(ModelWrapper):
+    """Reports each response's usage as it arrives, so that a turn that breaks off is still paid for."""
 
     def __init__(self, wrapped: Model, observe: Observer) -> None:
         super().__init__(wrapped)
@@ -120,11 +114,11 @@ class Metered(ModelWrapper):
     async def answer(self, request: ModelCall) -> ModelResponse:
         try:
             response = await self.pass_on(request)
-        except AgentRunError:
+        except exceptions.AgentRunError:
             raise
         except Exception as error:
             # A provider's library can raise anything over a reply that it did not expect.
-            raise AgentRunError(f"{type(error).__name__}: {error}") from error
+            raise exceptions.AgentRunError(f"{type(error).__name__}: {error}") from error
         await self._observe(Usage(response.usage.input_tokens, response.usage.output_tokens, _price(response)))
         return response
 
@@ -135,8 +129,12 @@ def _price(response: ModelResponse) -> float | None:
     return None
 
 
-class WithinContext(ModelWrapper):
-    """For one turn. It waits for the server's refusal, since only the server knows how much fits."""
+class CompactingModel(ModelWrapper):
+    """Replaces a turn's conversation with the task and a short record when it outgrows the model's context.
+
+    It waits for the server's refusal, since only the server knows how much fits. No old message is kept, since
+    providers refuse a tool call without its result or its signed reasoning.
+    """
 
     def __init__(self, wrapped: Model) -> None:
         super().__init__(wrapped)
@@ -147,15 +145,15 @@ class WithinContext(ModelWrapper):
         messages = request.messages
         while True:
             try:
-                return await self.pass_on(request._replace(messages=self._shown(messages)))
-            except ModelAPIError as error:
+                return await self.pass_on(request._replace(messages=self._compacted(messages)))
+            except exceptions.ModelAPIError as error:
                 refused = len(self._record) + sum(map(len, _entries(messages[self._first_unrecorded :])))
                 if not outgrew_context(error) or refused < 2 * MIN_RECORD_LENGTH:
                     raise
                 self._record = _record_of(list(_entries(messages[1:])), min(refused // 2, MAX_RECORD_LENGTH))
                 self._first_unrecorded = len(messages)
 
-    def _shown(self, messages: list[ModelMessage]) -> list[ModelMessage]:
+    def _compacted(self, messages: list[ModelMessage]) -> list[ModelMessage]:
         if not self._record:
             return messages
         task = messages[0]
@@ -177,45 +175,48 @@ def _entries(messages: Sequence[ModelMessage]) -> Iterator[str]:
                 yield f"Result: {part.model_response()}"
 
 
-def _record_of(entries: list[str], disk_space: int) -> str:
-    """Half of the room is for the latest result. The rest gives a line to each entry before it, as far back as fits."""
+def _record_of(entries: list[str], limit: int) -> str:
+    """Gives half of the limit to the latest entry, and a line to each one before it, as far back as fits."""
     *earlier, latest = entries
-    lines = "\n".join(one_line(entry, max(disk_space // 2 // len(entries), 160)) for entry in earlier)
-    return f"{tail(lines, disk_space // 2)}\n{both_ends(latest, disk_space // 2)}"
+    lines = "\n".join(one_line(entry, max(limit // 2 // len(entries), 160)) for entry in earlier)
+    return f"{tail(lines, limit // 2)}\n{both_ends(latest, limit // 2)}"
 
 
 def outgrew_context(error: Exception) -> bool:
-    """The library does not know llama.cpp's way to say so."""
+    """Whether the error says that the context is full. The library does not know llama.cpp's way to say so."""
     body = str(getattr(error, "body", ""))
-    return isinstance(error, ModelContextWindowExceededError) or "exceed_context_size_error" in body
+    return isinstance(error, exceptions.ModelContextWindowExceededError) or "exceed_context_size_error" in body
 
 
-def by_remedy(error: Exception, endpoint: Endpoint) -> AgentCrashed | AgentMisconfigured | AgentUnavailable:
+def classify_error(error: Exception, endpoint: Endpoint) -> AgentCrashed | AgentMisconfigured | AgentUnavailable:
     status = getattr(error, "status_code", 0)
-    said = _quoted(error, endpoint.key)
-    if status in (401, 403) or isinstance(error, ModelAuthenticationError):
+    detail = _quoted(error, endpoint.key)
+    if status in (401, 403) or isinstance(error, exceptions.ModelAuthenticationError):
         # What the service said is left out, since some quote a part of the key.
         return AgentMisconfigured(
             f"The model's service refused the key (HTTP {status}). "
             f"Set {endpoint.key_name} to a key that may use {endpoint.model}."
         )
-    if status == 404 or isinstance(error, ModelNotFoundError):
+    if status == 404 or isinstance(error, exceptions.ModelNotFoundError):
         return AgentMisconfigured(
-            f"The service has no model {endpoint.model} ({said}). Check RALPH_MODEL and {endpoint.address_name}."
+            f"The service has no model {endpoint.model} ({detail}). Check RALPH_MODEL and {endpoint.address_name}."
         )
-    if status == 402 or (isinstance(error, ModelQuotaExceededError) and endpoint.wire != "google"):
+    if status == 402 or (isinstance(error, exceptions.ModelQuotaExceededError) and endpoint.wire != "google"):
         # Google's quotas refill by themselves. For the others this means that the credit is spent.
-        return AgentMisconfigured(f"The account has no credit left ({said}). Add some, or change {endpoint.key_name}.")
-    if outgrew_context(error):
-        return AgentCrashed(f"The task and the tools alone fill the model's context: it needs a larger one ({said}).")
-    if isinstance(error, ModelAPIError) and (status in (408, 429) or status >= 500 or isinstance(error, _PASSING)):
-        retry_at = None if error.retry_after is None else time.time() + error.retry_after
-        return AgentUnavailable(f"The model's service is busy or down ({said}).", retry_at)
-    if isinstance(error, ModelConnectionError):
-        return AgentUnavailable(
-            f"The model's service cannot be reached ({said}). If this lasts, check {endpoint.address_name}."
+        return AgentMisconfigured(
+            f"The account has no credit left ({detail}). Add some, or change {endpoint.key_name}."
         )
-    return AgentCrashed(f"The model's turn broke off ({said}).")
+    if outgrew_context(error):
+        return AgentCrashed(f"The task and the tools alone fill the model's context: it needs a larger one ({detail}).")
+    is_temporary = status in (408, 429) or status >= 500 or isinstance(error, _TEMPORARY)
+    if is_temporary and isinstance(error, exceptions.ModelAPIError):
+        retry_at = None if error.retry_after is None else time.time() + error.retry_after
+        return AgentUnavailable(f"The model's service is busy or down ({detail}).", retry_at)
+    if isinstance(error, exceptions.ModelConnectionError):
+        return AgentUnavailable(
+            f"The model's service cannot be reached ({detail}). If this lasts, check {endpoint.address_name}."
+        )
+    return AgentCrashed(f"The model's turn broke off ({detail}).")
 
 
 def _quoted(error: Exception, key: str) -> str:

@@ -45,30 +45,32 @@ _ABOUT_SCHEMAS = re.compile(r"response.format|schema|grammar", re.IGNORECASE)
 
 
 @dataclass
-class Abilities:
-    """What a server has shown so far. It is kept from turn to turn, so that finding out is paid for once."""
+class ServerCapabilities:
+    """What a model's server is known to support. It is kept between turns, so finding out is paid for once."""
 
     tool_calls: ToolCalls
     takes_schemas: bool = True
 
 
-class ToolsForAnyModel(ModelWrapper):
-    def __init__(self, wrapped: Model, abilities: Abilities) -> None:
+class ToolCallEmulator(ModelWrapper):
+    """Emulates tool calls as JSON in the model's text, where its server has no native ones."""
+
+    def __init__(self, wrapped: Model, abilities: ServerCapabilities) -> None:
         super().__init__(wrapped)
-        self._abilities = abilities
+        self._capabilities = abilities
 
     async def answer(self, request: ModelCall) -> ModelResponse:
-        if self._abilities.tool_calls == "native":
+        if self._capabilities.tool_calls == "native":
             return await self.pass_on(request)
-        if self._abilities.tool_calls == "auto" and (response := await self._try_native(request)):
+        if self._capabilities.tool_calls == "auto" and (response := await self._try_native(request)):
             return response
         response = await self._prompted(request)
         if response.tool_calls:
-            self._abilities.tool_calls = "prompted"
+            self._capabilities.tool_calls = "prompted"
         return response
 
     async def _try_native(self, request: ModelCall) -> ModelResponse | None:
-        """None where the server refuses tools, or drops them without a word so that the model only talks."""
+        """Tries native tool calls. None if the server refuses them, or silently drops them."""
         try:
             response = await self.pass_on(request)
         except ModelHTTPError as error:
@@ -76,7 +78,7 @@ class ToolsForAnyModel(ModelWrapper):
                 return None
             raise
         if response.tool_calls:
-            self._abilities.tool_calls = "native"
+            self._capabilities.tool_calls = "native"
         return response if response.tool_calls or "<result>" in (response.text or "") else None
 
     async def _prompted(self, request: ModelCall) -> ModelResponse:
@@ -86,14 +88,14 @@ class ToolsForAnyModel(ModelWrapper):
         instructions = [part.content for part in parameters.instruction_parts or []]
         briefing = "\n".join([*instructions, HOW_TO_ACT, *map(_described, tools)])
         conversation = _alternating(briefing, messages, parameters)
-        if self._abilities.takes_schemas:
+        if self._capabilities.takes_schemas:
             try:
-                allowed = endings[:1] if _goes_in_circles(messages) else tools
-                return _as_call(await self.pass_on(ModelCall(conversation, settings, _held_to(allowed))))
+                allowed = endings[:1] if _is_repeating(messages) else tools
+                return _as_call(await self.pass_on(ModelCall(conversation, settings, _constrained_to(allowed))))
             except ModelHTTPError as error:
                 if not _refuses(error, _ABOUT_SCHEMAS):
                     raise
-                self._abilities.takes_schemas = False
+                self._capabilities.takes_schemas = False
         return _as_call(await self.pass_on(ModelCall(conversation, settings, ModelRequestParameters())))
 
 
@@ -103,12 +105,12 @@ def _refuses(error: ModelHTTPError, subject: re.Pattern[str]) -> bool:
     return error.status_code in _REFUSALS and bool(subject.search(str(error.body)))
 
 
-def _goes_in_circles(messages: list[ModelMessage]) -> bool:
-    """The same call with the same result twice running, or two old ones in a row. A small model never gets out."""
+def _is_repeating(messages: list[ModelMessage]) -> bool:
+    """Whether the last call and result repeat the one before, or the last two both repeat earlier ones."""
     parts = [part for message in messages for part in message.parts]
     results = {part.tool_call_id: part.content for part in parts if isinstance(part, ToolReturnPart)}
-    acts = [(p.tool_name, p.args, results.get(p.tool_call_id)) for p in parts if isinstance(p, ToolCallPart)]
-    return len(acts) > 1 and (acts[-1] == acts[-2] or all(act in acts[:-2] for act in acts[-2:]))
+    calls = [(p.tool_name, p.args, results.get(p.tool_call_id)) for p in parts if isinstance(p, ToolCallPart)]
+    return len(calls) > 1 and (calls[-1] == calls[-2] or all(call in calls[:-2] for call in calls[-2:]))
 
 
 def _arguments(tool: ToolDefinition) -> dict[str, Any]:
@@ -120,7 +122,7 @@ def _described(tool: ToolDefinition) -> str:
 
 
 def _shape(schema: object) -> str:
-    """A schema in a tenth of the words, such as {path: string, line?: integer}."""
+    """A schema in short form, such as {path: string, line?: integer}."""
     if not isinstance(schema, dict):
         return "any"
     if "enum" in schema:
@@ -136,7 +138,7 @@ def _shape(schema: object) -> str:
     return str(schema.get("type", "any"))
 
 
-def _held_to(tools: list[ToolDefinition]) -> ModelRequestParameters:
+def _constrained_to(tools: list[ToolDefinition]) -> ModelRequestParameters:
     actions = [_object(tool={"type": "string", "enum": [tool.name]}, args=_bounded(_arguments(tool))) for tool in tools]
     reply = _object(thought={"type": "string", "maxLength": MAX_THOUGHT_LENGTH}, action={"anyOf": actions})
     schema = OutputObjectDefinition(reply, name="action", strict=False)
@@ -144,7 +146,7 @@ def _held_to(tools: list[ToolDefinition]) -> ModelRequestParameters:
 
 
 def _bounded(schema: Any) -> Any:
-    """With a limit on every list, which a small model would otherwise fill with repeats until it is cut off."""
+    """Limits every list in a schema. A small model would fill one with repeats until it is cut off."""
     if not isinstance(schema, dict):
         return schema
     limit = {"maxItems": MAX_LIST_ITEMS} if schema.get("type") == "array" else {}
@@ -156,26 +158,26 @@ def _object(**properties: dict[str, Any]) -> dict[str, Any]:
 
 
 def _alternating(briefing: str, messages: list[ModelMessage], parameters: ModelRequestParameters) -> list[ModelMessage]:
-    """One text a message, since many chat templates refuse two user messages in a row."""
+    """Rewrites the conversation as one text a message, since many chat templates refuse two in a row."""
     conversation: list[ModelMessage] = [ModelRequest([SystemPromptPart(briefing)])]
     for message in messages:
         if isinstance(message, ModelRequest):
-            told = [*map(_told, message.parts), _reminder(message, parameters)]
-            conversation.append(ModelRequest([UserPromptPart("\n\n".join(told))]))
+            texts = [*map(_as_text, message.parts), _reminder(message, parameters)]
+            conversation.append(ModelRequest([UserPromptPart("\n\n".join(texts))]))
         else:
             conversation.append(ModelResponse([TextPart(message.text or "")]))
     return conversation
 
 
 def _reminder(message: ModelRequest, parameters: ModelRequestParameters) -> str:
-    """A small model forgets its tools. But if they are named after a success, it tries the next and never ends."""
+    """The line that ends a message. It names no tools after a success, or a small model would try the next."""
     reminder = REMINDER.format(ending=parameters.output_tools[0].name)
     if any(isinstance(part, ToolReturnPart) and part.outcome == "success" for part in message.parts):
         return reminder
     return f"Your tools: {', '.join(tool.name for tool in parameters.function_tools)}. {reminder}"
 
 
-def _told(part: ModelRequestPart) -> str:
+def _as_text(part: ModelRequestPart) -> str:
     if isinstance(part, ToolReturnPart):
         return f"Result of {part.tool_name}:\n{part.model_response_str()}"
     if isinstance(part, RetryPromptPart):
@@ -184,7 +186,7 @@ def _told(part: ModelRequestPart) -> str:
 
 
 def _as_call(response: ModelResponse) -> ModelResponse:
-    """A reply that holds no action stays text, which may still be a result."""
+    """Turns the action in a reply into a tool call. Any other reply stays text, which may be a result."""
     text = response.text or ""
     with suppress(ValueError, RecursionError):
         data, _ = json.JSONDecoder(strict=False).raw_decode(text, text.index("{"))

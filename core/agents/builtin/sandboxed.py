@@ -30,8 +30,9 @@ def write(path: str, content: str) -> bytes:
 
 
 def edit(path: str, old: str, new: str) -> bytes:
-    """Works on bytes, so that the rest of the file keeps its encoding and its line ends."""
-    content, before, after = read(path), old.encode(), new.encode()
+    """Replaces a passage. It works on bytes, so that the file keeps its encoding and its line ends."""
+    content = read(path)
+    before, after = old.encode(), new.encode()
     if b"\r\n" in content and b"\r" not in before + after:
         before, after = before.replace(b"\n", b"\r\n"), after.replace(b"\n", b"\r\n")
     found = content.count(before) if before else 0
@@ -42,7 +43,7 @@ def edit(path: str, old: str, new: str) -> bytes:
 
 
 def fetch(url: str, headers: "dict[str, str]") -> bytes:
-    """The content type on a line of its own, then the body."""
+    """Returns the content type on a line of its own, then the body."""
     from urllib.parse import quote, urlsplit
     from urllib.request import Request, urlopen
 

@@ -1,4 +1,4 @@
-"""What the model can do. The docstrings are what it reads."""
+"""The built-in agent's tools: files, commands, web pages and web search."""
 
 import base64
 import json
@@ -37,7 +37,8 @@ BRAVE_URL = "https://api.search.brave.com/res/v1/web/search"
 MAX_HITS = 8
 
 
-async def through(shell: Shell, operation: str, **arguments: object) -> bytes:
+async def run_sandboxed(shell: Shell, operation: str, **arguments: object) -> bytes:
+    """Runs a function of `sandboxed.py`, so that the bot itself opens no path or address of the model's."""
     source = files(__package__).joinpath("sandboxed.py").read_text(encoding="utf-8")
     python = str(Path(sys.executable).resolve())
     finished = await shell.run(
@@ -55,6 +56,8 @@ async def through(shell: Shell, operation: str, **arguments: object) -> bytes:
 
 @dataclass(frozen=True)
 class Tools:
+    """The tools that the model may call in one turn. Their docstrings are what it reads."""
+
     shell: Shell
     permit: Permit
     observe: Observer
@@ -77,18 +80,18 @@ class Tools:
     async def read_file(self, path: str, offset: int = 0) -> str:
         """Read a text, PDF or DOCX file, or list a folder. A long file comes in parts, from character `offset`."""
         await self._announce(f"Reading {path}")
-        return await _part_of(await through(self.shell, "read", path=path), "", offset)
+        return await _part_of(await run_sandboxed(self.shell, "read", path=path), "", offset)
 
     async def write_file(self, path: str, content: str) -> str:
         """Create or replace a file, with any folders that it needs."""
         await self._announce(f"Writing {path}")
-        await through(self.shell, "write", path=path, content=content)
+        await run_sandboxed(self.shell, "write", path=path, content=content)
         return f"Wrote {count(len(content), 'character')} to {path}."
 
     async def edit_file(self, path: str, old: str, new: str) -> str:
         """Replace the text `old`, which must occur exactly once in the file, with `new`."""
         await self._announce(f"Editing {path}")
-        await through(self.shell, "edit", path=path, old=old, new=new)
+        await run_sandboxed(self.shell, "edit", path=path, old=old, new=new)
         return f"Edited {path}."
 
     async def search_files(self, pattern: str, path: str = ".", glob: str = "*") -> str:
@@ -103,7 +106,7 @@ class Tools:
     async def fetch_page(self, url: str, offset: int = 0) -> str:
         """Get a web page or document as text. A long one comes in parts, from character `offset`."""
         await self._announce(f"Fetching {url}")
-        content_type, _, content = (await through(self.shell, "fetch", url=url, headers={})).partition(b"\n")
+        content_type, _, content = (await run_sandboxed(self.shell, "fetch", url=url, headers={})).partition(b"\n")
         return await _part_of(content, content_type.decode(errors="replace"), offset)
 
     async def search_web(self, query: str) -> str:
@@ -143,19 +146,19 @@ async def searxng(shell: Shell, address: str, query: str) -> str:
     url = f"{address.rstrip('/').removesuffix('/search')}/search?{urlencode({'q': query, 'format': 'json'})}"
     match await _get_json(shell, url, {}):
         case {"results": list(hits)}:
-            return _listed(hits, "content")
+            return _format_hits(hits, "content")
     raise ToolFailed("The search service did not answer as SearXNG does. Check RALPH_SEARXNG_URL.")
 
 
 async def brave(shell: Shell, address: str, key: str, query: str) -> str:
     match await _get_json(shell, f"{address}?{urlencode({'q': query})}", {"X-Subscription-Token": key}):
         case {"web": {"results": list(hits)}}:
-            return _listed(hits, "description")
+            return _format_hits(hits, "description")
     return "Nothing found."
 
 
 async def by_provider(shell: Shell, model: Model, query: str) -> str:
-    """A request of its own, since some models cannot have their search and our tools at once."""
+    """Searches with the provider's own tool, in a separate request: some models cannot mix it with ours."""
     # The provider would carry data out for a shell that cannot.
     if not shell.network:
         raise ToolFailed("The network is off.")
@@ -170,18 +173,18 @@ async def by_provider(shell: Shell, model: Model, query: str) -> str:
     returned = [part.content for part in response.parts if isinstance(part, NativeToolReturnPart)]
     sources = [hit for hits in returned if isinstance(hits, list) for hit in hits]
     report = response.text or "Nothing found."
-    return f"{report}\n\nSources:\n{_listed(sources, 'snippet')}" if sources else report
+    return f"{report}\n\nSources:\n{_format_hits(sources, 'snippet')}" if sources else report
 
 
 async def _get_json(shell: Shell, url: str, headers: dict[str, str]) -> object:
-    answer = await through(shell, "fetch", url=url, headers={"Accept": "application/json", **headers})
+    answer = await run_sandboxed(shell, "fetch", url=url, headers={"Accept": "application/json", **headers})
     try:
         return json.loads(answer.partition(b"\n")[2])
     except ValueError:
         raise ToolFailed("The search service did not answer with JSON.") from None
 
 
-def _listed(hits: list[object], excerpt: str) -> str:
+def _format_hits(hits: list[object], excerpt: str) -> str:
     entries = [
         f"{hit.get('title', '')}\n{hit.get('url') or hit.get('uri', '')}\n{one_line(str(hit.get(excerpt, '')), 500)}"
         for hit in hits[:MAX_HITS]

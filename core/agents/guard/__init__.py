@@ -1,6 +1,6 @@
 """Recognises destructive commands, deploys and publishing.
 
-It catches an agent's haste, and is no security boundary: what a script or another language does is not seen.
+It stops careless commands. An agent that tries to get round it can, with a script or another language.
 """
 
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What counts as dangerous."""
+"""The rules for which commands are dangerous."""
 
 import posixpath
 import re
@@ -13,15 +13,15 @@ from core.agents.guard.script import UNKNOWN, ShellCommand, found_by
 _DATABASE_CLIENTS = {"psql", "pgcli", "mysql", "mariadb", "mongo", "mongosh", "sqlcmd", "clickhouse-client", "cqlsh"}
 _TEXT_IN_SQL = re.compile(r"'[^']*'|--\s[^\n]*|/\*.*?\*/", re.DOTALL)
 
-_REHEARSALS = ("--dry-run", "--dryrun", "--help")
-_OWN_REHEARSALS = {
+_DRY_RUN_OPTIONS = ("--dry-run", "--dryrun", "--help")
+_DRY_RUN_OPTIONS_BY_PROGRAM = {
     **dict.fromkeys(["make", "rsync", "sh", "bash"], ("-n",)),
     "git": ("-n", "-h"),
     "vercel": ("-h", "-v"),
     "ansible-playbook": ("--check", "--syntax-check"),
 }
-# The word after one of these is a place, whatever it is called.
-_PLACES = {
+# The word after one of these is a path, whatever it is called.
+_PATH_OPTIONS = {
     "make": ("-C", "--directory", "-f", "--file"),
     "just": ("-d", "--working-directory", "-f", "--justfile"),
     **dict.fromkeys(["mvn", "mvnw"], ("-f", "-pl", "--projects")),
@@ -39,10 +39,10 @@ _MADE_BY_TOOLS = """
 
 @dataclass(frozen=True)
 class Danger:
+    """What a command would do: `what` completes "this ...", and `reaches_out` if no checkpoint can undo it."""
+
     what: str
-    """Completes "this ..."."""
     reaches_out: bool
-    """Whether it changes something that no checkpoint brings back."""
 
 
 DELETES = Danger("deletes files recursively", reaches_out=False)
@@ -140,7 +140,7 @@ _STATEMENTS = {
 
 
 def dangers_of(command: ShellCommand) -> Iterator[Danger]:
-    if _is_rehearsal(command):
+    if _is_dry_run(command):
         return
     for danger, patterns in _RULES.items():
         if any(_matches(pattern, command) for pattern in patterns):
@@ -150,15 +150,16 @@ def dangers_of(command: ShellCommand) -> Iterator[Danger]:
         yield from (danger for danger, pattern in _STATEMENTS.items() if any(map(pattern.search, statements)))
 
 
-def _is_rehearsal(command: ShellCommand) -> bool:
+def _is_dry_run(command: ShellCommand) -> bool:
     if command.has("--dry-run=false", "--dry-run=none"):
         return False
-    return command.arguments == ("--version",) or command.has(*_REHEARSALS, *_OWN_REHEARSALS.get(command.program, ()))
+    own_options = _DRY_RUN_OPTIONS_BY_PROGRAM.get(command.program, ())
+    return command.arguments == ("--version",) or command.has(*_DRY_RUN_OPTIONS, *own_options)
 
 
 def _matches(pattern: str, command: ShellCommand) -> bool:
     program, *parts = pattern.split()
-    words = [word for before, word in pairwise(command.words) if before not in _PLACES.get(command.program, ())]
+    words = [word for before, word in pairwise(command.words) if before not in _PATH_OPTIONS.get(command.program, ())]
     return (
         _fits(command.program, program)
         and not any(part[1:] in words for part in parts if part.startswith("!"))

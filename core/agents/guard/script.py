@@ -1,4 +1,4 @@
-"""From a line of shell to the commands that it would run, with what can be known of their words and input."""
+"""Parses a line of shell into the commands that it would run, including those inside wrappers such as `env`."""
 
 import posixpath
 import re
@@ -19,13 +19,15 @@ _MAX_VALUE_LENGTH = 100_000
 
 @dataclass(frozen=True)
 class ShellCommand:
+    """One program with its arguments, its input and its working directory."""
+
     words: tuple[str, ...]
     stdin: str
     directory: str
 
     @property
     def program(self) -> str:
-        """Without the folder of `./bin/vercel` or the version of `vercel@latest`."""
+        """The program's name, without the folder of `./bin/vercel` or the version of `vercel@latest`."""
         return self.words[0].rpartition("/")[2].partition("@")[0]
 
     @property
@@ -37,7 +39,7 @@ class ShellCommand:
         return [word for word in self.arguments if not word.startswith("-")]
 
     def has(self, *options: str) -> bool:
-        """`-f` is also found in `-fdx`, and `--force` in `--force=yes`."""
+        """Whether one of these options is given. `-f` is also found in `-fdx`, and `--force` in `--force=yes`."""
         for word in takewhile(lambda word: word != "--", self.arguments):
             letters = [f"-{letter}" for letter in word[1:]] if re.fullmatch(r"-[a-zA-Z]+", word) else []
             if {word, word.partition("=")[0], *letters}.intersection(options):
@@ -47,6 +49,8 @@ class ShellCommand:
 
 @dataclass(frozen=True)
 class _Wrapper:
+    """Programs that run another command, and how to skip their own arguments."""
+
     names: str
     options_with_a_value: str = ""
     own_operands: int = 0
@@ -103,7 +107,7 @@ def found_by(find: ShellCommand) -> str:
 
 
 def _after_subcommands(command: ShellCommand, subcommands: list[str], wrapper: _Wrapper) -> list[str]:
-    """Options may come before each, as in `docker compose -f x.yml exec`."""
+    """The words after the subcommands. Options may come before each, as in `docker compose -f x.yml exec`."""
     words = list(command.arguments)
     for subcommand in subcommands:
         if (words := _after_options(words, wrapper))[:1] != [subcommand]:
@@ -127,23 +131,24 @@ def _after_options(words: list[str], wrapper: _Wrapper, operands: int = 0) -> li
 
 
 def commands_in(script: str, variables: Mapping[str, str]) -> list[ShellCommand]:
-    reader = _Reader(variables, [])
-    reader.read(script, "")
-    return reader.commands
+    interpreter = _Interpreter(variables, [])
+    interpreter.read(script, "")
+    return interpreter.commands
 
 
-class _Reader:
-    """Goes through a script as a shell would, taking every branch. Its methods return what that part prints."""
+class _Interpreter:
+    """Walks a script as a shell would, taking every branch. Each method returns what its part would print."""
 
     def __init__(self, variables: Mapping[str, str], commands: list[ShellCommand]) -> None:
-        self._variables, self.commands = dict(variables), commands
+        self._variables = dict(variables)
+        self.commands = commands
 
     def read(self, script: str, stdin: str) -> str:
         source = script.replace("\\\n", "").encode(errors="replace")
         return self._statement(Parser(_BASH).parse(source).root_node, stdin)
 
-    def _subshell(self, arguments: Sequence[str] = ()) -> "_Reader":
-        return _Reader(self._variables | {str(n): word for n, word in enumerate(arguments)}, self.commands)
+    def _subshell(self, arguments: Sequence[str] = ()) -> "_Interpreter":
+        return _Interpreter(self._variables | {str(n): word for n, word in enumerate(arguments)}, self.commands)
 
     def _statement(self, node: Node, stdin: str, more_words: Sequence[Node] = ()) -> str:
         match node.type:
@@ -167,9 +172,10 @@ class _Reader:
         return "".join(self._statement(node, stdin, more_words if node == nodes[-1] else ()) for node in nodes)
 
     def _redirected(self, node: Node, stdin: str) -> str:
-        """The grammar files under a redirection whatever follows it on the line: arguments, pipes and lists."""
+        """Walks a redirected statement. The grammar puts the rest of the line under the redirection."""
         redirects = [child for child in node.named_children if child.type.endswith("_redirect")]
-        stdin, words = self._input(redirects, stdin), list[Node]()
+        stdin = self._input(redirects, stdin)
+        words = list[Node]()
         for redirect in redirects:
             words += redirect.children_by_field_name("destination")[1:] + redirect.children_by_field_name("argument")
         printed = self._each(node.children_by_field_name("body"), stdin, words)
@@ -195,8 +201,11 @@ class _Reader:
         self._subshell()._each([child for child in node.children if child.type == "variable_assignment"], "")
         words: list[str] = []
         for part in [*node.children_by_field_name("name"), *node.children_by_field_name("argument"), *more_words]:
-            word, bare = self._word(part), _text(part).startswith(("$", "`")) and not _text(part).startswith("$'")
-            words += word.split() if bare else word.split("\n") if re.fullmatch(r'"\$\w+"', _text(part)) else [word]
+            word, source = self._word(part), _text(part)
+            if source.startswith(("$", "`")) and not source.startswith("$'"):
+                words += word.split()
+            else:
+                words += word.split("\n") if re.fullmatch(r'"\$\w+"', source) else [word]
         stdin = self._input(node.children_by_field_name("redirect"), stdin)
         return self._run(ShellCommand(tuple(words), stdin, self._variables["PWD"])) if words else ""
 
@@ -261,8 +270,10 @@ class _Reader:
         return self._statement(node, "").rstrip("\n") if node.named_children else text
 
     def _quoted(self, string: Node) -> str:
-        """Line ends belong to no node, so the text between the expansions is taken from the source."""
-        source, done, parts = string.text or b"", 1, []
+        """Expands a quoted string. Line ends belong to no node, so the plain text is taken from the source."""
+        source = string.text or b""
+        done = 1
+        parts = []
         for child in string.named_children:
             if child.type != "string_content":
                 start = child.end_byte - string.start_byte - len((child.text or b"").lstrip())

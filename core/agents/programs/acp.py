@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from core.agents.programs import PROGRAMS, make_program
-from core.agents.programs.failures import Failures
+from core.agents.programs.failures import FailureClassifier
 from core.agents.programs.program import ProgramAgent
 from core.agents.programs.stream import streaming
 from core.agents.protocol import Observer, Turn
@@ -15,6 +15,8 @@ LOG_IN = "The sandbox hides logins in your home: set the program's key, and name
 
 
 class AcpAgent:
+    """Runs a turn with any program that speaks the Agent Client Protocol."""
+
     answers_in_text = True
     sees_pictures = True
     # Its requests go to `permit`, but the protocol leaves it to the program which commands to ask about.
@@ -30,11 +32,11 @@ class AcpAgent:
         from core.agents.programs.acp_session import converse
 
         async with streaming(turn.shell, self._command, self._variables) as stream:
-            return await converse(stream, turn, observe, Failures("The ACP agent", LOG_IN, self._variables))
+            return await converse(stream, turn, observe, FailureClassifier("The ACP agent", LOG_IN, self._variables))
 
 
 def _own_variables(command: str, variables: Mapping[str, str]) -> Mapping[str, str]:
-    """`gemini --acp` or `npx claude-agent-acp` gets what that program gets under its own name."""
+    """The variables of a known program that the command names, as `gemini --acp` does."""
     named = re.search(rf"(?:^|[\s/])({'|'.join(PROGRAMS)})(?![^\s@-])[^\s/]*(?:\s|$)", command)
     agent = named and make_program(named[1], variables, {})
     return agent.variables if isinstance(agent, ProgramAgent) else {}

@@ -7,6 +7,7 @@ import asyncio
 import base64
 import json
 import shlex
+from dataclasses import dataclass
 from typing import Any, cast
 
 import acp
@@ -22,10 +23,21 @@ from acp.schema import (
 )
 from pydantic import ValidationError
 
-from core.agents.programs.failures import Failure, Failures
-from core.agents.programs.stream import Event, Stream, at, count_at, list_at, number_at, object_at, text_at
+from core.agents.programs.failures import Failure, FailureClassifier
+from core.agents.programs.stream import (
+    EventStream,
+    JsonObject,
+    at,
+    count_at,
+    first_text,
+    list_at,
+    number_at,
+    object_at,
+    text_at,
+)
 from core.agents.programs.usage import price
 from core.agents.protocol import Activity, AgentCrashed, AgentMisconfigured, Observer, Turn, Usage
+from core.tasks import in_background
 from core.text import one_line, printable, tail
 
 MAX_ANSWER_LENGTH = 1_000_000
@@ -37,19 +49,21 @@ _AUTH_REQUIRED = acp.RequestError.auth_required().code
 
 
 class Transcript:
+    """Follows a session's updates: its latest message, its tool calls and its cost."""
+
     def __init__(self) -> None:
-        self._calls: dict[str, Event] = {}
+        self._calls: dict[str, JsonObject] = {}
         self._usd = 0.0
         self.answer = ""
-        """The latest message."""
         self.has_last_word = False
-        """Whether no tool was called after it."""
+        """Whether no tool was called after `answer`, the latest message."""
 
-    def add(self, update: Event) -> Activity | Usage | None:
+    def add(self, update: JsonObject) -> Activity | Usage | None:
         match text_at(update, "sessionUpdate"):
             case "agent_message_chunk" if text := text_at(update, "content", "text"):
                 goes_on = self.has_last_word and not at(update, "_meta", "reset")
-                self.answer, self.has_last_word = tail(self.answer + text, MAX_ANSWER_LENGTH) if goes_on else text, True
+                self.answer = tail(self.answer + text, MAX_ANSWER_LENGTH) if goes_on else text
+                self.has_last_word = True
             case "tool_call":
                 self.has_last_word = False
                 return self._activity(update)
@@ -61,69 +75,64 @@ class Transcript:
                     return Usage(cost_usd=more)
         return None
 
-    def command_of(self, call: Event) -> str:
-        """Empty unless the call runs one. A request may leave out what an earlier update has told."""
+    def command_of(self, call: JsonObject) -> str:
+        """The command that a tool call runs, if any. A request may leave out what an earlier update told."""
         self.has_last_word = False
         call = self._merged(call)
         return _command_in(call) or (text_at(call, "title") if call.get("kind", "execute") == "execute" else "")
 
-    def usage_in(self, response: Event) -> Usage | None:
+    def usage_in(self, response: JsonObject) -> Usage | None:
         fresh, output = count_at(response, "usage", "inputTokens"), count_at(response, "usage", "outputTokens")
         cached, stored = (count_at(response, "usage", name) for name in ("cachedReadTokens", "cachedWriteTokens"))
         # Programs differ on whether the input includes the cache's share. The total tells.
         apart = count_at(response, "usage", "totalTokens") >= fresh + output + cached + stored
-        taken_in = fresh + cached + stored if apart else fresh
+        input_tokens = fresh + cached + stored if apart else fresh
         output += count_at(response, "usage", "thoughtTokens")
-        if not taken_in and not output:
+        if not input_tokens and not output:
             return None
         named = [text_at(each, "model") for each in list_at(response, "_meta", "quota", "model_usage")]
         model = named[-1] if named else ""
-        cost = price(model, taken_in, output, cached=cached, stored=stored) if model and not self._usd else None
-        return Usage(taken_in, output, 0.0 if self._usd else cost)
+        cost = price(model, input_tokens, output, cached=cached, stored=stored) if model and not self._usd else None
+        return Usage(input_tokens, output, 0.0 if self._usd else cost)
 
-    def _activity(self, update: Event) -> Activity | None:
+    def _activity(self, update: JsonObject) -> Activity | None:
         before = _summary(self._calls.get(text_at(update, "toolCallId"), {}))
         now = _summary(self._merged(update))
         if update.get("status") in ("completed", "failed"):
             del self._calls[text_at(update, "toolCallId")]
         return Activity(now) if now != before else None
 
-    def _merged(self, update: Event) -> Event:
+    def _merged(self, update: JsonObject) -> JsonObject:
         name = text_at(update, "toolCallId")
         news = {field: update[field] for field in ("title", "kind", "rawInput") if update.get(field)}
         self._calls[name] = {**self._calls.get(name, {}), **news}
         return self._calls[name]
 
 
-def _command_in(call: Event) -> str:
+def _command_in(call: JsonObject) -> str:
     if words := list_at(call, "rawInput", "command"):
         return shlex.join(map(str, words))
-    return text_at(call, "rawInput", "command") or text_at(call, "rawInput", "cmd")
+    return first_text(at(call, "rawInput"), "command", "cmd")
 
 
-def _summary(call: Event) -> str:
+def _summary(call: JsonObject) -> str:
     return one_line(printable(_command_in(call) or text_at(call, "title")), MAX_ACTIVITY_LENGTH)
 
 
-async def converse(stream: Stream, turn: Turn, observe: Observer, failures: Failures) -> str:
+async def converse(stream: EventStream, turn: Turn, observe: Observer, failures: FailureClassifier) -> str:
     """Runs the turn in a new session of the program behind `stream`, and returns its final answer."""
-    session = _Session(stream, turn, observe, failures)
-    talking, listening = asyncio.create_task(session.talk()), asyncio.create_task(session.listen())
-    try:
+    session = _AcpSession(stream, turn, observe, failures)
+    async with in_background(session.talk()) as talking, in_background(session.listen()) as listening:
         await asyncio.wait([talking, listening], return_when=asyncio.FIRST_COMPLETED)
         if listening.done():
             listening.result()
-        return await talking
-    finally:
-        talking.cancel()
-        listening.cancel()
-        await asyncio.gather(talking, listening, return_exceptions=True)
+        return cast(str, await talking)
 
 
-class _Wire:
-    """The library's transport. It gets only requests and responses, and so never sees garbage."""
+class _Transport:
+    """Connects the ACP library to the program's stream. It is given only valid requests and responses."""
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: EventStream) -> None:
         self._stream = stream
         self.incoming: asyncio.Queue[dict[str, Any] | None] = asyncio.Queue()
 
@@ -137,10 +146,18 @@ class _Wire:
         """The stream's owner ends the program."""
 
 
-class _Session:
-    def __init__(self, stream: Stream, turn: Turn, observe: Observer, failures: Failures) -> None:
-        self._stream, self._turn, self._observe, self._failures = stream, turn, observe, failures
-        self._wire, self._transcript = _Wire(stream), Transcript()
+@dataclass
+class _AcpSession:
+    """The client's side of one ACP session: sends the prompt, and answers requests for permission."""
+
+    _stream: EventStream
+    _turn: Turn
+    _observe: Observer
+    _failures: FailureClassifier
+
+    def __post_init__(self) -> None:
+        self._transport = _Transport(self._stream)
+        self._transcript = Transcript()
         self._refusals: list[str] = []
 
     async def listen(self) -> None:
@@ -148,16 +165,16 @@ class _Session:
             if event.get("method") == "session/update":
                 await self._report(self._transcript.add(object_at(event, "params", "update")))
             elif _is_message(event):
-                self._wire.incoming.put_nowait(dict(event))
-        self._wire.incoming.put_nowait(None)
+                self._transport.incoming.put_nowait(dict(event))
+        self._transport.incoming.put_nowait(None)
 
     async def talk(self) -> str:
         # The library answers "method not found" for all that a client leaves out.
-        connection = acp.connect_to_agent(cast(acp.Client, self), self._wire)
+        connection = acp.connect_to_agent(cast(acp.Client, self), self._transport)
         try:
             return await self._ask(connection, *await self._open(connection))
         except acp.RequestError as error:
-            raise self._by_remedy(error) from error
+            raise self._classify(error) from error
         except ConnectionError as error:
             raise self._failures.without_result(self._stream) from error
         except ValidationError as error:
@@ -179,7 +196,7 @@ class _Session:
         return RequestPermissionResponse(outcome=DeniedOutcome(outcome="cancelled"))
 
     async def _open(self, connection: ClientSideConnection) -> tuple[str, bool]:
-        """The session's id, and whether it takes pictures."""
+        """Opens a session, and returns its id and whether it takes pictures."""
         try:
             async with asyncio.timeout(SECONDS_TO_START):
                 greeting = await connection.initialize(acp.PROTOCOL_VERSION)
@@ -197,37 +214,36 @@ class _Session:
         return session.session_id, bool(prompts and prompts.image)
 
     async def _ask(self, connection: ClientSideConnection, session_id: str, takes_pictures: bool) -> str:
-        turn, transcript = self._turn, self._transcript
-        if turn.pictures and not takes_pictures:
+        if self._turn.pictures and not takes_pictures:
             raise AgentCrashed(f"{self._failures.title} takes no pictures.")
         pictures = [
             ImageContentBlock(type="image", data=base64.b64encode(each.png).decode(), mime_type="image/png")
-            for each in turn.pictures
+            for each in self._turn.pictures
         ]
-        prompt: list[Any] = [TextContentBlock(type="text", text=turn.prompt), *pictures]
+        prompt: list[Any] = [TextContentBlock(type="text", text=self._turn.prompt), *pictures]
         for _ in range(MAX_PROMPTS):
             response = await connection.prompt(session_id=session_id, prompt=prompt)
-            await self._report(transcript.usage_in(response.model_dump(by_alias=True)))
-            if not self._refusals or transcript.has_last_word:
+            await self._report(self._transcript.usage_in(response.model_dump(by_alias=True)))
+            if not self._refusals or self._transcript.has_last_word:
                 break
             # A rejection cannot carry its reason, and some programs stop at one to hear from the user.
             prompt = [TextContentBlock(type="text", text="\n".join([*self._refusals, "Go on with the task."]))]
             self._refusals.clear()
-        if response.stop_reason != "end_turn" and not transcript.has_last_word:
+        if response.stop_reason != "end_turn" and not self._transcript.has_last_word:
             raise AgentCrashed(f"{self._failures.title} stopped without an answer ({response.stop_reason}).")
-        return transcript.answer
+        return self._transcript.answer
 
-    async def _report(self, seen: Activity | Usage | None) -> None:
-        if seen:
-            await self._observe(seen)
+    async def _report(self, update: Activity | Usage | None) -> None:
+        if update:
+            await self._observe(update)
 
-    def _by_remedy(self, error: acp.RequestError) -> Failure:
+    def _classify(self, error: acp.RequestError) -> Failure:
         message = f"{error} {json.dumps(error.data)}" if error.data else str(error)
         if error.code == _AUTH_REQUIRED:
-            return self._failures.by_remedy(message, 401)
-        return self._failures.by_remedy(message, error.code if error.code in range(400, 600) else 0)
+            return self._failures.classify(message, 401)
+        return self._failures.classify(message, error.code if error.code in range(400, 600) else 0)
 
 
-def _is_message(event: Event) -> bool:
+def _is_message(event: JsonObject) -> bool:
     has_content = text_at(event, "method") or "result" in event or object_at(event, "error")
     return event.get("jsonrpc") == "2.0" and "id" in event and bool(has_content)

@@ -5,10 +5,20 @@ import json
 import time
 from dataclasses import dataclass
 
-from core.agents.programs.failures import Failures, believable
+from core.agents.programs.failures import FailureClassifier, believable
 from core.agents.programs.home import LoginFile
 from core.agents.programs.program import Program, ProgramAgent
-from core.agents.programs.stream import Event, Stream, count_at, list_at, number_at, object_at, text_at
+from core.agents.programs.stream import (
+    EventStream,
+    JsonObject,
+    at,
+    count_at,
+    first_text,
+    list_at,
+    number_at,
+    object_at,
+    text_at,
+)
 from core.agents.programs.usage import price
 from core.agents.protocol import Activity, Observer, Turn, Usage
 from core.text import one_line
@@ -32,14 +42,18 @@ _ARGUMENTS = (
 )
 
 
-class Meter:
-    def __init__(self, observe: Observer, *, estimate: bool) -> None:
-        self._observe, self._estimate = observe, estimate
-        self._reply: Event = {}
-        self._input, self._output, self._usd = 0, 0, 0.0
+class ClaudeMeter:
+    """Reports the tokens and cost of a Claude Code turn as its replies stream in."""
 
-    async def count(self, event: Event) -> None:
-        """Only these partial events know a reply's output; an `assistant` event is sent before it has ended."""
+    def __init__(self, observe: Observer, *, estimate: bool) -> None:
+        self._observe = observe
+        self._estimate = estimate
+        self._reply: JsonObject = {}
+        self._input = self._output = 0
+        self._usd = 0.0
+
+    async def count(self, event: JsonObject) -> None:
+        """Counts a partial event. Only those know a reply's output: an `assistant` event comes before its end."""
         if text_at(event, "event", "type") == "message_start":
             self._reply = object_at(event, "event", "message")
         elif text_at(event, "event", "type") == "message_delta":
@@ -51,8 +65,8 @@ class Meter:
             usd = price(text_at(self._reply, "model"), read, output, cached=cached, stored=stored)
             await self._report(read, output, usd)
 
-    async def settle(self, result: Event) -> None:
-        """Claude Code's own total has the last word, and includes the requests that it made on the side."""
+    async def settle(self, result: JsonObject) -> None:
+        """Reports what is left of Claude Code's own total, which includes its side requests."""
         uses = list(object_at(result, "modelUsage").values())
         *read, output = (sum(count_at(use, name) for use in uses) for name in _IN_THE_RESULT)
         if not uses:
@@ -63,11 +77,15 @@ class Meter:
             await self._report(*rest)
 
     async def _report(self, read: int, output: int, usd: float | None) -> None:
-        self._input, self._output, self._usd = self._input + read, self._output + output, self._usd + (usd or 0)
+        self._input += read
+        self._output += output
+        self._usd += usd or 0
         await self._observe(Usage(read, output, usd, self._estimate))
 
 
 class ClaudeAgent(ProgramAgent):
+    """Runs a turn with Claude Code."""
+
     program = Program(
         title="Claude Code",
         executable="claude",
@@ -92,17 +110,19 @@ class ClaudeAgent(ProgramAgent):
             }
             arguments = [*_ARGUMENTS, "--tools", ",".join(tools), "--add-dir", str(turn.shell.directory)]
             async with self.start(turn, arguments, env) as stream:
-                meter = Meter(observe, estimate=not self.has_key)
-                return await _Session(turn, stream, observe, meter, self.failures(home)).answer()
+                meter = ClaudeMeter(observe, estimate=not self.has_key)
+                return await _ClaudeSession(turn, stream, observe, meter, self.failures(home)).answer()
 
 
 @dataclass
-class _Session:
+class _ClaudeSession:
+    """Reads Claude Code's events for one turn, and answers its requests for permission."""
+
     turn: Turn
-    stream: Stream
+    stream: EventStream
     observe: Observer
-    meter: Meter
-    failures: Failures
+    meter: ClaudeMeter
+    failures: FailureClassifier
     resets_at: float | None = None
 
     async def answer(self) -> str:
@@ -118,22 +138,22 @@ class _Session:
                 case "rate_limit_event" if text_at(event, "rate_limit_info", "status") == "rejected":
                     self.resets_at = believable(number_at(event, "rate_limit_info", "resetsAt"), time.time())
                 case "system" if event.get("subtype") == "api_retry":
-                    self._judge_retry(event)
+                    self._check_retry(event)
                 case "system" if event.get("status") == "requesting":
                     await self.observe(Activity("Thinking"))
                 case "result":
                     return await self._conclude(event)
         raise self.failures.without_result(self.stream)
 
-    async def _show(self, event: Event) -> None:
+    async def _show(self, event: JsonObject) -> None:
         for block in list_at(event, "message", "content"):
             if text_at(block, "type") == "tool_use":
-                about = (text_at(block, "input", name) for name in ("command", "file_path", "pattern", "url", "query"))
-                text = f"{text_at(block, 'name')} {next(filter(None, about), '')}"
+                subject = first_text(at(block, "input"), "command", "file_path", "pattern", "url", "query")
+                text = f"{text_at(block, 'name')} {subject}"
                 await self.observe(Activity(one_line(self.failures.masked(text), 200)))
 
-    async def _reply(self, event: Event) -> None:
-        reply: Event = {"subtype": "error", "error": "Not supported."}
+    async def _reply(self, event: JsonObject) -> None:
+        reply: JsonObject = {"subtype": "error", "error": "Not supported."}
         if text_at(event, "request", "subtype") == "can_use_tool":
             arguments = object_at(event, "request", "input")
             refusal = await self.turn.permit(command) if (command := text_at(arguments, "command")) else ""
@@ -141,25 +161,26 @@ class _Session:
             reply = {"subtype": "success", "response": {"behavior": "deny", "message": refusal} if refusal else allowed}
         self.stream.send({"type": "control_response", "response": {**reply, "request_id": event.get("request_id")}})
 
-    def _judge_retry(self, event: Event) -> None:
-        status, delay = count_at(event, "error_status"), number_at(event, "retry_delay_ms") / 1000
+    def _check_retry(self, event: JsonObject) -> None:
+        status = count_at(event, "error_status")
+        delay = number_at(event, "retry_delay_ms") / 1000
         # The first retry after a refusal is the one with a renewed login.
         if count_at(event, "attempt") > (1 if status in (401, 403) else RETRIES) or delay > MAX_DELAY:
             stated = believable(time.time() + delay, time.time()) if delay > MAX_DELAY else None
-            said = f"HTTP {status}: {text_at(event, 'error')}" if status else "connection error"
-            raise self.failures.by_remedy(said, status, self.resets_at or stated)
+            detail = f"HTTP {status}: {text_at(event, 'error')}" if status else "connection error"
+            raise self.failures.classify(detail, status, self.resets_at or stated)
 
-    async def _conclude(self, result: Event) -> str:
+    async def _conclude(self, result: JsonObject) -> str:
         await self.meter.settle(result)
         await self.stream.finish()
         if result.get("is_error") or result.get("subtype") != "success":
-            said = text_at(result, "result") or " ".join(map(str, list_at(result, "errors")))
-            said = said or text_at(result, "subtype")
-            raise self.failures.by_remedy(said, count_at(result, "api_error_status"), self.resets_at)
+            detail = text_at(result, "result") or " ".join(map(str, list_at(result, "errors")))
+            detail = detail or text_at(result, "subtype")
+            raise self.failures.classify(detail, count_at(result, "api_error_status"), self.resets_at)
         return text_at(result, "result")
 
 
-def _request(turn: Turn) -> Event:
+def _request(turn: Turn) -> JsonObject:
     pictures = [
         {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data.decode()}}
         for data in (base64.b64encode(picture.png) for picture in turn.pictures)

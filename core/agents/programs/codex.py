@@ -3,11 +3,11 @@
 import json
 from dataclasses import replace
 
-from core.agents.programs.failures import Failures, status_in
-from core.agents.programs.home import LoginFile, ProgramHome, only, read_settings
+from core.agents.programs.failures import FailureClassifier, status_in
+from core.agents.programs.home import LoginFile, ProgramHome, pick_variables, read_settings
 from core.agents.programs.hook import asking_hook
 from core.agents.programs.program import Program, ProgramAgent
-from core.agents.programs.stream import Event, Stream, at, count_at, list_at, object_at, text_at
+from core.agents.programs.stream import EventStream, JsonObject, at, count_at, list_at, object_at, text_at
 from core.agents.programs.usage import LogMeter, Tokens, UsageEntry
 from core.agents.protocol import Activity, AgentMisconfigured, Observer, Turn
 from core.text import one_line
@@ -19,7 +19,7 @@ _CARRIED_OVER = (
     *("model_context_window", "model_auto_compact_token_limit", "openai_base_url", "chatgpt_base_url"),
 )
 _FEATURES_OFF = ("apps", "plugins", "shell_snapshot", "unbounded_connection_retries")
-_OURS = {
+_FORCED_SETTINGS = {
     # Its own sandbox fails silently inside ours, which is also what keeps a plan or a review from writing.
     "sandbox_mode": "danger-full-access",
     "approval_policy": "never",
@@ -35,6 +35,8 @@ _OURS = {
 
 
 class CodexAgent(ProgramAgent):
+    """Runs a turn with Codex."""
+
     program = Program(
         title="Codex",
         executable="codex",
@@ -54,13 +56,13 @@ class CodexAgent(ProgramAgent):
             env = self._configure(home, config)
             failures = replace(self.failures(home), variables={**self.variables, **env})
             meter = LogMeter(home, _LOGS, _log_entry, observe, estimate=self._is_subscription(config, env))
-            arguments = ["exec", "--json", "--skip-git-repo-check", *_before_commands(hook), *pictures]
+            arguments = ["exec", "--json", "--skip-git-repo-check", *_hook_arguments(hook), *pictures]
             async with self.start(turn, arguments, env) as stream:
                 stream.end_input(turn.prompt)
                 return await _answer(stream, observe, meter, failures, text_at(config, "model"))
 
-    def _users_choices(self) -> Event:
-        """The model and its provider. Not the user's hooks, MCP servers or other providers."""
+    def _users_choices(self) -> JsonObject:
+        """The user's model and its provider, without their hooks, MCP servers or other providers."""
         whole = read_settings(_CONFIG.original(self.settings))
         whole = {**whole, **object_at(whole, "profiles", text_at(whole, "profile"))}
         config = {name: whole[name] for name in _CARRIED_OVER if name in whole}
@@ -70,30 +72,34 @@ class CodexAgent(ProgramAgent):
             config.setdefault("openai_base_url", address)
         return config
 
-    def _configure(self, home: ProgramHome, config: Event) -> dict[str, str]:
-        lines = [f"{name} = {_toml(value)}\n" for name, value in {**config, **_OURS}.items()]
+    def _configure(self, home: ProgramHome, config: JsonObject) -> dict[str, str]:
+        lines = [f"{name} = {_toml(value)}\n" for name, value in {**config, **_FORCED_SETTINGS}.items()]
         folder = str(home.write(".codex/config.toml", "".join(lines)).parent)
         provider = _provider(config)
-        env = only([provider.get("env_key"), *object_at(provider, "env_http_headers").values()], self.settings)
+        env = pick_variables(
+            [provider.get("env_key"), *object_at(provider, "env_http_headers").values()], self.settings
+        )
         # Codex itself does not read this one, and it may be meant for something else than a Codex that is logged in.
         if not home.logins and (key := self.variables.get("OPENAI_API_KEY")):
             env["CODEX_API_KEY"] = self.variables.get("CODEX_API_KEY") or key
         return {**env, "CODEX_HOME": folder, "CODEX_SQLITE_HOME": folder}
 
-    def _is_subscription(self, config: Event, env: Event) -> bool:
+    def _is_subscription(self, config: JsonObject, env: JsonObject) -> bool:
         provider = _provider(config)
         if "CODEX_API_KEY" in {**self.variables, **env} or (provider and not provider.get("requires_openai_auth")):
             return False
         return bool(object_at(read_settings(_LOGIN.original(self.settings)), "tokens"))
 
 
-def _before_commands(hook: str) -> list[str]:
-    """As arguments, since those beat the project's settings. There is no person at a terminal to trust the hook."""
+def _hook_arguments(hook: str) -> list[str]:
+    """Sets the hook by arguments, which outrank the project's settings. Nobody is there to confirm it."""
     hooks = [{"matcher": "^Bash$", "hooks": [{"type": "command", "command": hook}]}]
     return ["--dangerously-bypass-hook-trust", "-c", "features.hooks=true", "-c", f"hooks.PreToolUse={_toml(hooks)}"]
 
 
-async def _answer(stream: Stream, observe: Observer, meter: LogMeter, failures: Failures, model: str) -> str:
+async def _answer(
+    stream: EventStream, observe: Observer, meter: LogMeter, failures: FailureClassifier, model: str
+) -> str:
     answer = ""
     async for event in stream:
         match event.get("type"):
@@ -101,26 +107,27 @@ async def _answer(stream: Stream, observe: Observer, meter: LogMeter, failures: 
                 await meter.catch_up()
                 if text_at(event, "item", "type") == "agent_message":
                     answer = text_at(event, "item", "text")
-                elif doing := _doing(event):
-                    await observe(Activity(one_line(failures.masked(doing), 200)))
+                elif activity := _activity(event):
+                    await observe(Activity(one_line(failures.masked(activity), 200)))
             # Any other error may pass, as when it tries HTTPS after a WebSocket. Its retries take seconds.
             case "error" if status_in(text_at(event, "message")) == 401:
-                raise failures.by_remedy(text_at(event, "message"))
+                raise failures.classify(text_at(event, "message"))
             case "turn.failed":
                 await meter.catch_up()
-                raise failures.by_remedy(text_at(event, "error", "message"))
+                raise failures.classify(text_at(event, "error", "message"))
             case "turn.completed":
                 await stream.finish()
                 await meter.settle(_tokens(at(event, "usage")), model)
                 return answer
     if "config.toml" in stream.stderr:
-        said = one_line(failures.masked(stream.stderr), 400)
-        raise AgentMisconfigured(f"Codex refuses its settings ({said}). Mend your own config.toml.")
+        detail = one_line(failures.masked(stream.stderr), 400)
+        raise AgentMisconfigured(f"Codex refuses its settings ({detail}). Mend your own config.toml.")
     raise failures.without_result(stream)
 
 
-def _doing(event: Event) -> str:
-    item, started = at(event, "item"), event["type"] == "item.started"
+def _activity(event: JsonObject) -> str:
+    item = at(event, "item")
+    started = event["type"] == "item.started"
     match text_at(item, "type"):
         case "command_execution" if started:
             return "Run " + _without_shell(text_at(item, "command"))
@@ -138,18 +145,17 @@ def _without_shell(command: str) -> str:
     return command
 
 
-def _log_entry(line: Event) -> UsageEntry:
+def _log_entry(line: JsonObject) -> UsageEntry:
     payload = at(line, "payload")
     return UsageEntry(text_at(payload, "response_id"), text_at(payload, "model"), _tokens(at(payload, "usage")))
 
 
 def _tokens(usage: object) -> Tokens:
-    return Tokens(
-        *(count_at(usage, f"{kind}_tokens") for kind in ("input", "output", "cached_input", "cache_write_input"))
-    )
+    kinds = ("input", "output", "cached_input", "cache_write_input")
+    return Tokens(*(count_at(usage, f"{kind}_tokens") for kind in kinds))
 
 
-def _provider(config: Event) -> Event:
+def _provider(config: JsonObject) -> JsonObject:
     return object_at(config, "model_providers", text_at(config, "model_provider"))
 
 

@@ -1,4 +1,4 @@
-"""Sorting a program's errors by what mends them. Only its error events belong here, never what the model wrote."""
+"""Classifies a program's errors by what mends them. Only its error events belong here, never the model's words."""
 
 import re
 import time
@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from core.agents.programs.stream import Stream
+from core.agents.programs.stream import EventStream
 from core.agents.protocol import AgentCrashed, AgentMisconfigured, AgentUnavailable
+from core.compat import renamed
 from core.secrets import credentials_among, mask_credentials
 from core.text import one_line, printable, tail
 
@@ -20,7 +21,7 @@ QUOTED_STDERR = 2000
 
 _STATUS = re.compile(r"""\b(?:status(?:[ _]?code)?|HTTP|API Error|code)[\\"':= ]{1,6}([45]\d\d)\b""", re.IGNORECASE)
 
-FARTHEST = 35 * 24 * 3600
+MAX_RESET_DELAY = 35 * 24 * 3600
 # A time that has only just passed is not meant to be tomorrow's.
 _JUST_NOW = timedelta(minutes=10)
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -61,40 +62,50 @@ _DOWN = _any_of(
 )
 
 
+@renamed(by_remedy="classify")
 @dataclass(frozen=True)
-class Failures:
+class FailureClassifier:
+    """Turns one program's error messages into a crash, an outage or a misconfiguration, with keys masked."""
+
     title: str
     log_in: str
     variables: Mapping[str, str] = field(repr=False)
     tokens: Callable[[], Iterable[str]] = tuple
 
-    def by_remedy(self, message: str, status: int = 0, retry_at: float | None = None) -> Failure:
-        """Without a `status` or `retry_at`, they are looked for in the message."""
+    def classify(self, message: str, status: int = 0, retry_at: float | None = None) -> Failure:
+        """Classifies a message. Without a `status` or `retry_at`, they are looked for in it."""
         message = self.masked(message)
         status = status or status_in(message)
-        said = one_line(message, QUOTED_ERROR).rstrip(".") or (f"HTTP {status}" if status else "no details")
+        detail = one_line(message, QUOTED_ERROR).rstrip(".") or (f"HTTP {status}" if status else "no details")
         if status == 402 or _NO_CREDIT.search(message):
             return AgentMisconfigured(
-                f"{self.title}'s account has no credit left ({said}). Add some, or change the key."
+                f"{self.title}'s account has no credit left ({detail}). Add some, or change the key."
             )
         if status in (401, 403) or (status in (0, 400) and _REFUSED.search(message)):
-            return AgentMisconfigured(f"{self.title} has no key or login that is accepted ({said}). {self.log_in}")
+            return AgentMisconfigured(f"{self.title} has no key or login that is accepted ({detail}). {self.log_in}")
         if status == 404 or _NO_MODEL.search(message):
-            return AgentMisconfigured(f"{self.title} cannot find its model ({said}). Check its name and address.")
+            return AgentMisconfigured(f"{self.title} cannot find its model ({detail}). Check its name and address.")
         retry_at = retry_at or reset_time(message, time.time())
         if status == 429 or (not status and _LIMITED.search(message)):
-            return AgentUnavailable(f"{self.title} has reached a rate or usage limit ({said}).", retry_at)
+            return AgentUnavailable(f"{self.title} has reached a rate or usage limit ({detail}).", retry_at)
         if status == 408 or status >= 500 or (not status and _DOWN.search(message)):
-            return AgentUnavailable(f"{self.title}'s service is busy or out of reach ({said}).", retry_at)
-        return AgentCrashed(f"{self.title}'s turn broke off ({said}).")
+            return AgentUnavailable(f"{self.title}'s service is busy or out of reach ({detail}).", retry_at)
+        return AgentCrashed(f"{self.title}'s turn broke off ({detail}).")
 
-    def without_result(self, stream: Stream) -> AgentCrashed | AgentMisconfigured:
-        """For a program that ended before its final event."""
-        said = tail(self.masked(stream.stderr).strip(), QUOTED_STDERR)
+    def classify_retried(self, message: str) -> Failure:
+        """Classifies an error that the program kept retrying, which is an outage unless it says otherwise."""
+        failure = self.classify(message)
+        return self.classify(message, 503) if isinstance(failure, AgentCrashed) else failure
+
+    def without_result(self, stream: EventStream) -> AgentCrashed | AgentMisconfigured:
+        """The error for a program that exited before its final event."""
+        detail = tail(self.masked(stream.stderr).strip(), QUOTED_STDERR)
         if stream.exit_code in (126, 127):
-            return AgentMisconfigured(f"{self.title} cannot start ({one_line(said, QUOTED_ERROR)}). Install it again.")
+            return AgentMisconfigured(
+                f"{self.title} cannot start ({one_line(detail, QUOTED_ERROR)}). Install it again."
+            )
         ended = f"{self.title} exited with code {stream.exit_code} and no result"
-        return AgentCrashed(f"{ended}:\n{said}" if said else f"{ended}.")
+        return AgentCrashed(f"{ended}:\n{detail}" if detail else f"{ended}.")
 
     def masked(self, text: str) -> str:
         return mask_credentials(printable(text), [*credentials_among(self.variables), *self.tokens()])
@@ -105,8 +116,9 @@ def status_in(message: str) -> int:
 
 
 def reset_time(message: str, now: float) -> float | None:
-    """A Unix time, if the message names a believable one."""
-    lower, when = message.lower(), None
+    """The Unix time at which a limit ends, if the message names a plausible one."""
+    lower = message.lower()
+    when = None
     if found := _EPOCH.search(lower):
         when = float(found[1])
     elif found := _DELAY.search(lower):
@@ -119,7 +131,7 @@ def reset_time(message: str, now: float) -> float | None:
 
 
 def believable(when: float | None, now: float) -> float | None:
-    return when if when and now < when < now + FARTHEST else None
+    return when if when and now < when < now + MAX_RESET_DELAY else None
 
 
 def _next_time(found: re.Match[str], now: float) -> float | None:

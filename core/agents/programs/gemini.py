@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 from dotenv import dotenv_values
 
-from core.agents.programs.failures import Failure, Failures, status_in
+from core.agents.programs.failures import FailureClassifier, status_in
 from core.agents.programs.home import LoginFile, ProgramHome, read_settings
 from core.agents.programs.hook import asking_hook
 from core.agents.programs.program import Program, ProgramAgent
-from core.agents.programs.stream import Event, Stream, at, count_at, object_at, text_at
+from core.agents.programs.stream import EventStream, JsonObject, at, count_at, first_text, object_at, text_at
 from core.agents.programs.usage import LogMeter, Tokens, UsageEntry
-from core.agents.protocol import Activity, AgentCrashed, Observer, Turn
+from core.agents.protocol import Activity, Observer, Turn
 from core.text import one_line
 
 # It would retry for minutes. The engine waits better, but then the turn starts over.
@@ -21,6 +21,8 @@ NOT_LOGGED_IN = 41
 _SUBSCRIPTION = "oauth-personal"
 _LOGS = ".gemini/tmp/*/chats/*.jsonl"
 _RETRY = re.compile(r"Attempt (\d{1,3}) failed\b.*")
+# This delay is the program's own, and must not be read as one that the service named.
+_OWN_DELAY = re.compile(r"Retrying (with backoff|after \d+ms)\.\.\.")
 _REPORT = "Error when talking to Gemini API"
 _ENV = {
     "GEMINI_CLI_NO_RELAUNCH": "true",
@@ -28,7 +30,7 @@ _ENV = {
     "GEMINI_TELEMETRY_ENABLED": "false",
     "NO_BROWSER": "true",
 }
-_OURS = {
+_FORCED_SETTINGS = {
     "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
     "privacy": {"usageStatisticsEnabled": False},
     "advanced": {"ignoreLocalEnv": True},
@@ -37,11 +39,13 @@ _OURS = {
 }
 
 
-def _users(name: str) -> LoginFile:
+def _user_file(name: str) -> LoginFile:
     return LoginFile(".", f".gemini/{name}", "GEMINI_CLI_HOME")
 
 
 class GeminiAgent(ProgramAgent):
+    """Runs a turn with Gemini CLI."""
+
     program = Program(
         title="Gemini CLI",
         executable="gemini",
@@ -51,7 +55,7 @@ class GeminiAgent(ProgramAgent):
             *("GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"),
         ),
         keys=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-        logins=(_users("oauth_creds.json"), _users("google_accounts.json"), _users("gemini-credentials.json")),
+        logins=tuple(map(_user_file, ["oauth_creds.json", "google_accounts.json", "gemini-credentials.json"])),
         log_in="Set GEMINI_API_KEY, or run `gemini` and sign in.",
     )
     sees_pictures = True
@@ -59,33 +63,32 @@ class GeminiAgent(ProgramAgent):
 
     async def run(self, turn: Turn, observe: Observer) -> str:
         async with self.home(turn) as home, asking_hook(turn) as hook:
-            env, way_in = self._configure(home, hook)
+            env, auth_type = self._configure(home, hook)
             failures = replace(self.failures(home), variables=env)
-            meter = LogMeter(home, _LOGS, _log_entry, observe, estimate=way_in == _SUBSCRIPTION)
+            meter = LogMeter(home, _LOGS, _log_entry, observe, estimate=auth_type == _SUBSCRIPTION)
             arguments = ["--output-format", "stream-json", "--approval-mode", "yolo", "--skip-trust"]
             arguments += [f"--include-directories={picture.path.parent}" for picture in turn.pictures]
             # Its way to attach a file, `@path`, silently drops a picture from the scratch folder.
             pictures = [f"First look at {picture.path} with read_file." for picture in turn.pictures]
             async with self.start(turn, arguments, env) as stream:
                 stream.end_input("\n".join([turn.prompt, *pictures]))
-                return await _Session(stream, observe, meter, failures).answer()
+                return await _GeminiSession(stream, observe, meter, failures).answer()
 
     def _configure(self, home: ProgramHome, hook: str) -> tuple[dict[str, str], str]:
-        """Of the user's settings, the model and the way to log in are carried over."""
-        theirs = read_settings(_users("settings.json").original(self.settings))
-        kept = dotenv_values(_users(".env").original(self.settings), interpolate=False)
+        """Writes the turn's settings, and returns its variables and its type of authentication."""
+        theirs = read_settings(_user_file("settings.json").original(self.settings))
+        kept = dotenv_values(_user_file(".env").original(self.settings), interpolate=False)
         env = {name: value for name, value in kept.items() if value and name.startswith(self.program.prefixes)}
         env |= {**self.variables, **_ENV, "GEMINI_CLI_HOME": str(home.path)}
-        way_in = _way_in(text_at(theirs, "security", "auth", "selectedType"), env, home)
-        settings = {**_OURS, "model": object_at(theirs, "model"), "security": {"auth": {"selectedType": way_in}}}
-        settings["hooks"] = {
-            "BeforeTool": [{"matcher": "run_shell_command", "hooks": [{"type": "command", "command": hook}]}]
-        }
+        auth_type = _auth_type(text_at(theirs, "security", "auth", "selectedType"), env, home)
+        security = {"auth": {"selectedType": auth_type}}
+        hooks = {"BeforeTool": [{"matcher": "run_shell_command", "hooks": [{"type": "command", "command": hook}]}]}
+        settings = {**_FORCED_SETTINGS, "model": object_at(theirs, "model"), "security": security, "hooks": hooks}
         home.write(".gemini/settings.json", json.dumps(settings))
-        return env, way_in
+        return env, auth_type
 
 
-def _way_in(chosen: str, env: Event, home: ProgramHome) -> str:
+def _auth_type(chosen: str, env: JsonObject, home: ProgramHome) -> str:
     if chosen and (chosen != _SUBSCRIPTION or home.logins):
         return chosen
     if env.get("GOOGLE_GENAI_USE_VERTEXAI") == "true":
@@ -94,13 +97,15 @@ def _way_in(chosen: str, env: Event, home: ProgramHome) -> str:
 
 
 @dataclass
-class _Session:
-    stream: Stream
+class _GeminiSession:
+    """Reads Gemini CLI's events for one turn, up to its answer."""
+
+    stream: EventStream
     observe: Observer
     meter: LogMeter
-    failures: Failures
+    failures: FailureClassifier
     model: str = ""
-    complaint: str = ""
+    last_error: str = ""
 
     async def answer(self) -> str:
         said: list[str] = []
@@ -113,28 +118,21 @@ class _Session:
                 case "tool_use":
                     said.clear()
                     await self.meter.catch_up()
-                    await self.observe(Activity(one_line(self.failures.masked(_doing(event)), 200)))
+                    await self.observe(Activity(one_line(self.failures.masked(_activity(event)), 200)))
                 case "tool_result":
                     await self.meter.catch_up()
                 case "error":
-                    self.complaint = text_at(event, "message")
+                    self.last_error = text_at(event, "message")
                 case "stderr" if (retry := _RETRY.match(text_at(event, "text"))) and int(retry[1]) > RETRIES:
-                    raise self._outage(retry[0])
+                    raise self.failures.classify_retried(_OWN_DELAY.sub("", retry[0]))
                 case "result":
                     await self._conclude(event)
                     return "".join(said)
         if self.stream.exit_code == NOT_LOGGED_IN:
-            raise self.failures.by_remedy(self.stream.stderr[-300:], 401)
+            raise self.failures.classify(self.stream.stderr[-300:], 401)
         raise self.failures.without_result(self.stream)
 
-    def _outage(self, line: str) -> Failure:
-        """What it retries is something that passes, whatever the words."""
-        # The delay at the end is its own, not one that the service named.
-        line = re.sub(r"Retrying (with backoff|after \d+ms)\.\.\.", "", line)
-        failure = self.failures.by_remedy(line)
-        return self.failures.by_remedy(line, 503) if isinstance(failure, AgentCrashed) else failure
-
-    async def _conclude(self, result: Event) -> None:
+    async def _conclude(self, result: JsonObject) -> None:
         await self.stream.finish()
         stats = at(result, "stats")
         models = object_at(stats, "models")
@@ -144,18 +142,17 @@ class _Session:
         await self.meter.settle(Tokens(read, with_thoughts, count_at(stats, "cached")), busiest)
         if result.get("status") != "success":
             _, reported, report = self.stream.stderr.rpartition(_REPORT)
-            said = text_at(result, "error", "message") or self.complaint
-            raise self.failures.by_remedy(said, status_in(report) if reported else 0)
+            said = text_at(result, "error", "message") or self.last_error
+            raise self.failures.classify(said, status_in(report) if reported else 0)
 
 
-def _doing(event: Event) -> str:
-    about = (text_at(event, "parameters", name) for name in ("command", "file_path", "pattern", "dir_path", "query"))
+def _activity(event: JsonObject) -> str:
+    subject = first_text(at(event, "parameters"), "command", "file_path", "pattern", "dir_path", "query")
     tool = text_at(event, "tool_name").replace("run_shell_command", "run").replace("_", " ").capitalize()
-    return f"{tool} {next(filter(None, about), '')}"
+    return f"{tool} {subject}"
 
 
-def _log_entry(line: Event) -> UsageEntry:
-    read, written, thought, cached = (
-        count_at(line, "tokens", kind) for kind in ("input", "output", "thoughts", "cached")
-    )
-    return UsageEntry(text_at(line, "id"), text_at(line, "model"), Tokens(read, written + thought, cached))
+def _log_entry(line: JsonObject) -> UsageEntry:
+    output = count_at(line, "tokens", "output") + count_at(line, "tokens", "thoughts")
+    tokens = Tokens(count_at(line, "tokens", "input"), output, count_at(line, "tokens", "cached"))
+    return UsageEntry(text_at(line, "id"), text_at(line, "model"), tokens)

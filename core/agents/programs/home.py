@@ -10,15 +10,16 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from core.agents.programs.stream import Event
+from core.agents.programs.stream import JsonObject, parse_object
 from core.agents.protocol import AgentMisconfigured
 from core.decoding import decode
 from core.files import make_inside, read_inside, remove_inside, replace_whole, write_inside
+from core.tasks import in_background
 from core.text import one_line
 
 FOLDER = "agent"
 MAX_LOGIN_BYTES = 256 * 1024
-SECONDS_BETWEEN_LOOKS = 2
+POLL_INTERVAL = 2
 _RENEWED_FIELD = re.compile(r"(access|refresh|id)(_?token)?|(refresh_?token_?)?expir\w*|last_refresh", re.IGNORECASE)
 _TOKEN = re.compile(r"[\w.~+/=:-]{1,16384}", re.ASCII)
 
@@ -29,7 +30,7 @@ _LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
 
 @dataclass(frozen=True)
 class LoginFile:
-    """The file `folder/name` in the user's home, or `name` in the folder that the variable `moved_by` names."""
+    """A program's login or settings file: `~/folder/name`, or `name` in the folder that `moved_by` names."""
 
     folder: str
     name: str
@@ -40,10 +41,11 @@ class LoginFile:
 
 
 class ProgramHome:
-    """Laid out like the user's home. Adapters point their program at `path`, so the commands' HOME stays as it is."""
+    """A program's temporary home for one turn, with copies of the user's logins. The commands' HOME stays."""
 
     def __init__(self, scratch: Path) -> None:
-        self.path, self._scratch = scratch / FOLDER, scratch
+        self.path = scratch / FOLDER
+        self._scratch = scratch
         self.logins: dict[str, bytes] = {}
         """The copied files, by their path in here."""
         self._originals: dict[str, Path] = {}
@@ -60,7 +62,7 @@ class ProgramHome:
         return self.path / relative
 
     def tokens(self) -> list[str]:
-        return [text for login in self.logins.values() for text in _texts(_parsed(login)) if len(text) >= 20]
+        return [text for login in self.logins.values() for text in _texts(parse_object(login)) if len(text) >= 20]
 
     def borrow(self, relative: str, original: Path) -> None:
         try:
@@ -68,15 +70,17 @@ class ProgramHome:
         except OSError:
             return
         write_inside(self._scratch, f"{FOLDER}/{relative}", content)
-        self.logins[relative], self._originals[relative] = content, original.resolve()
+        self.logins[relative] = content
+        self._originals[relative] = original.resolve()
 
     def return_renewed(self) -> None:
-        """Renewing a token spends the old one, so the user would be logged out without this."""
+        """Writes renewed tokens back. Renewing spends the old one, so the user would be logged out otherwise."""
         for relative, lent in self.logins.items():
-            old, new = _parsed(lent), _parsed(self.read(relative, MAX_LOGIN_BYTES) or b"")
-            if old == new or not isinstance(old, dict) or not _only_renewed(old, new):
+            old, new = parse_object(lent), parse_object(self.read(relative, MAX_LOGIN_BYTES) or b"")
+            if old == new or not _only_renewed(old, new):
                 continue
-            original, content = self._originals[relative], json.dumps(new).encode()
+            original = self._originals[relative]
+            content = json.dumps(new).encode()
             with suppress(OSError):
                 if original.read_bytes() == lent:
                     replace_whole(original, content)
@@ -94,19 +98,18 @@ async def fresh_home(
     home.path.chmod(0o700)
     for login in logins:
         home.borrow(f"{login.folder}/{login.name}", login.original(variables))
-    watching = asyncio.create_task(_keep_returning(home))
     try:
-        yield home
+        async with in_background(_keep_returning(home)):
+            yield home
     finally:
-        watching.cancel()
         home.return_renewed()
         remove_inside(scratch, FOLDER)
 
 
 async def _keep_returning(home: ProgramHome) -> None:
-    """Other turns, and the user, need the new token before this turn ends."""
+    """Returns renewed tokens now and then, since other turns need them before this one ends."""
     while home.logins:
-        await asyncio.sleep(SECONDS_BETWEEN_LOOKS)
+        await asyncio.sleep(POLL_INTERVAL)
         home.return_renewed()
 
 
@@ -119,13 +122,6 @@ def _only_renewed(old: object, new: object, field: str = "") -> bool:
     return alike and bool(_RENEWED_FIELD.fullmatch(field) and _TOKEN.fullmatch(str(new)))
 
 
-def _parsed(content: bytes) -> object:
-    try:
-        return json.loads(content)
-    except (ValueError, RecursionError):
-        return None
-
-
 def _texts(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
@@ -134,8 +130,8 @@ def _texts(value: object) -> Iterator[str]:
             yield from _texts(inner)
 
 
-def read_settings(path: Path) -> Event:
-    """TOML, or JSON with comments. A missing file is an empty one."""
+def read_settings(path: Path) -> JsonObject:
+    """Reads TOML, or JSON with comments. A missing file counts as empty."""
     try:
         text = decode(path.read_bytes()) or ""
         return tomllib.loads(text) if path.suffix == ".toml" else loose_json(text)
@@ -145,10 +141,10 @@ def read_settings(path: Path) -> Event:
         raise AgentMisconfigured(f"{path} cannot be read ({one_line(str(error), 200)}). Mend or remove it.") from error
 
 
-def loose_json(text: str) -> Event:
+def loose_json(text: str) -> JsonObject:
     settings = json.loads(_LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text)).strip() or "{}")
     return settings if isinstance(settings, dict) else {}
 
 
-def only(names: Iterable[object], settings: Mapping[str, str]) -> dict[str, str]:
+def pick_variables(names: Iterable[object], settings: Mapping[str, str]) -> dict[str, str]:
     return {name: settings[name] for name in names if isinstance(name, str) and name in settings}

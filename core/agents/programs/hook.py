@@ -4,22 +4,22 @@ The hook runs inside our sandbox, so question and answer pass as files in the sc
 """
 
 import asyncio
-import json
 import re
 import shlex
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from core.agents.programs.stream import text_at
+from core.agents.programs.stream import parse_object, text_at
 from core.agents.protocol import Turn
 from core.files import read_inside, remove_inside, write_inside
+from core.tasks import in_background
 
 FOLDER = "questions"
 MAX_FILE_BYTES = 4_000_000
-SECONDS_BETWEEN_LOOKS = 0.05
+POLL_INTERVAL = 0.05
 
-# Only exit code 2 stops the command, so every mishap has to end in that, and before the program tires of waiting.
+# Only exit code 2 stops the command, so every failure must end in that, and before the program's own timeout.
 _SCRIPT = b"""
 cd "${0%/*}" && name=$(mktemp XXXXXXXX) && cat >"$name" && echo "$name" >>queue || {
     echo "Refused: the guard cannot be asked." >&2; exit 2
@@ -62,18 +62,18 @@ async def _answering(turn: Turn, read: Callable[[str], str]) -> AsyncIterator[Pa
     scratch = turn.shell.scratch
     remove_inside(scratch, FOLDER)
     write_inside(scratch, f"{FOLDER}/ask.sh", _SCRIPT)
-    answering = asyncio.create_task(_keep_answering(turn, read))
     try:
-        yield scratch / FOLDER / "ask.sh"
+        async with in_background(_keep_answering(turn, read)):
+            yield scratch / FOLDER / "ask.sh"
     finally:
-        answering.cancel()
         remove_inside(scratch, FOLDER)
 
 
 async def _keep_answering(turn: Turn, read: Callable[[str], str]) -> None:
-    scratch, answered = turn.shell.scratch, 0
+    scratch = turn.shell.scratch
+    answered = 0
     while True:
-        await asyncio.sleep(SECONDS_BETWEEN_LOOKS)
+        await asyncio.sleep(POLL_INTERVAL)
         queue = read_inside(scratch, f"{FOLDER}/queue", MAX_FILE_BYTES) or b""
         for name in re.findall(r"(?m)^([a-zA-Z0-9]{8})\n", queue.decode(errors="replace"))[answered:]:
             question = read_inside(scratch, f"{FOLDER}/{name}", MAX_FILE_BYTES) or b""
@@ -85,7 +85,4 @@ async def _keep_answering(turn: Turn, read: Callable[[str], str]) -> None:
 
 
 def _command_in(question: str) -> str:
-    try:
-        return text_at(json.loads(question), "tool_input", "command")
-    except (ValueError, RecursionError):
-        return ""
+    return text_at(parse_object(question), "tool_input", "command")

@@ -1,4 +1,4 @@
-"""opencode, on the stream of `opencode run`. Its model, its retries and its end show only in its log."""
+"""opencode, on the stream of `opencode run`. Its model, its retries and its end show pick_variables in its log."""
 
 import asyncio
 import json
@@ -8,13 +8,24 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from core.agents.programs.failures import Failure, Failures
-from core.agents.programs.home import LoginFile, ProgramHome, loose_json, only, read_settings
+from core.agents.programs.failures import Failure, FailureClassifier
+from core.agents.programs.home import LoginFile, ProgramHome, loose_json, pick_variables, read_settings
 from core.agents.programs.hook import asking_shell
 from core.agents.programs.program import Program, ProgramAgent
-from core.agents.programs.stream import Event, Stream, at, count_at, list_at, number_at, object_at, text_at
+from core.agents.programs.stream import (
+    EventStream,
+    JsonObject,
+    at,
+    count_at,
+    first_text,
+    list_at,
+    number_at,
+    object_at,
+    text_at,
+)
 from core.agents.programs.usage import price
-from core.agents.protocol import Activity, AgentCrashed, AgentMisconfigured, Observer, Turn, Usage
+from core.agents.protocol import Activity, AgentMisconfigured, Observer, Turn, Usage
+from core.decoding import decode
 from core.text import one_line
 
 # It would retry for a minute or more, unseen. The engine waits better, but then the turn starts over.
@@ -26,7 +37,7 @@ _LOG_FIELD = re.compile(r'([\w.]+)=(?:"((?:[^"\\]|\\.)*)"?|(\S*))')
 # With a title given, it asks no model for one.
 _ARGUMENTS = ("run", "--format", "json", "--auto", "--title", "ralphbot", "--print-logs", "--log-level", "INFO")
 # What a subagent uses is not on the stream, and so would escape the budget.
-_OURS = {"autoupdate": False, "share": "disabled", "snapshot": False, "permission": {"task": "deny"}}
+_FORCED = {"autoupdate": False, "share": "disabled", "snapshot": False, "permission": {"task": "deny"}}
 _ENV = {"OPENCODE_PURE": "1", "OPENCODE_CONFIG": "", "OPENCODE_CONFIG_DIR": "", "OPENCODE_AUTO_SHARE": "0"}
 
 _FILES = [
@@ -39,6 +50,8 @@ _USUAL_PROVIDERS = ("anthropic", "openai", "google", "openrouter")
 
 
 class OpencodeAgent(ProgramAgent):
+    """Runs a turn with opencode."""
+
     program = Program(
         title="opencode",
         executable="opencode",
@@ -58,26 +71,28 @@ class OpencodeAgent(ProgramAgent):
             logins = read_settings(_LOGIN.original(self.settings))
             async with self.start(turn, _ARGUMENTS, env) as stream:
                 stream.end_input(turn.prompt)
-                return await _Session(stream, observe, failures, logins, text_at(config, "model")).answer()
+                return await _OpencodeSession(stream, observe, failures, logins, text_at(config, "model")).answer()
 
-    def _configure(self, home: ProgramHome, shell: Path, config: Event) -> dict[str, str]:
+    def _configure(self, home: ProgramHome, shell: Path, config: JsonObject) -> dict[str, str]:
         folders = {name: str(home.folder(folder)) for name, folder in _FOLDERS.items()}
         # Given this way, it beats an opencode.json in the loop's directory.
-        content = {"OPENCODE_CONFIG_CONTENT": json.dumps({**config, **_OURS, "shell": str(shell)})}
+        content = {"OPENCODE_CONFIG_CONTENT": json.dumps({**config, **_FORCED, "shell": str(shell)})}
         return {**provider_variables(config, self.settings), **folders, **content, **_ENV}
 
 
 @dataclass
-class _Session:
-    stream: Stream
+class _OpencodeSession:
+    """Reads opencode's events and log for one turn, up to its answer."""
+
+    stream: EventStream
     observe: Observer
-    failures: Failures
-    logins: Event = field(repr=False)
+    failures: FailureClassifier
+    logins: JsonObject = field(repr=False)
     model: str
-    """As `provider/name`. That of the settings, until the log names one: it may be read later than the stream."""
+    """`provider/name`, from the settings until the log names one. The log may be read later than the stream."""
     said: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
-    """Of the requests that failed since the last that worked."""
+    """The errors of the requests that failed since the last that worked."""
     retry_due: asyncio.Timeout = field(default_factory=lambda: asyncio.timeout(None))
     answered: bool = False
     left_its_loop: bool = False
@@ -86,7 +101,7 @@ class _Session:
         try:
             async with self.retry_due:
                 async for event in self.stream:
-                    await self._take(event)
+                    await self._handle(event)
                     if self.answered and self.left_its_loop:
                         break
         except TimeoutError:
@@ -96,19 +111,21 @@ class _Session:
             raise self.failures.without_result(self.stream)
         return "\n".join(self.said)
 
-    async def _take(self, event: Event) -> None:
+    async def _handle(self, event: JsonObject) -> None:
         part = at(event, "part")
         match event.get("type"):
             case "stderr":
                 self._follow_log(text_at(event, "text"))
             case "step_start":
-                self.said, self.answered = [], False
+                self.said = []
+                self.answered = False
             case "text":
                 self.said.append(text_at(part, "text"))
             case "tool_use":
-                await self.observe(Activity(one_line(self.failures.masked(_doing(part)), 200)))
+                await self.observe(Activity(one_line(self.failures.masked(_activity(part)), 200)))
             case "step_finish":
-                self.errors, self.answered = [], text_at(part, "reason") != "tool-calls"
+                self.errors = []
+                self.answered = text_at(part, "reason") != "tool-calls"
                 await self.observe(self._usage(part))
             # It answers an overflow by summing up and going on.
             case "error" if text_at(event, "error", "name") != "ContextOverflowError":
@@ -128,18 +145,15 @@ class _Session:
             case "exiting loop":
                 self.left_its_loop = True
             case _ if "ModelNotFound" in entry.get("error", "") and entry.get("level") == "ERROR":
-                raise self.failures.by_remedy(entry["error"], 404)
+                raise self.failures.classify(entry["error"], 404)
 
     def _outage(self) -> Failure:
-        """What it retries is something that passes, whatever the words."""
-        said = "".join(self.errors[-1:])
-        failure = self.failures.by_remedy(said)
-        return self.failures.by_remedy(said, 503) if isinstance(failure, AgentCrashed) else failure
+        return self.failures.classify_retried("".join(self.errors[-1:]))
 
     def _failure(self, error: object) -> Failure:
         name = text_at(error, "name")
         status = 401 if name == "ProviderAuthError" else count_at(error, "data", "statusCode")
-        return self.failures.by_remedy(text_at(error, "data", "message") or name, status)
+        return self.failures.classify(text_at(error, "data", "message") or name, status)
 
     def _usage(self, step: object) -> Usage:
         tokens = at(step, "tokens")
@@ -151,12 +165,12 @@ class _Session:
         return Usage(read, written, cost, estimate=text_at(self.logins, provider, "type") == "oauth")
 
 
-def _doing(part: object) -> str:
-    about = (text_at(part, "state", "input", name) for name in ("command", "filePath", "pattern", "url", "query"))
-    return f"{text_at(part, 'tool').capitalize()} {next(filter(None, about), '')}"
+def _activity(part: object) -> str:
+    subject = first_text(at(part, "state", "input"), "command", "filePath", "pattern", "url", "query")
+    return f"{text_at(part, 'tool').capitalize()} {subject}"
 
 
-def users_choices(variables: Mapping[str, str]) -> Event:
+def users_choices(variables: Mapping[str, str]) -> JsonObject:
     paths = [file.original(variables) for file in _FILES]
     if named := variables.get("OPENCODE_CONFIG"):
         paths.append(Path(named).expanduser())
@@ -174,37 +188,37 @@ def users_choices(variables: Mapping[str, str]) -> Event:
     return config
 
 
-def provider_variables(config: Event, variables: Mapping[str, str]) -> dict[str, str]:
+def provider_variables(config: JsonObject, variables: Mapping[str, str]) -> dict[str, str]:
     chosen = _chosen_provider(config)
     names: list[object] = [*re.findall(r"\{env:(\w+)\}", json.dumps(config))]
     for provider in [chosen] if chosen else [*_USUAL_PROVIDERS, *object_at(config, "provider")]:
         stems = ("GOOGLE_GENERATIVE_AI", "GEMINI") if provider == "google" else (provider.upper().replace("-", "_"),)
         names += [f"{stem}_{ending}" for stem in stems for ending in ("API_KEY", "BASE_URL")]
         names += list_at(config, "provider", provider, "env")
-    return only(names, variables)
+    return pick_variables(names, variables)
 
 
-def _chosen_provider(config: Event) -> str:
+def _chosen_provider(config: JsonObject) -> str:
     provider, slash, _ = text_at(config, "model").partition("/")
     return provider if slash else ""
 
 
-def _carried(settings: Event) -> Event:
+def _carried(settings: JsonObject) -> JsonObject:
     return {name: settings[name] for name in _CARRIED_OVER if name in settings}
 
 
-def _merged(under: Event, over: Event) -> dict[str, Any]:
+def _merged(under: JsonObject, over: JsonObject) -> dict[str, Any]:
     inner = {name: _merged(object_at(under, name), value) for name, value in over.items() if isinstance(value, dict)}
     return {**under, **over, **inner}
 
 
-def _with_files(settings: Event, folder: Path) -> Event:
-    """`{file:path}` stands for the text of a file that the sandbox hides."""
+def _with_files(settings: JsonObject, folder: Path) -> JsonObject:
+    """Replaces each `{file:path}` with that file's text, since the sandbox hides the file."""
 
     def content(reference: re.Match[str]) -> str:
         path = folder / Path(reference[1]).expanduser()
         try:
-            return json.dumps(path.read_text().strip())[1:-1]
+            return json.dumps((decode(path.read_bytes()) or "").strip())[1:-1]
         except (OSError, ValueError) as error:
             raise AgentMisconfigured(f"opencode's settings name {path}, which cannot be read. Mend that.") from error
 

@@ -8,18 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from core.agents.programs.failures import Failures
+from core.agents.programs.failures import FailureClassifier
 from core.agents.programs.home import LoginFile, ProgramHome, fresh_home
-from core.agents.programs.stream import Stream, streaming
+from core.agents.programs.stream import EventStream, streaming
 from core.agents.protocol import AgentMisconfigured, Turn
 
 
 @dataclass(frozen=True)
 class Program:
+    """Describes an agent program: its executable, its npm `package`, its variables and its login files."""
+
     title: str
     executable: str
     package: str
-    """Its name on npm."""
     prefixes: tuple[str, ...]
     """The bot's variables that start with one of these are the program's own."""
     keys: tuple[str, ...]
@@ -29,12 +30,12 @@ class Program:
     """The cure for a refused key, as a sentence."""
 
     def find(self) -> str | None:
-        """On the bot's PATH, since the sandbox's may start with a folder that the agent can write."""
+        """Finds the executable on the bot's PATH. The sandbox's may start with a folder that the agent can write."""
         return _which(self.executable)
 
 
 class ProgramAgent:
-    """A subclass names its `program` and adds `run`."""
+    """The base of the agents that are programs of their own. A subclass sets `program` and adds `run`."""
 
     program: ClassVar[Program]
     answers_in_text = True
@@ -45,18 +46,19 @@ class ProgramAgent:
 
     def __init__(self, variables: Mapping[str, str], passed_on: Mapping[str, str]) -> None:
         own = {name: value for name, value in variables.items() if name.startswith(self.program.prefixes)}
-        self.settings, self.variables = variables, {**passed_on, **own}
+        self.settings = variables
+        self.variables = {**passed_on, **own}
         self.has_key = any(name in self.variables for name in self.program.keys)
 
     def home(self, turn: Turn) -> AbstractAsyncContextManager[ProgramHome]:
         return fresh_home(turn.shell.scratch, self.program.logins, self.settings)
 
-    def failures(self, home: ProgramHome) -> Failures:
-        return Failures(self.program.title, self.program.log_in, self.variables, home.tokens)
+    def failures(self, home: ProgramHome) -> FailureClassifier:
+        return FailureClassifier(self.program.title, self.program.log_in, self.variables, home.tokens)
 
     @asynccontextmanager
-    async def start(self, turn: Turn, arguments: Sequence[str], env: Mapping[str, str]) -> AsyncIterator[Stream]:
-        """`env` comes on top of the program's own variables."""
+    async def start(self, turn: Turn, arguments: Sequence[str], env: Mapping[str, str]) -> AsyncIterator[EventStream]:
+        """Starts the program in the turn's sandbox, with `env` on top of its own variables."""
         program = self.program
         if not (executable := program.find()):
             raise AgentMisconfigured(
@@ -74,7 +76,7 @@ def _which(name: str) -> str | None:
 
 
 def _interpreter(script: str) -> list[str]:
-    """`#!/usr/bin/env node` would look on the sandbox's PATH."""
+    """The bot's `node` for a Node script, since `#!/usr/bin/env node` would look on the sandbox's PATH."""
     try:
         with Path(script).open("rb") as file:
             first_line = file.readline(200)

@@ -10,30 +10,30 @@ from typing import Any
 from core.agents.protocol import AgentCrashed
 from core.sandbox.process import Process
 from core.sandbox.shell import BadCommandError, Shell
+from core.tasks import in_background
 from core.text import printable, tail
 
-Event = Mapping[str, Any]
+JsonObject = Mapping[str, Any]
 
 GRACE_SECONDS = 2.0
 KEPT_ERROR = 4000
 
 
-class Stream:
-    """`async for` gives each event until the program exits, however long it is quiet.
+class EventStream:
+    """A running program's output, as events that `async for` gives until the program exits.
 
-    A line of standard error comes as `{"type": "stderr", "text": line}`.
+    A line of standard error comes as `{"type": "stderr", "text": line}`, and `stderr` keeps the last of them.
     """
 
     def __init__(self, process: Process) -> None:
         self._process = process
-        self._events: asyncio.Queue[Event | None] = asyncio.Queue(16)
+        self._events: asyncio.Queue[JsonObject | None] = asyncio.Queue(16)
         self.stderr = ""
-        """Its end."""
 
-    def __aiter__(self) -> "Stream":
+    def __aiter__(self) -> "EventStream":
         return self
 
-    async def __anext__(self) -> Event:
+    async def __anext__(self) -> JsonObject:
         if (event := await self._events.get()) is None:
             self._events.put_nowait(None)
             raise StopAsyncIteration
@@ -43,7 +43,7 @@ class Stream:
     def exit_code(self) -> int | None:
         return self._process.returncode
 
-    def send(self, message: Event) -> None:
+    def send(self, message: JsonObject) -> None:
         self._process.stdin.write(json.dumps(message).encode() + b"\n")
 
     def end_input(self, text: str = "") -> None:
@@ -51,7 +51,7 @@ class Stream:
         self._process.stdin.close()
 
     async def finish(self) -> None:
-        """After the final result: a moment for the program to exit by itself, which some never do."""
+        """Gives the program a moment to exit by itself after its result, which some never do."""
         self._process.stdin.close()
         with suppress(TimeoutError):
             async with asyncio.timeout(GRACE_SECONDS):
@@ -67,9 +67,8 @@ class Stream:
 
     async def _read_events(self) -> None:
         async for line in _lines(self._process.stdout):
-            with suppress(ValueError, RecursionError):
-                if isinstance(event := json.loads(line), dict):
-                    await self._events.put(event)
+            if event := parse_object(line):
+                await self._events.put(event)
 
     async def _read_errors(self) -> None:
         async for line in _lines(self._process.stderr):
@@ -79,16 +78,15 @@ class Stream:
 
 
 @asynccontextmanager
-async def streaming(shell: Shell, command: str | Sequence[str], env: Mapping[str, str]) -> AsyncIterator[Stream]:
-    """Leaving the context ends the program and all that it started."""
+async def streaming(shell: Shell, command: str | Sequence[str], env: Mapping[str, str]) -> AsyncIterator[EventStream]:
+    """Starts a program and streams its events. Leaving the context ends it and all that it started."""
     try:
         async with shell.start(command, env=env) as process:
-            stream = Stream(process)
-            pump = asyncio.create_task(stream.pump())
+            stream = EventStream(process)
             try:
-                yield stream
+                async with in_background(stream.pump()):
+                    yield stream
             finally:
-                pump.cancel()
                 if process.breach and not isinstance(sys.exception(), asyncio.CancelledError):
                     raise AgentCrashed(process.breach)
     except BadCommandError as error:
@@ -107,6 +105,13 @@ async def _lines(reader: asyncio.StreamReader) -> AsyncIterator[str]:
         await asyncio.sleep(0)  # A flood must not starve the other loops.
 
 
+def parse_object(text: str | bytes) -> JsonObject:
+    """The JSON object in a text. Anything else counts as an empty one."""
+    with suppress(ValueError, RecursionError):
+        return object_at(json.loads(text))
+    return {}
+
+
 def at(event: object, *path: str) -> object:
     for name in path:
         event = event.get(name) if isinstance(event, Mapping) else None
@@ -117,8 +122,12 @@ def text_at(event: object, *path: str) -> str:
     return value if isinstance(value := at(event, *path), str) else ""
 
 
+def first_text(event: object, *names: str) -> str:
+    return next(filter(None, (text_at(event, name) for name in names)), "")
+
+
 def number_at(event: object, *path: str) -> float:
-    """0 unless it is a number that a count, a price or a time can be."""
+    """The number at that path, or 0 if it cannot be a count, a price or a time."""
     value = at(event, *path)
     return value if isinstance(value, int | float) and 0 < value < 1e15 else 0
 
@@ -131,5 +140,5 @@ def list_at(event: object, *path: str) -> list[object]:
     return value if isinstance(value := at(event, *path), list) else []
 
 
-def object_at(event: object, *path: str) -> Event:
+def object_at(event: object, *path: str) -> JsonObject:
     return value if isinstance(value := at(event, *path), dict) else {}

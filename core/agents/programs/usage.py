@@ -1,19 +1,18 @@
 """A turn's usage and its price, for programs that only count tokens or report them late."""
 
-import json
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from core.agents.programs.home import ProgramHome
-from core.agents.programs.stream import Event
+from core.agents.programs.stream import JsonObject, parse_object
 from core.agents.protocol import Observer, Usage
 
 MAX_LOG_BYTES = 32 * 1024 * 1024
 
 
 def price(model: str, input_tokens: int, output_tokens: int, *, cached: int = 0, stored: int = 0) -> float | None:
-    """In US dollars; None for an unknown model. Of the input, `cached` came from the cache and `stored` went to it."""
+    """The cost in US dollars, or None for an unknown model. `cached` and `stored` are as in `Tokens`."""
     from genai_prices import Usage, calc_price
 
     usage = Usage(
@@ -26,7 +25,7 @@ def price(model: str, input_tokens: int, output_tokens: int, *, cached: int = 0,
 
 
 class Tokens(NamedTuple):
-    """`cached` and `stored` are parts of `input`."""
+    """Token counts. Of the `input`, `cached` came from the cache and `stored` went into it."""
 
     input: int = 0
     output: int = 0
@@ -35,24 +34,30 @@ class Tokens(NamedTuple):
 
 
 class UsageEntry(NamedTuple):
-    """What a line of the log says, if anything. Several lines may tell of the same `request`."""
+    """The usage in one line of a program's session log. Several lines may tell of the same `request`."""
 
     request: str
     model: str
     tokens: Tokens
 
 
+@dataclass
 class LogMeter:
-    def __init__(
-        self, home: ProgramHome, pattern: str, read: Callable[[Event], UsageEntry], observe: Observer, *, estimate: bool
-    ) -> None:
-        self._home, self._pattern, self._read, self._observe, self._estimate = home, pattern, read, observe, estimate
+    """Reports a turn's usage while it runs, by reading the program's session logs."""
+
+    home: ProgramHome
+    pattern: str
+    read: Callable[[JsonObject], UsageEntry]
+    observe: Observer
+    estimate: bool = field(kw_only=True)
+
+    def __post_init__(self) -> None:
         self._offsets: dict[str, int] = {}
         self._reported: dict[str, Tokens] = {}
         self._model = ""
 
     async def catch_up(self) -> None:
-        for request, model, tokens in map(self._read, self._new_lines()):
+        for request, model, tokens in map(self.read, self._new_lines()):
             self._model = model or self._model
             if request and any(tokens) and request not in self._reported:
                 self._reported[request] = tokens
@@ -67,21 +72,18 @@ class LogMeter:
 
     async def _report(self, model: str, tokens: Tokens) -> None:
         cost = price(model, tokens.input, tokens.output, cached=tokens.cached, stored=tokens.stored)
-        await self._observe(Usage(tokens.input, tokens.output, cost, self._estimate))
+        await self.observe(Usage(tokens.input, tokens.output, cost, self.estimate))
 
-    def _new_lines(self) -> Iterator[Event]:
+    def _new_lines(self) -> Iterator[JsonObject]:
         for name in self._logs():
             start = self._offsets.get(name, 0)
-            added = (self._home.read(name, MAX_LOG_BYTES) or b"")[start:]
+            added = (self.home.read(name, MAX_LOG_BYTES) or b"")[start:]
             whole_lines = added[: added.rfind(b"\n") + 1]
             self._offsets[name] = start + len(whole_lines)
-            for line in whole_lines.splitlines():
-                with suppress(ValueError, RecursionError):
-                    if isinstance(event := json.loads(line), dict):
-                        yield event
+            yield from map(parse_object, whole_lines.splitlines())
 
     def _logs(self) -> list[str]:
         try:
-            return sorted(str(path.relative_to(self._home.path)) for path in self._home.path.glob(self._pattern))
+            return sorted(str(path.relative_to(self.home.path)) for path in self.home.path.glob(self.pattern))
         except OSError:
             return []

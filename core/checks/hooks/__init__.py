@@ -1,4 +1,1 @@
-"""Copied into the sandbox, where they make test runners report every test and linters fix nothing.
-
-The engine never runs them.
-"""
+"""Files that make test runners report every test and linters fix nothing. They run only in the sandbox."""

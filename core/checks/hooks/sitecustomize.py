@@ -44,7 +44,7 @@ def _write(path: str, started: list[Any], result: Any) -> None:
         file.write("".join(json.dumps(entry) + "\n" for entry in [[], *entries.values()]).encode())
 
 
-def _watch(runner: Any) -> None:
+def _patch_unittest(runner: Any) -> None:
     run, start = runner.TextTestRunner.run, runner.TextTestResult.startTest
 
     def start_test(self: Any, test: Any) -> None:
@@ -55,7 +55,8 @@ def _watch(runner: Any) -> None:
         # Suites that a test runs are that test's own business.
         if _inside_a_test():
             return run(self, suite)
-        path, self.failfast = os.environ.pop(_RESULTS), False
+        path = os.environ.pop(_RESULTS)
+        self.failfast = False
         try:
             result = run(self, suite)
         finally:
@@ -67,7 +68,7 @@ def _watch(runner: Any) -> None:
     runner.TextTestRunner.run, runner.TextTestResult.startTest = run_and_report, start_test
 
 
-def _watch_django(runner: Any) -> None:
+def _patch_django(runner: Any) -> None:
     create = runner.DiscoverRunner.__init__
 
     def create_for_a_full_run(self: Any, *arguments: Any, **options: Any) -> None:
@@ -80,8 +81,8 @@ def _watch_django(runner: Any) -> None:
     runner.DiscoverRunner.__init__ = create_for_a_full_run
 
 
-def _watch_pytest(junitxml: Any) -> None:
-    """A command's own --junitxml and -x win over PYTEST_ADDOPTS."""
+def _patch_pytest(junitxml: Any) -> None:
+    """Adds our report and lifts -x, since a command's own options win over PYTEST_ADDOPTS."""
     configure = junitxml.pytest_configure
 
     def pytest_configure(config: Any) -> None:
@@ -127,14 +128,16 @@ def _turn_fixing_off(name: str) -> None:
 
 
 _PATCHES = {
-    "unittest.runner": _watch,
-    "django.test.runner": _watch_django,
-    "_pytest.junitxml": _watch_pytest,
+    "unittest.runner": _patch_unittest,
+    "django.test.runner": _patch_django,
+    "_pytest.junitxml": _patch_pytest,
     "_pytest.config": _keep_junit_plugin,
 }
 
 
 class _ImportWatcher:
+    """An import hook that patches each test runner and linter as it loads."""
+
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name in ("ruff", "black", "isort") and not _inside_a_test() and _is_the_program(name):
             _turn_fixing_off(name)
@@ -150,7 +153,7 @@ class _ImportWatcher:
         return spec
 
 
-def _run_the_one_we_hide() -> None:
+def _run_shadowed_sitecustomize() -> None:
     others = [folder for folder in sys.path if folder != __file__.rpartition(os.sep)[0]]
     spec: Any = PathFinder.find_spec("sitecustomize", others)
     if spec and spec.origin:
@@ -161,4 +164,4 @@ def _run_the_one_we_hide() -> None:
 
 if __name__ == "sitecustomize":
     sys.meta_path.insert(0, _ImportWatcher())
-    _run_the_one_we_hide()
+    _run_shadowed_sitecustomize()

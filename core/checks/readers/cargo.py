@@ -1,4 +1,4 @@
-"""The lines of `cargo test`, each test under the binary that ran it."""
+"""Reads the output of `cargo test`, naming each test after the binary that ran it."""
 
 import re
 from collections.abc import Sequence
@@ -46,7 +46,8 @@ def _read_binary(binary: str, lines: Sequence[str], found: RunResults) -> None:
         # What a test prints can push its status to a later line.
         if name and (status := _STATUS.search(line)):
             identity = f"{binary}::{_UNSTABLE.sub('', name)}".removeprefix("::")
-            identities[name], name = found.test(identity, _STATUSES[status[1] or status[2]]), ""
+            identities[name] = found.test(identity, _STATUSES[status[1] or status[2]])
+            name = ""
     outputs: dict[str, list[str]] = {}
     output: list[str] = []
     for line in lines[end:]:

@@ -1,4 +1,4 @@
-"""The lines of `ctest`, which prints a failed test's output under its result."""
+"""Reads the output of `ctest`, which prints a failed test's output under its result."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,7 @@ def read(lines: Sequence[str], found: RunResults) -> None:
 
 
 def without_test_output(lines: Sequence[str]) -> list[str]:
-    """What a test prints may look like another runner's report, and is shown only while the test fails."""
+    """Drops what the tests printed, which may look like another runner's report."""
     return [line for result, output in _sections(lines) if not result for line in output]
 
 

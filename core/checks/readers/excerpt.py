@@ -1,4 +1,4 @@
-"""A failure's text in the order in which it helps: the error, its place, then the rest."""
+"""Reorders a failure's text so that the error comes first, then its place, then the rest."""
 
 import re
 from collections.abc import Sequence
@@ -18,7 +18,9 @@ _FOREIGN = re.compile(r"site-packages|node_modules|^/|^\.\./|^<")
 
 
 @dataclass(frozen=True)
-class _Parts:
+class _Excerpt:
+    """A failure's text, split into the error, its place and the rest."""
+
     error: str
     place: str
     rest: Sequence[str]
@@ -37,8 +39,8 @@ def names_an_error(line: str) -> bool:
     return bool(_EXCEPTION.search(line[:100]) or "undefined reference" in line or line.startswith("CMake Error"))
 
 
-def _pytest(lines: list[str]) -> _Parts | None:
-    """The last run of `E` lines is the error, where one exception led to another."""
+def _pytest(lines: list[str]) -> _Excerpt | None:
+    """Splits pytest's text. Where one exception led to another, the last run of `E` lines is the error."""
     marked = [index for index, line in enumerate(lines) if _PYTEST_ERROR.match(line)]
     if not marked:
         return None
@@ -51,10 +53,10 @@ def _pytest(lines: list[str]) -> _Parts | None:
     places = [match[1] for line in lines if (match := _PYTEST_PLACE.match(line))]
     sources = [line for line in lines if line.startswith(">")]
     callers = [f"from {place}" for place in reversed(places[:-1]) if not _FOREIGN.search(place)]
-    return _Parts(message[0], _own(places[::-1]), [*message[1:], *sources[-1:], *callers])
+    return _Excerpt(message[0], _own_place(places[::-1]), [*message[1:], *sources[-1:], *callers])
 
 
-def _python(lines: list[str]) -> _Parts | None:
+def _python(lines: list[str]) -> _Excerpt | None:
     frames = {
         index: f"{match[1]}:{match[2]}" for index, line in enumerate(lines) if (match := _PYTHON_FRAME.match(line))
     }
@@ -63,27 +65,29 @@ def _python(lines: list[str]) -> _Parts | None:
     start = next((index for index in range(max(frames), len(lines)) if not lines[index].startswith(" ")), None)
     if start is None:
         return None
-    return _Parts(lines[start], _own([*reversed(frames.values())]), [*lines[start + 1 :], *lines[min(frames) : start]])
+    return _Excerpt(
+        lines[start], _own_place([*reversed(frames.values())]), [*lines[start + 1 :], *lines[min(frames) : start]]
+    )
 
 
-def _rust(lines: list[str]) -> _Parts | None:
+def _rust(lines: list[str]) -> _Excerpt | None:
     for index, line in enumerate(lines[:-1]):
         if panic := _RUST_PANIC.match(line):
             rest = [line for line in lines[index + 2 :] if "RUST_BACKTRACE" not in line]
-            return _Parts(lines[index + 1], panic[1], [*rest, *lines[:index]])
+            return _Excerpt(lines[index + 1], panic[1], [*rest, *lines[:index]])
     return None
 
 
-def _go(lines: list[str]) -> _Parts | None:
-    """Go prints a test's log and its errors alike, and a test most often ends on its error."""
+def _go(lines: list[str]) -> _Excerpt | None:
+    """Splits Go's text. It prints a test's log and errors alike, and a test most often ends on its error."""
     messages = [match for line in lines if (match := _GO_MESSAGE.match(line.strip()))]
     if not messages or any(line.startswith("panic: ") for line in lines):
         return None
     message = messages[-1] if lines[0].startswith(" ") else messages[0]
-    return _Parts(message[2], message[1], lines)
+    return _Excerpt(message[2], message[1], lines)
 
 
-def _other(lines: list[str]) -> _Parts:
+def _other(lines: list[str]) -> _Excerpt:
     exceptions = (index for index, line in enumerate(lines) if _EXCEPTION.match(line.strip()))
     failures = (index for index, line in enumerate(lines) if _FAILURE.search(line) and not _is_frame(line))
     start = next(exceptions, None)
@@ -94,13 +98,13 @@ def _other(lines: list[str]) -> _Parts:
     if error.endswith(":") and rest and not _is_frame(rest[0]):
         error = f"{error} {rest.pop(0).strip()}"
     places = [match[1] for line in (*lines[:start], *rest, error) if (match := _PLACE.search(line))]
-    return _Parts(error, _own(places), [*rest, *lines[:start]])
+    return _Excerpt(error, _own_place(places), [*rest, *lines[:start]])
 
 
 def _is_frame(line: str) -> bool:
     return line.lstrip().startswith("at ") or ":in " in line
 
 
-def _own(places: Sequence[str]) -> str:
-    """The first that is in the project, else the first."""
+def _own_place(places: Sequence[str]) -> str:
+    """The first place that is in the project, else the first of all."""
     return next((place for place in places if not _FOREIGN.search(place)), places[0] if places else "")

@@ -12,12 +12,15 @@ _MAX_DETAILS = 20_000
 
 
 class UnreadableError(Exception):
-    """A report is there but cannot be relied on."""
+    """A test report exists but cannot be relied on."""
 
 
 @dataclass
 class RunResults:
-    """A test's identity is its parts joined by `::`. A file or group that fails as a whole goes by its own part."""
+    """Collects the tests and lint findings of one run of a check.
+
+    A test's identity is its parts joined by `::`. A file or group that fails as a whole goes by its own part.
+    """
 
     roots: tuple[str, ...] = ()
     has_tests: bool = False
@@ -29,7 +32,7 @@ class RunResults:
     _namesakes: Counter[str] = field(default_factory=Counter)
 
     def test(self, name: str, status: Status, detail: str = "") -> str:
-        """Returns the identity, which is numbered if the name is taken."""
+        """Records a test and returns its identity, which is numbered if the name is taken."""
         self.has_tests = True
         identity = name = printable(self.relative(name)).replace("\n", " ")
         while identity in self.tests:

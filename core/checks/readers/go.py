@@ -1,4 +1,4 @@
-"""`go test -v`, and `go test -json`, which carries the same lines."""
+"""Reads the output of `go test -v`, and of `go test -json`, which carries the same lines."""
 
 import json
 import re
@@ -24,7 +24,7 @@ def read(lines: Sequence[str], found: RunResults) -> None:
 
 
 def _build_errors(lines: Iterable[str]) -> dict[str, list[str]]:
-    """By package. They are printed apart from its result."""
+    """The compiler's errors by package. They are printed apart from the package's result."""
     errors: dict[str, list[str]] = {}
     package = ""
     for line in lines:
@@ -50,9 +50,9 @@ def _unwrapped(lines: Sequence[str]) -> Iterable[list[str]]:
 
 
 def _read_verbose(lines: Sequence[str], errors: dict[str, list[str]], found: RunResults) -> None:
-    """A package is named only after its tests."""
+    """Reads tests, holding them back until their package is named, which comes after them."""
     results: list[tuple[str, Status]] = []
-    said: defaultdict[str, list[str]] = defaultdict(list)
+    printed: defaultdict[str, list[str]] = defaultdict(list)
     running = ""
     for line in lines:
         if start := _RUNNING.match(line):
@@ -62,12 +62,13 @@ def _read_verbose(lines: Sequence[str], errors: dict[str, list[str]], found: Run
         elif package := _PACKAGE.match(line):
             found.has_tests = True
             for name, status in results:
-                found.test(f"{package[2]}::{name}", status, "\n".join(said[name]))
+                found.test(f"{package[2]}::{name}", status, "\n".join(printed[name]))
             if package[1] == "FAIL" and all(status != "failed" for _, status in results):
                 # A package may fail for an error in one that it imports.
-                cause = errors.get(package[2]) or said[running] or next(iter(errors.values()), [])
+                cause = errors.get(package[2]) or printed[running] or next(iter(errors.values()), [])
                 found.test(package[2], "failed", "\n".join([*cause, line]))
-            results, running = [], ""
-            said.clear()
+            results = []
+            running = ""
+            printed.clear()
         else:
-            said[running].append(line)
+            printed[running].append(line)

@@ -1,4 +1,4 @@
-"""What our hooks in test runners write: a JSON value on each line.
+"""Reads what our hooks in test runners write: a JSON value on each line.
 
 `[name, status, detail]` is a test. `[runner]` says that a runner started, so that an empty suite is still a report.
 `[]` says the same, and that any TAP in the command's output repeats these tests under other names.
@@ -41,6 +41,6 @@ def replaces_tap(results: bytes) -> bool:
 
 
 def _unloaded(file: str, error: str, found: RunResults) -> None:
-    """A finding and not a test: TAP titles name no file, so a failed file would count as missing once it loads."""
+    """Records a file that did not load. As a test it would count as missing once it loads, so it is a finding."""
     found.has_tests = True
     found.finding(printable(f"{found.relative(file)}: failed to load"), error_first(printable(found.relative(error))))

@@ -1,4 +1,4 @@
-"""JUnit XML as pytest writes it: any number of documents, one after the other."""
+"""Reads JUnit XML as pytest writes it: any number of documents, one after the other."""
 
 import io
 import re

@@ -1,4 +1,4 @@
-"""Linters, type checkers and compilers, as file, rule and message. Warnings that fail nothing are left out."""
+"""Reads the findings of linters, type checkers and compilers. Warnings that fail nothing are left out."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -40,7 +40,7 @@ def _one_liners(lines: Sequence[str]) -> Iterator[tuple[str, str | None, str, st
 
 
 def _with_arrows(lines: Sequence[str]) -> Iterator[tuple[str, str | None, str, str]]:
-    """rustc, clippy and ruff's full format name the place under the message."""
+    """The findings of rustc, clippy and ruff's full format, which name the place under the message."""
     for index, line in enumerate(lines[1:]):
         if (place := _ARROW.match(line)) and (heading := _HEADING.match(lines[index])):
             excerpt = "\n".join(lines[index : index + 8]).partition("\n\n")[0]

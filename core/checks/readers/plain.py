@@ -1,4 +1,4 @@
-"""The output of a failing command that we know nothing of, without what changes from run to run."""
+"""Reads the output of a failing command of unknown kind, without the parts that change from run to run."""
 
 import re
 from collections.abc import Sequence
@@ -31,12 +31,12 @@ _CHANGING = re.compile(
     ),
     re.IGNORECASE,
 )
-_GOOD_NEWS = re.compile(
+_SUCCESS = re.compile(
     r"^\W*(?:ok|pass(?:ed)?)\b|^\s*[✓✔√]|(?<!not )\b(?:ok|pass|passed)\W*$"
     r"|^\s*(?:compiling|checking|downloading|downloaded|updating|locking|finished|npm notice)\b",
     re.IGNORECASE,
 )
-_BAD_NEWS = re.compile(r"\b(?:fail|failed|error|not|expected)\b", re.IGNORECASE)
+_FAILURE = re.compile(r"\b(?:fail|failed|error|not|expected)\b", re.IGNORECASE)
 _PROGRESS = re.compile(r"[.FEsx]+|[\W_]*")
 
 # Any other module may be the project's own, which the work has yet to write.
@@ -64,15 +64,15 @@ _SCRIPT_FAILED = re.compile(r"ELIFECYCLE|ERR_PNPM|^npm (?:error|ERR!)|^error Com
 def read(lines: Sequence[str], found: RunResults) -> None:
     # Only the first findings are shown.
     for line in sorted(lines, key=lambda line: not names_an_error(line)):
-        steady = _CHANGING.sub("", line).strip(" \t=-_*")
-        if not _PROGRESS.fullmatch(steady) and (_BAD_NEWS.search(steady) or not _GOOD_NEWS.search(steady)):
-            found.finding(re.sub(r"(?:, )+", ", ", steady), line)
+        stable = _CHANGING.sub("", line).strip(" \t=-_*")
+        if not _PROGRESS.fullmatch(stable) and (_FAILURE.search(stable) or not _SUCCESS.search(stable)):
+            found.finding(re.sub(r"(?:, )+", ", ", stable), line)
 
 
-def program(output: str) -> str:
-    """The line that says so, if there is one."""
-    said = _MISSING.search(output)
+def missing_program(output: str) -> str:
+    """The line which says that a program is missing, if there is one."""
+    match = _MISSING.search(output)
     # Package managers may exit 1 where their script exited 127.
-    if not said and _SCRIPT_FAILED.search(output):
-        said = _NOT_FOUND.search(output)
-    return said[0] if said else ""
+    if not match and _SCRIPT_FAILED.search(output):
+        match = _NOT_FOUND.search(output)
+    return match[0] if match else ""

@@ -1,4 +1,4 @@
-"""The Test Anything Protocol, with indented subtests."""
+"""Reads the Test Anything Protocol, with indented subtests."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ _DIRECTIVE = re.compile(r"(?:^| )# *(?:(skip|todo)|time=).*", re.IGNORECASE)
 
 
 def read(lines: Sequence[str], found: RunResults) -> None:
-    """What the command printed, but for the tests that a hook has reported."""
+    """Reads the command's own output, skipping the tests that a hook has reported."""
     for name, status, detail in _tests(lines, found):
         if found.titles[name]:
             found.titles[name] -= 1

@@ -16,9 +16,9 @@ __all__ = ["counter"]
 BILL = {"from": "Us", "to": "Them", "currency": "eur", "items": [{"description": "Tea", "price": "5"}]}
 CRASHING = """
 import os, pathlib, sys
-from core.actions.invoices.ledger import Ledger
+from core.actions.invoices import InvoiceRegister
 
-ledger = Ledger(*map(pathlib.Path, sys.argv[1:]))
+ledger = InvoiceRegister(*map(pathlib.Path, sys.argv[1:]))
 for number in range(5):
     ledger.enter("shared", "text")
     ledger.file()

@@ -15,7 +15,7 @@ MB = 1_000_000
 
 @pytest.fixture(autouse=True)
 def brisk(monkeypatch):
-    monkeypatch.setattr(limits, "SECONDS_BETWEEN_LOOKS", 0.1)
+    monkeypatch.setattr(limits, "POLL_INTERVAL", 0.1)
 
 
 @pytest.fixture(params=["auto", "none"])

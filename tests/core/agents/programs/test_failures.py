@@ -2,7 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from core.agents.programs.failures import Failures, reset_time
+from core.agents.programs.failures import FailureClassifier, reset_time
 from core.agents.protocol import AgentCrashed, AgentMisconfigured, AgentUnavailable
 
 
@@ -55,14 +55,14 @@ def test_reset_times(message, expected):
     ],
 )
 def test_remedies(message, status, remedy):
-    assert type(Failures("Tool", "Log in.", {}).by_remedy(message, status)) is remedy
+    assert type(FailureClassifier("Tool", "Log in.", {}).classify(message, status)) is remedy
 
 
 def test_keys_and_tokens_are_masked():
-    failures = Failures(
+    failures = FailureClassifier(
         "Tool", "Log in.", {"TOOL_API_KEY": "dummy-key-1", "TOOL_MODEL": "big-model"}, lambda: ["t" * 20]
     )
 
-    said = str(failures.by_remedy(f"dummy-key-1, {'t' * 20} or sk-dum****my12 for big-model", 401))
+    said = str(failures.classify(f"dummy-key-1, {'t' * 20} or sk-dum****my12 for big-model", 401))
 
     assert "([hidden], [hidden] or [hidden] for big-model). Log in." in said

@@ -44,7 +44,7 @@ async def test_a_variable_moves_the_login(original, tmp_path):
 
 
 async def test_a_renewed_token_goes_back_during_the_turn_and_at_its_end(original, tmp_path, monkeypatch):
-    monkeypatch.setattr("core.agents.programs.home.SECONDS_BETWEEN_LOOKS", 0.01)
+    monkeypatch.setattr("core.agents.programs.home.POLL_INTERVAL", 0.01)
     async with fresh_home(tmp_path / "scratch", LOGINS, {}) as home, asyncio.timeout(PATIENCE):
         home.write(COPY, json.dumps(with_tokens(access_token="a2", refreshToken="r2", expiresAt=2)))
         while json.loads(original.read_text()) == OLD:

@@ -49,7 +49,7 @@ async def test_neither_silence_nor_an_endless_line_ends_a_turn(bench, monkeypatc
 async def test_a_crash_quotes_the_end_of_its_errors(bench):
     program(bench.bin, 'seq 2000 >&2; echo "429: broke with $ANTHROPIC_API_KEY" >&2; exit 3')
 
-    with pytest.raises(AgentCrashed, match=r"(?s)code 3.*broke with \[key\]$") as raised:
+    with pytest.raises(AgentCrashed, match=r"(?s)code 3.*broke with \[hidden\]$") as raised:
         await bench.run()
 
     assert KEY not in str(raised.value)
