@@ -10,8 +10,7 @@ from tempfile import TemporaryDirectory
 from core.errors import UserError
 from core.files import sync
 from core.text import one_line
-from storage.sqlite.cipher import KEY_FILE
-from storage.sqlite.database import BUSY_SECONDS
+from storage.sqlite.database import BUSY_SECONDS, KEY_FILE
 from storage.sqlite.store import FILE_NAME
 
 DATABASES = (FILE_NAME, "invoices.db")

@@ -38,7 +38,7 @@ _KEY = re.compile(r"\s*(?:\[+\s*([\w. -]+)|([\w.-]+)\s*[=:])")
 _ENTRY = re.compile(r"\s*+\[|[^=#]++=")
 _MAX_TRIES = 50
 _SECONDS = "must be a number of seconds from 1 to 86400, without quotes"
-_TOML_MISTAKES = {
+_MISTAKES = {
     "extra_forbidden": "is not a setting here: mend its name or take it out",
     "string_pattern_mismatch": "must be named with up to 40 letters, digits, _ and -",
     "bool_type": "must be true or false, without quotes",
@@ -136,9 +136,7 @@ def read_toml(file: Path, model: type[Model], context: object) -> Model:
         # A misspelt key also leaves one missing, and is the better thing to be told of.
         first = min(error.errors(), key=lambda found: found["type"] == "missing")
         keys = [key for key in first["loc"] if key != "[key]"]
-        raise UserError(
-            f"{file}, line {_line_of(lines, keys)}: {describe_mistake(keys, first, _TOML_MISTAKES)}."
-        ) from None
+        raise UserError(f"{file}, line {_line_of(lines, keys)}: {describe_mistake(keys, first, _MISTAKES)}.") from None
     except (RecursionError, ValueError):
         raise UserError(f"{file} is nested too deeply, or holds a number too long to read. Simplify it.") from None
 

@@ -94,9 +94,8 @@ class ActionExecutor:
     def _reason_not_to_run(self, loop: Loop, action: Action, assessment: Assessment) -> e.ActionOutcome | None:
         args = json.loads(action.args)
         quota = self.quotas.get(loop.chat)
-        shown = _escape_invisible(
-            "\n".join([*starmap(_format_argument, args.items()), assessment.covers]).strip() or "no arguments"
-        )
+        lines = [*starmap(_format_argument, args.items()), assessment.covers]
+        shown = _escape_invisible("\n".join(lines).strip() or "no arguments")
         is_approved = action.approved_by and action.shown == shown
         if not is_approved and (action.shown or not assessment.safe or (quota and quota.always_asks)):
             too_long = e.ActionEnded(f"Over {MAX_SHOWN_LENGTH:,} characters: too long to approve.", succeeded=False)

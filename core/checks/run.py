@@ -144,10 +144,8 @@ class ReportFolder:
         remove_inside(self._shell.scratch, f"{self._name}/results")
 
     def _node_options(self, has_reporter: bool) -> str:
-        preload, reporter = (
-            json.dumps(str(self.folder / name), ensure_ascii=False)
-            for name in ("node_preload.cjs", "node_reporter.cjs")
-        )
+        preload = json.dumps(str(self.folder / "node_preload.cjs"), ensure_ascii=False)
+        reporter = json.dumps(str(self.folder / "node_reporter.cjs"), ensure_ascii=False)
         destination = "--test-reporter-destination=stdout"
         readable = "" if has_reporter else "--test-reporter=spec"
         return f"--require={preload} --test-reporter={reporter} {destination} {readable} {destination}"

@@ -11,12 +11,10 @@ from pathlib import Path
 
 from core.errors import UserError
 from core.files import put_inside
-from core.sandbox import environment, indexes
-from core.sandbox.backend import Backend, FileView, Policy, UnavailableError, Unconfined, lineage
-from core.sandbox.bubblewrap import Bubblewrap
-from core.sandbox.landlock import Landlock
+from core.sandbox import environment
+from core.sandbox.backends import Bubblewrap, Landlock, Seatbelt
 from core.sandbox.limits import ResourceLimits, ResourceMonitor
-from core.sandbox.seatbelt import Seatbelt
+from core.sandbox.policy import Backend, FileView, Policy, UnavailableError, Unconfined, lineage
 from core.sandbox.shell import Shell
 from core.sandbox.toolchains import Toolchains
 from core.text import one_line
@@ -56,7 +54,7 @@ class Sandbox:
         if kind not in ("auto", "none", *_BACKENDS):
             raise UserError(f"RALPH_SANDBOX={kind} is not available. Use auto, {', '.join(_BACKENDS)} or none.")
         view, variables = _base_view_and_variables(hidden)
-        npmrc = indexes.npmrc(os.environ)
+        npmrc = environment.npmrc(os.environ)
         if kind == "none":
             if not network:
                 raise UserError("RALPH_SANDBOX=none cannot turn the network off. Use auto, or leave the network on.")
@@ -129,7 +127,7 @@ def _base_view_and_variables(hidden: Sequence[Path]) -> tuple[FileView, dict[str
     system = [Path(name) for name in (*_SYSTEM, *(_MAC_SYSTEM if sys.platform == "darwin" else ()))]
     # The home of a system account may be a system folder.
     private = _real(hidden) | (_real(_homes()) - _real(system))
-    variables = environment.inherited({**indexes.variables(os.environ), **os.environ})
+    variables = environment.inherited({**environment.index_variables(os.environ), **os.environ})
     toolchains = Toolchains(variables, private)
     variables = toolchains.variables | variables
     secrets = [path for path in (*toolchains.credentials, *map(Path, _SYSTEM_SECRETS)) if os.access(path, os.R_OK)]

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from core.loop.state import Loop
-from storage.files.prd_json import Node, parse
-from storage.files.prd_reader import FLAGS, Story, stories_in
+from storage.files.prd_reader import FLAGS, Node, Story, parse, stories_in
 
 PATH = "prd.json"
 

@@ -1,25 +1,32 @@
-"""The one connection, its transactions, and the numbered migrations."""
+"""The one connection, its transactions and migrations, and the encryption of what must not be readable in it."""
 
 import asyncio
 import errno
 import fcntl
+import os
 import sqlite3
+import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import aiosqlite
 
 from core.errors import UserError
 from core.tasks import finish_despite_cancellation
-from storage.sqlite.cipher import Cipher
 
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 
 
 BUSY_SECONDS = 30
 FULL_RETRY_SECONDS = 1
+
+if TYPE_CHECKING:
+    from cryptography.fernet import Fernet
+
+KEY_FILE = "secrets.key"
 
 
 def migrate(path: Path, busy_seconds: float) -> None:
@@ -61,6 +68,52 @@ async def despite_full_disk(attempt: Callable[[], Awaitable[object]]) -> None:
             if not is_disk_full(error):
                 raise
         await asyncio.sleep(FULL_RETRY_SECONDS)
+
+
+class Cipher:
+    """Encrypts and decrypts text with the home's key file, which it creates on first use."""
+
+    def __init__(self, folder: Path) -> None:
+        self.key_file = folder / KEY_FILE
+
+    def seal(self, text: str) -> str:
+        return self._fernet.encrypt(text.encode()).decode()
+
+    def unseal(self, sealed: str) -> str | None:
+        """Decrypts a text, or returns None if it was encrypted under another key."""
+        from cryptography.fernet import InvalidToken
+
+        try:
+            return self._fernet.decrypt(sealed).decode()
+        except InvalidToken:
+            return None
+
+    def check_key(self) -> None:
+        _ = self._fernet
+
+    @cached_property
+    def _fernet(self) -> "Fernet":
+        from cryptography.fernet import Fernet
+
+        try:
+            if not self.key_file.exists():
+                _create_key_file(self.key_file, Fernet.generate_key())
+            if self.key_file.stat().st_mode & 0o077:
+                self.key_file.chmod(0o600)
+            return Fernet(self.key_file.read_bytes())
+        except (OSError, ValueError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "it is damaged"
+            raise UserError(
+                f"Cannot use the key {self.key_file}: {cause}. Restore it, or delete it and give each secret again."
+            ) from None
+
+
+def _create_key_file(path: Path, key: bytes) -> None:
+    """Creates the key file atomically. Of two processes, the first one wins."""
+    with tempfile.NamedTemporaryFile(dir=path.parent, buffering=0) as draft, suppress(FileExistsError):
+        draft.write(key)
+        os.fsync(draft.fileno())
+        path.hardlink_to(draft.name)
 
 
 class Database:

@@ -78,9 +78,8 @@ class Loops(Table):
 
     async def latest_chat(self, prefix: str) -> str:
         """The chat with that prefix that has the newest open loop, else the newest loop."""
-        row = await self._db.row(
-            f"SELECT chat FROM loops WHERE chat GLOB ? ORDER BY {HAS_ENDED}, seq DESC LIMIT 1", f"{prefix}*"
-        )
+        sql = f"SELECT chat FROM loops WHERE chat GLOB ? ORDER BY {HAS_ENDED}, seq DESC LIMIT 1"
+        row = await self._db.row(sql, f"{prefix}*")
         return str(row[0]) if row else prefix
 
     async def unsettled(self) -> list[Loop]:

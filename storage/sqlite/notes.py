@@ -62,9 +62,8 @@ def keywords(text: str, most: int, *, commonplace: bool = False) -> list[str]:
     text = text.translate({ord(one): " " for one in set(text) if unicodedata.category(one)[0] not in "LMN"})
     words = _UNSPACED.sub(_pairs, _PARTICLES.sub(" ", text)).split()
     stop_words = _GRAMMAR.split() if commonplace else _STOP_WORDS
-    kept = (
-        word for word in words if 1 < len(word) <= MAX_WORD_LENGTH and word not in stop_words and not word.isdecimal()
-    )
+    candidates = (word for word in words if 1 < len(word) <= MAX_WORD_LENGTH)
+    kept = (word for word in candidates if word not in stop_words and not word.isdecimal())
     return [word for word, _ in Counter(kept).most_common(most)]
 
 

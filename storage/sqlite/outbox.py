@@ -80,9 +80,8 @@ class Outbox:
     async def mark_card(self, loop: str, *, stale: bool) -> None:
         """Marks a loop's sent card as stale, while it may lag behind the loop, or as current."""
         old, new = ("sent", "stale") if stale else ("stale", "sent")
-        await self._db.write(
-            "UPDATE outbox SET state = ? WHERE loop = ? AND role = 'card' AND state = ?", new, loop, old
-        )
+        sql = "UPDATE outbox SET state = ? WHERE loop = ? AND role = 'card' AND state = ?"
+        await self._db.write(sql, new, loop, old)
 
     async def stale_cards(self) -> list[str]:
         """The loops with a stale card or an unsent message: a card that had not gone out could not be marked."""

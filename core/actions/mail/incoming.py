@@ -250,9 +250,8 @@ class SortArguments(Arguments):
         """Finds or makes the label's folder. No bin, since on Gmail a copy there leaves every other folder."""
         is_bin = self.label.lower() in _BINS
         if is_bin or (folder := box.provide(self.label)) in box.folders_for(r"\Trash", r"\Junk"):
-            raise UserError(
-                f"Nothing was done: mail in {self.label} gets deleted. Choose another label, or archive it."
-            )
+            cure = "Choose another label, or archive it."
+            raise UserError(f"Nothing was done: mail in {self.label} gets deleted. {cure}")
         return folder
 
 

@@ -8,17 +8,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from httpx2 import AsyncClient
-from pydantic_ai import exceptions
-from pydantic_ai.messages import (
-    ModelMessage,
-    ModelRequest,
-    ModelResponse,
-    RetryPromptPart,
-    TextPart,
-    ToolCallPart,
-    ToolReturnPart,
-    UserPromptPart,
-)
+from pydantic_ai import RetryPromptPart, TextPart, ToolCallPart, ToolReturnPart, UserPromptPart, exceptions
+from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
@@ -190,7 +181,7 @@ def outgrew_context(error: Exception) -> bool:
 
 def classify_error(error: Exception, endpoint: Endpoint) -> AgentCrashed | AgentMisconfigured | AgentUnavailable:
     status = getattr(error, "status_code", 0)
-    detail = _quoted(error, endpoint.key)
+    said = _quoted(error, endpoint.key)
     if status in (401, 403) or isinstance(error, exceptions.ModelAuthenticationError):
         # What the service said is left out, since some quote a part of the key.
         return AgentMisconfigured(
@@ -199,24 +190,22 @@ def classify_error(error: Exception, endpoint: Endpoint) -> AgentCrashed | Agent
         )
     if status == 404 or isinstance(error, exceptions.ModelNotFoundError):
         return AgentMisconfigured(
-            f"The service has no model {endpoint.model} ({detail}). Check RALPH_MODEL and {endpoint.address_name}."
+            f"The service has no model {endpoint.model} ({said}). Check RALPH_MODEL and {endpoint.address_name}."
         )
     if status == 402 or (isinstance(error, exceptions.ModelQuotaExceededError) and endpoint.wire != "google"):
         # Google's quotas refill by themselves. For the others this means that the credit is spent.
-        return AgentMisconfigured(
-            f"The account has no credit left ({detail}). Add some, or change {endpoint.key_name}."
-        )
+        return AgentMisconfigured(f"The account has no credit left ({said}). Add some, or change {endpoint.key_name}.")
     if outgrew_context(error):
-        return AgentCrashed(f"The task and the tools alone fill the model's context: it needs a larger one ({detail}).")
+        return AgentCrashed(f"The task and the tools alone fill the model's context: it needs a larger one ({said}).")
     is_temporary = status in (408, 429) or status >= 500 or isinstance(error, _TEMPORARY)
     if is_temporary and isinstance(error, exceptions.ModelAPIError):
         retry_at = None if error.retry_after is None else time.time() + error.retry_after
-        return AgentUnavailable(f"The model's service is busy or down ({detail}).", retry_at)
+        return AgentUnavailable(f"The model's service is busy or down ({said}).", retry_at)
     if isinstance(error, exceptions.ModelConnectionError):
         return AgentUnavailable(
-            f"The model's service cannot be reached ({detail}). If this lasts, check {endpoint.address_name}."
+            f"The model's service cannot be reached ({said}). If this lasts, check {endpoint.address_name}."
         )
-    return AgentCrashed(f"The model's turn broke off ({detail}).")
+    return AgentCrashed(f"The model's turn broke off ({said}).")
 
 
 def _quoted(error: Exception, key: str) -> str:

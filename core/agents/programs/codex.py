@@ -76,9 +76,8 @@ class CodexAgent(ProgramAgent):
         lines = [f"{name} = {_toml(value)}\n" for name, value in {**config, **_FORCED_SETTINGS}.items()]
         folder = str(home.write(".codex/config.toml", "".join(lines)).parent)
         provider = _provider(config)
-        env = pick_variables(
-            [provider.get("env_key"), *object_at(provider, "env_http_headers").values()], self.settings
-        )
+        names = [provider.get("env_key"), *object_at(provider, "env_http_headers").values()]
+        env = pick_variables(names, self.settings)
         # Codex itself does not read this one, and it may be meant for something else than a Codex that is logged in.
         if not home.logins and (key := self.variables.get("OPENAI_API_KEY")):
             env["CODEX_API_KEY"] = self.variables.get("CODEX_API_KEY") or key

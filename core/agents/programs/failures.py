@@ -76,21 +76,21 @@ class FailureClassifier:
         """Classifies a message. Without a `status` or `retry_at`, they are looked for in it."""
         message = self.masked(message)
         status = status or status_in(message)
-        detail = one_line(message, QUOTED_ERROR).rstrip(".") or (f"HTTP {status}" if status else "no details")
+        said = one_line(message, QUOTED_ERROR).rstrip(".") or (f"HTTP {status}" if status else "no details")
         if status == 402 or _NO_CREDIT.search(message):
             return AgentMisconfigured(
-                f"{self.title}'s account has no credit left ({detail}). Add some, or change the key."
+                f"{self.title}'s account has no credit left ({said}). Add some, or change the key."
             )
         if status in (401, 403) or (status in (0, 400) and _REFUSED.search(message)):
-            return AgentMisconfigured(f"{self.title} has no key or login that is accepted ({detail}). {self.log_in}")
+            return AgentMisconfigured(f"{self.title} has no key or login that is accepted ({said}). {self.log_in}")
         if status == 404 or _NO_MODEL.search(message):
-            return AgentMisconfigured(f"{self.title} cannot find its model ({detail}). Check its name and address.")
+            return AgentMisconfigured(f"{self.title} cannot find its model ({said}). Check its name and address.")
         retry_at = retry_at or reset_time(message, time.time())
         if status == 429 or (not status and _LIMITED.search(message)):
-            return AgentUnavailable(f"{self.title} has reached a rate or usage limit ({detail}).", retry_at)
+            return AgentUnavailable(f"{self.title} has reached a rate or usage limit ({said}).", retry_at)
         if status == 408 or status >= 500 or (not status and _DOWN.search(message)):
-            return AgentUnavailable(f"{self.title}'s service is busy or out of reach ({detail}).", retry_at)
-        return AgentCrashed(f"{self.title}'s turn broke off ({detail}).")
+            return AgentUnavailable(f"{self.title}'s service is busy or out of reach ({said}).", retry_at)
+        return AgentCrashed(f"{self.title}'s turn broke off ({said}).")
 
     def classify_retried(self, message: str) -> Failure:
         """Classifies an error that the program kept retrying, which is an outage unless it says otherwise."""
@@ -99,13 +99,11 @@ class FailureClassifier:
 
     def without_result(self, stream: EventStream) -> AgentCrashed | AgentMisconfigured:
         """The error for a program that exited before its final event."""
-        detail = tail(self.masked(stream.stderr).strip(), QUOTED_STDERR)
+        said = tail(self.masked(stream.stderr).strip(), QUOTED_STDERR)
         if stream.exit_code in (126, 127):
-            return AgentMisconfigured(
-                f"{self.title} cannot start ({one_line(detail, QUOTED_ERROR)}). Install it again."
-            )
+            return AgentMisconfigured(f"{self.title} cannot start ({one_line(said, QUOTED_ERROR)}). Install it again.")
         ended = f"{self.title} exited with code {stream.exit_code} and no result"
-        return AgentCrashed(f"{ended}:\n{detail}" if detail else f"{ended}.")
+        return AgentCrashed(f"{ended}:\n{said}" if said else f"{ended}.")
 
     def masked(self, text: str) -> str:
         return mask_credentials(printable(text), [*credentials_among(self.variables), *self.tokens()])

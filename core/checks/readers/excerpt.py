@@ -65,9 +65,8 @@ def _python(lines: list[str]) -> _Excerpt | None:
     start = next((index for index in range(max(frames), len(lines)) if not lines[index].startswith(" ")), None)
     if start is None:
         return None
-    return _Excerpt(
-        lines[start], _own_place([*reversed(frames.values())]), [*lines[start + 1 :], *lines[min(frames) : start]]
-    )
+    rest = [*lines[start + 1 :], *lines[min(frames) : start]]
+    return _Excerpt(lines[start], _own_place([*reversed(frames.values())]), rest)
 
 
 def _rust(lines: list[str]) -> _Excerpt | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from core.sandbox import indexes
+from core.sandbox import environment
 
 FILES = {
     ".config/pip/pip.conf": "[global]\nindex_url = {url}/pip\nproxy = private\n",
@@ -31,8 +31,8 @@ def no_settings_of_this_machine(home, monkeypatch):
     for name in os.environ:
         if name.upper().startswith(("PIP_", "UV_", "NPM_", "YARN_", "GO", "BUNDLE_", "XDG_")):
             monkeypatch.delenv(name)
-    monkeypatch.setattr(indexes, "SYSTEM_PIP_FILES", (home / "etc/pip.conf",))
-    monkeypatch.setattr(indexes, "SYSTEM_UV_FILE", home / "etc/uv.toml")
+    monkeypatch.setattr(environment, "SYSTEM_PIP_FILES", (home / "etc/pip.conf",))
+    monkeypatch.setattr(environment, "SYSTEM_UV_FILE", home / "etc/uv.toml")
 
 
 @pytest.fixture
@@ -78,7 +78,7 @@ def test_uv_and_yarn_follow_pip_and_npm(home):
     pip = "[global]\nindex-url = https://old/\ncert = ~/ca.pem\n[install]\nindex-url = https://pip/\n"
     write(home, {".pip/pip.conf": f"{pip}extra-index-url =\n  https://a/\n  https://b/\n"})
     write(home, {".npmrc": 'registry = "http://npm:8/"\ncafile=/ca/npm.pem\n; registry=https://old/\n'})
-    found = indexes.variables({"HOME": str(home)})
+    found = environment.index_variables({"HOME": str(home)})
     assert found["PIP_INDEX_URL"] == found["UV_DEFAULT_INDEX"] == "https://pip/"
     assert found["PIP_EXTRA_INDEX_URL"] == found["UV_INDEX"] == "https://a/ https://b/"
     assert found["PIP_CERT"] == found["SSL_CERT_FILE"] == f"{home}/ca.pem"
@@ -90,26 +90,28 @@ def test_a_tools_own_index_comes_first_and_a_variable_before_any_file(home):
     write(home, FILES, "https://file")
     uv = '[[index]]\nurl = "https://uv/"\ndefault = true\n[[index]]\nurl = "https://torch/"\nexplicit = true\n'
     write(home, {".config/uv/uv.toml": uv, ".yarnrc.yml": 'npmRegistryServer: "https://berry/"\n'})
-    found = indexes.variables({"HOME": str(home), "npm_config_registry": "https://variable/"})
+    found = environment.index_variables({"HOME": str(home), "npm_config_registry": "https://variable/"})
     assert (found["UV_DEFAULT_INDEX"], found["YARN_NPM_REGISTRY_SERVER"]) == ("https://uv/", "https://berry/")
     assert not {"UV_INDEX", "NPM_CONFIG_REGISTRY"} & found.keys()
-    assert "UV_DEFAULT_INDEX" not in indexes.variables({"HOME": str(home), "UV_INDEX_URL": "https://variable/"})
+    assert "UV_DEFAULT_INDEX" not in environment.index_variables(
+        {"HOME": str(home), "UV_INDEX_URL": "https://variable/"}
+    )
 
 
 def test_npms_variable_does_not_outrank_yarns_own_registry(home):
     write(home, {".npmrc": "registry=https://ada:private@npm/\n", ".yarnrc": 'registry "https://yarn/"\n'})
-    found = indexes.variables({"HOME": str(home)})
+    found = environment.index_variables({"HOME": str(home)})
     assert found["YARN_REGISTRY"] == "https://yarn/" and "NPM_CONFIG_REGISTRY" not in found
-    assert indexes.npmrc({"HOME": str(home)}) == "registry=https://npm/\n"
+    assert environment.npmrc({"HOME": str(home)}) == "registry=https://npm/\n"
 
 
 def test_the_systems_pip_file_is_left_to_pip_and_followed_by_uv(home):
     write(home, {"etc/pip.conf": "[global]\nindex-url = https://system/\n"})
-    assert indexes.variables({"HOME": str(home)}) == {"UV_DEFAULT_INDEX": "https://system/"}
+    assert environment.index_variables({"HOME": str(home)}) == {"UV_DEFAULT_INDEX": "https://system/"}
 
 
 def test_broken_files_and_values_that_name_a_variable_give_nothing(home):
     files = {".pip/pip.conf": "no section", ".config/uv/uv.toml": "index = 3", ".npmrc": "registry=https://a/${TOKEN}"}
     write(home, files)
     (home / ".yarnrc").write_bytes(b"\xff\x00")
-    assert indexes.variables({"HOME": str(home)}) == {}
+    assert environment.index_variables({"HOME": str(home)}) == {}

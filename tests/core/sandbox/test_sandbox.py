@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from core.errors import UserError
-from core.sandbox.landlock import Landlock
+from core.sandbox.backends import Landlock
 from core.sandbox.sandbox import Sandbox
 
 

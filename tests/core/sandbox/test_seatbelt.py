@@ -15,8 +15,8 @@ from core.engine.keep_awake import KeepAwake
 from core.errors import UserError
 from core.loop.jobs import RunTurn
 from core.loop.state import Loop
-from core.sandbox import seatbelt
-from core.sandbox.backend import FileView, Policy
+from core.sandbox import backends
+from core.sandbox.policy import FileView, Policy
 from core.sandbox.process import ProcessSupervisor
 from core.sandbox.sandbox import Sandbox
 from tests.support.requirements import needs
@@ -43,7 +43,7 @@ def parsed(profile):
 
 def allows(policy, operation, path):
     """The last rule that matches decides."""
-    _, profile, *definitions = seatbelt.options(policy)
+    _, profile, *definitions = backends.seatbelt_options(policy)
     parameters = dict(definition.removeprefix("-D").split("=", 1) for definition in definitions)
 
     def matches(kind, *parts):
@@ -74,7 +74,7 @@ def test_the_profile_says_what_the_policy_does():
 
 
 def test_no_path_reaches_the_profile_and_the_network_can_be_off():
-    online, offline = (seatbelt.options(replace(POLICY, network=on))[1] for on in (True, False))
+    online, offline = (backends.seatbelt_options(replace(POLICY, network=on))[1] for on in (True, False))
     assert "Users" not in online and "allow default" not in online
     assert ["allow", "network-outbound", ["remote", "ip"]] in parsed(online)
     assert " ip)" not in offline and "mDNSResponder" not in offline
@@ -84,7 +84,7 @@ async def test_on_a_mac_auto_tries_seatbelt_and_refuses_one_that_confines_nothin
     lax = tmp_path / "sandbox-exec"
     lax.write_text('#!/bin/sh\nwhile [ "$1" != -- ]; do shift; done; shift; exec "$@"\n')
     lax.chmod(0o755)
-    monkeypatch.setattr(seatbelt, "PROGRAM", str(lax))
+    monkeypatch.setattr(backends, "SANDBOX_EXEC", str(lax))
     monkeypatch.setattr(sys, "platform", "darwin")
     with pytest.raises(UserError, match=r"\(seatbelt: a trial command was not confined\)"):
         await Sandbox.open("auto", hidden=[])

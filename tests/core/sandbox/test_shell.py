@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from core.sandbox.landlock import Landlock
+from core.sandbox.backends import Landlock
 from tests.support.harness import ROOT
 
 # Holds a lock for as long as it lives, out of the command's session and deaf to SIGTERM.
