@@ -68,7 +68,7 @@ class MailAttachment:
         return f"{self.path}, {len(self.data):,} bytes, SHA-256 {hashlib.sha256(self.data).hexdigest()}"
 
 
-@renamed(scene="context", wording="arguments")
+@renamed(wording="arguments")
 @dataclass(frozen=True)
 class OutgoingMail:
     """A mail that is ready to encode. `thread` holds the Message-IDs of those that it answers."""
@@ -78,6 +78,7 @@ class OutgoingMail:
     thread: list[str]
 
     @classmethod
+    @renamed(scene="context")
     async def gather(cls, args: Args, context: ActionContext, account: Account) -> "OutgoingMail":
         arguments = MailArguments.of(args)
         attachments = await asyncio.to_thread(_attachments, context, arguments.attachments)
