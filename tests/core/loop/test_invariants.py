@@ -1,141 +1,291 @@
-"""Any events in any order keep the machine's promises."""
+"""The machine keeps its invariants under random events, and those events reach every part of it."""
 
 import re
 from copy import copy
+from typing import get_args
 
-from hypothesis import settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+import pytest
 
 from core.loop import events as e
 from core.loop import notices
-from core.loop.jobs import Job, RunAction, RunGate, RunTurn, Wait
+from core.loop.draft import Effect
+from core.loop.jobs import CheckPage, Close, Ending, Job, RunAction, RunGate, RunTurn, SaveForPause, TurnKind, Wait
 from core.loop.machine import decide
-from core.loop.modes import MODES, VAULT
-from core.loop.results import ReviewResult
-from core.loop.state import Limits, Loop
-from core.loop.verdict import Check, Verdict
+from core.loop.state import Loop, PauseReason, State
+from core.loop.verdict import Verdict
 from storage.sqlite.codec import decode, encode
-from tests.support.driver import ROUTINE, new_loop, plan, work
+from tests.core.loop.random_runs import OUTCOMES, RandomRun, changes_files, kind_of_job
+from tests.support.driver import Driver, new_loop
 from tests.support.harness import ROOT
 
-DRAWN = set(re.findall(r"(\w+) --> (\w+)", (ROOT / "docs/architecture.md").read_text("utf-8")))
-CHECK = Check("make test")
-PAUSES = st.none() | st.integers(0, 3)
-REQUESTS = st.one_of(
-    st.builds(e.UserMessage, st.just("hint"), pause=PAUSES),
-    st.builds(e.Resumed, PAUSES),
-    st.builds(e.Skipped, st.integers(0, 3)),
-    st.builds(e.Undone, st.integers(0, 3)),
-    st.builds(e.Approved),
-    st.builds(e.CheckChanged, st.just(CHECK), st.sampled_from(["", "true"])),
-    st.builds(e.Approved),
-    st.builds(e.Rejected, st.integers(2, 3)),
-    st.builds(e.LimitSet, st.sampled_from([None, 1.0]), st.sampled_from([None, 20.0])),
-    st.builds(e.PauseAsked, st.booleans()),
-    st.builds(e.Cancelled, st.integers(2, 3)),
-    st.builds(e.Spent, st.just(10), st.sampled_from([None, 0.5])),
-)
-MISHAPS = [e.Crashed("boom"), e.Unavailable("429"), e.Blocked("401"), e.DailyLimitReached(9), work("ask", "Which?")]
-RINGS = work("done", actions=[{"name": "ring"}] * 2)
-TURNS = {
-    "plan": [plan("a"), plan("a", "b"), plan(*"abcd")],
-    "work": [
-        *[work("done")] * 6,
-        work("done", substeps=["x"]),
-        work("continue"),
-        work("failed"),
-        work("obsolete"),
-        RINGS,
-    ],
-    "review": [ReviewResult(approved=True)] * 3 + [ReviewResult(approved=False, findings=["no"])] * 3,
-    "cleanup": [work("done")] * 3,
-}
+SEEDS = range(800)
+FAULT = "A fault in ralphbot itself"
 
 
-def outcomes(job):
-    if isinstance(job, RunAction):
-        return [e.ActionEnded("rang"), e.ActionHeld("ring"), e.ActionInDoubt("cut off"), e.ActionDeferred()]
-    if isinstance(job, RunTurn):
-        return TURNS[job.kind] + MISHAPS
-    if isinstance(job, RunGate):
-        return [*[Verdict()] * 4, Verdict(problems="red"), Verdict(problems="gone", vanished=("test_a",))]
-    return [e.Completed()] if isinstance(job, Wait) else [*[ROUTINE[type(job)]] * 9, e.Blocked("disk full")]
+@pytest.fixture(scope="module")
+def decisions():
+    return [decision for seed in SEEDS for decision in RandomRun(seed)]
 
 
-class AnyOrder(RuleBasedStateMachine):
-    @initialize(mode=st.sampled_from([*MODES.values(), VAULT]), iterations=st.sampled_from([0, 3, 50]))
-    def begin(self, mode, iterations):
-        self.loop = new_loop(mode, limits=Limits(iterations), checks=(CHECK,))
-        self.apply(e.Began())
+def whenever(applies):
+    """Make a test that checks every decision to which an invariant applies, and fails if there is none."""
 
-    def apply(self, event):
-        before, untouched = self.loop, copy(self.loop)
-        self.loop, effects = decide(before, event, 0)
-        after = self.loop
-        assert before == untouched
-        assert before.state == after.state or (before.state, after.state) in DRAWN
-        if isinstance(after.job, RunAction) and after.job.action.approved_by and not before.actions[0].approved_by:
-            assert isinstance(event, e.Approved), "only a person approves an action"
-        assert after.iterations >= before.iterations and (after.cost_usd or 0) >= (before.cost_usd or 0)
-        assert [effect for effect in effects if isinstance(effect, Job)] == (
-            [after.job] if after.job_number != before.job_number else []
-        )
-        assert (notices.Paused() in effects) == (after.pause_number != before.pause_number)
-        assert any(isinstance(effect, notices.Ended) for effect in effects) == (after.ended and not before.ended)
-        assert isinstance(event, e.CheckChanged | e.Undone) or set(before.checks) <= set(after.checks)
-        if sum(step.passed for step in after.steps) > sum(step.passed for step in before.steps):
-            assert event.outcome == Verdict(), "only the gate ticks a step"
-        if isinstance(event, e.Undone):
-            return
-        assert all(new.passed for old, new in zip(before.steps[:-1], after.steps, strict=False) if old.passed)
-        if before.state in ("done", "cancelled"):
-            assert (after.state, effects) == (before.state, [])
+    def as_test(check):
+        def test(decisions):
+            cases = list(filter(applies, decisions))
+            assert cases, "No run got to where this invariant applies."
+            for case in cases:
+                try:
+                    check(case)
+                except Exception as error:
+                    events = "\n".join(map(str, reversed(list(case.history()))))
+                    error.add_note(f"The run of {case.before.id}, in {case.before.mode.name} mode:\n{events}")
+                    raise
 
-    @rule(request=REQUESTS)
-    def a_person_acts(self, request):
-        self.apply(request)
+        return test
 
-    @precondition(lambda self: self.loop.job)
-    @rule(data=st.data(), jobs=st.integers(1, 4))
-    def jobs_end(self, data, jobs):
-        for _ in range(jobs):
-            if job := self.loop.job:
-                outcome, since = data.draw(st.sampled_from(outcomes(job))), data.draw(st.sampled_from(["", "a"]))
-                self.apply(e.JobEnded(self.loop.job_number, outcome, 1, "b", len(self.loop.guidance), since))
-
-    @rule()
-    def a_result_comes_late(self):
-        assert decide(self.loop, e.JobEnded(self.loop.job_number - 1, work("done")), 0) == (self.loop, [])
-
-    @rule()
-    def the_bot_restarts(self):
-        assert decode(Loop, encode(self.loop)) == self.loop
-
-    @invariant()
-    def it_is_never_stuck_in_silence(self):
-        loop = self.loop
-        assert (loop.state == "paused") == (loop.pause is not None)
-        assert (loop.state == "waiting") == isinstance(loop.job, Wait)
-        assert loop.state == "paused" or loop.ended == (loop.job is None)
-
-    @invariant()
-    def done_means_done(self):
-        if (loop := self.loop).state == "done":
-            assert not (loop.actions or loop.step or loop.unread or loop.review.findings)
-            assert loop.mode.plans or loop.promise_kept
-            assert loop.proven and not loop.verdict.problems
-            assert loop.mode.critic == "none" or loop.review.outcome != "due"
-
-    @invariant()
-    def no_turn_starts_past_a_limit(self):
-        loop = self.loop
-        if isinstance(loop.job, RunTurn):
-            assert loop.failures < loop.mode.max_failures
-            assert not loop.mode.supervised or ("start" if loop.job.kind == "plan" else "plan") in loop.approvals
-        if loop.job == RunTurn("work") and loop.limits.iterations:
-            assert loop.iteration <= loop.allowance_from.iterations + loop.limits.iterations
+    return as_test
 
 
-TestAnyOrder = AnyOrder.TestCase
-TestAnyOrder.settings = settings(derandomize=True, max_examples=150, stateful_step_count=30, deadline=None)
+always = whenever(lambda d: True)
+
+
+# What the runs reach. When one of these fails on something new, teach random_runs.py to get there.
+
+
+def test_the_runs_make_exactly_the_transitions_of_the_manual(decisions):
+    drawn = set(re.findall(r"(\w+) --> (\w+)", (ROOT / "docs/architecture.md").read_text("utf-8")))
+    assert {(d.before.state, d.after.state) for d in decisions if d.before.state != d.after.state} == drawn
+    assert {state for transition in drawn for state in transition} == set(get_args(State))
+
+
+def test_the_runs_reach_and_leave_every_pause(decisions):
+    left = {d.before.pause.reason for d in decisions if d.before.pause and not d.after.pause}
+    assert left == set(get_args(PauseReason))
+
+
+def test_the_runs_start_every_job_and_give_every_notice(decisions):
+    effects = [effect for d in decisions for effect in d.effects]
+    assert set(map(type, effects)) == set(get_args(Effect))
+    assert {job.kind for job in effects if isinstance(job, RunTurn)} == set(get_args(TurnKind))
+    assert {job.ending for job in effects if isinstance(job, Close)} == set(get_args(Ending))
+
+
+def test_every_event_and_outcome_changes_a_loop_in_some_run(decisions):
+    effective = [d for d in decisions if d.after != d.before]
+    assert {type(d.event) for d in effective} == set(get_args(e.Event))
+    assert {type(d.outcome) for d in effective if d.outcome} == set(get_args(e.Outcome))
+
+
+# How jobs end.
+
+
+def test_no_outcome_that_the_engine_can_give_is_a_fault(decisions):
+    """Every job that a run started gets every outcome, since chance would leave out the rare pairs."""
+    loops = {(kind_of_job(d.after), d.after.mode.name, d.after.cleanup): d.after for d in decisions if d.after.job}
+    assert {kind for kind, *_ in loops} == set(OUTCOMES)
+    for (kind, *_), loop in loops.items():
+        for outcome in (*OUTCOMES[kind].usual, *OUTCOMES[kind].unlucky):
+            after, _ = decide(loop, e.JobEnded(loop.job_number, outcome), 0)
+            assert not (after.pause and FAULT in after.pause.detail), (kind, outcome)
+
+
+def test_an_unforeseen_outcome_pauses_the_loop_and_names_the_fault():
+    driver = Driver(new_loop()).play(e.ActionDeferred())
+    assert driver.loop.pause.reason == "blocked"
+    assert driver.loop.pause.detail == f"{FAULT}: the job turn ended with ActionPutOff."
+    assert driver.said == ["Paused"]
+    assert driver.play(e.Resumed()).loop.job == RunTurn("plan")
+
+
+# Approvals.
+
+
+def new_approvals(d):
+    return [action for action in d.after.actions if action.approved_by and action not in d.before.actions]
+
+
+@whenever(new_approvals)
+def test_only_a_person_approves_an_action_and_only_the_one_shown(d):
+    (action,) = new_approvals(d)
+    assert isinstance(d.event, e.Approved) and action.approved_by == d.event.by
+    assert d.before.pause.reason == "action" and d.before.pause.detail == action.shown
+    assert d.after.job == RunAction(action)
+    assert action.number == d.before.actions[0].number
+
+
+@whenever(lambda d: d.before.expires_at and d.now >= d.before.expires_at and d.after != d.before)
+def test_an_action_that_waited_too_long_is_never_approved(d):
+    assert not new_approvals(d)
+    if isinstance(d.event, e.TimerFired):
+        assert d.before.actions[0] not in d.after.actions
+
+
+@whenever(lambda d: isinstance(d.outcome, e.ActionHeld))
+def test_a_held_action_waits_for_a_new_approval(d):
+    assert d.after.pause.reason == "action"
+    assert not d.after.actions[0].approved_by
+
+
+@whenever(lambda d: len(d.after.allowed_commands) > len(d.before.allowed_commands))
+def test_only_a_person_allows_a_command(d):
+    assert isinstance(d.event, e.Approved) and d.before.pause.reason == "command"
+    assert d.after.allowed_commands == (*d.before.allowed_commands, d.before.pause.subject)
+
+
+@whenever(lambda d: isinstance(d.event, e.ApprovalUsed))
+def test_an_allowed_command_runs_once(d):
+    assert d.event.command not in d.after.allowed_commands
+
+
+@whenever(lambda d: d.after.approvals != d.before.approvals and not d.before.preapproved)
+def test_only_a_person_approves_the_start_and_the_plan(d):
+    assert isinstance(d.event, e.Approved)
+    assert d.after.approvals == (*d.before.approvals, d.before.pause.reason)
+
+
+@whenever(lambda d: d.after.mode.supervised and isinstance(d.after.job, RunTurn))
+def test_a_guarded_loop_takes_no_turn_unapproved(d):
+    assert "start" in d.after.approvals
+    assert "plan" in d.after.approvals or d.after.job.kind in ("setup", "plan")
+
+
+# Proof.
+
+
+def finishes(d):
+    return d.after.state == "done" and d.before.state != "done" and not d.after.plan_only
+
+
+def passed_steps(loop):
+    return {number for number, step in enumerate(loop.steps, 1) if step.passed}
+
+
+@whenever(finishes)
+def test_a_loop_is_done_only_after_a_final_gate_passed_on_its_head(d):
+    """This reads the run's events, and none of the flags that the machine keeps for itself."""
+    last = next(past for past in d.history() if changes_files(past.before) or is_a_verdict(past))
+    assert last.before.job == RunGate(final=True)
+    assert not last.outcome.problems
+    assert last.event.head == d.after.head
+
+
+def is_a_verdict(d):
+    return isinstance(d.before.job, RunGate) and isinstance(d.outcome, Verdict)
+
+
+@whenever(finishes)
+def test_a_loop_that_is_done_has_nothing_left_to_do(d):
+    loop = d.after
+    assert not (loop.step or loop.actions or loop.unread or loop.review.findings or loop.revert_to)
+    assert loop.mode.plans or loop.promise_kept
+    assert loop.mode.critic == "none" or loop.review.outcome != "due"
+    assert not loop.mode.cleans_up or loop.cleanup in ("kept", "undone")
+
+
+@whenever(lambda d: passed_steps(d.after) - passed_steps(d.before))
+def test_only_a_passing_gate_ticks_a_step(d):
+    assert is_a_verdict(d) and not d.outcome.problems
+    assert passed_steps(d.after) - passed_steps(d.before) == {d.before.step_number}
+
+
+@whenever(lambda d: passed_steps(d.before) - passed_steps(d.after))
+def test_only_the_last_step_loses_its_tick_without_an_undo(d):
+    assert isinstance(d.event, e.Undone) or passed_steps(d.before) - passed_steps(d.after) == {len(d.before.steps)}
+
+
+@whenever(lambda d: set(d.before.checks) - set(d.after.checks))
+def test_only_a_person_removes_a_check(d):
+    assert isinstance(d.event, e.CheckChanged | e.Undone)
+
+
+# Limits.
+
+
+@whenever(lambda d: isinstance(d.after.job, RunTurn | CheckPage) and d.after.job in d.effects)
+def test_no_model_is_called_past_a_limit(d):
+    loop = d.after
+    assert loop.left.usd > 0 and loop.left.seconds > 0
+    assert isinstance(loop.job, CheckPage) or loop.failures < loop.mode.max_failures
+    assert loop.job != RunTurn("work") or loop.left.iterations > 0
+
+
+@always
+def test_what_was_spent_is_never_forgotten(d):
+    assert d.after.iterations >= d.before.iterations
+    assert d.after.worked_seconds >= d.before.worked_seconds
+    cost = d.event.cost_usd if isinstance(d.event, e.Spent) else None
+    assert (d.after.cost_usd or 0) == (d.before.cost_usd or 0) + (cost or 0)
+
+
+# Events that no longer fit.
+
+
+def is_stale(d):
+    match d.event:
+        case e.JobEnded():
+            return not d.outcome
+        case e.Began():
+            return d.before.state != "queued"
+        case e.TimerFired():
+            return d.before.due_at is None or d.now < d.before.due_at
+    meant_for = getattr(d.event, "pause", None)
+    return meant_for is not None and not (d.before.pause and meant_for == d.before.pause_number)
+
+
+@whenever(is_stale)
+def test_a_stale_event_changes_nothing(d):
+    assert (d.after, d.effects) == (d.before, [])
+
+
+@whenever(lambda d: d.before.ended and not isinstance(d.event, e.Spent | e.Undone))
+def test_an_ended_loop_stays_ended_but_for_an_undo_or_a_resumed_stop(d):
+    if (d.before.state, d.event) != ("stopped", e.Resumed()):
+        assert (d.after, d.effects) == (d.before, [])
+
+
+@whenever(lambda d: d.before.job == Close("cancelled"))
+def test_nothing_holds_up_a_cancellation(d):
+    assert d.after.state == "cancelled" if d.outcome else d.after.job == d.before.job
+
+
+# What the engine relies on.
+
+
+@always
+def test_a_loop_is_never_stuck_in_silence(d):
+    loop = d.after
+    assert (loop.state == "paused") == (loop.pause is not None)
+    assert (loop.state == "waiting") == isinstance(loop.job, Wait)
+    if loop.pause:
+        assert loop.job in (None, SaveForPause())
+    else:
+        assert (loop.state in ("running", "waiting")) == (loop.job is not None)
+
+
+@always
+def test_each_new_job_pause_and_end_has_one_effect(d):
+    jobs = [effect for effect in d.effects if isinstance(effect, Job)]
+    assert jobs == ([] if d.after.job_number == d.before.job_number else [d.after.job])
+    assert d.after.job in (None, d.before.job, *jobs)
+    assert d.effects.count(notices.Paused()) == d.after.pause_number - d.before.pause_number
+    assert d.after.pause in (None, d.before.pause) or notices.Paused() in d.effects
+    assert sum(isinstance(effect, notices.Ended) for effect in d.effects) == (d.after.ended and not d.before.ended)
+
+
+@whenever(lambda d: isinstance(d.event, e.TimerFired) and not is_stale(d))
+def test_a_timer_that_fired_is_not_due_again(d):
+    assert d.effects
+    assert d.after.due_at != d.before.due_at
+
+
+@always
+def test_deciding_is_pure(d):
+    loop = copy(d.before)
+    assert decide(loop, d.event, d.now) == (d.after, d.effects)
+    assert loop == d.before
+
+
+@whenever(lambda d: d.after != d.before)
+def test_every_snapshot_reads_back_as_it_was_stored(d):
+    assert decode(Loop, encode(d.after)) == d.after
