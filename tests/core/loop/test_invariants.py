@@ -11,6 +11,7 @@ from core.loop import notices
 from core.loop.draft import Effect
 from core.loop.jobs import CheckPage, Close, Ending, Job, RunAction, RunGate, RunTurn, SaveForPause, TurnKind, Wait
 from core.loop.machine import decide
+from core.loop.setup_events import MAX_SETUP_TURNS
 from core.loop.state import Loop, PauseReason, State
 from core.loop.verdict import Verdict
 from storage.sqlite.codec import decode, encode
@@ -20,6 +21,7 @@ from tests.support.harness import ROOT
 
 SEEDS = range(800)
 FAULT = "A fault in ralphbot itself"
+NEW_COURSE = e.UserMessage | e.Skipped | e.Undone | e.Cancelled
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +30,10 @@ def decisions():
 
 
 def whenever(applies):
-    """Make a test that checks every decision to which an invariant applies, and fails if there is none."""
+    """Make a test that checks every decision to which an invariant applies, and fails if there is none.
+
+    Both `applies` and the decorated check get one `Decision`, called `d` throughout.
+    """
 
     def as_test(check):
         def test(decisions):
@@ -48,6 +53,15 @@ def whenever(applies):
 
 
 always = whenever(lambda d: True)
+
+
+def ends_a_gate(d):
+    return isinstance(d.before.job, RunGate) and isinstance(d.outcome, Verdict)
+
+
+def ends_a_turn(d):
+    """A turn that met an obstacle does not count, since it is taken again."""
+    return isinstance(d.before.job, RunTurn) and d.outcome and not isinstance(d.outcome, e.Obstacle)
 
 
 # What the runs reach. When one of these fails on something new, teach random_runs.py to get there.
@@ -127,15 +141,21 @@ def test_a_held_action_waits_for_a_new_approval(d):
     assert not d.after.actions[0].approved_by
 
 
+@whenever(lambda d: d.before.actions and d.before.pause and isinstance(d.event, NEW_COURSE) and d.after != d.before)
+def test_a_word_that_changes_course_drops_the_waiting_actions(d):
+    assert not d.after.actions
+    assert [effect.action for effect in d.effects if isinstance(effect, notices.Acted)] == list(d.before.actions)
+
+
 @whenever(lambda d: len(d.after.allowed_commands) > len(d.before.allowed_commands))
 def test_only_a_person_allows_a_command(d):
     assert isinstance(d.event, e.Approved) and d.before.pause.reason == "command"
     assert d.after.allowed_commands == (*d.before.allowed_commands, d.before.pause.subject)
 
 
-@whenever(lambda d: isinstance(d.event, e.ApprovalUsed))
-def test_an_allowed_command_runs_once(d):
-    assert d.event.command not in d.after.allowed_commands
+@whenever(lambda d: d.before.allowed_commands and (isinstance(d.event, e.ApprovalUsed) or ends_a_turn(d)))
+def test_an_allowed_command_is_good_for_one_run_in_the_next_turn(d):
+    assert d.before.allowed_commands[0] not in d.after.allowed_commands
 
 
 @whenever(lambda d: d.after.approvals != d.before.approvals and not d.before.preapproved)
@@ -164,14 +184,25 @@ def passed_steps(loop):
 @whenever(finishes)
 def test_a_loop_is_done_only_after_a_final_gate_passed_on_its_head(d):
     """This reads the run's events, and none of the flags that the machine keeps for itself."""
-    last = next(past for past in d.history() if changes_files(past.before) or is_a_verdict(past))
+    last = next(past for past in d.history() if changes_files(past.before) or ends_a_gate(past))
     assert last.before.job == RunGate(final=True)
     assert not last.outcome.problems
     assert last.event.head == d.after.head
 
 
-def is_a_verdict(d):
-    return isinstance(d.before.job, RunGate) and isinstance(d.outcome, Verdict)
+@whenever(lambda d: d.after.proven and not d.before.proven)
+def test_only_a_passing_final_gate_proves_the_work(d):
+    assert d.before.job == RunGate(final=True) and not d.outcome.problems
+
+
+@whenever(lambda d: ends_a_turn(d) and changes_files(d.before))
+def test_a_turn_that_may_write_voids_the_proof(d):
+    assert not d.after.proven and d.after.verdict is None
+
+
+@whenever(lambda d: isinstance(d.after.job, RunGate) and d.after.claim and d.after.page)
+def test_a_page_is_looked_at_before_its_step_is_judged(d):
+    assert d.after.page_seen
 
 
 @whenever(finishes)
@@ -185,7 +216,7 @@ def test_a_loop_that_is_done_has_nothing_left_to_do(d):
 
 @whenever(lambda d: passed_steps(d.after) - passed_steps(d.before))
 def test_only_a_passing_gate_ticks_a_step(d):
-    assert is_a_verdict(d) and not d.outcome.problems
+    assert ends_a_gate(d) and not d.outcome.problems
     assert passed_steps(d.after) - passed_steps(d.before) == {d.before.step_number}
 
 
@@ -197,6 +228,24 @@ def test_only_the_last_step_loses_its_tick_without_an_undo(d):
 @whenever(lambda d: set(d.before.checks) - set(d.after.checks))
 def test_only_a_person_removes_a_check(d):
     assert isinstance(d.event, e.CheckChanged | e.Undone)
+
+
+# Getting a project ready.
+
+
+@whenever(lambda d: d.after.job == RunTurn("setup"))
+def test_the_agent_has_only_a_few_tries_at_a_recipe(d):
+    assert d.after.setup.turns < MAX_SETUP_TURNS
+
+
+@whenever(lambda d: d.before.pause and d.before.pause.reason == "setup" and d.after.has_baseline)
+def test_only_a_person_accepts_tests_that_do_not_run(d):
+    assert isinstance(d.event, e.Approved)
+
+
+@whenever(lambda d: d.after.job == RunTurn("work"))
+def test_no_work_comes_before_the_baseline(d):
+    assert d.after.has_baseline and not d.after.plan_only
 
 
 # Limits.
@@ -238,15 +287,22 @@ def test_a_stale_event_changes_nothing(d):
     assert (d.after, d.effects) == (d.before, [])
 
 
-@whenever(lambda d: d.before.ended and not isinstance(d.event, e.Spent | e.Undone))
-def test_an_ended_loop_stays_ended_but_for_an_undo_or_a_resumed_stop(d):
-    if (d.before.state, d.event) != ("stopped", e.Resumed()):
-        assert (d.after, d.effects) == (d.before, [])
+def may_reopen(d):
+    return isinstance(d.event, e.Undone) or (d.before.state == "stopped" and isinstance(d.event, e.Resumed))
+
+
+@whenever(lambda d: d.before.ended and not may_reopen(d))
+def test_an_ended_loop_stays_ended(d):
+    assert (d.after.state, d.effects) == (d.before.state, [])
+    assert d.after == d.before or isinstance(d.event, e.Spent)
 
 
 @whenever(lambda d: d.before.job == Close("cancelled"))
 def test_nothing_holds_up_a_cancellation(d):
-    assert d.after.state == "cancelled" if d.outcome else d.after.job == d.before.job
+    if d.outcome:
+        assert d.after.state == "cancelled"
+    else:
+        assert (d.after.job, d.effects) == (d.before.job, [])
 
 
 # What the engine relies on.
