@@ -6,18 +6,16 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 
-from bot.access.chats import TERMINAL
-from bot.chat.notice_router import concerns
+from bot.access.rights import Rights
+from bot.chat.addressing import STALE, LoopResolver, Purpose, Recipient
 from bot.chat.texts.spans import Part, message
-from bot.services import Services
+from bot.services import HALTED, Services
 from core.errors import UserError
 from core.loop.events import Request
 from core.loop.state import Loop
 from core.messages import File, Message
 from storage.sqlite.chats import ChatRecord
 from storage.sqlite.store import Store
-
-STALE = "That no longer applies. /status shows where things stand."
 
 
 @dataclass(frozen=True)
@@ -71,76 +69,67 @@ class MessageContext:
         await self.scope.enter_async_context(self.store.database.transaction())
 
     @property
-    def from_owner(self) -> bool:
-        return self.incoming.user in (TERMINAL, self.services.members.owner)
-
-    @property
     def store(self) -> Store:
         return self.services.store
 
     @property
+    def rights(self) -> Rights:
+        return Rights.of(self.incoming.user, self.services.members.owner, self.services.settings)
+
+    @property
+    def from_owner(self) -> bool:
+        return self.rights.is_owner
+
+    @property
+    def resolver(self) -> LoopResolver:
+        incoming = self.incoming
+        return LoopResolver(
+            self.store,
+            incoming.chat,
+            text=incoming.text,
+            target=incoming.target,
+            quoted_loop=incoming.quote.loop if incoming.quote else "",
+            is_owners_chat=self.from_owner and incoming.chat == incoming.user,
+        )
+
+    @property
     def pause(self) -> int | None:
-        """The pause that the pressed button belongs to."""
-        number = self.incoming.target.partition(".")[2]
-        return int(number) if number.isdecimal() else None
+        return self.resolver.pressed_pause
+
+    async def recipient(self, purpose: Purpose = "command") -> Recipient:
+        """The loop and the pause that the message is for. With no loop, the message is refused."""
+        if (found := await self.resolver.resolve(purpose)) is None:
+            raise UserError("No loop has run here yet. Write “Start Ralph Loop on” and your task.")
+        return found
 
     async def loop(self) -> Loop:
-        """The one whose button was pressed or whose message was replied to, else the chat's current or last."""
-        chat, loops = self.incoming.chat, self.store.loops
-        if self.incoming.target:
-            if (loop := await self._within_reach(self.incoming.target.partition(".")[0])) is None:
-                raise UserError(STALE)
-            return loop
-        if quoted := await self._quoted():
-            return quoted
-        if still_open := await self.open_loops() or await loops.beside(chat) or await self.asking():
-            return still_open[0]
-        loop = await loops.current_in(chat) or next(iter(await loops.recent_beside(chat, 1)), None)
-        if loop is None:
-            raise UserError("No loop has run here yet. Write “Start Ralph Loop on” and your task.")
-        return loop
+        return (await self.recipient()).loop
+
+    async def loop_to_answer(self) -> Loop:
+        return (await self.recipient("answer")).loop
 
     async def whole_loop(self) -> Loop:
-        """As `loop`, for what needs its log or its history."""
-        if (loop := await self.loop()).cleared:
+        """The message's loop, for reading its files, log or history. The sender needs the rights that it uses."""
+        self.rights.require_for(loop := await self.loop())
+        if loop.cleared:
             kept = f"on the branch {loop.branch}" if loop.project else f"in {loop.directory}"
             raise UserError(f"That loop ended long ago, and its log and history were cleared. Its work is {kept}.")
         return loop
 
-    async def loop_to_answer(self) -> Loop:
-        """As `loop`, except that one which waits for an answer comes first."""
-        if self.incoming.target or await self.replied_to():
-            return await self.loop()
-        waiting = [loop for loop in await self.open_loops() if loop.pause] or await self.asking()
-        if waiting[1:]:
-            raise UserError(f"{len(waiting)} loops wait for you. Use the buttons, or reply to the message of one.")
-        return waiting[0] if waiting else await self.loop()
-
     async def replied_to(self) -> Loop | None:
         """The open loop whose pause the message replies to."""
         quote = self.incoming.quote
-        return await self._quoted() if quote and quote.role == "pause" else None
-
-    async def _quoted(self) -> Loop | None:
-        quote = self.incoming.quote
-        loop = await self._within_reach(quote.loop) if quote else None
-        return loop if loop and not loop.ended else None
+        return await self.resolver.quoted() if quote and quote.role == "pause" else None
 
     async def asking(self) -> list[Loop]:
-        """The loops outside the chat's own queue that wait for its answer."""
-        return [loop for loop in await self.store.loops.asking(self.incoming.chat) if self._reaches(loop)]
-
-    async def _within_reach(self, loop_id: str) -> Loop | None:
-        return loop if (loop := await self.store.loops.get(loop_id)) and self._reaches(loop) else None
-
-    def _reaches(self, loop: Loop) -> bool:
-        chat = self.incoming.chat
-        return loop.chat == chat or (self.from_owner and chat == self.incoming.user and concerns(chat, loop))
+        return await self.resolver.asking()
 
     async def open_loops(self) -> list[Loop]:
         return await self.store.loops.open_in(self.incoming.chat)
 
     async def request(self, loop: Loop, request: Request, *, otherwise: str) -> None:
+        """Submit the request, if the sender has the rights. One that changes nothing is refused with `otherwise`."""
+        self.rights.require_for(loop, request)
         await self.begin()
         if not await self.services.engine.submit(loop.id, request):
             raise UserError(STALE if self.incoming.target else otherwise)
@@ -152,6 +141,10 @@ class MessageContext:
 
     async def reply(self, *parts: Part) -> None:
         await self.send(message(*parts))
+
+    async def warn_if_halted(self) -> None:
+        if self.services.kill_switch.is_on:
+            await self.reply(HALTED)
 
     async def acknowledge(self, words: str = "") -> None:
         """With a reaction where the transport has them, else in these words, if any."""

@@ -6,7 +6,6 @@ from itertools import chain, count
 from pathlib import Path, PurePath
 
 from bot.chat.commands import schedules, secrets, starting, steering
-from bot.chat.commands.steering import is_yes_or_no
 from bot.chat.commands.table import BY_NAME
 from bot.chat.context import Incoming, MessageContext, handling
 from bot.chat.new_loop import task_among
@@ -16,7 +15,7 @@ from bot.chat.triggers import is_trigger, parse_command, parse_task, parse_trigg
 from bot.services import Services
 from core.engine.attachments import take_in
 from core.errors import UserError
-from core.loop.state import Loop
+from core.loop.pauses import rule_of
 from core.messages import File
 
 
@@ -92,38 +91,32 @@ async def _route(context: MessageContext) -> None:
         await context.reply("🎤 ", quoted(incoming.transcript))
     own_words = "" if incoming.forwarded else incoming.text
     name, argument = parse_command(own_words) or ("", "")
-    in_hand = next(iter(await context.open_loops()), None)
+    paused = next((loop for loop in await context.open_loops() if loop.pause), None)
     if command := BY_NAME.get(name):
         await command.run(context, argument)
     elif replied_to := await context.replied_to():
         await steering.tell(context, replied_to)
     elif trigger := parse_trigger(own_words):
         await starting.start(context, trigger)
-    elif name and not (in_hand and in_hand.pause and in_hand.pause.reason == "question" and incoming.private):
+    elif name and not (paused and rule_of(paused).text_is == "answer" and incoming.private):
         if incoming.private:
             await context.reply("I do not know ", code(f"/{name}"), ". /help lists the commands.")
     elif incoming.text and incoming.user in context.record.unfinished:
         await starting.complete_trigger(context)
-    elif not (in_hand and in_hand.pause) and task_among(incoming.files)[0]:
+    elif not paused and task_among(incoming.files)[0]:
         await starting.start(context, parse_task(incoming.text))
     elif not await schedules.answered(context):
-        context.record.previous[incoming.user] = incoming.text
-        listener = await _listener(context)
-        await (steering.tell(context, listener) if listener else _while_idle(context))
+        await _route_text(context)
 
 
-async def _listener(context: MessageContext) -> Loop | None:
+async def _route_text(context: MessageContext) -> None:
+    context.record.previous[context.incoming.user] = context.incoming.text
     if await context.open_loops():
-        await context.begin()  # Until now, the loop could end before it hears.
-    return next(iter(await context.open_loops()), None) or await _sole_asker(context)
-
-
-async def _sole_asker(context: MessageContext) -> Loop | None:
-    """Stray words must not refuse an action that the chat did not start."""
-    match await context.asking():
-        case [loop] if loop.pause and (not loop.actions or is_yes_or_no(context.incoming.text)):
-            return loop
-    return None
+        await context.begin()  # Or the loop could end between being chosen and getting the text.
+    if recipient := await context.resolver.resolve("text"):
+        await steering.tell(context, recipient.loop)
+    else:
+        await _while_idle(context)
 
 
 async def _while_idle(context: MessageContext) -> None:

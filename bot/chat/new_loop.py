@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
-from bot.access.chats import TERMINAL, VAULT_CHAT
+from bot.access.rights import Rights
 from bot.chat.context import Incoming, MessageContext
 from bot.chat.flags import Flags
 from bot.chat.project_registry import address_in, project_for
@@ -80,6 +80,7 @@ def new_loop(
     address = address_in(services, trigger.goal) if origin.project else None
     asked = address.task if address else trigger.goal
     title = one_line(printable(task.title or _goal(task, asked)), TITLE_LENGTH)
+    rights = Rights.of(incoming.user, services.members.owner, services.settings)
     return Loop(
         id=secrets.token_hex(5),
         chat=incoming.chat,
@@ -99,7 +100,7 @@ def new_loop(
         promise=flags.completion_promise or task.promise,
         agent=flags.agent or "",
         agent_asks_permission=services.agents.asks_permission(flags.agent or ""),
-        may_act=not mode.supervised and _may_act(services, incoming.user),
+        may_act=not mode.supervised and "actions" in rights.held,
         preapproved=trigger.preapproved,
         iterations=task.iterations_done,
         steps=task.steps,
@@ -116,10 +117,6 @@ def task_in_goal(services: Services, goal: str) -> str:
     """The goal, less the repository's address that it may begin with."""
     address = address_in(services, goal)
     return address.task if address else goal
-
-
-def _may_act(services: Services, user: str) -> bool:
-    return user in (TERMINAL, VAULT_CHAT, services.members.owner, *map(str, services.settings.action_users))
 
 
 def _mode(trigger: Trigger, task: TaskFile) -> Mode:

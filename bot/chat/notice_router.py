@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from bot.access.chats import is_terminal, is_vault
+from bot.access.chats import is_vault
+from bot.access.rights import asks_owner
 from bot.chat.texts import endings, pauses, progress
 from bot.chat.texts.pauses import to_approve
 from bot.chat.texts.spans import Part, bold, code, lines, message, quoted, sentence
 from core.loop import notices
-from core.loop.action_events import LAPSED
 from core.loop.state import Loop
 from core.messages import Message
 from core.secrets import Secrets
@@ -75,7 +75,7 @@ class NoticeRouter:
             said = self._headed(loop, said)
         if is_vault(loop.chat) or (said.role in ("pause", "ending") if loop.lane else _is_news(notice)):
             yield loop.chat, said
-        if (owner := self.owner()) and owner != loop.chat and said.role == "pause" and concerns(owner, loop):
+        if (owner := self.owner()) and owner != loop.chat and said.role == "pause" and asks_owner(owner, loop):
             yield owner, said if loop.lane else self._headed(loop, said)
 
     def _headed(self, loop: Loop, said: Message) -> Message:
@@ -84,13 +84,6 @@ class NoticeRouter:
         return replace(said, spans=(*heading.spans, *said.spans))
 
 
-def concerns(owner: str, loop: Loop) -> bool:
-    """Whether the pause of another chat's loop is the owner's to answer."""
-    if not loop.pause or loop.pause.reason == "cycle" or is_terminal(loop.chat):
-        return False
-    return is_vault(loop.chat) or (loop.pause.reason in ("action", "doubt") and loop.user != owner)
-
-
 def _is_news(notice: notices.Notice) -> bool:
     """Actions show in the last message and in /log. Only one that lapsed is news."""
-    return not isinstance(notice, notices.Acted) or notice.outcome == LAPSED
+    return not isinstance(notice, notices.Acted) or notice.lapsed

@@ -47,6 +47,7 @@ _HOST_AND_PATH = re.compile(r"(?:\w+://)?(?:[^/@]*@)?(?:www\.)?(?P<host>[^/:]*(?
 
 SUBCOMMANDS = ("setup", "checks", "remove")
 SHORT_NAME_LENGTH = 50
+OWNER_ADDS = "Only the owner can add a project."
 
 
 @dataclass(frozen=True)
@@ -105,9 +106,7 @@ def _identity(url: str) -> tuple[str, str]:
 
 
 def require_right(context: MessageContext) -> None:
-    user = context.incoming.user
-    if not context.from_owner and user not in map(str, context.services.settings.project_users):
-        raise UserError(f"Projects belong to the owner, who can share them by adding {user} to RALPH_PROJECT_USERS.")
+    context.rights.require("projects")
 
 
 def address_in(services: Services, goal: str) -> RepositoryAddress | None:
@@ -166,7 +165,7 @@ async def project_for(context: MessageContext, goal: str) -> Project | None:
         require_right(context)
         if found := await known_at(services, address.url, prefer=context.record.project):
             return found
-        require_owner(context, "add")
+        context.rights.require_owner(OWNER_ADDS)
     except UserError as refusal:
         raise UserError(f"{refusal} To only mention a repository, put other words before its address.") from None
     return await cloned_for_goal(services, address)
@@ -177,11 +176,6 @@ async def cloned_for_goal(services: Services, address: RepositoryAddress) -> Pro
         return await add_project(services, remote.address(address.url))
     except UserError as error:
         raise UserError(f"{error} Nothing was started: send the task again with an address that I can clone.") from None
-
-
-def require_owner(context: MessageContext, verb: str) -> None:
-    if not context.from_owner:
-        raise UserError(f"Only the owner can {verb} a project.")
 
 
 async def known_at(services: Services, url: str, *, prefer: str = "") -> Project | None:

@@ -10,6 +10,7 @@ from uuid import uuid4
 
 from bot.access.chats import TERMINAL, chat_for
 from bot.app import open_app
+from bot.chat.addressing import LoopResolver
 from bot.chat.commands import starting
 from bot.chat.commands.secrets import drop_login
 from bot.chat.commands.table import BY_NAME
@@ -158,25 +159,30 @@ async def _send(settings: Settings, text: str, states: Sequence[str], otherwise:
         claim = ProcessLock(settings.home, folder_name(loop.chat))
         if not claim.take():
             return await _hand_over(store, claim, loop, answer)
-    goes_on = text != "/cancel"
+    goes_on = not _is_command(text, "cancel")
     async with open_app(settings, check_agent=goes_on and not loop.agent, check_actions=goes_on) as services:
         if goes_on:
             _refuse_while_halted(services)
-        if text != "/resume" or loop.state != "running":
+        if not _is_command(text, "resume") or loop.state != "running":
             await Conversation(services).handle(answer)
         return await _drive(services, claim, loop, alone=not goes_on)
 
 
 async def _loop_meant(store: Store) -> Loop | None:
-    """The open one of the repository that the command is run in, else of any terminal chat, else the last."""
     repository = await enclosing_repository(Path.cwd())
-    here = await store.loops.open_in(chat_for(str(repository))) if repository else []
-    return here[0] if here else await store.loops.current_in(await store.loops.latest_chat(TERMINAL))
+    recipient = await LoopResolver(store, chat_for(str(repository)) if repository else "").resolve("command line")
+    return recipient.loop if recipient else None
+
+
+def _is_command(text: str, name: str) -> bool:
+    """Whether the text is that command alone, under any of its names."""
+    typed, argument = parse_command(text) or ("", "")
+    return BY_NAME.get(typed) is BY_NAME[name] and not argument
 
 
 async def _hand_over(store: Store, claim: ProcessLock, loop: Loop, answer: Incoming) -> int:
     """Another process runs the loop: it gets the message, and this one waits to see what comes of it."""
-    if answer.text == "/resume" and loop.state == "running":
+    if _is_command(answer.text, "resume") and loop.state == "running":
         raise UserError("That loop is already running, in another ralphbot process.")
     await store.inbox.add(loop.chat, [(uuid4().hex, encode(answer))])
     claim.ring()

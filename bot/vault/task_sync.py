@@ -10,9 +10,11 @@ import secrets
 from dataclasses import replace
 from pathlib import Path
 
+from bot.access.chats import VAULT_CHAT
+from bot.access.rights import Rights
+from bot.chat.answers import parse_answer
 from bot.services import Services
 from bot.vault import notes, texts
-from bot.vault.answers import answer_to, is_asking
 from bot.vault.config import VaultConfig
 from bot.vault.folders import INBOX, Folders, free, move
 from bot.vault.log import VaultLog
@@ -20,12 +22,19 @@ from bot.vault.task_files import loop_for, read_task
 from core.errors import UserError
 from core.files import write_inside
 from core.loop.events import Cancelled, Resumed
+from core.loop.pauses import rule_of
 from core.loop.state import Loop
 from core.text import printable
 from storage.files import memory
 from storage.sqlite.vault_tasks import Stage, VaultTask
 
+BY = "a person, in the task's file"
 _FOLDER_OF = {"asking": INBOX, "returned": INBOX, "done": "Done", "failed": "Failed", "cancelled": "Failed"}
+
+
+def is_asking(loop: Loop) -> bool:
+    """Whether the loop's pause is put to a person in the task's file. An action has a request file of its own."""
+    return loop.pause is not None and loop.pause.reason != "action" and rule_of(loop).asks != "nobody"
 
 
 class TaskSync:
@@ -122,13 +131,23 @@ class TaskSync:
                 task.chat, notes.written_since(self._folders.held(task), task.seen)
             )
             async with self._store.database.transaction():
-                if still_asks and (answer := answer_to(loop, words)):
-                    await self._log.record(task, f"answered in its file: {words}")
-                    await self._engine.submit(loop.id, answer)
+                if still_asks:
+                    await self._answer(task, loop, words)
                 task = await self._tasks.put(replace(task, stage="open"))
             await self.tend(task)
         elif not still_asks and (path := self.find(task)):
             await self.take(path, task)
+
+    async def _answer(self, task: VaultTask, loop: Loop, words: str) -> None:
+        if (answer := parse_answer(loop, words, BY)) is None:
+            return
+        try:
+            Rights.of(VAULT_CHAT, self._services.members.owner, self._services.settings).require_for(loop, answer)
+        except UserError as refusal:
+            await self._log.record(task, f"refused the answer in its file: {words}. {refusal}")
+        else:
+            await self._log.record(task, f"answered in its file: {words}")
+            await self._engine.submit(loop.id, answer)
 
     async def _send(self, task: VaultTask, stage: Stage, trouble: str = "") -> None:
         folder = _FOLDER_OF[stage]

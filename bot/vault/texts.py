@@ -10,6 +10,7 @@ from urllib.parse import quote
 from bot.chat.texts import pauses, progress, receipt
 from bot.chat.texts.spans import message
 from bot.vault.notes import INVITATION
+from core.loop.pauses import rule_of
 from core.loop.state import Loop
 from core.text import one_line, printable
 from storage.sqlite.vault_tasks import VaultTask
@@ -58,11 +59,13 @@ def refused(name: str, reason: str) -> str:
 
 def question(loop: Loop) -> str:
     assert loop.pause
-    if loop.pause.reason == "secret":
+    rule = rule_of(loop)
+    if rule.text_is == "secret":
         asked = _paragraphs(loop.pause.detail, f"It needs the secret {code(loop.pause.subject)}. {_SECRET}")
     else:
         asked = message(pauses.wanted(loop, loop.pause)).text
-    return _paragraphs(f"## Waiting for you, {when(loop.paused_at)}", asked, INVITATION)
+    where = "The owner approves this in the bot's chat, not in this file." if rule.only_owner_approves else ""
+    return _paragraphs(f"## Waiting for you, {when(loop.paused_at)}", asked, where, INVITATION)
 
 
 def when(at: float) -> str:

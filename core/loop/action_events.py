@@ -57,7 +57,8 @@ def approved(loop: Draft, by: str) -> None:
 def expire(loop: Draft) -> bool:
     if loop.expires_at is None or loop.now < loop.expires_at:
         return False
-    refuse(loop, LAPSED)
+    loop.go_on()
+    _settle(loop, LAPSED, lapsed=True)
     return True
 
 
@@ -85,9 +86,9 @@ def _amend(loop: Draft, action: Action) -> None:
     loop.actions = (action, *loop.actions[1:])
 
 
-def _settle(loop: Draft, outcome: str) -> None:
+def _settle(loop: Draft, outcome: str, *, lapsed: bool = False) -> None:
     action, loop.actions = loop.actions[0], loop.actions[1:]
     what = f"{action.name} {one_line(action.args, LINE_LENGTH)}"
     loop.outcomes += (f"{what} — {both_ends(outcome, OUTCOME_LENGTH)}",)
     loop.acted = (*loop.acted, f"{what} — {one_line(outcome, LINE_LENGTH)}")[-KEPT_LINES:]
-    loop.tell(notices.Acted(action, one_line(outcome, LINE_LENGTH)))
+    loop.tell(notices.Acted(action, one_line(outcome, LINE_LENGTH), lapsed))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields, replace
 
 from core.loop import notices
 from core.loop.jobs import Job, SaveForPause, Wait
+from core.loop.pauses import rule_of
 from core.loop.plan import Step, StepStatus, phases
 from core.loop.state import Attempt, Loop, Pause
 from core.text import both_ends, head, one_line
@@ -34,7 +35,7 @@ class Draft(Loop):
     def hold(self, pause: Pause) -> None:
         self.state, self.pause, self.pause_wanted = "paused", pause, None
         self.pause_number, self.paused_at = self.pause_number + 1, self.now
-        self.reminded = pause.reason in ("asked", "cycle")
+        self.reminded = not rule_of(self).reminds
         self.tell(notices.Paused())
         self.start(SaveForPause())
 

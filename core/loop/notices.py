@@ -59,6 +59,8 @@ class Acted:
 
     action: Action
     outcome: str
+    lapsed: bool = False
+    """Nobody approved it in time."""
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,18 @@ from core.loop import action_events, notices, setup_events
 from core.loop import events as e
 from core.loop.draft import Draft
 from core.loop.jobs import Close
+from core.loop.pauses import Answer, accepts, rule_of
 from core.loop.state import Approval, Guidance, Loop, Pause, Review
 from core.loop.turn_events import begin_work
 
 
 def fits(loop: Loop, request: e.Request) -> bool:
+    """Whether the request still applies to the loop as it stands."""
     if loop.cleared:
         return False
+    if isinstance(request, e.Approved | e.Rejected):
+        answer: Answer = "approve" if isinstance(request, e.Approved) else "reject"
+        return accepts(loop, answer) and request.pause in (None, loop.pause_number)
     if (meant_for := getattr(request, "pause", None)) is not None:
         return loop.state == "paused" and meant_for == loop.pause_number
     if loop.ended:
@@ -21,7 +26,7 @@ def fits(loop: Loop, request: e.Request) -> bool:
 
 
 def told(loop: Draft, words: e.UserMessage) -> None:
-    question = loop.pause.detail if loop.pause and loop.pause.reason == "question" else ""
+    question = loop.pause.detail if loop.pause and rule_of(loop).text_is == "answer" else ""
     loop.guidance += (Guidance(words.text, words.files, question),)
     if loop.pause:
         action_events.abandon(loop, "the user wrote something new")
@@ -135,7 +140,7 @@ def limit_set(loop: Draft, new: e.LimitSet) -> None:
     if new.work_seconds is not None:
         loop.limits = replace(loop.limits, work_seconds=new.work_seconds)
         loop.allowance_from = replace(loop.allowance_from, seconds=0)
-    if loop.pause and loop.pause.reason in ("budget", "time"):
+    if accepts(loop, "dollars") or accepts(loop, "duration"):
         loop.go_on()
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import structlog
 
+from bot.chat.addressing import HANDLE_LENGTH
 from bot.chat.context import MessageContext
 from bot.chat.texts.progress import figures
 from bot.chat.texts.spans import Part, code, lines, quoted
@@ -22,7 +23,8 @@ from storage.sqlite.forgetting import Forgetting, said_to
 
 log = structlog.get_logger()
 
-SHOWN, RUNS_SHOWN, SEARCHED, HANDLE_LENGTH = 10, 5, 100, 6
+SHOWN = 10
+RUNS_SHOWN = 5
 
 
 async def history(context: MessageContext, _: str) -> None:
@@ -39,9 +41,11 @@ async def forget(context: MessageContext, handle: str) -> None:
     # Pushed before the transaction opens, so that it runs after the commit.
     context.scope.push_async_callback(_scrub, context.store.forgetting, erased)
     await context.begin()
-    loop = await _chosen(context, handle.strip().lower())
-    if loop.user != context.incoming.user and not context.from_owner:
-        raise UserError("Only the person who started that loop, or the bot's owner, can have it forgotten.")
+    if (recipient := await context.resolver.resolve("forget", handle.strip().lower())) is None:
+        raise UserError("No loop is on record here, so there is nothing to forget.")
+    loop = recipient.loop
+    if loop.user != context.incoming.user:
+        context.rights.require_owner("Only the person who started that loop, or the bot's owner, can erase it.")
     if not loop.ended:
         raise UserError("That loop is still open. /cancel it first.")
     if loop.job:
@@ -66,21 +70,6 @@ def _entry(loop: Loop) -> Part:
     seconds = max(time.time() - loop.created_at, 0)
     age = count(int(seconds // DAY), "day") if seconds >= DAY else duration(seconds)
     return [code(loop.id[:HANDLE_LENGTH]), " ", quoted(loop.title), f" — {loop.state} · {figures(loop)} · {age} ago"]
-
-
-async def _chosen(context: MessageContext, handle: str) -> Loop:
-    chat, loops = context.incoming.chat, context.store.loops
-    if not handle:
-        recent = await loops.recent_in(chat, SEARCHED) or await loops.recent_beside(chat, SEARCHED)
-        if not recent:
-            raise UserError("No loop is on record here, so there is nothing to forget.")
-        return next((loop for loop in recent if loop.ended), recent[0])
-    found = await context.store.forgetting.ids_beginning(chat, handle) if len(handle) >= HANDLE_LENGTH else []
-    if found[1:]:
-        raise UserError(f"Several loops here have that handle. Name one in full: {', '.join(found)}.")
-    if not (found and (loop := await loops.get(found[0]))):
-        raise UserError("No loop here has that handle. /history lists them.")
-    return loop
 
 
 def _remove_files(workspaces: WorkspaceFactory, loop: Loop, paths: list[str]) -> None:

@@ -1,6 +1,7 @@
 """/project setup and /project checks: the recipe and the checks that are stored with a project."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 
 from bot.chat.context import MessageContext
@@ -10,7 +11,6 @@ from bot.chat.texts.spans import Part, code, lines
 from bot.settings.values import setup_variable
 from core.errors import UserError
 from core.loop.events import RecipeSet
-from core.loop.state import Loop
 from core.loop.task import Project, ProjectSettings
 from core.text import printable
 
@@ -52,24 +52,17 @@ async def checks(context: MessageContext, argument: str) -> None:
 
 
 async def _project_meant(context: MessageContext) -> Project:
-    """That of the loop replied to or paused for its setup, else the chat's chosen one, else its latest loop's."""
-    chat, quote, loops = context.incoming.chat, context.incoming.quote, context.store.loops
-    replied_to = await loops.get(quote.loop) if quote else None
-    paused = [loop for loop in await _open_loops(context) if loop.pause and loop.pause.reason == "setup"]
-    for loop in (replied_to, *paused):
-        if loop and loop.project and loop.chat == chat:
-            return await as_it_is_now(context.services, loop.project)
+    """The project of the loop replied to or paused for its setup, else the chat's chosen one, else its latest."""
+    chat = context.incoming.chat
+    loops = context.store.loops
+    if (to := await context.resolver.resolve("setup")) and to.loop.project and to.loop.chat == chat:
+        return await as_it_is_now(context.services, to.loop.project)
     if chosen := await chosen_project(context):
         return chosen
     for loop in await loops.recent_in(chat, 1) or await loops.recent_beside(chat, 1):
         if loop.project:
             return await as_it_is_now(context.services, loop.project)
     raise UserError("No project is chosen here. Choose one with /project, then send that again.")
-
-
-async def _open_loops(context: MessageContext) -> list[Loop]:
-    """With the runs of the chat's schedules."""
-    return [*await context.open_loops(), *await context.store.loops.beside(context.incoming.chat)]
 
 
 def _command(typed: str) -> str:
@@ -111,9 +104,10 @@ async def _set_recipe(context: MessageContext, project: Project, command: str) -
     if command:
         said = lines(["The recipe of ", name, " is now:"], code(command))
     await context.reply(lines(said, f"{variable} is set, and outranks this for later loops." if project.setup else ""))
-    for loop in await _open_loops(context):
+    for loop in [*await context.open_loops(), *await context.store.loops.beside(context.incoming.chat)]:
         if loop.project and loop.project.path == project.path:
-            await context.services.engine.submit(loop.id, RecipeSet(command))
+            with suppress(UserError):  # A loop that has its baseline, or that the sender may not steer, goes on.
+                await context.request(loop, RecipeSet(command), otherwise="")
 
 
 def _in_force(settings: ProjectSettings) -> tuple[str, ...]:

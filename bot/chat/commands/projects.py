@@ -4,13 +4,13 @@ from bot.chat.commands import project_settings
 from bot.chat.commands.secrets import LOGIN_DROPPED
 from bot.chat.context import MessageContext
 from bot.chat.project_registry import (
+    OWNER_ADDS,
     add_project,
     checked,
     chosen_project,
     known_at,
     known_projects,
     project_named,
-    require_owner,
     require_right,
     short_name,
 )
@@ -79,7 +79,7 @@ def _set_choice(context: MessageContext, name: str) -> None:
 
 
 async def _add(context: MessageContext, words: list[str]) -> None:
-    require_owner(context, "add")
+    context.rights.require_owner(OWNER_ADDS)
     if len(words) not in (1, 2):
         raise UserError("Write it as: /project add URL, and then a name if you like.")
     services, url = context.services, remote.address(words[0])
@@ -103,7 +103,7 @@ async def _added_as(context: MessageContext, url: str, name: str) -> Project:
 
 async def _remove(context: MessageContext, name: str) -> None:
     """The clone stays: it holds branches that may never have been pushed, and objects that loops' histories borrow."""
-    require_owner(context, "remove")
+    context.rights.require_owner("Only the owner can remove a project.")
     if not name:
         raise UserError("Write it as: /project remove NAME. /project lists the names.")
     await context.begin()

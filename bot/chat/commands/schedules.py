@@ -11,7 +11,6 @@ from bot.chat.context import MessageContext
 from bot.chat.new_loop import new_run
 from bot.chat.texts import schedules as texts
 from bot.chat.timing import USAGE, next_time, split_timing, zone, zone_named
-from bot.services import HALTED
 from core.errors import UserError
 from storage.sqlite.schedules import Schedule
 
@@ -132,6 +131,5 @@ async def _set_going(context: MessageContext, made: Schedule) -> None:
     zone_name = context.record.timezone
     made = replace(made, due_at=next_time(made.timing, zone(zone_name), time.time()))
     await context.store.schedules.put(made)
-    if context.services.kill_switch.is_on:
-        await context.reply(HALTED)
+    await context.warn_if_halted()
     await context.send(texts.confirmed(made, zone_name))

@@ -5,13 +5,15 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from bot.chat.context import STALE, MessageContext
+from bot.chat.addressing import STALE
+from bot.chat.context import MessageContext
 from bot.chat.project_registry import address_in
 from bot.chat.texts.pauses import NEEDS_SECRET
 from bot.chat.texts.spans import code, joined, message
 from bot.chat.triggers import is_trigger, parse_task
 from core.errors import UserError
 from core.loop.events import UserMessage
+from core.loop.pauses import rule_of
 from core.loop.state import Loop
 from core.sandbox.environment import is_reserved
 from core.text import printable
@@ -153,8 +155,9 @@ def _check(name: str, value: str) -> None:
 
 
 async def _asking(context: MessageContext) -> Loop | None:
-    loops = [*await context.open_loops(), *await context.asking()]
-    return next((loop for loop in loops if loop.pause and loop.pause.reason == "secret"), None)
+    """The message's loop, if it waits for a secret."""
+    recipient = await context.resolver.resolve("secret")
+    return recipient.loop if recipient and rule_of(recipient.loop).text_is == "secret" else None
 
 
 def _name_wanted(loop: Loop) -> str:

@@ -5,14 +5,15 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from bot.chat.addressing import STALE
 from bot.chat.commands.secrets import drop_login
-from bot.chat.context import STALE, MessageContext
+from bot.chat.context import MessageContext
 from bot.chat.flags import Flags
 from bot.chat.new_loop import Origin, new_loop, task_among, task_in_goal, task_in_project
 from bot.chat.project_registry import address_in, as_it_is_now, project_for, require_right
 from bot.chat.texts.spans import Part, message, quoted
 from bot.chat.triggers import Trigger, parse_task, suggested_mode
-from bot.services import HALTED, Services
+from bot.services import Services
 from core.errors import UserError
 from core.loop.modes import MODES
 from core.loop.state import Loop
@@ -107,8 +108,7 @@ async def enqueue(context: MessageContext, trigger: Trigger, origin: Origin) -> 
         context.record.last_by_address = False
     for task_file in set(context.incoming.files) - set(files):
         context.store.database.after_commit(partial(Path(task_file.path).unlink, missing_ok=True))
-    if context.services.kill_switch.is_on:
-        await context.reply(HALTED)
+    await context.warn_if_halted()
     if ahead:
         held = ", which is paused" if ahead[0].state == "paused" else ""
         behind: Part = [quoted(ahead[0].title), held, f" and {len(ahead) - 1} more" if ahead[1:] else ""]

@@ -7,7 +7,6 @@ from bot.chat.context import MessageContext
 from bot.chat.texts import progress
 from bot.chat.texts.endings import not_sent
 from bot.chat.texts.spans import Part, block, lines, message, quoted
-from bot.services import HALTED
 from core.text import head, tail
 
 SHOWN_LENGTH, ATTACHED_LENGTH = 3500, 10_000_000
@@ -16,8 +15,7 @@ LOG_ENTRIES = 5000
 
 async def status(context: MessageContext, _: str) -> None:
     await context.begin()  # Or each look-up queues behind the commits of every running loop.
-    if context.services.kill_switch.is_on:
-        await context.reply(HALTED)
+    await context.warn_if_halted()
     if shortage := context.services.workspaces.disk_space.shortage():
         await context.reply(quoted(shortage))
     loop = await context.loop()

@@ -40,8 +40,7 @@ async def users(context: MessageContext, argument: str) -> None:
 
 
 def _require_owner_in_private(context: MessageContext) -> None:
-    if not context.from_owner:
-        raise UserError("Only the owner lets people in and out.")
+    context.rights.require_owner("Only the owner lets people in and out.")
     if not context.incoming.private or not context.services.members.bot_name:
         raise UserError("Send that in your private Telegram chat with me.")
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from bot.chat.texts.spans import Part, block, bold, code, fold, joined, lines, message, quoted, sentence
+from core.loop.pauses import accepts, rule_of
 from core.loop.state import Approval, Loop, Pause
 from core.messages import Button, Message
 from core.text import count, dollars, duration, one_line
@@ -128,15 +129,15 @@ def _buttons(loop: Loop, pause: Pause) -> list[Button]:
         return [Button(label, command, target) for label, command in (answers | {"Cancel": "/cancel"}).items()]
     choices = enumerate(pause.choices[:MAX_CHOICES], 1)
     buttons = [Button(one_line(choice, 40), f"/choose {number}", target) for number, choice in choices]
-    if pause.reason == "review":
-        buttons.append(Button("Accept as it is", "/approve", target))
-    elif loop.verdict and loop.verdict.vanished:
-        buttons.append(Button("Let those tests go", "/approve", target))
-    if pause.reason in ("asked", "undone"):
-        buttons.append(Button("Resume", "/resume", target))
-    elif pause.reason == "secret":
+    if accepts(loop, "approve"):
+        buttons.append(
+            Button("Accept as it is" if pause.reason == "review" else "Let those tests go", "/approve", target)
+        )
+    if accepts(loop, "reject"):
         buttons.append(Button("Do without it", "/reject", target))
-    elif pause.reason != "question":
+    elif pause.reason in ("asked", "undone"):
+        buttons.append(Button("Resume", "/resume", target))
+    elif rule_of(loop).text_is == "guidance":
         buttons.append(Button("Retry", "/retry", target))
     if loop.step:
         buttons.append(Button("Skip step", "/skip", target))

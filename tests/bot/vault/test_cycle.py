@@ -1,14 +1,17 @@
 import asyncio
 import os
+import time
 from contextlib import suppress
 
 import pytest
 
+from bot.access.chats import VAULT_CHAT
 from bot.vault import approvals, folders, notes, task_sync
 from bot.vault.config import read_config
 from bot.vault.cycle import Vault, VaultInUse
 from bot.vault.preview import preview
 from core.errors import UserError
+from core.loop.events import PauseAsked, Resumed, Spent
 from core.sandbox.sandbox import Sandbox
 from storage.sqlite.vault_tasks import VaultTasks
 from tests.support.harness import OWNER, eventually
@@ -183,6 +186,45 @@ async def test_questions_are_answered_in_the_file_or_the_chat_and_secrets_never(
     prompt = agent.turns[-1].prompt
     assert "answered: blue" in prompt and "answered: large" in prompt and vault.names("Done") == ["task.md"]
     assert "hunter2" not in prompt + vault.read(LOG) + repr(await bot.loop())
+
+
+async def test_a_figure_in_the_file_is_the_new_budget(vault, bot, agent):
+    agent.work = in_turn(answers(status="ask", summary="Which colour?"))
+    vault.drop("task.md", "Order paint")
+    await vault.cycle()
+    await bot.services.engine.submit((await bot.loop()).id, Spent(1, 11))
+    for text in ("red\n", "20\n"):
+        vault.add("Needs_Action/task.md", text)
+        await vault.cycle()
+    assert (await bot.loop()).limits.budget_usd == 20 and vault.names("Done") == ["task.md"]
+
+
+async def test_only_the_owner_lifts_the_daily_limit_and_never_from_a_file(vault, bot, agent):
+    bot.settings |= {"telegram_bot_token": "1:dummy", "daily_budget": 5}
+    await vault.restart()
+    await bot.services.store.ledger.add(VAULT_CHAT, 6, time.time())
+    vault.drop("task.md", "Order paint")
+    await vault.cycle()
+    for text in ("yes\n", "/approve\n"):
+        vault.add("Needs_Action/task.md", text)
+        await vault.cycle()
+    assert not agent.turns and vault.read(LOG).count("Only the bot's owner") == 2
+    assert "not in this file" in vault.read("Needs_Action/task.md")
+    await bot.send("yes")
+    await vault.cycle()
+    assert vault.names("Done") == ["task.md"]
+
+
+async def test_a_stray_word_in_the_owners_chat_ends_no_task(vault, bot, agent):
+    bot.settings["telegram_bot_token"] = "1:dummy"
+    agent.plan = answers(status="ask", summary="Which colour?")
+    vault.drop("task.md", "Order paint")
+    await vault.cycle()
+    loop = await bot.loop()
+    await bot.services.engine.submit(loop.id, Resumed())
+    await bot.services.engine.submit(loop.id, PauseAsked(at_once=True))
+    await vault.cycle()
+    assert "Shall I run that" in (await bot.say("stop")).text and (await bot.loop()).state == "paused"
 
 
 async def test_stop_halts_a_turn_and_the_running_vault_goes_on_when_it_is_lifted(vault, bot, agent, monkeypatch):

@@ -1,0 +1,65 @@
+"""What a person's words mean to a paused loop, in a chat and in a vault's task file alike. No I/O, no rights."""
+
+import re
+from contextlib import suppress
+
+from bot.chat.flags import Flags, with_flag
+from core.errors import UserError
+from core.loop.events import Approved, Cancelled, LimitSet, Rejected, Request, Resumed, Skipped, UserMessage
+from core.loop.pauses import accepts, rule_of
+from core.loop.state import Loop
+from core.loop.user_events import fits
+
+_YES = re.compile(
+    r"(?:(?:y|yes|yep|yeah|ok|okay|sure|go|go ahead|go on|do it|approved?|proceed|lgtm|please|👍)[\s,.!]*+)+"
+)
+_NO = re.compile(r"(?:n|no|nope|cancel|stop|reject)[.!]*")
+
+
+def parse_answer(loop: Loop, text: str, by: str = "the user") -> Request | None:
+    """The request that the text makes of the loop's pause. None for no text, and for what may be a secret's value."""
+    words = text.strip().lower()
+    number = loop.pause_number
+    commands: dict[str, Request] = {
+        "/approve": Approved(number, by),
+        "/reject": Rejected(number, by),
+        "/retry": Resumed(number),
+        "/resume": Resumed(number),
+        "/skip": Skipped(number),
+        "/cancel": Cancelled(number),
+        "/stop": Cancelled(number),
+    }
+    if words in commands:
+        return commands[words]
+    if not words or rule_of(loop).text_is == "secret":
+        return None
+    if accepts(loop, "yes") and _YES.fullmatch(words):
+        return commands["/approve"]
+    if accepts(loop, "no") and is_no(words):
+        return commands["/reject"]
+    if rule_of(loop).text_is == "guidance" and (command := commands.get(f"/{words}")) and fits(loop, command):
+        return command
+    return _new_limit(loop, words) or UserMessage(choice_at(loop, words) or text, pause=number)
+
+
+def choice_at(loop: Loop, number: str) -> str | None:
+    """The choice that the loop's question shows under that number."""
+    choices = loop.pause.choices if loop.pause else ()
+    return {str(place): choice for place, choice in enumerate(choices, 1)}.get(number)
+
+
+def is_yes_or_no(text: str) -> bool:
+    return bool(_YES.fullmatch(text.strip().lower())) or is_no(text)
+
+
+def is_no(text: str) -> bool:
+    return bool(_NO.fullmatch(text.strip().lower()))
+
+
+def _new_limit(loop: Loop, words: str) -> LimitSet | None:
+    with suppress(UserError):
+        if accepts(loop, "dollars"):
+            return LimitSet(budget_usd=with_flag(Flags(), "budget", words).budget)
+        if accepts(loop, "duration"):
+            return LimitSet(work_seconds=with_flag(Flags(), "timeout", words).timeout)
+    return None

@@ -1,0 +1,55 @@
+"""The rule for each reason to pause: who is told, who may answer, and which answers fit."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from core.loop.state import Loop, PauseReason
+
+Answer = Literal["approve", "reject", "yes", "no", "dollars", "duration"]
+"""`yes` and `no` let those words stand for `approve` and `reject`. `dollars` and `duration` are a new limit."""
+
+
+@dataclass(frozen=True)
+class PauseRule:
+    """How one kind of pause is announced and answered. Any pause can also be resumed, skipped, undone or cancelled."""
+
+    answers: tuple[Answer, ...] = ()
+    text_is: Literal["guidance", "answer", "secret"] = "guidance"
+    asks: Literal["nobody", "its chat", "the owner too"] = "its chat"
+    only_owner_approves: bool = False
+    reminds: bool = True
+
+
+_YES_OR_NO: tuple[Answer, ...] = ("approve", "reject", "yes", "no")
+
+PAUSE_RULES: dict[PauseReason, PauseRule] = {
+    "question": PauseRule(text_is="answer"),
+    "secret": PauseRule(("reject",), text_is="secret"),
+    "start": PauseRule(_YES_OR_NO),
+    "plan": PauseRule(("approve", "reject", "yes")),  # A "no" asks for another plan.
+    "command": PauseRule(_YES_OR_NO),
+    "action": PauseRule(_YES_OR_NO, asks="the owner too", only_owner_approves=True),
+    "doubt": PauseRule(("reject",), asks="the owner too"),
+    "cycle": PauseRule(asks="nobody", reminds=False),
+    "budget": PauseRule((*_YES_OR_NO, "dollars")),
+    "time": PauseRule((*_YES_OR_NO, "duration")),
+    "daily": PauseRule(_YES_OR_NO, only_owner_approves=True),
+    "setup": PauseRule(("approve",)),
+    "review": PauseRule(("approve",)),
+    "failures": PauseRule(),
+    "idle": PauseRule(),
+    "blocked": PauseRule(),
+    "undone": PauseRule(),
+    "asked": PauseRule(reminds=False),
+}
+
+
+def rule_of(loop: Loop) -> PauseRule:
+    """The rule of the loop's pause. A loop that is not paused asks nobody and takes only guidance."""
+    return PAUSE_RULES[loop.pause.reason] if loop.pause else PauseRule(asks="nobody")
+
+
+def accepts(loop: Loop, answer: Answer) -> bool:
+    """Whether the answer fits the loop's pause. Tests that the gate found missing can be approved at any pause."""
+    misses_tests = bool(loop.pause and loop.verdict and loop.verdict.vanished)
+    return answer in rule_of(loop).answers or (answer == "approve" and misses_tests)
