@@ -1,7 +1,6 @@
 """The kinds of chat, told apart by their keys."""
 
 TERMINAL = "terminal"
-
 VAULT_CHAT = "vault"
 
 
@@ -10,7 +9,7 @@ def is_terminal(chat: str) -> bool:
 
 
 def chat_for(project_path: str | None) -> str:
-    """Each repository has its own, so that a loop paused in one holds up no other."""
+    """The terminal's chat for a repository. Each has its own, so that a loop paused in one holds up no other."""
     return f"{TERMINAL}:{project_path}" if project_path else TERMINAL
 
 

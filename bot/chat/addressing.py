@@ -91,7 +91,7 @@ class LoopResolver:
         return still_open or await self._current_in(self.chat) or await loops.recent_beside(self.chat, 1)
 
     def _sole_asker(self, asking: list[Loop]) -> list[Loop]:
-        """Stray text must not drop an action, skip a step or end a loop that the chat did not start."""
+        """The only outside loop that asks, unless the text is a command word or would drop that loop's action."""
         if len(asking) != 1 or isinstance(parse_answer(asking[0], self.text), Cancelled | Skipped):
             return []
         return asking if not asking[0].actions or is_yes_or_no(self.text) else []

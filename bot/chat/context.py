@@ -33,7 +33,7 @@ class Quote:
 
 @dataclass(frozen=True)
 class Incoming:
-    """A pressed button arrives as its command in `text`, with its `target`.
+    """A message from a person, whatever its transport. A pressed button is its command in `text`, with its `target`.
 
     `receipts` are the inbox rows that it came from; they are closed in the transaction that acts on it.
     `name` is what a stranger calls themselves.
@@ -59,6 +59,8 @@ class Incoming:
 
 @dataclass(frozen=True)
 class MessageContext:
+    """One incoming message with its chat's record and its transaction: what every command is given."""
+
     services: Services
     incoming: Incoming
     record: ChatRecord
@@ -147,7 +149,7 @@ class MessageContext:
             await self.reply(HALTED)
 
     async def acknowledge(self, words: str = "") -> None:
-        """With a reaction where the transport has them, else in these words, if any."""
+        """Show that the message was taken: with a reaction where the transport has them, else with `words`."""
         if react := self.incoming.react:
             await self.begin()
             self.store.database.after_commit(partial(react, message(words) if words else None))
@@ -157,7 +159,7 @@ class MessageContext:
 
 @asynccontextmanager
 async def handling(services: Services, incoming: Incoming) -> AsyncIterator[MessageContext]:
-    """A message's effects are committed with its receipt, so that a crash neither loses nor repeats it."""
+    """Open a message's context. Its effects are committed with its inbox rows, so no crash loses or repeats it."""
     store = services.store
     before = await store.chats.get(incoming.chat)
     async with AsyncExitStack() as scope:

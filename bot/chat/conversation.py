@@ -1,4 +1,4 @@
-"""What a message means. Every transport ends here."""
+"""Routes each incoming message to a command, a loop or an offer. Every transport hands its messages over here."""
 
 import filecmp
 from dataclasses import replace
@@ -20,16 +20,18 @@ from core.messages import File
 
 
 class Conversation:
+    """The entry point through which a transport has messages handled."""
+
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._door = StrangerHandler()
+        self._strangers = StrangerHandler()
 
     async def admits(self, user: str) -> bool:
         return self._services.members.admits(user)
 
     async def meet_stranger(self, incoming: Incoming) -> None:
         async with handling(self._services, incoming) as context:
-            await self._door.answer(context)
+            await self._strangers.answer(context)
 
     def is_trigger(self, text: str) -> bool:
         return is_trigger(text)
@@ -41,31 +43,31 @@ class Conversation:
     async def handle(self, incoming: Incoming) -> None:
         await self._services.engine.settle()
         if incoming.quote and incoming.quote.files:
-            incoming = replace(
-                incoming, files=incoming.files + await self._not_kept(incoming.chat, incoming.quote.files)
-            )
+            quoted_files = await self._not_kept(incoming.chat, incoming.quote.files)
+            incoming = replace(incoming, files=incoming.files + quoted_files)
         if incoming.files:
-            incoming = replace(incoming, files=await self._named_apart(incoming))
+            incoming = replace(incoming, files=await self._with_free_names(incoming))
         async with handling(self._services, incoming) as context:
             try:
-                await _route_secrets_apart(context)
+                await _route_unmasked(context)
             except UserError as refusal:
                 await context.reply(quoted(str(refusal)))
 
     async def _not_kept(self, chat: str, files: tuple[File, ...]) -> tuple[File, ...]:
-        """A file that is replied to may wait for the next loop already."""
+        """The quoted files, less those that are already kept for the next loop."""
         kept = {file.name: file.path for file in (await self._services.store.chats.get(chat)).files}
         again = [file for file in files if file.name in kept and filecmp.cmp(file.path, kept[file.name], shallow=False)]
         for file in again:
             Path(file.path).unlink()
         return tuple(file for file in files if file not in again)
 
-    async def _named_apart(self, incoming: Incoming) -> tuple[File, ...]:
-        """A file may replace one that a checkpoint holds, but not one that is still on its way in."""
+    async def _with_free_names(self, incoming: Incoming) -> tuple[File, ...]:
+        """The message's files, each renamed if a file that no turn has seen yet has its name."""
         store = self._services.store
         unread = [guidance for loop in await store.loops.open_in(incoming.chat) for guidance in loop.unread]
         waiting = [*(await store.chats.get(incoming.chat)).files, *(file for one in unread for file in one.files)]
-        taken, files = {file.name for file in waiting}, []
+        taken = {file.name for file in waiting}
+        files = []
         for file in incoming.files:
             path = PurePath(file.name)
             names = chain([file.name], (f"{path.stem}-{number}{path.suffix}" for number in count(2)))
@@ -74,8 +76,8 @@ class Conversation:
         return tuple(files)
 
 
-async def _route_secrets_apart(context: MessageContext) -> None:
-    """Only what takes a secret sees the message as it was written."""
+async def _route_unmasked(context: MessageContext) -> None:
+    """Route the message. Only the code that takes a secret sees it unmasked."""
     name, argument = parse_command(context.incoming.text) or ("", "")
     command = BY_NAME.get(name)
     if command is BY_NAME["secret"]:

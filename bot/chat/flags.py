@@ -26,9 +26,11 @@ _CLOSING = {mark: re.compile(rf"(?<!\\)[{marks}][.,;]?(?!\S)") for marks in _QUO
 
 @dataclass(frozen=True)
 class Flags:
+    """The flags that were given with a task. None means that the flag was not given."""
+
     mode: str | None = None
     max_iterations: int | None = None
-    """0 is no limit."""
+    """0 means no limit."""
     completion_promise: str | None = None
     checks: tuple[str, ...] = ()
     budget: float | None = None
@@ -43,10 +45,12 @@ class Flags:
 
 
 @dataclass(frozen=True)
-class _Value:
+class _ValueParser:
+    """What a flag's value must be, in words and as a parser."""
+
     wanted: str
     read: Callable[[str], object]
-    """Gives None for a bad value."""
+    """Parses the text, or gives None for a bad value."""
 
 
 def _whole_number(text: str) -> int | None:
@@ -66,19 +70,18 @@ def _seconds(text: str) -> float | None:
         return None
 
 
-def _one_of(*names: str) -> _Value:
-    return _Value(
-        f"{', '.join(names[:-1])} or {names[-1]}", lambda text: text.lower() if text.lower() in names else None
-    )
+def _one_of(*names: str) -> _ValueParser:
+    wanted = f"{', '.join(names[:-1])} or {names[-1]}"
+    return _ValueParser(wanted, lambda text: text.lower() if text.lower() in names else None)
 
 
 VALUES = {
     "mode": _one_of("sprint", "repeat", "prd", "guarded"),
-    "max-iterations": _Value("a whole number, such as 20, or 0 for no limit", _whole_number),
-    "completion-promise": _Value('a text that is not empty, such as "ALL TESTS PASS"', str),
-    "check": _Value('a command, such as "make test"', str),
-    "budget": _Value("US dollars above zero, such as 5 or 0.50", _dollars),
-    "timeout": _Value("a duration above zero, such as 90s, 30m or 1h30m", _seconds),
+    "max-iterations": _ValueParser("a whole number, such as 20, or 0 for no limit", _whole_number),
+    "completion-promise": _ValueParser('a text that is not empty, such as "ALL TESTS PASS"', str),
+    "check": _ValueParser('a command, such as "make test"', str),
+    "budget": _ValueParser("US dollars above zero, such as 5 or 0.50", _dollars),
+    "timeout": _ValueParser("a duration above zero, such as 90s, 30m or 1h30m", _seconds),
     "agent": _one_of("auto", *get_args(AgentName)),
     "critic": _one_of("architect", "critic", "codex", "none"),
     "quality": _one_of("prototype", "production", "library"),
@@ -99,11 +102,11 @@ def _read(name: str, text: str | None) -> object:
         if text is not None:
             raise UserError(f"--{name} takes no value: write it alone.")
         return True
-    kind, text = VALUES[name], (text or "").strip()
-    value = kind.read(text) if text else None
+    text = (text or "").strip()
+    value = VALUES[name].read(text) if text else None
     if value is None:
         given = f', not "{one_line(text, 40)}"' if text else ""
-        raise UserError(f"--{name} needs {kind.wanted}{given}. If it is part of the task, put it in backticks.")
+        raise UserError(f"--{name} needs {VALUES[name].wanted}{given}. If it is part of the task, put it in backticks.")
     return value
 
 
@@ -143,7 +146,7 @@ def near_miss(word: str, names: Sequence[str]) -> str | None:
 
 
 def _within(edits: int, one: str, other: str) -> bool:
-    """An edit adds, drops or changes a letter, or swaps two neighbours."""
+    """Whether that many edits turn one into the other. An edit adds, drops or changes a letter, or swaps two."""
     if abs(len(one) - len(other)) > edits:
         return False
     while one and other and one[0] == other[0]:
@@ -157,7 +160,7 @@ def _within(edits: int, one: str, other: str) -> bool:
 
 
 @dataclass(frozen=True)
-class _Mention:
+class _FlagMention:
     """Text that reads as a flag. Whether it is one depends on where it stands."""
 
     start: int
@@ -186,8 +189,9 @@ def is_only_flags(text: str) -> bool:
     return not _without(text, list(_mentions(text)))
 
 
-def _mentions(text: str) -> Iterator[_Mention]:
-    code_ends, position = _code_ends(text), 0
+def _mentions(text: str) -> Iterator[_FlagMention]:
+    code_ends = _code_ends(text)
+    position = 0
     while match := _CODE_OR_FLAG.search(text, position):
         position = code_ends.get(match.start(), match.end())
         if match["name"] and (mention := _mention(text, match)):
@@ -206,33 +210,35 @@ def _code_ends(text: str) -> dict[int, int]:
     return ends
 
 
-def _mention(text: str, match: re.Match[str]) -> _Mention | None:
-    name, (start, end) = match["name"].lower(), match.span()
+def _mention(text: str, match: re.Match[str]) -> _FlagMention | None:
+    name = match["name"].lower()
+    start, end = match.span()
     if name not in NAMES or not match["dashes"]:
         meant = near_miss(match[0], COUNT_ANYWHERE)
-        return _Mention(start, end, meant, fault=misspelt(match[0], meant)) if meant else None
+        return _FlagMention(start, end, meant, fault=misspelt(match[0], meant)) if meant else None
     gap = _BEFORE_VALUE.match(text, end)
     if gap and (name in VALUES or gap[0] == "="):
         return _with_value(text, start, name, gap.end())
-    return _Mention(start, end, name)
+    return _FlagMention(start, end, name)
 
 
-def _with_value(text: str, start: int, name: str, value_start: int) -> _Mention:
+def _with_value(text: str, start: int, name: str, value_start: int) -> _FlagMention:
     quote = text[value_start : value_start + 1]
     if quote not in _CLOSING:
         bare = _BARE_VALUE.match(text, value_start)
         assert bare
-        return _Mention(start, bare.end(), name, bare[0])
+        return _FlagMention(start, bare.end(), name, bare[0])
     if closing := _CLOSING[quote].search(text, value_start + 1):
         value = text[value_start + 1 : closing.start()]
-        return _Mention(start, closing.end(), name, value.replace("\\" + quote, quote))
+        return _FlagMention(start, closing.end(), name, value.replace("\\" + quote, quote))
     fault = UserError(f"The quote after --{name} is unclosed: end the value with a matching quote and a space.")
-    return _Mention(start, len(text), name, fault=fault)
+    return _FlagMention(start, len(text), name, fault=fault)
 
 
-def _at_edges(text: str, mentions: Sequence[_Mention]) -> set[_Mention]:
-    """Those with nothing but other flags between them and the start or the end."""
-    found, position = set(), 0
+def _at_edges(text: str, mentions: Sequence[_FlagMention]) -> set[_FlagMention]:
+    """The mentions with nothing but other flags between them and the start or the end."""
+    found = set()
+    position = 0
     for mention in mentions:
         if text[position : mention.start].strip():
             break
@@ -247,8 +253,8 @@ def _at_edges(text: str, mentions: Sequence[_Mention]) -> set[_Mention]:
     return found
 
 
-def _without(text: str, mentions: Sequence[_Mention]) -> str:
-    """A flag leaves with the white space on one side of it; the side with more line breaks stays."""
+def _without(text: str, mentions: Sequence[_FlagMention]) -> str:
+    """The text less the flags. Of the white space around each, the side with more line breaks stays."""
     starts = [0, *(mention.end for mention in mentions)]
     ends = [*(mention.start for mention in mentions), len(text)]
     kept: list[str] = []

@@ -30,7 +30,8 @@ from storage.sqlite.chats import ChatRecord
 from storage.sqlite.schedules import Schedule
 from storage.sqlite.store import Store
 
-TITLE_LENGTH, BRANCH_WORDS = 60, 5
+TITLE_LENGTH = 60
+BRANCH_WORDS = 5
 # Well past the limit on task files, so that one that is too big is refused and not cut.
 MAX_READ_BYTES = 25_000_000
 
@@ -54,7 +55,7 @@ def task_among(files: Sequence[File]) -> tuple[TaskFile | None, tuple[File, ...]
 
 
 async def task_in_project(origin: Origin) -> TaskFile | None:
-    """Its own prd.json, unless that is finished."""
+    """The task in the project's own prd.json, unless that is finished."""
     if not origin.project:
         return None
     data = await read_project_file(origin.project, prd.PATH, ref=origin.branch, limit=MAX_READ_BYTES)
@@ -77,8 +78,7 @@ def new_loop(
         services.agents.require(agent)
     if objection := services.workspaces.secrets.objection_to(incoming.chat, task.feedback):
         raise UserError(objection)
-    address = address_in(services, trigger.goal) if origin.project else None
-    asked = address.task if address else trigger.goal
+    asked = task_in_goal(services, trigger.goal) if origin.project else trigger.goal
     title = one_line(printable(task.title or _goal(task, asked)), TITLE_LENGTH)
     rights = Rights.of(incoming.user, services.members.owner, services.settings)
     return Loop(
@@ -109,7 +109,7 @@ def new_loop(
 
 
 def _goal(task: TaskFile, written: str) -> str:
-    """A prd.json stays in the directory. Of any other task file, its goal is all that the agent will see."""
+    """The task file's goal and the written one. A prd.json's goal gives way, since the agent can read that file."""
     return "\n\n".join(filter(None, ["" if task.source and written else task.goal, written])) or task.title
 
 
@@ -154,10 +154,11 @@ def _branch_name(title: str) -> str:
 
 
 async def new_run(services: Services, schedule: Schedule) -> Loop:
-    """As if its user had just sent the task, with the rights that they have now. What forbids it is a UserError."""
+    """A schedule's next loop, with the rights that its user has now. What forbids it is a UserError."""
     if parse_command(schedule.task) and not is_trigger(schedule.task):
         raise UserError("A schedule runs a task, and that is a command. Write what the agent should do.")
-    trigger, incoming = parse_task(schedule.task), Incoming(schedule.chat, schedule.user)
+    trigger = parse_task(schedule.task)
+    incoming = Incoming(schedule.chat, schedule.user)
     as_it_was = MessageContext(services, incoming, ChatRecord(project=schedule.project), AsyncExitStack())
     origin = Origin(await project_for(as_it_was, trigger.goal))
     task = await task_in_project(origin) if MODES[trigger.mode].stories else None
@@ -167,7 +168,7 @@ async def new_run(services: Services, schedule: Schedule) -> Loop:
 
 
 async def with_mail_so_far(store: Store, schedule: Schedule, run: Loop) -> Loop:
-    """It reads on from the last good run. Mail that any run read may still lie in the directory that they share."""
+    """The run with the last good run's mail bookmark. Mail that any run read may still be in their directory."""
     good = await store.loops.last_done_in(schedule.queue)
     last = await store.loops.current_in(schedule.queue)
     return replace(

@@ -31,11 +31,9 @@ def narrate(loop: Loop, notice: notices.Notice) -> Message:  # noqa: C901 (a tab
         case notices.Preapproved(approval):
             return message(lines(to_approve(loop, approval), "Approved by --yes."), role="progress", loop=loop.id)
         case notices.PageSeen(step, seen):
-            verdict = (
-                quoted(f"not visually verified: {seen.doubt}") if seen.doubt else "the reviewer confirmed this page"
-            )
+            verdict = f"not visually verified: {seen.doubt}" if seen.doubt else "the reviewer confirmed this page"
             pictures = [seen.picture] if seen.picture else []
-            return message(f"🖼 Step {step}: ", verdict, ".", role="progress", files=pictures, loop=loop.id)
+            return message(f"🖼 Step {step}: ", quoted(verdict), ".", role="progress", files=pictures, loop=loop.id)
         case notices.Waiting(reason, until):
             waiting = f"⏳ The model is not available. I will try again in {duration(max(until - time.time(), 0))}."
             return message(lines(waiting, quoted(one_line(reason, 300))), role="progress", loop=loop.id)
@@ -65,6 +63,8 @@ def _phase_ended(loop: Loop, notice: notices.PhaseEnded) -> Message:
 
 @dataclass(frozen=True)
 class NoticeRouter:
+    """Turns a loop's notice into a message for its chat and, for some pauses, one for the owner."""
+
     owner: Callable[[], str]
     """The owner's private chat, if there is one."""
     secrets: Secrets
@@ -72,18 +72,19 @@ class NoticeRouter:
     def __call__(self, loop: Loop, notice: notices.Notice) -> Iterator[tuple[str, Message]]:
         said = self.secrets.masked(loop.chat, narrate(loop, notice))
         if loop.lane and said.role == "pause":
-            said = self._headed(loop, said)
-        if is_vault(loop.chat) or (said.role in ("pause", "ending") if loop.lane else _is_news(notice)):
+            said = self._titled(loop, said)
+        is_sent = said.role in ("pause", "ending") if loop.lane else _is_news(notice)
+        if is_sent or is_vault(loop.chat):
             yield loop.chat, said
         if (owner := self.owner()) and owner != loop.chat and said.role == "pause" and asks_owner(owner, loop):
-            yield owner, said if loop.lane else self._headed(loop, said)
+            yield owner, said if loop.lane else self._titled(loop, said)
 
-    def _headed(self, loop: Loop, said: Message) -> Message:
-        """The chat has seen no card of this loop."""
+    def _titled(self, loop: Loop, said: Message) -> Message:
+        """The message under the loop's title, for a chat that has seen no card of the loop."""
         heading = message(bold(self.secrets.masked(loop.chat, loop.title)), "\n")
         return replace(said, spans=(*heading.spans, *said.spans))
 
 
 def _is_news(notice: notices.Notice) -> bool:
-    """Actions show in the last message and in /log. Only one that lapsed is news."""
+    """Whether the chat is sent the notice. Actions show in the last message and in /log, unless they lapsed."""
     return not isinstance(notice, notices.Acted) or notice.lapsed

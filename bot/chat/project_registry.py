@@ -55,7 +55,7 @@ class RepositoryAddress:
     """The repository that a goal begins with."""
 
     url: str
-    """As git takes it, with no login."""
+    """The address as git takes it, with no login."""
     task: str
     """The rest of the goal."""
     typed: str
@@ -63,7 +63,7 @@ class RepositoryAddress:
 
 
 def leading_address(goal: str, github_host: str) -> RepositoryAddress | None:
-    """None if the goal begins with anything else, such as a link to an issue. `github_host` has its scheme."""
+    """The repository that the goal begins with; a link to an issue is none. `github_host` includes its scheme."""
     if not (found := _LEADING.match(goal)):
         return None
     root, is_forge = _root(found, github_host)
@@ -114,7 +114,7 @@ def address_in(services: Services, goal: str) -> RepositoryAddress | None:
 
 
 async def known_projects(services: Services) -> dict[str, Project]:
-    """By name in lower case, since phones capitalise."""
+    """All projects by name, in lower case since phones capitalise."""
     settings = services.settings
     listed = [Project(name, str(path)) for name, path in settings.projects.items()]
     projects = [*await services.store.projects.all(), *listed]
@@ -126,8 +126,8 @@ async def checked(found: Project) -> Project:
 
 
 async def chosen_project(context: MessageContext) -> Project | None:
-    chat, name = context.incoming.chat, context.record.project
-    if not name:
+    chat = context.incoming.chat
+    if not (name := context.record.project):
         path = chat.partition(":")[2] if is_terminal(chat) else ""
         return await project_named(context.services, path) if path else None
     require_right(context)
@@ -191,7 +191,7 @@ def short_name(url: str) -> str:
 
 
 async def add_project(services: Services, url: str, name: str = "") -> Project:
-    """Clones the repository and stores it, under its short name by default. A name that is taken gets a number."""
+    """Clone the repository and store it, under its short name by default. A name that is taken gets a number."""
     reserved = () if name else SUBCOMMANDS
     name = name or re.sub(r"[^\w.-]", "-", short_name(url)).lstrip(".-")[:SHORT_NAME_LENGTH] or "project"
     added = Project(name, str(services.workspaces.workspace / "projects" / f"{name}-{secrets.token_hex(4)}.git"), url)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import structlog
 
 from bot.chat.context import MessageContext
-from bot.chat.texts.spans import bold, code, message
+from bot.chat.texts.spans import Part, bold, code, message
 from bot.chat.triggers import parse_command
 from core.compat import renamed
 from core.text import one_line, printable
@@ -22,6 +22,8 @@ DEAD_LINK = "That link is used up or has expired. Get a new one where you got it
 
 @dataclass
 class _Visit:
+    """What one stranger has tried since their hour began."""
+
     began: float
     guesses: int = 0
     refused: bool = False
@@ -29,7 +31,7 @@ class _Visit:
 
 @renamed(exchange="context")
 class StrangerHandler:
-    """In one visit a stranger gets one refusal and a few guesses. Counted for each, so nobody locks another out."""
+    """Answers users who are not allowed in. Each gets one refusal and a few tries at a link in an hour."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
@@ -57,8 +59,9 @@ class StrangerHandler:
 
 
 async def enter(context: MessageContext, link_code: str) -> bool:
-    """Whether the code let the user in, or made them the owner."""
-    members, user = context.services.members, context.incoming.user
+    """Redeem a link's code, and say whether it let the user in or made them the owner."""
+    members = context.services.members
+    user = context.incoming.user
     name = one_line(printable(context.incoming.name), 100) or members.name_of(user)
     await context.begin()
     owner = members.owner
@@ -66,11 +69,13 @@ async def enter(context: MessageContext, link_code: str) -> bool:
     if role is None:
         return False
     log.info(f"Paired a new {role}", user=user, name=name)
+    how: Part = [" Write ", code("Start Ralph Loop on"), " and your task, or see /help."]
     if role == "owner":
-        welcome, more, news = "You own this bot.", " /invite lets someone else in.", " now owns this bot in your place."
+        await context.reply("You own this bot.", how, " /invite lets someone else in.")
+        news = " now owns this bot in your place."
     else:
-        welcome, more, news = "You are in.", "", " opened your invite link. /users shows who is in."
-    await context.reply(welcome, " Write ", code("Start Ralph Loop on"), " and your task, or see /help.", more)
+        await context.reply("You are in.", how)
+        news = " opened your invite link. /users shows who is in."
     if owner and owner != user:
         await context.store.outbox.add(owner, message(bold(name), news))  # A private chat's key is its user's id.
     return True

@@ -42,7 +42,7 @@ _OTHER_NAMES = {
 
 
 def _pattern(source: str) -> re.Pattern[str]:
-    """It ends with a word, and takes along a colon, comma or dash before the task."""
+    """Compile a timing that ends with a whole word, and takes along a colon, comma or dash before the task."""
     return re.compile(rf"(?P<words>{source})(?:[:,](?![0-9])|\s+[-–—:](?!\S)|(?!\S))\s*", re.IGNORECASE)
 
 
@@ -94,7 +94,9 @@ def _minute_and_hour(clock: str) -> str:
     half = re.search("[ap]", written)
     if minute > 59 or hour not in (range(1, 13) if half else range(24)):
         raise UserError(f"“{one_line(clock, 20)}” is no time of day: write one like 09:00, 21:30 or 9pm.")
-    return f"{minute} {hour % 12 + 12 * (half[0] == 'p') if half else hour}"
+    if half:
+        hour = hour % 12 + (12 if half[0] == "p" else 0)
+    return f"{minute} {hour}"
 
 
 def _days(written: str) -> str:
@@ -117,7 +119,7 @@ def _checked(line: str) -> str:
 
 
 def zone_named(text: str) -> str:
-    """The name to store, which `zone` takes."""
+    """The time zone that the text means, under the name that is stored and that `zone` takes."""
     written = _plain(text)
     if offset := _OFFSET.fullmatch(written):
         return f"UTC{'+' if offset[1] == '+' else '-'}{int(offset[2]):02}:{offset[3] or '00'}"
@@ -143,16 +145,16 @@ def _names() -> dict[str, str]:
 
 
 def _plain(text: str) -> str:
-    """In lower case, with no accents and with spaces between its words."""
+    """The text in lower case, with no accents and with spaces between its words."""
     letters = (letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
     return " ".join("".join(letters).lower().replace("_", " ").split()).strip(".!")
 
 
 def next_time(timing: Timing, zone: tzinfo, now: float, last_due: float | None = None) -> float:
-    """Always after `now`, so that however many runs were missed, one makes up for them."""
+    """The next due time. It is always after `now`, so one run makes up for any number that were missed."""
     if timing.seconds:
-        on_the_beat = (last_due or now) + timing.seconds
-        return on_the_beat if on_the_beat > now else now + timing.seconds
+        on_time = (last_due or now) + timing.seconds
+        return on_time if on_time > now else now + timing.seconds
     times = (time.timestamp() for time in CronSim(timing.cron, datetime.fromtimestamp(now, zone)))
     # Asked during the hour that autumn repeats, cronsim answers with times of that hour's first pass.
     return next(time for time in times if time > now)

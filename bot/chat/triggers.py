@@ -9,9 +9,11 @@ from bot.chat.flags import Flags, is_only_flags, split_goal, with_arguments
 
 @dataclass(frozen=True)
 class Trigger:
+    """A request to start a loop: its mode, its goal and its flags."""
+
     mode: str
     goal: str
-    """Empty when the message holds no task."""
+    """The task, or empty when the message holds none."""
     flags: Flags
     refers_back: bool = False
     """The task is an earlier message."""
@@ -19,7 +21,9 @@ class Trigger:
 
 
 @dataclass(frozen=True)
-class _Found:
+class _TriggerMatch:
+    """A trigger phrase in a message, and the task with its flags still in it."""
+
     mode: str
     task: str
     phrase: str = ""
@@ -27,7 +31,7 @@ class _Found:
 
 
 def _pattern(source: str) -> re.Pattern[str]:
-    """In any letter case, with any white space where the source has a space."""
+    """Compile it for any letter case, with any white space where the source has a space."""
     return re.compile(source.replace(" ", r"\s++"), re.IGNORECASE)
 
 
@@ -59,7 +63,7 @@ _COMMAND = re.compile(r"/([A-Za-z][A-Za-z0-9_-]*+)(?:@\w++)?(?:[:,]|(?!\S))")
 
 
 def parse_trigger(text: str) -> Trigger | None:
-    """None for a message that starts no loop. A trigger with bad flags or too long a goal is a UserError."""
+    """The message's trigger, or None if it starts no loop. Bad flags and too long a goal are a UserError."""
     found = _find(text)
     return _trigger(found, ()) if found else None
 
@@ -69,8 +73,8 @@ def is_trigger(text: str) -> bool:
 
 
 def parse_task(message: str, arguments: Sequence[str] = ()) -> Trigger:
-    """For the command line, where a bare task is a sprint. `arguments` override the flags in the message."""
-    return _trigger(_find(message) or _Found("sprint", message), arguments)
+    """Read a trigger, or a bare task as a sprint. A command line's `arguments` override the flags in the message."""
+    return _trigger(_find(message) or _TriggerMatch("sprint", message), arguments)
 
 
 def suggested_mode(text: str) -> str:
@@ -79,13 +83,13 @@ def suggested_mode(text: str) -> str:
 
 
 def parse_command(text: str) -> tuple[str, str] | None:
-    """`/Cancel-Ralph@bot now` is ("cancel_ralph", "now")."""
+    """A command's name and argument: `/Cancel-Ralph@bot now` is ("cancel_ralph", "now")."""
     text = _unaddressed(text)
     match = _COMMAND.match(text)
     return (match[1].lower().replace("-", "_"), text[match.end() :].strip()) if match else None
 
 
-def _trigger(found: _Found, arguments: Sequence[str]) -> Trigger:
+def _trigger(found: _TriggerMatch, arguments: Sequence[str]) -> Trigger:
     goal, flags = split_goal(found.task)
     flags = with_arguments(flags, arguments)
     mode = flags.mode or ("repeat" if flags.completion_promise else found.mode)
@@ -96,10 +100,10 @@ def _unaddressed(text: str) -> str:
     return _ADDRESS.sub("", text, count=1).rstrip()
 
 
-def _find(text: str) -> _Found | None:
+def _find(text: str) -> _TriggerMatch | None:
     if command := parse_command(text):
         name, task = command
-        return _Found(_COMMAND_MODES[name], task) if name in _COMMAND_MODES else None
+        return _TriggerMatch(_COMMAND_MODES[name], task) if name in _COMMAND_MODES else None
     text = _unaddressed(text)
     opening, closing = _opening(text), _closing(text)
     if not (opening and closing):
@@ -109,15 +113,15 @@ def _find(text: str) -> _Found | None:
     return max(opening, closing, key=lambda found: len(found.phrase))
 
 
-def _opening(text: str) -> _Found | None:
+def _opening(text: str) -> _TriggerMatch | None:
     for mode, pattern in _OPENINGS:
         if match := pattern.match(text):
-            return _Found(mode, text[match.end() :], match[0])
+            return _TriggerMatch(mode, text[match.end() :], match[0])
     return None
 
 
-def _closing(text: str) -> _Found | None:
-    """`X, run it in Ralph loop`, where only flags may follow."""
+def _closing(text: str) -> _TriggerMatch | None:
+    """Match `X, run it in Ralph loop`, where only flags may follow."""
     matches = list(_CLOSING.finditer(text))
     if not matches:
         return None
@@ -129,11 +133,11 @@ def _closing(text: str) -> _Found | None:
     set_apart = any(mark in before[len(task) :] for mark in ",;:-–—\n")
     if not set_apart and _REMARK.search(task[-20:]):
         return None
-    return _Found("sprint", task + after, last["phrase"], refers_back=True)
+    return _TriggerMatch("sprint", task + after, last["phrase"], refers_back=True)
 
 
 def _without_joint(text: str) -> str:
-    """Less the ", and then" that ties a task to the phrase after it."""
+    """The text less the ", and then" that ties a task to the phrase after it."""
     text = text.rstrip()
     for _ in range(3):
         if joint := _JOINT.search(text, max(0, len(text) - 10)):

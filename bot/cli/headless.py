@@ -10,6 +10,7 @@ from uuid import uuid4
 
 from bot.access.chats import TERMINAL, chat_for
 from bot.app import open_app
+from bot.chat import project_registry as registry
 from bot.chat.addressing import LoopResolver
 from bot.chat.commands import starting
 from bot.chat.commands.secrets import drop_login
@@ -17,14 +18,6 @@ from bot.chat.commands.table import BY_NAME
 from bot.chat.context import Incoming, Quote, handling
 from bot.chat.conversation import Conversation
 from bot.chat.new_loop import Origin
-from bot.chat.project_registry import (
-    RepositoryAddress,
-    address_in,
-    cloned_for_goal,
-    known_at,
-    project_named,
-    same_repository,
-)
 from bot.chat.triggers import Trigger, parse_command
 from bot.services import Services
 from bot.settings import Settings
@@ -49,7 +42,7 @@ POLL_INTERVAL = 0.2
 
 
 def refuse_command(message: str) -> None:
-    """As a task it would be stored, and `/secret` holds a value."""
+    """Refuse a chat command that is given as a task. It would be stored, and `/secret` holds a value."""
     if (command := parse_command(message)) and command[0] in BY_NAME:
         raise UserError(
             f"/{command[0]} is a command and no task, so I kept nothing. Type it in the chat that `ralphbot` opens."
@@ -61,7 +54,7 @@ async def run(settings: Settings, trigger: Trigger, paths: Sequence[Path], proje
         _refuse_while_halted(services)
         on = await _project_to_run_on(services, trigger, project, carry_on)
         chat = chat_for(on.path if on else None)
-        claim = await _wait_for_claim(settings, chat)
+        lock = await _wait_for_lock(settings, chat)
         # The process that held the chat until now may have been given a secret.
         await services.store.keyring.load()
         if objection := services.store.keyring.secrets.objection_to(chat, trigger.flags.checks):
@@ -73,31 +66,31 @@ async def run(settings: Settings, trigger: Trigger, paths: Sequence[Path], proje
             origin = await starting.after_last_loop(context, on) if carry_on else Origin(on)
             if (loop := await starting.enqueue(context, trigger, origin)) is None:
                 raise UserError("There is no task: name one, as in `ralphbot run 'write a README'`.")
-        return await _drive(services, claim, loop)
+        return await _drive(services, lock, loop)
 
 
 async def _project_to_run_on(services: Services, trigger: Trigger, named: str | None, carry_on: bool) -> Project | None:
-    address = address_in(services, trigger.goal)
+    address = registry.address_in(services, trigger.goal)
     if named:
-        project = await project_named(services, named)
+        project = await registry.project_named(services, named)
         if address and not await _is_at(project, address):
             raise UserError(f"The task begins with {address.url}, but --project names {project.name}. Drop one.")
         return project
     if address:
-        return await known_at(services, address.url) or await cloned_for_goal(services, address)
+        return await registry.known_at(services, address.url) or await registry.cloned_for_goal(services, address)
     if repository := await enclosing_repository(Path.cwd()):
-        return await project_named(services, str(repository))
+        return await registry.project_named(services, str(repository))
     if carry_on:
         return await starting.last_addressed(services, await services.store.loops.latest_chat(TERMINAL))
     return None
 
 
-async def _is_at(project: Project, address: RepositoryAddress) -> bool:
-    """A user's own checkout is also at the address of its origin."""
+async def _is_at(project: Project, address: registry.RepositoryAddress) -> bool:
+    """Whether the project is at that address. A user's own checkout is also at its origin's."""
     urls = [project.url or project.path]
     with suppress(UserError):
         urls.append(await remote.origin(project))
-    return any(same_repository(url, address.url) for url in urls)
+    return any(registry.same_repository(url, address.url) for url in urls)
 
 
 def _refuse_while_halted(services: Services) -> None:
@@ -105,17 +98,17 @@ def _refuse_while_halted(services: Services) -> None:
         raise UserError(f"All work is halted while {services.kill_switch.file} exists. Remove it to go on.")
 
 
-async def _wait_for_claim(settings: Settings, chat: str) -> ProcessLock:
-    claim = ProcessLock(settings.home, folder_name(chat))
-    if not claim.take():
+async def _wait_for_lock(settings: Settings, chat: str) -> ProcessLock:
+    lock = ProcessLock(settings.home, folder_name(chat))
+    if not lock.take():
         print("🕓 Queued: another ralphbot is at work here. This loop starts when that one exits.", flush=True)
-        while not claim.take():
+        while not lock.take():
             await asyncio.sleep(POLL_INTERVAL)
-    return claim
+    return lock
 
 
 async def reply(settings: Settings, text: str) -> int:
-    """A command such as /skip is carried out. Anything else is the answer, even if it looks like a trigger."""
+    """Answer the open loop. A command such as /skip is carried out; anything else, even a trigger, is the answer."""
     name, _ = parse_command(text) or ("", "")
     if name == "project" and not await _has_open_loop(settings):
         return await _project_command(settings, text)
@@ -129,7 +122,7 @@ async def _has_open_loop(settings: Settings) -> bool:
 
 
 async def _project_command(settings: Settings, text: str) -> int:
-    """It needs no loop. It is for the repository that it is run in, else for that of the last loop."""
+    """Run /project with no open loop: for the repository that it is run in, else for the last loop's."""
     repository = await enclosing_repository(Path.cwd())
     async with open_app(settings, check_agent=False, check_actions=False) as services:
         store = services.store
@@ -156,16 +149,16 @@ async def _send(settings: Settings, text: str, states: Sequence[str], otherwise:
         if loop is None or loop.state not in states:
             raise UserError(f"{otherwise} `ralphbot status` lists them all.")
         answer = Incoming(loop.chat, TERMINAL, text, quote=Quote("", "pause", loop.id))
-        claim = ProcessLock(settings.home, folder_name(loop.chat))
-        if not claim.take():
-            return await _hand_over(store, claim, loop, answer)
+        lock = ProcessLock(settings.home, folder_name(loop.chat))
+        if not lock.take():
+            return await _hand_over(store, lock, loop, answer)
     goes_on = not _is_command(text, "cancel")
     async with open_app(settings, check_agent=goes_on and not loop.agent, check_actions=goes_on) as services:
         if goes_on:
             _refuse_while_halted(services)
         if not _is_command(text, "resume") or loop.state != "running":
             await Conversation(services).handle(answer)
-        return await _drive(services, claim, loop, alone=not goes_on)
+        return await _drive(services, lock, loop, alone=not goes_on)
 
 
 async def _loop_meant(store: Store) -> Loop | None:
@@ -180,21 +173,21 @@ def _is_command(text: str, name: str) -> bool:
     return BY_NAME.get(typed) is BY_NAME[name] and not argument
 
 
-async def _hand_over(store: Store, claim: ProcessLock, loop: Loop, answer: Incoming) -> int:
-    """Another process runs the loop: it gets the message, and this one waits to see what comes of it."""
+async def _hand_over(store: Store, lock: ProcessLock, loop: Loop, answer: Incoming) -> int:
+    """Send the message to the process that runs the loop, and wait to see what comes of it."""
     if _is_command(answer.text, "resume") and loop.state == "running":
         raise UserError("That loop is already running, in another ralphbot process.")
     await store.inbox.add(loop.chat, [(uuid4().hex, encode(answer))])
-    claim.ring()
+    lock.ring()
     print("Sent to the ralphbot process that runs this loop.", flush=True)
-    while not claim.take() and (await store.inbox.unhandled(loop.chat) or (await _reloaded(store, loop.id)).job):
+    while not lock.take() and (await store.inbox.unhandled(loop.chat) or (await _reloaded(store, loop.id)).job):
         await asyncio.sleep(POLL_INTERVAL)
     return _exit_code(await _reloaded(store, loop.id))
 
 
-async def _drive(services: Services, claim: ProcessLock, loop: Loop, *, alone: bool = False) -> int:
-    """With `alone` it reads no input, and leaves the loops that are queued behind this one."""
-    session = Session(services, loop.chat, claim)
+async def _drive(services: Services, lock: ProcessLock, loop: Loop, *, alone: bool = False) -> int:
+    """Run the chat's loops until they end or wait. With `alone`, only this one runs and no input is read."""
+    session = Session(services, loop.chat, lock)
     await services.engine.recover(loop.chat.__eq__)
     if sys.stdin.isatty() and not alone:
         session.read_input()
@@ -229,7 +222,9 @@ def _hint(loop: Loop, still_open: Sequence[Loop]) -> None:
 
 def _exit_code(loop: Loop) -> int:
     had_no_end_to_reach = loop.state == "stopped" and not loop.mode.plans and not loop.promise
-    return DONE if loop.state == "done" or had_no_end_to_reach else ENDED_EARLY if loop.ended else PAUSED
+    if loop.state == "done" or had_no_end_to_reach:
+        return DONE
+    return ENDED_EARLY if loop.ended else PAUSED
 
 
 async def _reloaded(store: Store, loop_id: str) -> Loop:

@@ -15,12 +15,17 @@ from core.loop.events import Approved, Rejected
 from core.loop.state import Loop
 from storage.sqlite.vault_tasks import VaultTask
 
-PENDING, APPROVED, REJECTED, FILED = "Pending_Approval", "Approved", "Rejected", "Logs/Requests"
+PENDING = "Pending_Approval"
+APPROVED = "Approved"
+REJECTED = "Rejected"
+FILED = "Logs/Requests"
 _MARK = re.compile(r"<!-- ralphbot request ([\w-]+) -->")
 
 
 @dataclass(frozen=True)
 class ApprovalRequest:
+    """A task's action that waits for approval, and the text of its file."""
+
     task: VaultTask
     loop: Loop
 
@@ -55,11 +60,15 @@ def requests_among(running: Sequence[tuple[VaultTask, Loop]]) -> list[ApprovalRe
 
 
 class ApprovalFiles:
+    """Keeps Pending_Approval, Approved and Rejected in step with the actions that wait."""
+
     def __init__(self, services: Services, folders: Folders, log: VaultLog) -> None:
-        self._engine, self._folders, self._log = services.engine, folders, log
+        self._engine = services.engine
+        self._folders = folders
+        self._log = log
 
     async def follow(self, requests: Sequence[ApprovalRequest]) -> None:
-        """An answer is recorded before its file is put away, and after that the file is stale like any other."""
+        """Write the missing request files, submit the answers of moved ones, and put the stale ones away."""
         found = {path: self._mark_of(path, requests) for path in self._files()}
         for request in requests:
             places = {path.parent.name: path for path, mark in found.items() if mark == request.mark}
@@ -76,7 +85,7 @@ class ApprovalFiles:
         return [path for folder in (PENDING, APPROVED, REJECTED) for path in self._folders.files_in(folder)]
 
     def _mark_of(self, path: Path, requests: Sequence[ApprovalRequest]) -> str:
-        """Nothing for a file that is no request."""
+        """The mark of the request that the file is for, or empty if it is no request."""
         named = next((request.mark for request in requests if request.name == path.name), "")
         return named or (mark[1] if (mark := _MARK.search(notes.text_of(path))) else "")
 

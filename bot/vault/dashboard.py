@@ -12,8 +12,10 @@ from bot.settings.values import DAY
 from bot.vault import notes
 from bot.vault.approvals import PENDING, requests_among
 from bot.vault.folders import INBOX, Folders
+from bot.vault.task_sync import is_asking
 from bot.vault.texts import code, link, when
 from core.compat import renamed
+from core.loop.pauses import rule_of
 from core.loop.state import Loop
 from core.text import dollars
 from storage.sqlite.vault_tasks import VaultTask
@@ -24,7 +26,7 @@ _STATES = ("new", "running", "waiting", "needs approval", "needs an answer", "ha
 
 @dataclass
 class CycleStatus:
-    """What only the running process knows."""
+    """The times and the errors of the current cycle, which only the running process knows."""
 
     last_cycle: float | None = None
     next_cycle: float | None = None
@@ -36,7 +38,8 @@ async def show(
     services: Services, folders: Folders, status: CycleStatus, running: Sequence[tuple[VaultTask, Loop]]
 ) -> None:
     store = services.store
-    stages, recent = await store.vault_tasks.counts(folders.chat), await store.vault_tasks.recent(folders.chat, LISTED)
+    stages = await store.vault_tasks.counts(folders.chat)
+    recent = await store.vault_tasks.recent(folders.chat, LISTED)
     handed_back = {task.path for task, _ in running if task.stage != "open"}
     new = [path.name for path in folders.files_in(INBOX) if f"{INBOX}/{path.name}" not in handed_back]
     counts = Counter(_state(task, loop) for task, loop in running if task.stage not in ("done", "failed", "cancelled"))
@@ -76,9 +79,9 @@ def _health(services: Services, status: CycleStatus) -> str:
 def _state(task: VaultTask, loop: Loop) -> str:
     if task.stage == "returned":
         return "handed back"
-    if loop.pause:
-        return {"action": "needs approval", "cycle": "waiting"}.get(loop.pause.reason, "needs an answer")
-    return "waiting" if loop.state == "waiting" else "running"
+    if rule_of(loop).asks != "nobody":
+        return "needs an answer" if is_asking(loop) else "needs approval"
+    return "waiting" if loop.state in ("waiting", "paused") else "running"
 
 
 def _named(folders: Folders, task: VaultTask) -> str:
@@ -88,8 +91,9 @@ def _named(folders: Folders, task: VaultTask) -> str:
 
 
 def _write(folders: Folders, text: str) -> None:
-    """In place: a file that is replaced slips out from under the mount that hides it from a running agent."""
-    path, data = folders.root / "Dashboard.md", text.encode()
+    """Write the dashboard in place. A replaced file would escape the mount that hides it from a running agent."""
+    path = folders.root / "Dashboard.md"
+    data = text.encode()
     if notes.read(path) != data:
         with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644), "wb") as file:
             file.write(data)

@@ -20,10 +20,11 @@ from storage.sqlite.vault_tasks import VaultTask
 INBOX = "Needs_Action"
 QUIET_SECONDS = 2.0
 """A file that changed more recently than this may still be on its way in."""
-MAX_STEM_LENGTH, MAX_FOLDER_LENGTH = 200, 80
+MAX_STEM_LENGTH = 200
+MAX_FOLDER_LENGTH = 80
 # They hold copies of the control folders, or the keys of plugins.
 _TOOLS_FOLDERS = (".git", ".obsidian", ".trash", ".stversions")
-_PASSING = re.compile(
+_TEMPORARY = re.compile(
     r"\..*|~[$s].*|.*~|#.*#|.*\.(?:te?mp|sw[opx]|part(?:ial)?|(?:cr)?download|crswap|!sync)"
     r"|thumbs\.db|desktop\.ini|icon\r",
     re.IGNORECASE | re.DOTALL,
@@ -32,6 +33,8 @@ _PASSING = re.compile(
 
 @dataclass(frozen=True)
 class InboxFile:
+    """A file in Needs_Action, with the times and the size that it had when it was listed."""
+
     path: Path
     modified: int
     touched: int
@@ -49,6 +52,8 @@ class InboxFile:
 
 @dataclass(frozen=True)
 class Folders:
+    """A vault's folders, and the paths of each task's files in them."""
+
     root: Path
 
     @property
@@ -60,15 +65,15 @@ class Folders:
             (self.root / name).mkdir(parents=True, exist_ok=True)
 
     def files_in(self, folder: str) -> list[Path]:
-        """Less the hidden and the temporary ones."""
+        """The folder's files, less the hidden and the temporary ones."""
         try:
             paths = sorted((self.root / folder).iterdir())
         except FileNotFoundError:
             return []
-        return [path for path in paths if not _PASSING.fullmatch(path.name) and not path.is_dir()]
+        return [path for path in paths if not _TEMPORARY.fullmatch(path.name) and not path.is_dir()]
 
     def arrivals(self) -> list[InboxFile]:
-        """Oldest first."""
+        """The files in Needs_Action, oldest first."""
         found = []
         for path in self.files_in(INBOX):
             with suppress(FileNotFoundError):
@@ -76,7 +81,7 @@ class Folders:
         return sorted(found, key=lambda arrival: arrival.modified)
 
     async def settled_arrivals(self) -> list[InboxFile]:
-        """Those that are still `is_unchanged` after this have been quiet for long enough."""
+        """The arrivals, after a wait: any that is still `is_unchanged` has been quiet for long enough."""
         if arrivals := self.arrivals():
             quiet = time.time() - max(arrival.touched for arrival in arrivals) / 1e9
             await asyncio.sleep(QUIET_SECONDS - max(quiet, 0))
@@ -108,7 +113,7 @@ class Folders:
         return Place(str(self.work(task)), readable=(str(self.root),), hidden=tuple(hidden))
 
     def made_by(self, task: VaultTask) -> Iterator[str]:
-        """Regular files only: a link of the agent's could lead a reader anywhere."""
+        """The regular files in the task's folder. A link that the agent made could lead a reader anywhere."""
         for folder, folders, names in os.walk(top := self.work(task)):
             folders[:] = sorted(name for name in folders if not name.startswith((".", "__pycache__", "node_modules")))
             paths = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
@@ -127,7 +132,7 @@ def free(path: Path) -> Path:
 
 
 def move(source: Path, target: Path) -> None:
-    """It is on disk when this returns, so the database is never ahead of it."""
+    """Rename the file and sync its folder, so that the database is never ahead of the disk."""
     if os.path.lexists(target):
         raise FileExistsError(f"{target} is in the way")
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -150,5 +155,5 @@ def _split(name: str) -> tuple[str, str]:
     return (path.stem, path.suffix) if re.fullmatch(r"\.\w{1,10}", path.suffix) else (name, "")
 
 
-def _cut(text: str, most_bytes: int) -> str:
-    return os.fsencode(text)[:most_bytes].decode(errors="ignore")
+def _cut(text: str, max_bytes: int) -> str:
+    return os.fsencode(text)[:max_bytes].decode(errors="ignore")

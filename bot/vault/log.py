@@ -14,14 +14,19 @@ from bot.vault.texts import when
 from core.text import head, one_line, printable
 from storage.sqlite.vault_tasks import VaultTask
 
-MAX_BYTES, OLDER_FILES = 1_000_000, 5
+MAX_BYTES = 1_000_000
+OLDER_FILES = 5
 LINE_LENGTH = 4000
 
 
 class VaultLog:
+    """Writes the vault's log file, and tells the owner of failures."""
+
     def __init__(self, services: Services, folders: Folders, echo: Callable[[str], None]) -> None:
-        self._services, self._store, self._echo = services, services.store, echo
-        self._chat, self._path = folders.chat, folders.root / "Logs" / "ralph_loop.log"
+        self._services, self._store = services, services.store
+        self._echo = echo
+        self._chat = folders.chat
+        self._path = folders.root / "Logs" / "ralph_loop.log"
         self._halted = False
 
     def write(self, text: str) -> None:
@@ -38,7 +43,7 @@ class VaultLog:
             self._halted = halted
 
     async def record(self, task: VaultTask, decision: str) -> None:
-        """For the transaction that makes the decision."""
+        """Queue a line for the log, in the transaction that makes the decision."""
         await self._store.outbox.add(self._chat, message(quoted(f"{task.name}: {decision}")))
 
     async def tell_owner(self, subject: str, trouble: str) -> None:

@@ -12,7 +12,9 @@ from core.files import read_inside
 from core.text import printable
 
 MAX_BYTES = 25_000_000
-QUESTION, INVITATION = "question", "Write your answer below this line."
+# Both are markers that are read back from files, so neither can be reworded.
+QUESTION = "question"
+INVITATION = "Write your answer below this line."
 
 _END = "<!-- /ralphbot -->"
 _NOTE = re.compile(rf"(?:\r?\n){{0,2}}<!-- ralphbot \w+ [\w.]+ -->(?:(?!<!--).)*+{_END}", re.DOTALL)
@@ -20,7 +22,7 @@ _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(?:[\w\"' -]+:.*?\n)??(?:---|\.\.\.)[ 
 
 
 def read(path: Path) -> bytes | None:
-    """None unless it is a regular file that can be read. One byte more than MOST_BYTES shows that it was cut."""
+    """The bytes of a readable regular file, else None. One byte more than MAX_BYTES shows that it was cut."""
     return read_inside(path.parent, path.name, MAX_BYTES + 1)
 
 
@@ -29,8 +31,9 @@ def text_of(path: Path) -> str:
 
 
 def append(path: Path, task_id: str, key: str, note: str) -> None:
-    """Once for each key, in the file's own encoding and line ends. No byte that was there changes."""
-    data, opening = read(path) or b"", f"<!-- ralphbot {task_id} {key} -->"
+    """Append a note, once for each key, in the file's own encoding and line ends. No byte that was there changes."""
+    data = read(path) or b""
+    opening = f"<!-- ralphbot {task_id} {key} -->"
     before = decode(data, keep_line_ends=True) or ""
     if opening in before:
         return
@@ -57,7 +60,7 @@ def without_notes(text: str) -> str:
 
 
 def own_lines(text: str) -> list[str]:
-    """Without the front matter, which editors change on their own."""
+    """The author's lines, without the front matter, which editors change on their own."""
     return [line.rstrip() for line in _FRONT_MATTER.sub("", without_notes(text)).split("\n") if line.strip()]
 
 
@@ -71,7 +74,8 @@ def digests(path: Path) -> tuple[str, ...]:
 
 
 def written_since(path: Path, seen: Iterable[str]) -> str:
-    unmatched, added = Counter(seen), []
+    unmatched = Counter(seen)
+    added = []
     for line in own_lines(text_of(path)):
         unmatched[digest := _digest(line)] -= 1
         if unmatched[digest] < 0:
@@ -84,7 +88,7 @@ def _is_question(note: str) -> bool:
 
 
 def _typed_inside(note: str) -> str:
-    """Where an editor hides comments, the line after the invitation is still inside the note."""
+    """The answer typed inside a note, as happens where an editor hides the comment that closes it."""
     _, invited, rest = note.removesuffix(_END).rpartition(INVITATION)
     return f"\n{rest}" if invited and rest.strip() and _is_question(note) else ""
 

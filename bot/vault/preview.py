@@ -19,12 +19,12 @@ async def preview(folders: Folders, config: VaultConfig) -> list[str]:
     return [*halted, *map(printable, lines or ["Nothing to do."])]
 
 
-async def _tasks(folders: Folders, share: int) -> AsyncIterator[str]:
+async def _tasks(folders: Folders, quota: int) -> AsyncIterator[str]:
     later = 0
     for path in (arrival.path for arrival in folders.arrivals()):
         if notes.ends_with_question(path):
             yield f"Would look for an answer in {path.name}"
-        elif not share:
+        elif not quota:
             later += 1
         else:
             try:
@@ -32,7 +32,7 @@ async def _tasks(folders: Folders, share: int) -> AsyncIterator[str]:
             except UserError as reason:
                 yield f"Would move {path.name} to Failed. {reason}"
             else:
-                share -= 1
+                quota -= 1
                 yield f"Would run {path.name}"
     if later:
         yield f"{count(later, 'more file')} would wait for a later cycle."

@@ -38,22 +38,27 @@ def is_asking(loop: Loop) -> bool:
 
 
 class TaskSync:
+    """Starts each task file's loop, passes its answers on, and moves the file as the loop goes."""
+
     def __init__(self, services: Services, folders: Folders, log: VaultLog) -> None:
-        self._services, self._folders, self._log = services, folders, log
+        self._services = services
+        self._folders = folders
+        self._log = log
         self._store, self._tasks, self._engine = services.store, services.store.vault_tasks, services.engine
         self.config = VaultConfig()
 
     async def take(self, path: Path, task: VaultTask | None) -> None:
-        """`task` is the one that the file belongs to, unless it is new."""
+        """Move a file from Needs_Action to Work and act on it. `task` is None for a new file."""
         if task is None:
-            name, chat = printable(path.name) or "task", self._folders.chat
+            name = printable(path.name) or "task"
+            chat = self._folders.chat
             folder = self._folders.free_folder(name, await self._tasks.live(chat))
             task = await self._tasks.put(VaultTask(secrets.token_hex(5), chat, name, folder))
         move(path, self._folders.held(task))
         await self.tend(task)
 
     def find(self, task: VaultTask) -> Path | None:
-        """The file of one that was handed back, whatever it is called now."""
+        """The file of a task that was handed back, whatever it is called now."""
         if notes.belongs_to(sent_to := self._folders.root / task.path, task.id):
             return sent_to
         return next((path for path in self._folders.files_in(INBOX) if notes.belongs_to(path, task.id)), None)
@@ -65,7 +70,9 @@ class TaskSync:
             await self._log.record(task, "withdrawn, since its file was taken away.")
 
     async def tend(self, task: VaultTask) -> None:
-        loop, is_held = await self._store.loops.get(task.loop), self._folders.holds(task)
+        """Take the task's next step, whichever its stage and its loop call for."""
+        loop = await self._store.loops.get(task.loop)
+        is_held = self._folders.holds(task)
         if loop and loop.steps:
             self._show_plan(task, loop)
         if task.leaving:
@@ -75,9 +82,9 @@ class TaskSync:
         elif task.stage == "taken":
             await self._tasks.remove(task)
         elif loop and task.stage == "asking":
-            await self._hear(task, loop)
+            await self._read_answer(task, loop)
         elif loop and task.stage == "open":
-            await (self._follow(task, loop) if is_held else self.withdraw(task))
+            await (self._report_loop(task, loop) if is_held else self.withdraw(task))
 
     async def _start(self, task: VaultTask, earlier: Loop | None) -> None:
         held = self._folders.held(task)
@@ -99,16 +106,17 @@ class TaskSync:
             await self._tasks.put(replace(task, stage="open", loop=loop.id, rounds=task.rounds + 1))
 
     async def _refuse(self, task: VaultTask, reason: str) -> None:
-        """A file that is no text stays as it is, and the reason goes beside it."""
-        held, note = self._folders.held(task), texts.refused(task.name, reason)
-        if notes.is_blank(held):
+        """Send a file that is no task to Failed. Unless it is blank, it is left unchanged with the reason beside it."""
+        note = texts.refused(task.name, reason)
+        if notes.is_blank(held := self._folders.held(task)):
             notes.append(held, task.id, "refused", note)
         else:
             write_inside(self._folders.root / "Failed", f"{task.folder}.{task.id}.error.md", f"{note}\n".encode())
         await self._send(task, "failed", reason)
 
-    async def _follow(self, task: VaultTask, loop: Loop) -> None:
-        held, key = self._folders.held(task), f"{loop.id}.{loop.job_number}"
+    async def _report_loop(self, task: VaultTask, loop: Loop) -> None:
+        held = self._folders.held(task)
+        key = f"{loop.id}.{loop.job_number}"
         if is_asking(loop):
             notes.append(held, task.id, f"{loop.id}.{notes.QUESTION}{loop.pause_number}", texts.question(loop))
             await self._send(replace(task, asked=loop.pause_number), "asking")
@@ -124,15 +132,13 @@ class TaskSync:
             trouble = f"{texts.why_it_ended(loop)}\n{texts.last_error(loop)}"
             await self._send(task, "failed" if for_good else "returned", trouble)
 
-    async def _hear(self, task: VaultTask, loop: Loop) -> None:
+    async def _read_answer(self, task: VaultTask, loop: Loop) -> None:
         still_asks = is_asking(loop) and loop.pause_number == task.asked
         if self._folders.holds(task):
-            words = self._services.workspaces.secrets.masked(
-                task.chat, notes.written_since(self._folders.held(task), task.seen)
-            )
+            written = notes.written_since(self._folders.held(task), task.seen)
             async with self._store.database.transaction():
                 if still_asks:
-                    await self._answer(task, loop, words)
+                    await self._answer(task, loop, self._services.workspaces.secrets.masked(task.chat, written))
                 task = await self._tasks.put(replace(task, stage="open"))
             await self.tend(task)
         elif not still_asks and (path := self.find(task)):
@@ -168,6 +174,7 @@ class TaskSync:
         await self._tasks.put(replace(task, leaving=False))
 
     def _show_plan(self, task: VaultTask, loop: Loop) -> None:
-        path, plan = self._folders.plan(task), printable(memory.render(loop)).encode()
+        path = self._folders.plan(task)
+        plan = printable(memory.render(loop)).encode()
         if notes.read(path) != plan:
             write_inside(path.parent, path.name, plan)

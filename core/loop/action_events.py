@@ -12,8 +12,11 @@ from core.loop.results import ActionRequest
 from core.loop.state import Pause
 from core.text import both_ends, one_line, printable
 
-MAX_AT_ONCE, KEPT_LINES = 20, 20
-OUTCOME_LENGTH, LINE_LENGTH, NAME_LENGTH = 30_000, 160, 100
+MAX_AT_ONCE = 20
+KEPT_LINES = 20
+OUTCOME_LENGTH = 30_000
+LINE_LENGTH = 160
+NAME_LENGTH = 100
 LAPSED = "not carried out: nobody approved it in time"
 
 
@@ -68,13 +71,13 @@ def refuse(loop: Draft, why: str) -> None:
 
 
 def try_again(loop: Draft) -> None:
-    """Under a new number it is another action, which a person has asked for knowing the risk."""
+    """Queue the action in doubt again. Its new number lets it run, as a person has asked knowing the risk."""
     loop.action_count += 1
     _amend(loop, replace(loop.actions[0], number=loop.action_count, approved_by=""))
 
 
 def abandon(loop: Draft, why: str) -> None:
-    """Nothing that is queued is begun. The one in hand may have been."""
+    """Drop all queued actions. The first is recorded as in doubt if it may have begun."""
     begun = isinstance(loop.job, RunAction) or (loop.pause is not None and loop.pause.reason == "doubt")
     if begun and loop.actions:
         _settle(loop, f"in doubt: it may or may not have taken effect, and then {why}")

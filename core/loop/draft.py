@@ -1,4 +1,4 @@
-"""A loop while an event is being applied to it, with the moves that many transitions share."""
+"""A loop while an event is being applied to it, with the changes that many transitions share."""
 
 from dataclasses import dataclass, field, fields, replace
 
@@ -13,11 +13,15 @@ Effect = Job | notices.Notice | notices.Record
 
 KEPT_ATTEMPTS = 5
 MAX_WAIT = 15 * 60
-ERROR_LENGTH, SUMMARY_LENGTH, LESSON_LENGTH = 6000, 3000, 300
+ERROR_LENGTH = 6000
+SUMMARY_LENGTH = 3000
+LESSON_LENGTH = 300
 
 
 @dataclass
 class Draft(Loop):
+    """A mutable copy of a loop that collects the effects of one event."""
+
     now: float = 0
     effects: list[Effect] = field(default_factory=list)
 
@@ -28,20 +32,24 @@ class Draft(Loop):
         self.effects.append(notice)
 
     def start(self, job: Job) -> None:
-        self.job, self.job_number = job, self.job_number + 1
+        self.job = job
+        self.job_number += 1
         self.state = "waiting" if isinstance(job, Wait) else self.state
         self.effects.append(job)
 
     def hold(self, pause: Pause) -> None:
-        self.state, self.pause, self.pause_wanted = "paused", pause, None
-        self.pause_number, self.paused_at = self.pause_number + 1, self.now
+        self.state = "paused"
+        self.pause, self.pause_wanted = pause, None
+        self.pause_number += 1
+        self.paused_at = self.now
         self.reminded = not rule_of(self).reminds
         self.tell(notices.Paused())
         self.start(SaveForPause())
 
     def go_on(self) -> None:
-        """A person's word wipes the run of failures, never the iterations or the money spent."""
-        self.state, self.job, self.pause, self.stop_reason = "running", None, None, ""
+        """Set the loop running after a person's word. That resets the failures, never the iterations or the money."""
+        self.state, self.stop_reason = "running", ""
+        self.job = self.pause = None
         self.failures = self.idle = self.retry_at = 0
         self.review = replace(self.review, refusals=0)
 
@@ -59,7 +67,9 @@ class Draft(Loop):
         self.tell(notices.Remember("failure", f"“{what}” failed{tried}: {one_line(error, LESSON_LENGTH)}"))
 
     def start_afresh(self) -> None:
-        self.failures, self.idle, self.attempts, self.claim, self.page = 0, 0, (), None, None
+        self.failures = self.idle = 0
+        self.attempts = ()
+        self.claim = self.page = None
 
     def void_proof(self) -> None:
         self.verdict, self.proven = None, False
@@ -68,7 +78,7 @@ class Draft(Loop):
         self.steps = (*self.steps[: number - 1], step, *self.steps[number:])
 
     def reopen_step(self) -> None:
-        """The current step needs more work; with none open, the last one does."""
+        """Mark the current step as needing more work or, with none open, the last step."""
         self.promise_kept = False
         if number := self.step_number or len(self.steps):
             self.put(number, replace(self.steps[number - 1], status="open", own_work_done=False))

@@ -12,7 +12,7 @@ from core.messages import File
 
 @dataclass(frozen=True)
 class UserMessage:
-    """An answer while the loop is paused, and guidance at any other time."""
+    """A person's words or files: an answer while the loop is paused, and guidance at any other time."""
 
     text: str
     files: tuple[File, ...] = ()
@@ -21,34 +21,44 @@ class UserMessage:
 
 @dataclass(frozen=True)
 class Resumed:
+    """A person asked a paused, waiting or stopped loop to go on."""
+
     pause: int | None = None
 
 
 @dataclass(frozen=True)
 class Skipped:
+    """A person asked to leave out the current step."""
+
     pause: int | None = None
 
 
 @dataclass(frozen=True)
 class Undone:
+    """A person asked to take back the last step."""
+
     pause: int | None = None
 
 
 @dataclass(frozen=True)
 class Approved:
+    """A person said yes to what the pause asks."""
+
     pause: int | None = None
     by: str = "the user"
 
 
 @dataclass(frozen=True)
 class Rejected:
+    """A person said no to what the pause asks."""
+
     pause: int | None = None
     by: str = "the user"
 
 
 @dataclass(frozen=True)
 class LimitSet:
-    """A new total for the whole loop."""
+    """A person set a new budget or working time, as a total for the whole loop."""
 
     budget_usd: float | None = None
     work_seconds: float | None = None
@@ -56,7 +66,7 @@ class LimitSet:
 
 @dataclass(frozen=True)
 class CheckChanged:
-    """An empty `replacement` drops it."""
+    """A person replaced a check or, with an empty `replacement`, dropped it."""
 
     check: Check
     replacement: str = ""
@@ -64,20 +74,22 @@ class CheckChanged:
 
 @dataclass(frozen=True)
 class RecipeSet:
-    """The user's command for getting the project ready. With an empty one, the engine looks for its own again."""
+    """A person set the command that gets the project ready. With an empty one, the engine looks for its own again."""
 
     command: str
 
 
 @dataclass(frozen=True)
 class PauseAsked:
-    """The turn under way is allowed to finish, unless `at_once`."""
+    """A person asked for a pause. The turn under way may finish, unless `at_once`."""
 
     at_once: bool = False
 
 
 @dataclass(frozen=True)
 class Cancelled:
+    """A person asked to end the loop at once."""
+
     pause: int | None = None
 
 
@@ -86,7 +98,7 @@ class Cancelled:
 
 @dataclass(frozen=True)
 class Prepared:
-    """`notes` are what earlier work left behind that this loop should know."""
+    """The loop's directory is ready. `notes` say what earlier work left in it."""
 
     directory: str
     notes: tuple[str, ...] = ()
@@ -120,12 +132,14 @@ class CutShort:
 
 @dataclass(frozen=True)
 class DailyLimitReached:
+    """The job did not start, since the user's loops have spent their daily budget."""
+
     spent_usd: float
 
 
 @dataclass(frozen=True)
 class PageChecked:
-    """`doubt` says why the page could not be confirmed, though nothing was found wrong with it."""
+    """The step's web page was checked. `doubt` says why it could not be confirmed, though nothing was found wrong."""
 
     picture: File | None = None
     problems: str = ""
@@ -153,14 +167,14 @@ class CommandHeld:
 
 @dataclass(frozen=True)
 class ActionHeld:
-    """It needs a person's approval of exactly this."""
+    """An action waits for a person to approve exactly what is `shown`."""
 
     shown: str
 
 
 @dataclass(frozen=True)
 class ActionEnded:
-    """`text` is the outcome, or why there is none."""
+    """An action succeeded or failed. `text` is its result or its error."""
 
     text: str
     succeeded: bool = True
@@ -170,31 +184,31 @@ class ActionEnded:
 
 @dataclass(frozen=True)
 class ActionInDoubt:
-    """It was begun, and nobody knows whether it took effect."""
+    """An action was begun, and nobody knows whether it took effect."""
 
     reason: str
 
 
 @dataclass(frozen=True)
 class ActionDeferred:
-    """This cycle has done its share."""
+    """An action must wait, since the vault's cycle has used its quota."""
 
 
 @dataclass(frozen=True)
 class Blocked:
-    """Trying again is useless until a person has acted."""
+    """A job cannot succeed until a person has acted."""
 
     reason: str
 
 
 @dataclass(frozen=True)
 class Completed:
-    """For a job with nothing to report."""
+    """A job ended with nothing to report."""
 
 
 @dataclass(frozen=True)
 class Closed:
-    """`unsent` are files that an agent named, each with the reason. `leaked` are secrets that the commits hold."""
+    """The loop's results were collected. `unsent` files come with the reason; `leaked` secrets are in the commits."""
 
     changed: tuple[str, ...] = ()
     files: tuple[File, ...] = ()
@@ -214,7 +228,7 @@ Outcome = Prepared | Result | Findings | ActionOutcome | Crashed | CutShort | Ob
 
 @dataclass(frozen=True)
 class Began:
-    """The loop's turn in its chat's queue has come."""
+    """The loop has reached the front of its chat's queue."""
 
     recalled: tuple[str, ...] = ()
     settings: ProjectSettings | None = None
@@ -227,7 +241,7 @@ class TimerFired:
 
 @dataclass(frozen=True)
 class Spent:
-    """Money is spent whatever becomes of the turn, so this one is never stale."""
+    """A turn used tokens and money. They are spent whatever becomes of the turn, so this is never stale."""
 
     tokens: int
     cost_usd: float | None
@@ -236,13 +250,15 @@ class Spent:
 
 @dataclass(frozen=True)
 class ApprovalUsed:
-    """Stored before the command starts, so that no end of the turn can leave the approval standing."""
+    """An approved command is about to run. This is stored first, so that no crash leaves the approval standing."""
 
     command: str
 
 
 @dataclass(frozen=True)
 class JobEnded:
+    """The job with this `number` ended with an outcome."""
+
     number: int
     outcome: Outcome
     seconds: float = 0

@@ -12,7 +12,9 @@ from core.loop.state import Review
 from core.loop.verdict import Check, Verdict
 from core.text import head
 
-MAX_CHECKS, MAX_FINDINGS, KEPT_FLAKY = 40, 20, 50
+MAX_CHECKS = 40
+MAX_FINDINGS = 20
+KEPT_FLAKY = 50
 
 
 def add_goal_checks(loop: Draft, commands: Iterable[str]) -> None:
@@ -20,7 +22,8 @@ def add_goal_checks(loop: Draft, commands: Iterable[str]) -> None:
 
 
 def baseline_taken(loop: Draft, verdict: Verdict) -> None:
-    loop.has_baseline, loop.tests = True, verdict.tests
+    loop.has_baseline = True
+    loop.tests = verdict.tests
     loop.red_at_baseline, loop.cautions = verdict.red, verdict.cautions
     _add_checks(loop, (ran.check for ran in verdict.ran))
     if loop.cautions and loop.announced:
@@ -28,8 +31,8 @@ def baseline_taken(loop: Draft, verdict: Verdict) -> None:
 
 
 def judged(loop: Draft, job: RunGate, verdict: Verdict) -> None:
-    claim, loop.claim, loop.verdict = loop.claim, None, verdict
-    loop.tests = verdict.tests
+    claim, loop.claim = loop.claim, None
+    loop.verdict, loop.tests = verdict, verdict.tests
     loop.flaky = tuple(dict.fromkeys((*loop.flaky, *verdict.flaky)))[:KEPT_FLAKY]
     if not (verdict.problems and loop.cleanup == "on trial"):
         _add_checks(loop, (ran.check for ran in verdict.ran))
@@ -42,7 +45,8 @@ def judged(loop: Draft, job: RunGate, verdict: Verdict) -> None:
     if claim and loop.step:
         loop.end_step(claim)
     elif claim:
-        loop.review, loop.promise_kept = replace(loop.review, findings=()), not loop.mode.plans
+        loop.review = replace(loop.review, findings=())
+        loop.promise_kept = not loop.mode.plans
         loop.start_afresh()
 
 
@@ -92,7 +96,7 @@ def _undo_cleanup(loop: Draft) -> None:
 
 
 def _add_checks(loop: Draft, checks: Iterable[Check]) -> None:
-    """Nothing but the user removes a check, and nothing brings back one that the user removed."""
+    """Add the checks that are new, less any that the user removed."""
     new = [check for check in dict.fromkeys(checks) if check not in loop.checks and check.command not in loop.dropped]
     loop.checks += tuple(new[: max(MAX_CHECKS - len(loop.checks), 0)])
     if new and (step := loop.step) and step.base:

@@ -11,7 +11,7 @@ Ending = Literal["done", "stopped", "cancelled"]
 
 @dataclass(frozen=True)
 class Action:
-    """`args` is a JSON object. `shown` is the whole request as a person saw it, which is all that they approved."""
+    """An action that an agent asked for. `args` is JSON, and `shown` is exactly what a person is asked to approve."""
 
     number: int
     name: str
@@ -29,6 +29,8 @@ class Prepare:
 
 @dataclass(frozen=True)
 class RunTurn:
+    """Run one turn of an agent."""
+
     kind: TurnKind
     job: Literal["turn"] = "turn"
 
@@ -58,7 +60,7 @@ class CheckPage:
 
 @dataclass(frozen=True)
 class RunAction:
-    """The job may run twice. The action never does."""
+    """Carry out an action, or ask for its approval. The job may run twice, and the action never does."""
 
     action: Action
     job: Literal["act"] = "act"
@@ -74,7 +76,7 @@ class Revert:
 
 @dataclass(frozen=True)
 class Wait:
-    """`agent` is the one that was found unavailable. Other loops keep off it for as long as this one waits."""
+    """Sleep until a time. If `agent` was found unavailable, other loops keep off it for as long."""
 
     until: float
     agent: str = ""
@@ -90,7 +92,7 @@ class SaveForPause:
 
 @dataclass(frozen=True)
 class Close:
-    """Save what is there, clear the views away and collect the results."""
+    """Save what is there, remove the view files and collect the results."""
 
     ending: Ending
     reason: str = ""

@@ -5,9 +5,9 @@
                 ▼  │
          paused or waiting
 
-`decide` takes a loop and an event, and returns the new loop and its effects. It works in two moves. First the event
+`decide` takes a loop and an event, and returns the new loop and its effects. It works in two stages. First the event
 is recorded as facts: a step passed, an attempt failed, the user answered. Then, if the loop is running and has no job
-under way, the agenda reads those facts and names the next one. No handler chooses what comes next, so resuming after
+under way, `next_job` reads those facts and names the next one. No handler chooses what comes next, so resuming after
 a pause or a restart needs no code of its own.
 
 A job replaces the one before it, which the engine ends. An event that no longer fits (an old button, a late result)
@@ -18,20 +18,8 @@ from typing import assert_never
 
 from core.loop import action_events, gate_events, notices, setup_events, turn_events, user_events
 from core.loop import events as e
+from core.loop import jobs as j
 from core.loop.draft import Draft, Effect
-from core.loop.jobs import (
-    CheckPage,
-    Close,
-    Job,
-    Prepare,
-    Revert,
-    RunAction,
-    RunGate,
-    RunTurn,
-    SaveForPause,
-    TakeBaseline,
-    Wait,
-)
 from core.loop.next_job import next_job
 from core.loop.results import PlanResult, ReviewResult, WorkResult
 from core.loop.state import Loop, Pause
@@ -43,7 +31,7 @@ def decide(loop: Loop, event: e.Event, now: float) -> tuple[Loop, list[Effect]]:
     draft = Draft(**vars(loop), now=now)
     _record(draft, event)
     if draft.state == "running" and not draft.job:
-        _move_on(draft)
+        _start_next(draft)
     return draft.finished(), draft.effects
 
 
@@ -71,7 +59,8 @@ def _record(loop: Draft, event: e.Event) -> None:
 
 
 def _began(loop: Draft, began: e.Began) -> None:
-    loop.state, loop.recalled = "running", began.recalled
+    loop.state = "running"
+    loop.recalled = began.recalled
     if began.settings:
         setup_events.settings_read(loop, began.settings)
 
@@ -104,55 +93,57 @@ def _requested(loop: Draft, request: e.Request) -> None:  # noqa: C901 (a table)
             assert_never(request)
 
 
-def _job_ended(loop: Draft, job: Job, ended: e.JobEnded) -> None:  # noqa: C901 (a table)
-    loop.job, loop.head, loop.branch = None, ended.head or loop.head, ended.branch or loop.branch
+def _job_ended(loop: Draft, job: j.Job, ended: e.JobEnded) -> None:  # noqa: C901 (a table)
+    loop.job = None
+    loop.head = ended.head or loop.head
+    loop.branch = ended.branch or loop.branch
     loop.worked_seconds += ended.seconds
-    if isinstance(job, RunTurn) and not isinstance(ended.outcome, e.Obstacle):
+    if isinstance(job, j.RunTurn) and not isinstance(ended.outcome, e.Obstacle):
         turn_events.count_turn(loop, job, ended)
     match job, ended.outcome:
-        case SaveForPause(), e.Completed() | e.Closed() | e.Blocked():
+        case j.SaveForPause(), e.Completed() | e.Closed() | e.Blocked():
             pass
-        case Close("cancelled") as close, e.Blocked():
+        case j.Close("cancelled") as close, e.Blocked():
             _closed(loop, close, e.Closed())
         case _, e.Blocked(reason):
             loop.hold(Pause("blocked", reason))
-        case RunTurn() | CheckPage(), e.DailyLimitReached(spent):
+        case j.RunTurn() | j.CheckPage(), e.DailyLimitReached(spent):
             loop.hold(Pause("daily", dollars(spent)))
-        case RunTurn(), e.CommandHeld(command, danger):
+        case j.RunTurn(), e.CommandHeld(command, danger):
             loop.hold(Pause("command", danger, subject=command))
-        case RunTurn() | CheckPage(), e.Unavailable() as outage:
+        case j.RunTurn() | j.CheckPage(), e.Unavailable() as outage:
             turn_events.wait_out(loop, outage)
-        case Wait(), e.Completed():
+        case j.Wait(), e.Completed():
             loop.state, loop.retry_at = "running", 0
-        case Revert(), e.Completed():
+        case j.Revert(), e.Completed():
             loop.revert_to = ""
-        case RunTurn("cleanup"), _:
+        case j.RunTurn("cleanup"), _:
             gate_events.cleaned_up(loop, ended)
-        case RunTurn() | CheckPage(), e.CutShort():
+        case j.RunTurn() | j.CheckPage(), e.CutShort():
             pass
-        case RunTurn("setup"), outcome:
+        case j.RunTurn("setup"), outcome:
             setup_events.setup_turn_ended(loop, outcome)
-        case RunTurn(), e.Crashed(error):
+        case j.RunTurn(), e.Crashed(error):
             loop.fail_attempt(error)
-        case Prepare(), e.Prepared() as place:
+        case j.Prepare(), e.Prepared() as place:
             turn_events.prepared(loop, place)
-        case RunTurn("plan"), PlanResult() as plan:
+        case j.RunTurn("plan"), PlanResult() as plan:
             turn_events.planned(loop, plan)
-        case RunTurn("plan" | "work"), WorkResult() as result:
+        case j.RunTurn("plan" | "work"), WorkResult() as result:
             turn_events.reported(loop, result)
-        case RunTurn("review"), ReviewResult() as review:
+        case j.RunTurn("review"), ReviewResult() as review:
             gate_events.reviewed(loop, review)
-        case RunAction(), e.ActionHeld() | e.ActionEnded() | e.ActionInDoubt() | e.ActionDeferred() as outcome:
+        case j.RunAction(), e.ActionHeld() | e.ActionEnded() | e.ActionInDoubt() | e.ActionDeferred() as outcome:
             action_events.came_out(loop, outcome)
-        case CheckPage(), e.PageChecked() as seen:
+        case j.CheckPage(), e.PageChecked() as seen:
             gate_events.looked(loop, seen)
-        case TakeBaseline(), Verdict() as verdict:
+        case j.TakeBaseline(), Verdict() as verdict:
             gate_events.baseline_taken(loop, verdict)
-        case TakeBaseline(), e.RecipesTried() as tried:
+        case j.TakeBaseline(), e.RecipesTried() as tried:
             setup_events.recipes_tried(loop, tried)
-        case RunGate() as judge, Verdict() as verdict:
-            gate_events.judged(loop, judge, verdict)
-        case Close() as close, e.Closed() as closed:
+        case j.RunGate() as gate, Verdict() as verdict:
+            gate_events.judged(loop, gate, verdict)
+        case j.Close() as close, e.Closed() as closed:
             _closed(loop, close, closed)
         case _, outcome:
             # The next job follows from the state, so saying nothing would run the same one again for ever.
@@ -161,20 +152,20 @@ def _job_ended(loop: Draft, job: Job, ended: e.JobEnded) -> None:  # noqa: C901 
                 loop.hold(Pause("blocked", fault))
 
 
-def _closed(loop: Draft, close: Close, closed: e.Closed) -> None:
+def _closed(loop: Draft, close: j.Close, closed: e.Closed) -> None:
     if close.ending != "done" or not loop.unread or loop.plan_only:
         loop.state, loop.stop_reason = close.ending, close.reason
         loop.tell(notices.Ended(closed))
 
 
-def _move_on(loop: Draft) -> None:
+def _start_next(loop: Draft) -> None:
     if loop.unread and not loop.has_work and loop.cleanup != "on trial":
         user_events.reopen_for_guidance(loop)
     match next_job(loop):
         case Pause("start" | "plan" as approval) if loop.preapproved:
             loop.tell(notices.Preapproved(approval))
             user_events.give_approval(loop, approval)
-            _move_on(loop)
+            _start_next(loop)
         case Pause() as pause:
             loop.hold(pause)
         case job:

@@ -1,4 +1,4 @@
-"""A mode is data. Each loop carries its own copy, so a later change to a mode cannot alter a loop in flight."""
+"""The modes that a loop can run in. Each loop carries its own copy, so a later change to a mode cannot alter it."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,8 @@ from core.loop.verdict import Quality
 
 @dataclass(frozen=True)
 class Mode:
+    """How a loop plans, asks, retries and ends."""
+
     name: str
     max_failures: int
     max_iterations: int
@@ -31,5 +33,5 @@ PRD = Mode("prd", max_failures=3, max_iterations=100, stories=True, critic="arch
 GUARDED = Mode("guarded", max_failures=3, max_iterations=10, supervised=True, gives_up=True)
 VAULT = Mode("vault", max_failures=4, max_iterations=50, gives_up=True, retry_seconds=2)
 
-# Those that a message may choose.
+# The modes that a message may choose.
 MODES = {mode.name: mode for mode in (SPRINT, REPEAT, PRD, GUARDED)}

@@ -10,17 +10,17 @@ MAX_REFUSALS = 3
 def next_job(loop: Loop) -> Job | Pause:
     if loop.revert_to:
         return Revert(loop.revert_to)
-    move = _groundwork(loop) or _work(loop) or _proof(loop) or Close("done")
-    if loop.pause_wanted and not loop.claim and not isinstance(move, Close):
+    job = _preparation(loop) or _work(loop) or _verification(loop) or Close("done")
+    if loop.pause_wanted and not loop.claim and not isinstance(job, Close):
         return loop.pause_wanted
-    if isinstance(move, CheckPage):
-        return _allowance_spent(loop) or move
-    if isinstance(move, RunTurn):
-        return _limit_reached(loop, move) or (Wait(loop.retry_at) if loop.retry_at else move)
-    return move
+    if isinstance(job, CheckPage):
+        return _allowance_spent(loop) or job
+    if isinstance(job, RunTurn):
+        return _limit_reached(loop, job) or (Wait(loop.retry_at) if loop.retry_at else job)
+    return job
 
 
-def _groundwork(loop: Loop) -> Job | Pause | None:
+def _preparation(loop: Loop) -> Job | Pause | None:
     supervised = loop.mode.supervised
     if supervised and "start" not in loop.approvals:
         return Pause("start")
@@ -46,7 +46,7 @@ def _work(loop: Loop) -> Job | None:
     return RunTurn("work") if loop.has_work else None
 
 
-def _proof(loop: Loop) -> Job | None:
+def _verification(loop: Loop) -> Job | None:
     if not loop.proven:
         return RunGate(final=True)
     if loop.mode.critic != "none" and loop.review.outcome == "due":
@@ -71,4 +71,6 @@ def _limit_reached(loop: Loop, turn: RunTurn) -> Job | Pause | None:
 
 
 def _allowance_spent(loop: Loop) -> Pause | None:
-    return Pause("budget") if loop.left.usd <= 0 else Pause("time") if loop.left.seconds <= 0 else None
+    if loop.left.usd <= 0:
+        return Pause("budget")
+    return Pause("time") if loop.left.seconds <= 0 else None

@@ -12,7 +12,7 @@ from core.loop.task import Recipe
 
 @dataclass(frozen=True)
 class Started:
-    pass
+    """The work begins."""
 
 
 @dataclass(frozen=True)
@@ -22,40 +22,52 @@ class Cautioned:
 
 @dataclass(frozen=True)
 class PhaseEnded:
+    """A phase ended, and the `following` one begins."""
+
     phase: Phase
     following: str
 
 
 @dataclass(frozen=True)
 class Paused:
+    """The loop paused or, as a `reminder`, is still paused."""
+
     reminder: bool = False
 
 
 @dataclass(frozen=True)
 class Preapproved:
+    """The start or the plan was approved by --yes."""
+
     approval: Approval
 
 
 @dataclass(frozen=True)
 class PageSeen:
+    """A screenshot was taken of a step's web page."""
+
     step: int
     seen: PageChecked
 
 
 @dataclass(frozen=True)
 class Waiting:
+    """The model is unavailable, and the loop waits for it."""
+
     reason: str
     until: float
 
 
 @dataclass(frozen=True)
 class FallbackUsed:
+    """The fallback agent took over from one that is unavailable."""
+
     outage: Unavailable
 
 
 @dataclass(frozen=True)
 class Acted:
-    """For the record: it was carried out, failed or was refused."""
+    """An action was carried out, failed or was refused."""
 
     action: Action
     outcome: str
@@ -65,6 +77,8 @@ class Acted:
 
 @dataclass(frozen=True)
 class Ended:
+    """The loop is done, stopped or cancelled."""
+
     closed: Closed
 
 
@@ -73,7 +87,7 @@ Notice = Started | Cautioned | PhaseEnded | Paused | Preapproved | PageSeen | Wa
 
 @dataclass(frozen=True)
 class Remember:
-    """Told to nobody now: it is kept for the user's later loops."""
+    """A note to store for the user's later loops. No message is sent."""
 
     kind: Literal["note", "failure", "progress"]
     text: str
@@ -81,7 +95,7 @@ class Remember:
 
 @dataclass(frozen=True)
 class RecipeFound:
-    """Told to nobody: it is stored with the project, along with the commands of the baseline."""
+    """A recipe to store with the project, along with the baseline's commands. No message is sent."""
 
     recipe: Recipe
     checks: tuple[str, ...]

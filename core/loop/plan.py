@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from math import ceil
 from typing import Literal
 
 from core.loop.verdict import Check
@@ -24,6 +25,8 @@ def shortened(wording: str) -> tuple[str, str]:
 
 @dataclass(frozen=True)
 class Substep:
+    """A part of a step that gets a work turn of its own."""
+
     title: str
     done: bool = False
     description: str = ""
@@ -42,6 +45,8 @@ class Substep:
 
 @dataclass(frozen=True)
 class Step:
+    """One step of a plan, or one story of a PRD, with its progress."""
+
     title: str
     phase: str = ""
     criteria: tuple[str, ...] = ()
@@ -59,7 +64,7 @@ class Step:
     base: str = ""
     """The commit from before its first change; empty while it has made none."""
     added_checks: tuple[Check, ...] = ()
-    """Those that came with its changes, and go if the user takes them back."""
+    """The checks that came with its changes. They go if the user undoes the step."""
     ended_at: float = 0
     by_agent: bool = False
     """A plan turn wrote it. Any other came with the user's task file."""
@@ -97,6 +102,8 @@ class Step:
 
 @dataclass(frozen=True)
 class Phase:
+    """A run of steps that share a phase name."""
+
     number: int
     name: str
     steps: tuple[Step, ...]
@@ -112,14 +119,14 @@ def phases(steps: Sequence[Step]) -> list[Phase]:
 
 
 def in_phases(steps: Sequence[Step]) -> tuple[Step, ...]:
-    """Steps with no phase are dealt into even groups, each named after its first step."""
+    """Give every step a phase. Those without one form even groups, each named after its first step."""
     placed: list[Step] = []
     for run in phases(steps):
         if run.name:
             placed += run.steps
             continue
         size = len(run.steps)
-        groups = -(-size // STEPS_IN_A_PHASE)
+        groups = ceil(size / STEPS_IN_A_PHASE)
         for index in range(groups):
             group = run.steps[index * size // groups : (index + 1) * size // groups]
             placed += [replace(step, phase=group[0].title) for step in group]

@@ -21,6 +21,8 @@ Texts = Annotated[list[Text], BeforeValidator(_as_list)]
 
 
 class _Lenient(BaseModel):
+    """A model that takes numbers for text, and null for a missing field."""
+
     model_config = ConfigDict(defer_build=True, coerce_numbers_to_str=True, str_strip_whitespace=True)
 
     @model_validator(mode="before")
@@ -30,6 +32,8 @@ class _Lenient(BaseModel):
 
 
 class PlannedStep(_Lenient):
+    """One step of a plan."""
+
     title: Text
     description: Annotated[Text, BeforeValidator(_as_text)] = ""
     phase: Text = ""
@@ -51,11 +55,15 @@ class PlanResult(_Lenient):
 
 
 class Evidence(_Lenient):
+    """What shows that a criterion is met."""
+
     criterion: Text = ""
     proof: Text = ""
 
 
 class ActionRequest(_Lenient):
+    """An action for the engine to carry out."""
+
     name: Text
     args: dict[str, Any] = {}
 

@@ -1,4 +1,4 @@
-"""Everything there is to know about one loop. This is what is stored, so a new field needs a default."""
+"""The whole state of one loop. It is what is stored, so a new field needs a default."""
 
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Annotated, Literal
@@ -24,6 +24,8 @@ PauseReason = Literal["question", "secret", "command", "asked", "undone", Troubl
 
 @dataclass(frozen=True)
 class Pause:
+    """Why a loop waits for a person, and what it shows them."""
+
     reason: PauseReason
     detail: str = ""
     choices: tuple[str, ...] = ()
@@ -33,7 +35,7 @@ class Pause:
 
 @dataclass(frozen=True)
 class Attempt:
-    """One that failed."""
+    """A failed attempt at the current step."""
 
     error: str
     strategy: str = ""
@@ -50,7 +52,7 @@ class Guidance:
 
 @dataclass(frozen=True)
 class Review:
-    """`findings` are those that no work turn has answered yet. `overruled` means that the user accepted the work."""
+    """Where the review stands. `findings` await a work turn, and `overruled` means that the user accepted the work."""
 
     outcome: Literal["due", "approved", "overruled"] = "due"
     findings: tuple[str, ...] = ()
@@ -64,7 +66,7 @@ class Setup:
     problem: str = ""
     """Why the tests do not run yet."""
     baseline: Verdict = field(default_factory=Verdict)
-    """The best so far, which stands if the user says to go on."""
+    """The best baseline so far. It stands if the user says to go on."""
     turns: int = 0
     turn_is_due: bool = False
     proposal: Recipe | None = None
@@ -73,7 +75,7 @@ class Setup:
 
 @dataclass(frozen=True)
 class Limits:
-    """Zero means no limit."""
+    """The limits on a loop's iterations, time and money. Zero means no limit."""
 
     iterations: int = 0
     idle_iterations: int = 3
@@ -81,9 +83,9 @@ class Limits:
     work_seconds: float = 0
     budget_usd: float = 0
     budget_is_explicit: bool = False
-    """Only then does the estimated cost of a subscription count against it."""
+    """The user set the budget. Only then does a subscription's estimated cost count against it."""
     daily_usd: float = 0
-    """For all of the user's loops together."""
+    """What all of the user's loops may spend in 24 hours."""
     remind_seconds: float = 0
     """How long a pause waits for its one reminder."""
     approval_seconds: float = 0
@@ -92,6 +94,8 @@ class Limits:
 
 @dataclass(frozen=True)
 class Used:
+    """An amount of iterations, working time and money."""
+
     iterations: int = 0
     seconds: float = 0
     usd: float = 0
@@ -99,7 +103,7 @@ class Used:
 
 @dataclass
 class Loop:
-    """Only the machine assigns to one, and only to its own draft. Every field's value is immutable."""
+    """One task, from its trigger to its end. Only the machine assigns to its fields, and their values are immutable."""
 
     # What was asked for.
     id: str
@@ -120,7 +124,7 @@ class Loop:
     promise: str = ""
     preapproved: bool = False
     agent: str = ""
-    """Empty for the default."""
+    """The agent's name, or empty for the default."""
     agent_asks_permission: bool = True
     may_act: bool = False
     lane: str = ""
@@ -143,9 +147,9 @@ class Loop:
     stop_reason: str = ""
     approvals: tuple[Approval, ...] = ()
     allowed_commands: tuple[str, ...] = ()
-    """Each is good for one run, in the next turn."""
+    """Approved commands. Each may run once, in the next turn."""
     started_commands: tuple[str, ...] = ()
-    """Approved ones that no turn has reported on."""
+    """Approved commands that were started, and that no turn has reported on."""
     refused_commands: tuple[str, ...] = ()
     stand_in: str = ""
     """The fallback agent that the user has been told of."""
@@ -182,13 +186,13 @@ class Loop:
     # The proof. A `claim` is an agent's word that awaits the gate; any change to the files voids a verdict.
     checks: tuple[Check, ...] = ()
     proposed_checks: tuple[str, ...] = ()
-    """Those of a plan that the user may yet revise."""
+    """The checks of a plan that awaits approval."""
     dropped: tuple[str, ...] = ()
     has_baseline: bool = False
     excused: tuple[str, ...] = ()
     claim: StepStatus | None = None
     page: Page | None = None
-    """The current step's. It is looked at after each claim, whether or not that names it again."""
+    """The current step's web page. It is checked after each claim, whether or not the claim names it again."""
     page_seen: bool = False
     promise_kept: bool = False
     verdict: Verdict | None = None
@@ -219,7 +223,7 @@ class Loop:
     cautions: tuple[str, ...] = ()
     """What the baseline could not check."""
     tests: Tally | None = None
-    """At the last run of the gate."""
+    """The counts of the gate's last run."""
     announced: bool = False
     """Whether the start message has gone out."""
 
@@ -238,13 +242,13 @@ class Loop:
 
     @property
     def due_at(self) -> float | None:
-        """When a pause next needs looking at."""
+        """When the pause's reminder or expiry is due, whichever comes first."""
         wait = 0 if self.reminded or not self.pause else self.limits.remind_seconds
         return min(filter(None, [wait and self.paused_at + wait, self.expires_at]), default=None)
 
     @property
     def step_number(self) -> int:
-        """Of the first open step, from 1; 0 when there is none."""
+        """The number of the first open step, from 1, or 0 when there is none."""
         return next((number for number, step in enumerate(self.steps, 1) if step.status == "open"), 0)
 
     @property
@@ -253,7 +257,7 @@ class Loop:
 
     @property
     def iteration(self) -> int:
-        """Includes the one under way, which `iterations` counts only when it has ended."""
+        """The number of the iteration under way, else of the last. `iterations` counts only those that have ended."""
         return self.iterations + (self.job == RunTurn("work"))
 
     @property
@@ -267,12 +271,12 @@ class Loop:
 
     @property
     def left(self) -> Used:
-        """Of the current allowance. Where there is no limit, it is vast."""
-        limits, used, since = self.limits, self.used, self.allowance_from
+        """What is left of the current allowance. Where there is no limit, it counts down from UNLIMITED."""
+        used, since = self.used, self.allowance_from
         return Used(
-            (limits.iterations or UNLIMITED) + since.iterations - used.iterations,
-            (limits.work_seconds or UNLIMITED) + since.seconds - used.seconds,
-            round((limits.budget_usd or UNLIMITED) + since.usd - used.usd, 6),
+            (self.limits.iterations or UNLIMITED) + since.iterations - used.iterations,
+            (self.limits.work_seconds or UNLIMITED) + since.seconds - used.seconds,
+            round((self.limits.budget_usd or UNLIMITED) + since.usd - used.usd, 6),
         )
 
     @property

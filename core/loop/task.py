@@ -26,7 +26,7 @@ class ProjectSettings:
     setup: str = ""
     """The recipe that the user set with /project setup."""
     recipe: Recipe | None = None
-    """The one that the engine found and proved."""
+    """The recipe that the engine found and proved."""
     checks: tuple[str, ...] = ()
     """The commands of the last baseline."""
     added: tuple[str, ...] = ()
@@ -44,7 +44,7 @@ class Project:
     url: str = ""
     setup: str = ""
     settings: ProjectSettings = ProjectSettings()
-    """As they were when the loop began."""
+    """The stored settings, as they were when the loop began."""
 
 
 @dataclass(frozen=True)
@@ -72,4 +72,4 @@ class Place:
     readable: tuple[str, ...] = ()
     hidden: tuple[str, ...] = ()
     bearings: str = ""
-    """What every turn is told about it."""
+    """The description of the directory in every turn's prompt."""

@@ -1,4 +1,4 @@
-"""What plan and work turns do to a loop. An agent's "done" is only a claim here; `proof` decides on it."""
+"""What plan and work turns do to a loop. An agent's "done" is only a claim here; `gate_events` decides on it."""
 
 from dataclasses import replace
 
@@ -14,20 +14,26 @@ from core.text import both_ends, head, one_line
 
 FIRST_WAIT = 5
 REMEMBER_EVERY = 3
-KEPT_NOTES, KEPT_FILES, NAME_LENGTH = 20, 200, 80
+KEPT_NOTES = 20
+KEPT_FILES = 200
+NAME_LENGTH = 80
 
 
 def prepared(loop: Draft, place: e.Prepared) -> None:
-    loop.directory, loop.base, loop.notes = place.directory, loop.head, (*place.notes, *loop.notes)
+    loop.directory = place.directory
+    loop.base = loop.head
+    loop.notes = (*place.notes, *loop.notes)
     if loop.steps or not loop.mode.plans:
         _plan_is_ready(loop)
 
 
 def count_turn(loop: Draft, turn: RunTurn, ended: e.JobEnded) -> None:
-    loop.waits, loop.allowed_commands = 0, ()
+    loop.waits = 0
+    loop.allowed_commands = ()
     went_wrong = isinstance(ended.outcome, e.Crashed | e.CutShort) or getattr(ended.outcome, "status", "") == "failed"
     if turn.kind in ("plan", "work") and not went_wrong:
-        loop.guidance_read, loop.started_commands, loop.outcomes = ended.guidance_read, (), ()
+        loop.guidance_read = ended.guidance_read
+        loop.started_commands = loop.outcomes = ()
     if turn.kind == "work":
         loop.iterations += 1
         loop.idle = 0 if ended.changed_since else loop.idle + 1
@@ -119,7 +125,7 @@ def _plan_is_ready(loop: Draft) -> None:
 
 
 def _progress(loop: Draft, result: WorkResult) -> StepStatus | None:
-    """Records the turn on its step, and returns what it claims of the whole step."""
+    """Record the turn on its step, and return what it claims of the whole step."""
     if (step := loop.step) is None:
         return None if result.status == "continue" else "done"
     whole_step_obsolete = result.status == "obsolete" and not step.substep

@@ -40,7 +40,7 @@ def kept_waiting(loop: Draft) -> None:
 
 
 def reopen_for_guidance(loop: Draft) -> None:
-    """Work that succeeded on the last iteration is not turned into a stop by a message: that gets one more."""
+    """Reopen the last step for unread guidance. If the iterations are used up, one more is granted."""
     loop.reopen_step()
     if loop.left.iterations <= 0:
         loop.allowance_from = replace(loop.allowance_from, iterations=loop.iterations + 1 - loop.limits.iterations)
@@ -69,7 +69,7 @@ def skipped(loop: Draft) -> None:
 
 
 def undone(loop: Draft) -> None:
-    """Takes back the last step that changed a file or earned a tick, then waits for a word on what to do instead."""
+    """Take back the last step that changed a file or ended, and then pause to ask what to do instead."""
     begun = [number for number, step in enumerate(loop.steps, 1) if step.base or step.ended_at]
     if not begun:
         return
@@ -80,7 +80,8 @@ def undone(loop: Draft) -> None:
     loop.void_proof()
     loop.put(begun[-1], step.undone())
     loop.checks = tuple(check for check in loop.checks if check not in step.added_checks)
-    loop.review, loop.cleanup, loop.last_summary = Review(), "due", ""
+    loop.review, loop.cleanup = Review(), "due"
+    loop.last_summary = ""
     loop.revert_to = step.base or loop.revert_to or loop.head
     loop.pause_wanted = Pause("undone", step.title)
 
@@ -109,7 +110,7 @@ def approved(loop: Draft, by: str) -> None:
             loop.review = Review("overruled")
         case Pause() if loop.verdict and loop.verdict.vanished:
             loop.excused += loop.verdict.vanished
-            _judge_again(loop)
+            _rerun_gate(loop)
 
 
 def give_approval(loop: Draft, approval: Approval) -> None:
@@ -152,7 +153,7 @@ def check_changed(loop: Draft, change: e.CheckChanged) -> None:
     loop.checks = tuple(check for check in (new if one == old else one for one in loop.checks) if check.command)
     loop.dropped += (old.command,)
     if loop.verdict and loop.verdict.problems:
-        _judge_again(loop)
+        _rerun_gate(loop)
 
 
 def pause_asked(loop: Draft, at_once: bool) -> None:
@@ -169,15 +170,15 @@ def cancelled(loop: Draft) -> None:
 
 
 def _grant_more(loop: Draft, pause: Pause) -> None:
-    """As much again of what ran out."""
+    """Grant as much again of the money or the time that ran out."""
     if pause.reason == "budget":
         loop.allowance_from = replace(loop.allowance_from, usd=loop.used.usd)
     elif pause.reason == "time":
         loop.allowance_from = replace(loop.allowance_from, seconds=loop.used.seconds)
 
 
-def _judge_again(loop: Draft) -> None:
-    """The gate refused the agent's claim, and the user has changed the gate: no new turn is needed."""
+def _rerun_gate(loop: Draft) -> None:
+    """Run the gate again on the agent's claim, with no new turn, since the user has changed the gate."""
     loop.go_on()
     loop.void_proof()
     loop.claim = "done"

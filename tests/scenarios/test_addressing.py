@@ -61,9 +61,10 @@ async def test_a_choices_number_is_that_choice(bot, agent):
 async def test_a_bare_command_word_answers_a_pause_unless_it_was_forwarded(bot, agent):
     agent.work = fails("no brush")
     await bot.say("ralph loop paint")
+    assert "Skipped: Paint" in (await bot.say("skip")).text
+    await bot.say("ralph loop paint again")
     await bot.say("/cancel", forwarded=True)
     assert [told.text for told in (await bot.loop()).guidance] == ["/cancel"]
-    assert "Skipped: Paint" in (await bot.say("skip")).text
 
 
 async def test_text_and_commands_follow_a_reply_to_the_same_loop(bot):

@@ -1,42 +1,44 @@
-"""/project and /pr: listing, choosing, adding and removing projects, and pushing a loop's branch."""
+"""/project and /pr: choosing, adding and removing projects, their recipes and checks, and pushing a loop's branch."""
 
-from bot.chat.commands import project_settings
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+from bot.chat import project_registry as registry
 from bot.chat.commands.secrets import LOGIN_DROPPED
 from bot.chat.context import MessageContext
-from bot.chat.project_registry import (
-    OWNER_ADDS,
-    add_project,
-    checked,
-    chosen_project,
-    known_at,
-    known_projects,
-    project_named,
-    require_right,
-    short_name,
-)
+from bot.chat.flags import DASHES
 from bot.chat.texts import receipt
 from bot.chat.texts.spans import MAX_BUTTONS, Part, code, lines, message, quoted
-from bot.settings.values import PROJECT_NAME, is_project_name
+from bot.settings.values import PROJECT_NAME, is_project_name, setup_variable
 from core.errors import UserError
+from core.loop.events import RecipeSet
 from core.loop.state import Loop
-from core.loop.task import Project
+from core.loop.task import Project, ProjectSettings
 from core.messages import Button
 from core.projects import remote
 from core.projects.github import GitHub
-from core.text import one_line
-
-__all__ = ["chosen_project", "project", "project_named", "require_right"]
+from core.text import one_line, printable
 
 NO_SUCH_PROJECT = "There is no project of that name. /project lists them, and /project add URL clones one."
+CHECKS_USAGE = "Change them with /project checks add COMMAND, drop N, replace N COMMAND or reset."
+RECIPE_SOURCES = {
+    "user": "set with /project setup",
+    "repository": "worked out from the repository",
+    "agent": "found by the agent",
+}
+
+_PLAIN_QUOTES = str.maketrans("“”„‘’‚", "\"\"\"'''")
+_IN_BACKTICKS = re.compile(r"(`++)(?:(?<=```)(?:sh|bash|shell)\n)?(?P<command>(?:(?!\1).)*)\1", re.DOTALL)
 
 
 async def project(context: MessageContext, argument: str) -> None:
-    require_right(context)
+    context.rights.require("projects")
     # A name comes first, since a project may be called "setup".
-    if found := (await known_projects(context.services)).get(argument.strip().lower()):
-        await _choose(context, await checked(found))
+    if found := (await registry.known_projects(context.services)).get(argument.strip().lower()):
+        await _choose(context, await registry.checked(found))
         return
-    word, rest = project_settings.first_word(argument)
+    word, rest = _first_word(argument)
     match word:
         case "":
             await _list(context)
@@ -45,9 +47,9 @@ async def project(context: MessageContext, argument: str) -> None:
         case "remove":
             await _remove(context, rest)
         case "setup":
-            await project_settings.setup(context, rest)
+            await _setup(context, rest)
         case "checks":
-            await project_settings.checks(context, rest)
+            await _checks(context, rest)
         case "none":
             _set_choice(context, "")
             await context.reply("New loops here use no project: they work in this chat's own directory.")
@@ -56,7 +58,8 @@ async def project(context: MessageContext, argument: str) -> None:
 
 
 async def _list(context: MessageContext) -> None:
-    known, chosen = await known_projects(context.services), context.record.project.lower()
+    known = await registry.known_projects(context.services)
+    chosen = context.record.project.lower()
     if not known and not chosen:
         raise UserError("There are no projects yet. Send /project add URL, or name some in RALPH_PROJECTS.")
     rows = [
@@ -79,14 +82,15 @@ def _set_choice(context: MessageContext, name: str) -> None:
 
 
 async def _add(context: MessageContext, words: list[str]) -> None:
-    context.rights.require_owner(OWNER_ADDS)
+    context.rights.require_owner(registry.OWNER_ADDS)
     if len(words) not in (1, 2):
         raise UserError("Write it as: /project add URL, and then a name if you like.")
-    services, url = context.services, remote.address(words[0])
-    if words[1:]:
+    url = remote.address(words[0])
+    if len(words) == 2:
         added = await _added_as(context, url, words[1])
     else:
-        added = await known_at(services, url, prefer=short_name(url)) or await _added_as(context, url, short_name(url))
+        name = registry.short_name(url)
+        added = await registry.known_at(context.services, url, prefer=name) or await _added_as(context, url, name)
     had_login = remote.without_login(words[0]) != words[0]
     await _choose(context, added, [" ", LOGIN_DROPPED] if had_login else "")
 
@@ -94,20 +98,20 @@ async def _add(context: MessageContext, words: list[str]) -> None:
 async def _added_as(context: MessageContext, url: str, name: str) -> Project:
     if not is_project_name(name):
         raise UserError(f"Give it a name of {PROJECT_NAME}: /project add URL NAME.")
-    if (found := (await known_projects(context.services)).get(name.lower())) is None:
-        return await add_project(context.services, url, name)
+    if (found := (await registry.known_projects(context.services)).get(name.lower())) is None:
+        return await registry.add_project(context.services, url, name)
     if found.url.removesuffix(".git") != url.removesuffix(".git"):
         raise UserError(f"Another project is named {found.name}. Give this one its own name: /project add URL NAME.")
     return found
 
 
 async def _remove(context: MessageContext, name: str) -> None:
-    """The clone stays: it holds branches that may never have been pushed, and objects that loops' histories borrow."""
+    """Forget a project. Its clone stays, for its unpushed branches and the objects that loops' histories borrow."""
     context.rights.require_owner("Only the owner can remove a project.")
     if not name:
         raise UserError("Write it as: /project remove NAME. /project lists the names.")
     await context.begin()
-    if (found := (await known_projects(context.services)).get(name.lower())) is None:
+    if (found := (await registry.known_projects(context.services)).get(name.lower())) is None:
         raise UserError(NO_SUCH_PROJECT)
     if not found.url:
         raise UserError(f"{found.name} comes from RALPH_PROJECTS. Take it out of that setting and restart ralphbot.")
@@ -138,7 +142,7 @@ async def _refuse_while_in_use(context: MessageContext, project: Project) -> Non
 
 
 async def pull_request(context: MessageContext, _: str) -> None:
-    require_right(context)
+    context.rights.require("projects")
     loop = await context.whole_loop()
     if loop.project is None:
         raise UserError("That loop is not on a project, so it has no branch to push. /project chooses one.")
@@ -146,7 +150,8 @@ async def pull_request(context: MessageContext, _: str) -> None:
         raise UserError("That loop is still at work. Send /pr when it ends, or /pause it first.")
     if loop.head in ("", loop.base):
         raise UserError("That loop has changed nothing, so there is nothing to push.")
-    github, url = context.services.settings.github(), await context.services.queries.push(loop)
+    url = await context.services.queries.push(loop)
+    github = context.services.settings.github()
     repository = github.repository_at(url)
     outcome = await _open(github, repository, loop) if repository else "Open a pull request for it there."
     await context.reply("Pushed ", code(loop.branch), " to ", quoted(repository or url), ". ", outcome)
@@ -161,3 +166,139 @@ async def _open(github: GitHub, repository: str, loop: Loop) -> Part:
         return ["The pull request failed. ", quoted(str(refusal))]
     opened = "Opened a draft pull request" if pull.draft else "It allows no drafts, so I opened a plain pull request"
     return [opened if pull.new else "Its pull request is already open", ": ", pull.url]
+
+
+def _first_word(text: str) -> tuple[str, str]:
+    """The first word in lower case, and the rest as it was written."""
+    word, rest, *_ = *text.split(maxsplit=1), "", ""
+    return word.lower(), rest
+
+
+async def _setup(context: MessageContext, argument: str) -> None:
+    project = await _project_meant(context)
+    if argument.lower() in ("", "show"):
+        await context.reply(_recipe(project, await context.store.projects.settings_of(project.path)))
+    else:
+        await _set_recipe(context, project, "" if argument.lower() == "auto" else _command(argument))
+
+
+async def _checks(context: MessageContext, argument: str) -> None:
+    project = await _project_meant(context)
+    await context.begin()
+    settings = await context.store.projects.settings_of(project.path)
+    if argument.lower() in ("", "show"):
+        await context.reply(lines(_check_list(project, settings), CHECKS_USAGE))
+        return
+    settings = _edit_checks(settings, argument)
+    await context.store.projects.put_settings(project.path, settings)
+    await context.reply(lines("Changed, for later loops.", _check_list(project, settings)))
+
+
+async def _project_meant(context: MessageContext) -> Project:
+    """The project of the loop replied to or paused for its setup, else the chat's chosen one, else its latest."""
+    chat = context.incoming.chat
+    loops = context.store.loops
+    if (to := await context.resolver.resolve("setup")) and to.loop.project and to.loop.chat == chat:
+        return await registry.as_it_is_now(context.services, to.loop.project)
+    if chosen := await registry.chosen_project(context):
+        return chosen
+    for loop in await loops.recent_in(chat, 1) or await loops.recent_beside(chat, 1):
+        if loop.project:
+            return await registry.as_it_is_now(context.services, loop.project)
+    raise UserError("No project is chosen here. Choose one with /project, then send that again.")
+
+
+def _command(typed: str) -> str:
+    """The command as a shell needs it: without backticks around it, or a phone's curly quotes and long dashes."""
+    if found := _IN_BACKTICKS.fullmatch(typed):
+        typed = found["command"].strip()
+    if not typed.strip("`"):
+        raise UserError("The command is missing. Send that again with the command at the end.")
+    if printable(typed) != typed:
+        raise UserError("That command holds a control character. Type it again without.")
+    return re.sub(DASHES, "--", typed).translate(_PLAIN_QUOTES)
+
+
+def _recipe(project: Project, settings: ProjectSettings) -> Part:
+    name = code(project.name)
+    found = settings.recipe
+    if project.setup:
+        command, source = project.setup, f"from {setup_variable(project.name)}"
+    elif settings.setup:
+        command, source = settings.setup, RECIPE_SOURCES["user"]
+    elif found and found.command:
+        command, source = found.command, RECIPE_SOURCES[found.source]
+    else:
+        state = "needs no recipe" if found else "has no recipe yet: its next loop looks for one"
+        return [name, f" {state}. /project setup COMMAND sets your own."]
+    how = "/project setup COMMAND changes it, and /project setup auto has me look for one again."
+    if project.setup:
+        how = "That setting outranks /project setup."
+    return lines(["The recipe of ", name, f", {source}:"], code(command), how)
+
+
+async def _set_recipe(context: MessageContext, project: Project, command: str) -> None:
+    """Store the user's recipe. An empty command forgets both that and the one that was found."""
+    await context.begin()
+    stored = await context.store.projects.settings_of(project.path)
+    changed = replace(stored, setup=command, recipe=stored.recipe if command else None)
+    await context.store.projects.put_settings(project.path, changed)
+    variable = setup_variable(project.name)
+    said: Part = ["Forgot the recipe of ", code(project.name), ". I will look for one myself."]
+    if command:
+        said = lines(["The recipe of ", code(project.name), " is now:"], code(command))
+    await context.reply(lines(said, f"{variable} is set, and outranks this for later loops." if project.setup else ""))
+    for loop in [*await context.open_loops(), *await context.store.loops.beside(context.incoming.chat)]:
+        if loop.project and loop.project.path == project.path:
+            with suppress(UserError):  # A loop that has its baseline, or that the sender may not steer, goes on.
+                await context.request(loop, RecipeSet(command), otherwise="")
+
+
+def _in_force(settings: ProjectSettings) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*_without(settings.checks, *settings.dropped), *settings.added]))
+
+
+def _check_list(project: Project, settings: ProjectSettings) -> Part:
+    rows: list[Part] = [[f"{number}. ", code(command)] for number, command in enumerate(_in_force(settings), 1)]
+    if not rows:
+        return ["No checks are stored for ", code(project.name), ". Each loop looks for the repository's own."]
+    return lines(["The checks of ", code(project.name), ":"], *rows)
+
+
+def _edit_checks(settings: ProjectSettings, argument: str) -> ProjectSettings:
+    action, rest = _first_word(argument)
+    match action:
+        case "add":
+            return _with_check(settings, _command(rest))
+        case "drop":
+            return _without_check(settings, rest)
+        case "replace":
+            number, command = _first_word(rest)
+            return _with_check(_without_check(settings, number), _command(command))
+        case "reset" if not rest:
+            detected = dict.fromkeys([*_without(settings.checks, *settings.added), *settings.dropped])
+            return replace(settings, checks=tuple(detected), added=(), dropped=())
+    raise UserError(f"I changed no checks. {CHECKS_USAGE}")
+
+
+def _with_check(settings: ProjectSettings, command: str) -> ProjectSettings:
+    if command in _in_force(settings):
+        return settings
+    if command in settings.dropped:
+        # A baseline taken since the drop no longer lists it.
+        detected = dict.fromkeys([*settings.checks, command])
+        return replace(settings, checks=tuple(detected), dropped=_without(settings.dropped, command))
+    return replace(settings, added=(*settings.added, command))
+
+
+def _without_check(settings: ProjectSettings, number: str) -> ProjectSettings:
+    command = {str(place): each for place, each in enumerate(_in_force(settings), 1)}.get(number.strip("#.:"))
+    if command is None:
+        raise UserError("Name one check by its number. /project checks shows them.")
+    if command in settings.added:
+        return replace(settings, checks=_without(settings.checks, command), added=_without(settings.added, command))
+    return replace(settings, dropped=(*settings.dropped, command))
+
+
+def _without(commands: tuple[str, ...], *unwanted: str) -> tuple[str, ...]:
+    return tuple(command for command in commands if command not in unwanted)

@@ -27,13 +27,14 @@ async def schedule(context: MessageContext, argument: str) -> None:
     task = await drop_login(context, task)
     number = max((other.number for other in await _all(context)), default=0) + 1
     project = context.record.project
-    made = Schedule(secrets.token_hex(5), incoming.chat, incoming.user, number, timing, task, project=project)
+    lane = secrets.token_hex(5)
+    made = Schedule(lane, incoming.chat, incoming.user, number=number, timing=timing, task=task, project=project)
     # Whatever would refuse a run refuses the schedule, while someone is there to hear it.
     run = await new_run(context.services, made)
     made = replace(made, title=run.title, project=run.project.name if run.project else "")
     await context.begin()
     if context.record.timezone:
-        await _set_going(context, made)
+        await _activate(context, made)
     else:
         await context.store.schedules.put(made)
         await context.reply(texts.WHICH_ZONE)
@@ -61,7 +62,7 @@ async def unschedule(context: MessageContext, which: str) -> None:
 
 async def timezone(context: MessageContext, written: str) -> None:
     if written:
-        await _move_to(context, zone_named(written))
+        await _set_zone(context, zone_named(written))
     elif name := context.record.timezone:
         await context.reply(texts.zone_is(name, time.time()), " /timezone and another one changes it.")
     else:
@@ -79,7 +80,7 @@ async def answered(context: MessageContext) -> bool:
         if text.split()[MAX_WORDS_IN_A_ZONE:] or await context.open_loops() or await context.asking():
             return False
         raise UserError(f"{unknown} The schedule waits for one, unless you /unschedule it.") from None
-    await _move_to(context, name)
+    await _set_zone(context, name)
     return True
 
 
@@ -98,9 +99,10 @@ async def _all(context: MessageContext) -> list[Schedule]:
 
 
 def _chosen(schedules: list[Schedule], which: str, lane: str) -> list[Schedule]:
-    """A button goes by its `lane`, since its number may have passed to a newer schedule."""
+    """The schedules to remove. A button names its `lane`, since its number may have passed to a newer one."""
     if lane:
-        chosen, otherwise = [one for one in schedules if one.lane == lane], "That schedule is gone already."
+        chosen = [one for one in schedules if one.lane == lane]
+        otherwise = "That schedule is gone already."
     elif which.lower() in ("", "all"):
         chosen, otherwise = schedules, NONE_HERE
     else:
@@ -111,10 +113,11 @@ def _chosen(schedules: list[Schedule], which: str, lane: str) -> list[Schedule]:
     return chosen
 
 
-async def _move_to(context: MessageContext, zone_name: str) -> None:
-    """An interval knows no time zone, and a run that is overdue stays so."""
+async def _set_zone(context: MessageContext, zone_name: str) -> None:
+    """Set the chat's time zone and move its cron schedules. Intervals and overdue runs stay as they are."""
     await context.begin()
-    context.record.timezone, now = zone_name, time.time()
+    context.record.timezone = zone_name
+    now = time.time()
     await context.reply(texts.zone_is(zone_name, now))
     schedules = await _all(context)
     moving = [one for one in schedules if one.timing.cron and one.due_at and one.due_at > now]
@@ -124,10 +127,10 @@ async def _move_to(context: MessageContext, zone_name: str) -> None:
         await show(context, "")
     for one in schedules:
         if not one.due_at:
-            await _set_going(context, one)
+            await _activate(context, one)
 
 
-async def _set_going(context: MessageContext, made: Schedule) -> None:
+async def _activate(context: MessageContext, made: Schedule) -> None:
     zone_name = context.record.timezone
     made = replace(made, due_at=next_time(made.timing, zone(zone_name), time.time()))
     await context.store.schedules.put(made)

@@ -9,7 +9,7 @@ from bot.chat.addressing import STALE
 from bot.chat.context import MessageContext
 from bot.chat.project_registry import address_in
 from bot.chat.texts.pauses import NEEDS_SECRET
-from bot.chat.texts.spans import code, joined, message
+from bot.chat.texts.spans import Part, code, joined, message
 from bot.chat.triggers import is_trigger, parse_task
 from core.errors import UserError
 from core.loop.events import UserMessage
@@ -18,7 +18,8 @@ from core.loop.state import Loop
 from core.sandbox.environment import is_reserved
 from core.text import printable
 
-MIN_LENGTH, MAX_LENGTH = 6, 16_000
+MIN_LENGTH = 6
+MAX_LENGTH = 16_000
 SAFE_PREFIX = "APP_"
 USAGE = "Write /secret NAME value, with the name in capitals, digits and _. /secret remove NAME takes one away."
 NOT_IN_A_GROUP = (
@@ -41,7 +42,7 @@ async def secret(context: MessageContext, argument: str) -> None:
     elif removing := _REMOVING.fullmatch(argument):
         await _remove(context, removing[1])
     else:
-        in_file = await _take_out_of_chat(context)
+        in_file = await _delete_message(context)
         if not (giving := _GIVING.fullmatch(argument)) or not (in_file or giving[2]):
             raise UserError(f"I kept nothing. {USAGE}")
         await _keep(context, giving[1], in_file or giving[2])
@@ -49,11 +50,12 @@ async def secret(context: MessageContext, argument: str) -> None:
 
 async def answered(context: MessageContext) -> bool:
     """Whether the message, which is no command, was meant as the value that a loop asked for."""
-    incoming, loop = context.incoming, await _asking(context)
+    incoming = context.incoming
+    loop = await _asking(context)
     quoted = incoming.quote.text if incoming.quote and incoming.quote.role == "pause" else ""
     if not (NEEDS_SECRET in quoted or (loop and not is_trigger(incoming.text))):
         return False
-    in_file = await _take_out_of_chat(context)
+    in_file = await _delete_message(context)
     if incoming.transcript:
         raise UserError("I kept nothing: I could mishear a spoken secret. Type or paste it.")
     if not loop:
@@ -63,7 +65,7 @@ async def answered(context: MessageContext) -> bool:
 
 
 def refuse_in_checks(context: MessageContext, command: str, argument: str) -> None:
-    """Before the message is masked: after that, a value cannot be told from its variable."""
+    """Refuse a check that holds a secret's value. Call it before masking, which makes the value look like `$NAME`."""
     incoming = context.incoming
     holds_command = command == "replace" or (command == "project" and _PROJECT_COMMAND.match(argument))
     checks = [argument] if holds_command else []
@@ -80,7 +82,7 @@ def masked(context: MessageContext) -> MessageContext:
 
 
 async def without_login(context: MessageContext) -> MessageContext:
-    """A message may be stored before it is a goal: as an offer, or while its task is awaited."""
+    """The context with no login in its text, which may be stored as an offer or an unfinished trigger."""
     text = await drop_login(context, context.incoming.text)
     return replace(context, incoming=replace(context.incoming, text=text))
 
@@ -98,10 +100,10 @@ async def drop_login(context: MessageContext, text: str) -> str:
     return text.replace(address.typed, address.typed_without_login)
 
 
-async def _take_out_of_chat(context: MessageContext) -> str:
-    """Before anything is committed, so that a crash leads to a second try. Returns the text of its file, if any."""
+async def _delete_message(context: MessageContext) -> str:
+    """Delete the message and return its file's text, if any. Nothing is committed yet, so a crash tries again."""
     incoming = context.incoming
-    texts = [_taken_from(Path(file.path)) for file in incoming.files]
+    texts = [_read_and_delete(Path(file.path)) for file in incoming.files]
     if incoming.delete and not await incoming.delete():
         await context.reply(NOT_DELETED)
     if not incoming.private:
@@ -111,8 +113,8 @@ async def _take_out_of_chat(context: MessageContext) -> str:
     return "".join(texts)
 
 
-def _taken_from(path: Path) -> str:
-    """Empty unless it is short text. The file is gone afterwards."""
+def _read_and_delete(path: Path) -> str:
+    """Read and delete the file. The result is empty unless it held short text."""
     text = ""
     with suppress(UnicodeError), path.open(encoding="utf-8-sig") as file:
         text = file.read(MAX_LENGTH + 1)
@@ -121,7 +123,7 @@ def _taken_from(path: Path) -> str:
 
 
 def _bare(name: str, value: str) -> str:
-    """People paste a line of their .env file."""
+    """The value without the name and the quotes that a pasted .env line has."""
     names = f"{name}|{name.removeprefix(SAFE_PREFIX)}"
     value = re.sub(rf"\A(?:export +)?(?:{names}) *= *", "", value)
     if quoted := _QUOTED.fullmatch(value):
@@ -134,13 +136,12 @@ async def _keep(context: MessageContext, name: str, value: str) -> None:
     await context.begin()
     if (loop := await _asking(context)) and name != _name_wanted(loop):
         loop = None
-    for chat in {context.incoming.chat, *([loop.chat] if loop else [])}:
+    for chat in {context.incoming.chat, (loop or context.incoming).chat}:
         await context.store.keyring.put(chat, name, value)
     await context.reply("Kept ", code(name), ", encrypted. This chat's turns get it as an environment variable.")
     if loop:
-        await context.request(
-            loop, UserMessage(f"The secret is now in the environment variable {name}."), otherwise=STALE
-        )
+        told = UserMessage(f"The secret is now in the environment variable {name}.")
+        await context.request(loop, told, otherwise=STALE)
 
 
 def _check(name: str, value: str) -> None:
@@ -161,7 +162,7 @@ async def _asking(context: MessageContext) -> Loop | None:
 
 
 def _name_wanted(loop: Loop) -> str:
-    """The agent chose it, so it may be anything."""
+    """The secret's name, made safe: the agent chose it, so it may be anything."""
     assert loop.pause
     name = "_".join(re.findall(r"[A-Z0-9_]+", loop.pause.subject.upper()))[:64] or "SECRET"
     return name if re.fullmatch(_NAME, name) and not is_reserved(name) else SAFE_PREFIX + name
@@ -169,9 +170,8 @@ def _name_wanted(loop: Loop) -> str:
 
 async def _list(context: MessageContext) -> None:
     names = [code(name) for name in sorted(context.store.keyring.secrets.of(context.incoming.chat))]
-    await context.reply(
-        ["This chat's secrets: ", joined(", ", names)] if names else "No secret is kept here", f". {USAGE}"
-    )
+    listing: Part = ["This chat's secrets: ", joined(", ", names)] if names else "No secret is kept here"
+    await context.reply(listing, f". {USAGE}")
 
 
 async def _remove(context: MessageContext, name: str) -> None:

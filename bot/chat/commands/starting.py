@@ -1,4 +1,4 @@
-"""From a trigger to a queued loop."""
+"""Starts loops: from a trigger, from an offer, and as a follow-up to the last one."""
 
 import secrets
 from dataclasses import replace
@@ -27,7 +27,7 @@ TASK_IN_FILE = "Do what the attached file asks for."
 
 
 async def start(context: MessageContext, trigger: Trigger, origin: Origin | None = None, *, written: str = "") -> None:
-    """`written` is the text that the trigger was read from, if that is not the message itself."""
+    """Queue the trigger's loop, or ask for its task. `written` is the trigger's text, if not the message itself."""
     incoming, record = context.incoming, context.record
     record.unfinished.pop(incoming.user, None)
     record.unfinished_address.pop(incoming.user, None)
@@ -90,7 +90,7 @@ async def after_last_loop(context: MessageContext, project: Project | None) -> O
 
 
 async def enqueue(context: MessageContext, trigger: Trigger, origin: Origin) -> Loop | None:
-    """None if there is no task: no goal, and no file that is one."""
+    """Queue a new loop and tell the chat. None if there is no task: no goal, and no task file."""
     task, files = task_among(context.incoming.files)
     if not task and (mode := MODES.get(trigger.mode)) and mode.stories:
         task = await task_in_project(origin)
@@ -110,33 +110,37 @@ async def enqueue(context: MessageContext, trigger: Trigger, origin: Origin) -> 
         context.store.database.after_commit(partial(Path(task_file.path).unlink, missing_ok=True))
     await context.warn_if_halted()
     if ahead:
-        held = ", which is paused" if ahead[0].state == "paused" else ""
-        behind: Part = [quoted(ahead[0].title), held, f" and {len(ahead) - 1} more" if ahead[1:] else ""]
-        await context.send(
-            message(
-                ["🕓 Queued: ", quoted(loop.title), ". It starts after ", behind, "."],
-                buttons=[Button("Cancel", "/cancel", loop.id)],
-                loop=loop.id,
-            )
-        )
+        paused = ", which is paused" if ahead[0].state == "paused" else ""
+        more = f" and {len(ahead) - 1} more" if len(ahead) > 1 else ""
+        text: Part = [
+            "🕓 Queued: ",
+            quoted(loop.title),
+            ". It starts after ",
+            quoted(ahead[0].title),
+            paused,
+            more,
+            ".",
+        ]
+        await context.send(message(text, buttons=[Button("Cancel", "/cancel", loop.id)], loop=loop.id))
     else:
         await context.acknowledge()
     return loop
 
 
 async def complete_trigger(context: MessageContext) -> None:
-    """The message is the task that the user's last trigger lacked."""
-    user, record = context.incoming.user, context.record
-    written = record.unfinished[user]
+    """Start the user's last trigger, with the message as the task that it lacked."""
+    user = context.incoming.user
+    written = context.record.unfinished[user]
     trigger = _with_task(parse_task(written), context.incoming.text)
-    if (address := record.unfinished_address.get(user)) and not address_in(context.services, trigger.goal):
+    address = context.record.unfinished_address.get(user)
+    if address and not address_in(context.services, trigger.goal):
         trigger = replace(trigger, goal=f"{address} {trigger.goal}")
     await start(context, trigger, written=written)
 
 
 async def offer(context: MessageContext) -> None:
-    target, offers = secrets.token_hex(4), context.record.offers
-    context.record.offers = dict([*offers.items(), (target, context.incoming.text)][-KEPT_OFFERS:])
+    target = secrets.token_hex(4)
+    context.record.offers = dict([*context.record.offers.items(), (target, context.incoming.text)][-KEPT_OFFERS:])
     buttons = [Button("Run it", "/run", target)]
     if (last := await context.store.loops.current_in(context.incoming.chat)) and last.directory:
         buttons.append(Button(f"Follow up on {one_line(last.title, 30)}", "/follow", target))
@@ -158,7 +162,7 @@ async def follow_up(context: MessageContext, _: str) -> None:
 
 
 def _offer_meant(context: MessageContext) -> tuple[str, str]:
-    """Its target and its text."""
+    """The target and the text of the offer whose button was pressed, else of the latest."""
     offers = context.record.offers
     target = context.incoming.target or next(reversed(offers), "")
     if target not in offers:
@@ -172,7 +176,7 @@ def _offered(text: str) -> Trigger:
 
 
 def _task_in_files(context: MessageContext) -> str:
-    """For "Run it in Ralph loop" where "it" is a file with no caption. A task file needs no goal."""
+    """The goal of "Run it in Ralph loop" where "it" is a file with no caption. A task file needs none."""
     task, files = task_among(context.incoming.files)
     return TASK_IN_FILE if not task and (files or context.record.files) else ""
 

@@ -9,7 +9,8 @@ from bot.chat.texts.endings import not_sent
 from bot.chat.texts.spans import Part, block, lines, message, quoted
 from core.text import head, tail
 
-SHOWN_LENGTH, ATTACHED_LENGTH = 3500, 10_000_000
+SHOWN_LENGTH = 3500
+ATTACHED_LENGTH = 10_000_000
 LOG_ENTRIES = 5000
 
 

@@ -11,7 +11,7 @@ from bot.chat.texts.spans import code, lines
 
 @dataclass(frozen=True)
 class ChatCommand:
-    """One with no `summary` is named by the messages that need it, and stays out of the menu."""
+    """A slash command and its handler. One with no `summary` stays out of the menu."""
 
     name: str
     run: Callable[[MessageContext, str], Awaitable[None]]
@@ -21,15 +21,10 @@ class ChatCommand:
 
 async def _help(context: MessageContext, _: str) -> None:
     await context.reply(
-        lines(
-            [
-                "Write ",
-                code("Start Ralph Loop on"),
-                " and your task. I plan it, work through it and tell you when it"
-                " is done or I am stuck. What you send meanwhile guides the next turn.\n",
-            ],
-            *(f"/{name} — {summary}" for name, summary in MENU),
-        )
+        ["Write ", code("Start Ralph Loop on"), " and your task. "],
+        "I plan it, work through it and tell you when it is done or I am stuck. ",
+        "What you send meanwhile guides the next turn.\n\n",
+        lines(*(f"/{name} — {summary}" for name, summary in MENU)),
     )
 
 

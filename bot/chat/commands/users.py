@@ -57,8 +57,9 @@ async def _list(context: MessageContext) -> None:
 
 
 def _guest_meant(context: MessageContext, words: list[str]) -> Member:
-    """By id, else by whole words of the name. People choose their names, so a name never passes for an id."""
-    members, wanted = context.services.members, context.incoming.target or " ".join(words)
+    """The guest with that id, else with those words in their name. A name never passes for an id."""
+    members = context.services.members
+    wanted = context.incoming.target or " ".join(words)
     if wanted in members.listed:
         raise UserError("RALPH_ALLOWED_USERS names that user. Take them out there, and restart me.")
     if wanted.isdecimal():

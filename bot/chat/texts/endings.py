@@ -17,13 +17,14 @@ from core.text import head, one_line, printable
 NAMED = 8
 SUMMARY_LENGTH = 1500
 INLINE_BYTES = 3000
-"""For all of a message's files together."""
+"""How much of its files' text one message shows, in all."""
 
 
 def ended(loop: Loop, closed: Closed) -> Message:
     body = {"done": _done, "stopped": _stopped, "cancelled": _cancelled}[loop.state](loop, closed)
-    buttons = [Button("Diff", "/diff", loop.id), Button("Open a pull request", "/pr", loop.id)]
-    buttons = buttons if loop.project and closed.changed else []
+    buttons = []
+    if loop.project and closed.changed:
+        buttons = [Button("Diff", "/diff", loop.id), Button("Open a pull request", "/pr", loop.id)]
     return message(lines(*body, *_cautions(closed)), role="ending", buttons=buttons, files=closed.files, loop=loop.id)
 
 
@@ -40,14 +41,14 @@ def _cautions(closed: Closed) -> list[Part]:
 def _done(loop: Loop, closed: Closed) -> list[Part]:
     if loop.plan_only:
         return ["📋 Dry run: this is the plan, and none of it was done.", progress.plan(loop).spans]
-    cheer: Part = ["🎉 ", bold("Task complete"), ": ", quoted(loop.title)]
+    heading: Part = ["🎉 ", bold("Task complete"), ": ", quoted(loop.title)]
     skipped = _titles("Skipped: ", [step for step in loop.steps if step.status == "skipped"])
     files: Part = ["Files: ", _names(closed.changed) or "none changed"]
     if loop.lane:
         footer = [_branch(loop), quoted(receipt.evidence(loop)), " ", files]
-        return [cheer, *_result(loop, closed), skipped, footer, fold(receipt.details(loop)) if loop.acted else ""]
+        return [heading, *_result(loop, closed), skipped, footer, fold(receipt.details(loop)) if loop.acted else ""]
     return [
-        cheer,
+        heading,
         sentence(head(loop.last_summary, SUMMARY_LENGTH)) if loop.last_summary else "",
         skipped,
         quoted(receipt.evidence(loop)),
@@ -58,7 +59,7 @@ def _done(loop: Loop, closed: Closed) -> list[Part]:
 
 
 def _result(loop: Loop, closed: Closed) -> list[Part]:
-    """Nobody watched a lane's loop, so its one message is the result, and no pointer to it."""
+    """The summary and the short text files of a scheduled run or a vault task, whose progress nobody watched."""
     parts: list[Part] = [quoted(loop.last_summary)] if loop.last_summary else []
     room = INLINE_BYTES
     for file in closed.files:
@@ -68,9 +69,9 @@ def _result(loop: Loop, closed: Closed) -> list[Part]:
     return parts
 
 
-def _short_text(file: File, most_bytes: int) -> str:
+def _short_text(file: File, max_bytes: int) -> str:
     with suppress(OSError):
-        if (path := Path(file.path)).stat().st_size <= most_bytes:
+        if (path := Path(file.path)).stat().st_size <= max_bytes:
             return printable(decode(path.read_bytes()) or "").strip()
     return ""
 

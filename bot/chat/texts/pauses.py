@@ -1,4 +1,4 @@
-"""What a loop says when it needs a person."""
+"""The message and the buttons of each kind of pause."""
 
 from dataclasses import replace
 
@@ -130,9 +130,8 @@ def _buttons(loop: Loop, pause: Pause) -> list[Button]:
     choices = enumerate(pause.choices[:MAX_CHOICES], 1)
     buttons = [Button(one_line(choice, 40), f"/choose {number}", target) for number, choice in choices]
     if accepts(loop, "approve"):
-        buttons.append(
-            Button("Accept as it is" if pause.reason == "review" else "Let those tests go", "/approve", target)
-        )
+        label = "Accept as it is" if pause.reason == "review" else "Let those tests go"
+        buttons.append(Button(label, "/approve", target))
     if accepts(loop, "reject"):
         buttons.append(Button("Do without it", "/reject", target))
     elif pause.reason in ("asked", "undone"):

@@ -23,14 +23,16 @@ STANDSTILLS = {
     "cancelled": "Cancelled.",
 }
 BAR_LENGTH = 10
-CAUTIONS_SHOWN, CAUTION_LENGTH = 3, 300
-STEPS_SHOWN, SHORT_TITLE = 12, 100
-"""So that a card always fits in the one message that is edited."""
+CAUTIONS_SHOWN = 3
+CAUTION_LENGTH = 300
+STEPS_SHOWN = 12
+SHORT_TITLE = 100
+"""These keep a card within the one message that is edited."""
 
 LINE_LENGTH = 300
-_UNREMARKABLE = ("Spent", "Completed", "CameDue", "Prepared")
+_HIDDEN_TAGS = ("Spent", "Completed", "CameDue", "Prepared")
 _WORDING = {"Told": "you said", "PlanResult": "planned", "WorkResult": "worked", "ReviewResult": "reviewed"}
-_TELLING = ("status", "summary", "title", "text", "error", "reason", "command", "problems", "findings", "by")
+_SHOWN_FIELDS = ("status", "summary", "title", "text", "error", "reason", "command", "problems", "findings", "by")
 
 
 def card(loop: Loop, activity: str = "") -> Message:
@@ -39,12 +41,8 @@ def card(loop: Loop, activity: str = "") -> Message:
         buttons.insert(0, Button("Pause", "/pause", loop.id))
     warned = [cautions(loop), _no_tests(loop)]
     footer = [_now(loop, activity), _bar(loop) + _spent(loop)]
-    return message(
-        lines(["🚀 ", bold(loop.title), " — Ralph Loop started"], _project(loop), *_progress(loop), *warned, *footer),
-        role="card",
-        buttons=() if loop.ended else buttons,
-        loop=loop.id,
-    )
+    text = lines(["🚀 ", bold(loop.title), " — Ralph Loop started"], _project(loop), *_progress(loop), *warned, *footer)
+    return message(text, role="card", buttons=() if loop.ended else buttons, loop=loop.id)
 
 
 def status(loop: Loop, queue: list[Loop], beside: list[Loop]) -> Message:
@@ -63,13 +61,8 @@ def plan(loop: Loop) -> Message:
         return [quoted(line) for line in (step.description, *substeps, *criteria) if line]
 
     rows: list[Part] = [lines(_step_line(loop, number), *detail(step)) for number, step in enumerate(loop.steps, 1)]
-    return message(
-        lines(
-            bold(loop.title),
-            *rows or ["There is no plan yet." if loop.mode.plans else "The same prompt, every iteration."],
-        ),
-        loop=loop.id,
-    )
+    no_plan = "There is no plan yet." if loop.mode.plans else "The same prompt, every iteration."
+    return message(lines(bold(loop.title), lines(*rows) or no_plan), loop=loop.id)
 
 
 def cautions(loop: Loop) -> Part:
@@ -87,7 +80,8 @@ def _no_tests(loop: Loop) -> Part:
 
 
 def figures(loop: Loop) -> str:
-    return f"{count(loop.iteration, 'iteration')} · {_spent(loop)}" + " · cost unknown" * (loop.cost_usd is None)
+    unknown = " · cost unknown" if loop.cost_usd is None else ""
+    return f"{count(loop.iteration, 'iteration')} · {_spent(loop)}{unknown}"
 
 
 def _spent(loop: Loop) -> str:
@@ -102,7 +96,7 @@ def _progress(loop: Loop) -> list[Part]:
 def _now(loop: Loop, activity: str) -> Part:
     if loop.state != "running":
         return STANDSTILLS.get(loop.state, "")
-    activity = activity or _getting_ready(loop) or _chore(loop.job)
+    activity = activity or _getting_ready(loop) or _job_activity(loop.job)
     return ["Now: ", quoted(one_line(activity, 120))] if activity else ""
 
 
@@ -114,7 +108,7 @@ def _getting_ready(loop: Loop) -> str:
     return "getting ready" if loop.job == Prepare() else ""
 
 
-def _chore(job: Job | None) -> str:
+def _job_activity(job: Job | None) -> str:
     match job:
         case TakeBaseline() | RunGate():
             return "running the checks"
@@ -179,8 +173,8 @@ def headline(loop: Loop) -> str:
 
 
 def readable(entries: Iterable[JournalEntry]) -> str:
-    """Times are in UTC."""
-    return "\n".join(line for entry in entries if entry.kind not in _UNREMARKABLE and (line := _line(entry)))
+    """The journal as the lines of /log, with times in UTC."""
+    return "\n".join(line for entry in entries if entry.kind not in _HIDDEN_TAGS and (line := _line(entry)))
 
 
 def _line(entry: JournalEntry) -> str:
@@ -194,5 +188,5 @@ def _what(kind: str, facts: dict[str, Any]) -> str:
         ran = "; ".join(f"{one['check']['command']}: {one['outcome']}" for one in facts["ran"])
         return ran and f"checked {ran}. {facts['problems']}"
     name = _WORDING.get(kind) or re.sub(r"(?<=.)(?=[A-Z])", " ", kind).lower()
-    told = ["; ".join(fact) if isinstance(fact, list) else fact for key in _TELLING if (fact := facts.get(key))]
+    told = ["; ".join(fact) if isinstance(fact, list) else fact for key in _SHOWN_FIELDS if (fact := facts.get(key))]
     return ": ".join([name, *told])

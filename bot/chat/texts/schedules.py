@@ -1,4 +1,4 @@
-"""What is said of schedules."""
+"""The messages about schedules."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -23,7 +23,7 @@ def confirmed(schedule: Schedule, zone_name: str) -> Message:
 
 
 def listed(schedules: Sequence[Schedule], zone_name: str) -> Message:
-    rows = [[_entry(schedule), _standing(schedule, zone_name)] for schedule in schedules]
+    rows = [[_entry(schedule), _next_run(schedule, zone_name)] for schedule in schedules]
     footer = f"Times are in {zone_name}. /unschedule and a number removes one." if zone_name else WHICH_ZONE
     return message(lines(*rows, footer), buttons=map(_remove, schedules[:MAX_BUTTONS]))
 
@@ -59,14 +59,15 @@ def _entry(schedule: Schedule) -> Part:
     return [f"{schedule.number}: ", bold(schedule.title), project, " — ", quoted(schedule.timing.words)]
 
 
-def _standing(schedule: Schedule, zone_name: str) -> str:
+def _next_run(schedule: Schedule, zone_name: str) -> str:
     skipped = f" · {count(schedule.skipped, 'run')} skipped" if schedule.skipped else ""
     return f" · next {_time(schedule.due_at, schedule, zone_name)}{skipped}" if schedule.due_at else ""
 
 
 def _time(at: float, schedule: Schedule, zone_name: str) -> str:
     local = datetime.fromtimestamp(at, zone(zone_name))
-    return f"{local:%a} {local.day} {local:%b %Y, %H:%M}" + (f":{local:%S}" if schedule.timing.seconds % 60 else "")
+    seconds = f":{local:%S}" if schedule.timing.seconds % 60 else ""
+    return f"{local:%a} {local.day} {local:%b %Y, %H:%M}{seconds}"
 
 
 def _remove(schedule: Schedule) -> Button:

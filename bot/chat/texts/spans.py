@@ -1,4 +1,4 @@
-"""Putting messages together. A bare string is the bot's own wording; anyone else's text goes in a styled span."""
+"""Builds messages from spans. A bare string is the bot's own wording; anyone else's text goes in a styled span."""
 
 from collections.abc import Iterable, Iterator
 
@@ -6,7 +6,7 @@ from core.messages import Button, File, Message, Role, Span
 
 Part = str | Span | Iterable["Part"]
 MAX_BUTTONS = 20
-"""For a list that has a button for each entry."""
+"""The most buttons under a list that has one for each entry."""
 
 
 def message(
@@ -36,7 +36,7 @@ def fold(text: str) -> Span:
 
 
 def joined(separator: str, parts: Iterable[Part]) -> list[Part]:
-    """Empty parts are left out."""
+    """The parts with the separator between them, less the empty ones."""
     return [piece for part in parts if part for piece in (separator, part)][1:]
 
 

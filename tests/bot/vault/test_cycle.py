@@ -11,7 +11,7 @@ from bot.vault.config import read_config
 from bot.vault.cycle import Vault, VaultInUse
 from bot.vault.preview import preview
 from core.errors import UserError
-from core.loop.events import PauseAsked, Resumed, Spent
+from core.loop.events import Spent
 from core.sandbox.sandbox import Sandbox
 from storage.sqlite.vault_tasks import VaultTasks
 from tests.support.harness import OWNER, eventually
@@ -217,12 +217,8 @@ async def test_only_the_owner_lifts_the_daily_limit_and_never_from_a_file(vault,
 
 async def test_a_stray_word_in_the_owners_chat_ends_no_task(vault, bot, agent):
     bot.settings["telegram_bot_token"] = "1:dummy"
-    agent.plan = answers(status="ask", summary="Which colour?")
+    agent.work = answers(status="continue", summary="Still thinking")
     vault.drop("task.md", "Order paint")
-    await vault.cycle()
-    loop = await bot.loop()
-    await bot.services.engine.submit(loop.id, Resumed())
-    await bot.services.engine.submit(loop.id, PauseAsked(at_once=True))
     await vault.cycle()
     assert "Shall I run that" in (await bot.say("stop")).text and (await bot.loop()).state == "paused"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from bot.chat.commands.projects import project_named
+from bot.chat.project_registry import project_named
 from bot.settings import load_settings
 from core.errors import UserError
 from tests.support.github import TOKEN, GitHubServer, Upstream, isolate_git
