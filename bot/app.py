@@ -2,21 +2,21 @@
 
 import asyncio
 import gc
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
+from typing import Any
 
 import structlog
 from pydantic import SecretStr
 
+from bot.access.chats import TERMINAL
 from bot.access.members import Members
-from bot.background.disk_alerts import announce_shortages
-from bot.background.health import healthz
-from bot.background.reminders import Reminders
+from bot.background.health import Alert, announce_shortages, healthz
 from bot.background.retention import keep_tidy
-from bot.background.scheduler import Scheduler
+from bot.background.scheduler import Reminders, Scheduler
 from bot.chat.commands.table import MENU
 from bot.chat.conversation import Conversation
 from bot.chat.live_cards import LiveCards
@@ -27,6 +27,8 @@ from bot.settings import Settings
 from bot.settings.actions import ActionRegistry, declared_actions
 from bot.settings.agents import agent_registry
 from bot.telegram.address import TELEGRAM_CHATS, is_telegram
+from bot.terminal.display import show
+from bot.terminal.session import Session
 from bot.vault.cycle import Vault
 from bot.voice.transcribers import transcriber
 from core.actions.executor import ActionExecutor
@@ -38,12 +40,14 @@ from core.engine.queries import WorkspaceQueries
 from core.engine.timers import Timers
 from core.engine.workspace import WorkspaceFactory
 from core.errors import UserError
+from core.messages import Message
 from core.ports import Narrator
 from core.projects.remote import GitLogin
 from core.sandbox.sandbox import Sandbox
 from core.secrets import Secrets
-from core.tasks import together
+from core.tasks import in_background, together
 from storage.files.views import FileViews
+from storage.locks import ProcessLock
 from storage.log_file import LogFile
 from storage.sqlite.store import Store
 
@@ -66,7 +70,7 @@ async def open_app(
 
 @asynccontextmanager
 async def open_cluster(settings: Settings) -> AsyncIterator[Services]:
-    """As `open_app`, with workers for the jobs."""
+    """Opens the services of a bot whose jobs run on workers."""
     _require_temporal()
     from bot.cluster.connection import connect
     from bot.cluster.coordinator import hosting
@@ -78,9 +82,8 @@ async def open_cluster(settings: Settings) -> AsyncIterator[Services]:
     client = await connect(settings, "ralphbot")
     async with _open_services(settings, agent_registry(settings, RemoteAgents), ClusterEngine) as services:
         assert isinstance(services.engine, ClusterEngine)
-        async with hosting(
-            client, CoordinatorApi(services.store, services.engine, services.workspaces, services.executor)
-        ):
+        api = CoordinatorApi(services.store, services.engine, services.workspaces, services.executor)
+        async with hosting(client, api):
             yield replace(services, queries=RemoteQueries(services.workspaces, services.store.homes, client))
 
 
@@ -94,15 +97,15 @@ async def open_worker(settings: Settings) -> AsyncIterator[None]:
     from bot.cluster.worker import lasting_name, working
     from bot.cluster.worker_api import WorkerApi
 
-    workspaces, agents = await _open_sites(settings, Secrets()), agent_registry(settings)
-    client = await connect(settings, name := lasting_name(settings.workspace))
+    workspaces = await _open_workspaces(settings, Secrets())
+    name = lasting_name(settings.workspace)
+    client = await connect(settings, name)
+    agents = agent_registry(settings)
     agents.get("")
     executor = RemoteExecutor(partial(ask, client, BOT_QUEUE))
     checkpoints = Checkpoints(settings.checkpoint_remote, workspaces.git_login)
-    api = WorkerApi(
-        name, settings, workspaces, JobRunner(workspaces, agents, executor, Timers()), executor, checkpoints
-    )
-    async with working(client, api):
+    runner = JobRunner(workspaces, agents, executor, Timers())
+    async with working(client, WorkerApi(name, settings, workspaces, runner, executor, checkpoints)):
         log.info("ready", worker=name, agent=agents.name_of(""), sandbox=workspaces.sandbox.name)
         yield
 
@@ -119,37 +122,42 @@ async def _open_services(
     async with Store.open(settings.home) as store:
         members = await Members.load(settings.allowed_users, store)
         await store.keyring.load()
-        workspaces, timers = await _open_sites(settings, store.keyring.secrets), Timers()
+        workspaces = await _open_workspaces(settings, store.keyring.secrets)
+        timers = Timers()
         executor = ActionExecutor(ActionRegistry(settings), settings.home, workspaces.secrets, workspaces.views.decoded)
-        post = NoticeRouter(lambda: members.owner if settings.telegram_bot_token else "", workspaces.secrets)
-        engine = make_engine(store, post, JobRunner(workspaces, agents, executor, timers), settings.max_parallel)
-        kill_switch = KillSwitch(engine, settings.vault or settings.home)
-        engine.watchers.append(KeepAwake())
+        router = NoticeRouter(lambda: members.owner if settings.telegram_bot_token else "", workspaces.secrets)
+        engine = make_engine(store, router, JobRunner(workspaces, agents, executor, timers), settings.max_parallel)
+        engine.subscribe(KeepAwake())
         try:
             yield Services(
-                settings,
-                store,
-                engine,
-                workspaces,
-                WorkspaceQueries(workspaces),
-                agents,
-                timers,
-                executor,
-                kill_switch,
-                members,
+                settings=settings,
+                store=store,
+                engine=engine,
+                workspaces=workspaces,
+                queries=WorkspaceQueries(workspaces),
+                agents=agents,
+                timers=timers,
+                executor=executor,
+                kill_switch=KillSwitch(engine, settings.vault or settings.home),
+                members=members,
             )
         finally:
             await engine.stop()
 
 
-async def _open_sites(settings: Settings, secrets: Secrets) -> WorkspaceFactory:
+async def _open_workspaces(settings: Settings, secrets: Secrets) -> WorkspaceFactory:
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     settings.workspace.mkdir(parents=True, exist_ok=True)
     _configure_logs(settings, secrets, LogFile(settings.home))
-    sandbox, github = await open_sandbox(settings), settings.github()
-    home, workspace, check_seconds = settings.home, settings.workspace, settings.check_timeout
+    github = settings.github()
     return WorkspaceFactory(
-        home, workspace, sandbox, FileViews(), secrets, check_seconds, GitLogin(github.token, github.host)
+        settings.home,
+        settings.workspace,
+        await open_sandbox(settings),
+        FileViews(),
+        secrets,
+        check_seconds=settings.check_timeout,
+        git_login=GitLogin(github.token, github.host),
     )
 
 
@@ -163,22 +171,48 @@ async def open_sandbox(settings: Settings) -> Sandbox:
     return (await Sandbox.open(settings.sandbox, hidden=hidden, network=settings.network)).capped(settings.caps())
 
 
+async def resume_work(services: Services, owns: Callable[[str], bool]) -> Vault | None:
+    """Opens RALPH_VAULT, and resumes its loops and those of the chats that this process `owns`."""
+    vault = Vault(services, services.settings.vault) if services.settings.vault else None
+    await services.kill_switch.start(lambda chat: owns(chat) or (vault is not None and chat == vault.chat))
+    return vault
+
+
+async def _run_with_background(services: Services, chats: str, alert: Alert, work: Coroutine[Any, Any, None]) -> None:
+    """Runs the work, and beside it the background services for the chats that match a GLOB pattern."""
+    background = together(
+        Reminders(services, chats).run(),
+        Scheduler(services, chats).run(),
+        services.kill_switch.watch(),
+        announce_shortages(services.workspaces.disk_space, services.store.loops, alert),
+        keep_tidy(services),
+    )
+    async with in_background(background) as background_task, in_background(work) as work_task:
+        ended, _ = await asyncio.wait([work_task, background_task], return_when=asyncio.FIRST_COMPLETED)
+    await asyncio.gather(*ended)
+
+
+async def _beside_vault(work: Coroutine[Any, Any, None], vault: Vault | None) -> None:
+    """Runs the work and the vault, which goes on after the work has ended."""
+    await (together(work, vault.run()) if vault else work)
+
+
 async def serve_telegram(services: Services, token: str) -> None:
-    store = services.store
+    settings, store = services.settings, services.store
     cards = LiveCards(store.loops)
-    services.engine.watchers.append(cards)
-    vault = await take_up_work(services, is_telegram)
+    services.engine.subscribe(cards)
+    vault = await resume_work(services, is_telegram)
     # The import takes seconds, and in a thread it holds up neither loops nor signals.
     await asyncio.to_thread(__import__, "bot.telegram.service")
-    from bot.access.members import seek_owner
     from bot.telegram.service import TelegramService
     from bot.telegram.webhook import WebhookAddress
 
-    _settle_imports()
-    url, listen = services.settings.webhook_url, services.settings.webhook_listen
+    # The collector returns to its default pace, and no longer walks aiogram's models while every chat waits.
+    gc.freeze()
+    gc.set_threshold(700)
     telegram = TelegramService(
         token,
-        services.settings.telegram_api_url,
+        settings.telegram_api_url,
         inbox=store.inbox,
         outbox=store.outbox,
         moves=store.moves,
@@ -186,34 +220,33 @@ async def serve_telegram(services: Services, token: str) -> None:
         conversation=Conversation(services),
         card=cards.current,
         menu=MENU,
-        transcribe=transcriber(services.settings),
-        on_connected=partial(seek_owner, services.members),
-        webhook=WebhookAddress(url, *listen) if url else None,
+        transcribe=transcriber(settings),
+        on_connected=services.members.seek_owner,
+        webhook=WebhookAddress(settings.webhook_url, *settings.webhook_listen) if settings.webhook_url else None,
     )
-    cards.on_change = telegram.refresh_card
+    cards.subscribe(telegram.refresh_card)
     await telegram.connect()
-    agent = "each worker's own" if services.settings.temporal_url else services.agents.name_of("")
+    agent = "each worker's own" if settings.temporal_url else services.agents.name_of("")
     async with healthz(services, TELEGRAM_CHATS, telegram.stalls):
         log.info("ready", agent=agent, sandbox=services.workspaces.sandbox.name)
-        await together(
-            telegram.run(),
-            Reminders(services, TELEGRAM_CHATS).run(),
-            Scheduler(services, TELEGRAM_CHATS).run(),
-            services.kill_switch.watch(),
-            announce_shortages(services.workspaces.disk_space, store.loops, telegram.send_unrecorded),
-            keep_tidy(services),
-            *([vault.run()] if vault else []),
-        )
+        work = _beside_vault(telegram.run(), vault)
+        await _run_with_background(services, TELEGRAM_CHATS, telegram.send_unrecorded, work)
 
 
-def _settle_imports() -> None:
-    """The collector goes back to its usual pace, and no longer walks aiogram's models while every chat waits."""
-    gc.freeze()
-    gc.set_threshold(700)
+async def serve_terminal(services: Services, lock: ProcessLock) -> None:
+    session = Session(services, TERMINAL, lock)
+    vault = await resume_work(services, lambda chat: chat == TERMINAL)
+    session.read_input()
+    work = _beside_vault(session.run(stay=True), vault)
+    await _run_with_background(services, TERMINAL, partial(_print_alert, TERMINAL), work)
 
 
-async def take_up_work(services: Services, owns: Callable[[str], bool]) -> Vault | None:
-    """That of the chats which this process `owns`, and of RALPH_VAULT."""
-    vault = Vault(services, services.settings.vault) if services.settings.vault else None
-    await services.kill_switch.fit(lambda chat: owns(chat) or (vault is not None and chat == vault.chat))
-    return vault
+async def serve_vault(services: Services, vault: Vault, *, once: bool) -> None:
+    await services.kill_switch.start(lambda chat: chat == vault.chat)
+    # The pattern matches no chat: a vault has no schedules, and its cycle fires its loops' timers.
+    await _run_with_background(services, "", partial(_print_alert, vault.chat), vault.cycle() if once else vault.run())
+
+
+async def _print_alert(own_chat: str, chat: str, message: Message) -> None:
+    if chat == own_chat:
+        show(message)

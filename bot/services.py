@@ -1,6 +1,7 @@
 """What the chat, the vault and the background services share, the kill switch included."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,70 +15,80 @@ from core.engine.engine import Engine
 from core.engine.queries import WorkspaceQueries
 from core.engine.timers import Timers
 from core.engine.workspace import WorkspaceFactory
+from core.loop.events import TimerFired
 from core.loop.state import Loop
 from storage.sqlite.store import Store
 
 HALTED = "🛑 All work is halted until the owner sends /resume all or removes the STOP file."
-# Folders that are synced or mounted send no word of a change, so the file is looked for, but only while it matters.
+# Synced and mounted folders report no changes, so the file is polled, but only while it matters.
 POLL_INTERVAL = 0.5
 
 
+@renamed(fit="start")
 class KillSwitch:
+    """Halts all work while a file named STOP exists, and resumes it when the file is gone."""
+
     def __init__(self, engine: Engine, folder: Path) -> None:
-        self._engine, self.file = engine, folder / "STOP"
+        self.file = folder / "STOP"
+        self._engine = engine
         self._owns: Callable[[str], bool] = lambda _chat: False
-        self._stirred = asyncio.Event()
-        self._applied = self._kept_back = False
+        self._wake = asyncio.Event()
+        self._applied = False
+        self._held_jobs_back = False
 
     @property
     def is_on(self) -> bool:
         return self.file.exists()
 
-    async def fit(self, owns: Callable[[str], bool]) -> None:
-        """From now on it holds this process, which takes up the work of the chats that it `owns`."""
-        self._owns, self._engine.halted = owns, self._keeps_back
-        self._engine.watchers.append(self)
+    async def start(self, owns: Callable[[str], bool]) -> None:
+        """Puts the engine under the switch, and resumes the loops of the chats that this process `owns`."""
+        self._owns = owns
+        self._engine.halt_while(self._holds_jobs_back)
+        self._engine.subscribe(self)
         await self._engine.recover(owns)
 
     async def pull(self) -> None:
         self.file.touch()
-        await self._follow()
+        await self._apply()
 
     async def lift(self) -> None:
         self.file.unlink(missing_ok=True)
-        await self._follow()
+        await self._apply()
 
     async def watch(self) -> None:
-        """For a file that people make and remove by hand."""
+        """Follows a STOP file that is made or removed by hand."""
         while True:
-            self._stirred.clear()
-            await self._follow()
-            await (asyncio.sleep(POLL_INTERVAL) if self._applied or self._engine.is_busy else self._stirred.wait())
+            self._wake.clear()
+            await self._apply()
+            await (asyncio.sleep(POLL_INTERVAL) if self._applied or self._engine.is_busy else self._wake.wait())
 
     def changed(self, loop: Loop) -> None:
-        self._stirred.set()
+        self._wake.set()
 
     def busy_with(self, loop: Loop, activity: str) -> None:
         pass
 
-    def _keeps_back(self) -> bool:
-        self._stirred.set()
-        self._kept_back |= (is_on := self.is_on)
+    def _holds_jobs_back(self) -> bool:
+        self._wake.set()
+        if is_on := self.is_on:
+            self._held_jobs_back = True
         return is_on
 
-    async def _follow(self) -> None:
+    async def _apply(self) -> None:
         was_applied, self._applied = self._applied, self.is_on
         if self._applied and not was_applied:
-            self._kept_back = True
+            self._held_jobs_back = True
             await self._engine.interrupt()
-        elif not self._applied and self._kept_back:
-            self._kept_back = False
+        elif not self._applied and self._held_jobs_back:
+            self._held_jobs_back = False
             await self._engine.recover(self._owns)
 
 
 @renamed(alarms="timers", brake="kill_switch", desk="executor", errands="queries", sites="workspaces")
 @dataclass(frozen=True)
 class Services:
+    """The long-lived parts of one process, as `bot.app` wires them."""
+
     settings: Settings
     store: Store
     engine: Engine
@@ -88,3 +99,14 @@ class Services:
     executor: ActionExecutor
     kill_switch: KillSwitch
     members: Members
+
+    async def fire_due_timers(self, chats: str) -> float | None:
+        """Fires the due timers of the loops in these chats (a GLOB pattern), and returns when the next is due."""
+        upcoming = []
+        for queues in (chats, f"{chats}#*"):
+            while (loop := await self.store.loops.next_due(queues)) and loop.due_at:
+                if loop.due_at > time.time():
+                    upcoming.append(loop.due_at)
+                    break
+                await self.engine.record(loop.id, TimerFired())
+        return min(upcoming, default=None)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import segno
 
+from core.compat import renamed
 from core.text import duration
 from storage.sqlite.members import Member, Role
 from storage.sqlite.store import Store
@@ -15,10 +16,12 @@ LINK_SECONDS: Mapping[Role, int] = {"owner": 3600, "guest": 24 * 3600}
 
 
 class Members:
-    def __init__(self, listed: Sequence[int], store: Store) -> None:
+    """The bot's owner and guests, and the one-time links that admit them."""
+
+    def __init__(self, listed: Sequence[int], store: Store, bot_name: str = "") -> None:
         self.listed = tuple(map(str, listed))
-        self.bot_name = ""
-        """The bot's username, once Telegram has told it."""
+        self.bot_name = bot_name
+        """The bot's username. A running bot has none until it has reached Telegram."""
         self._store = store
 
     @classmethod
@@ -28,13 +31,13 @@ class Members:
 
     @property
     def owner(self) -> str:
-        """Empty while there is none. The settings win over a link."""
+        """The owner's user id, or empty if there is none. The settings win over a link."""
         paired = (member.user for member in self._store.paired.by_user.values() if member.role == "owner")
         return self.listed[0] if self.listed else next(paired, "")
 
     @property
     def guests(self) -> list[Member]:
-        """Those whom the owner can remove from the chat."""
+        """The members whom the owner can remove by a command."""
         kept = (self.owner, *self.listed)
         return [member for member in self._store.paired.by_user.values() if member.user not in kept]
 
@@ -51,16 +54,24 @@ class Members:
         return f"https://t.me/{self.bot_name}?start={code}"
 
     async def redeem(self, code: str, user: str, name: str) -> Role | None:
-        """What the code made of the user. It is not spent on one to whom it gives nothing."""
+        """Admits the user and returns their role. A code that would give them nothing stays unused."""
         invitations = self._store.invitations
         async with self._store.database.transaction():
             role = await invitations.role_of(code)
             if role is None or (self.listed if role == "owner" else self.admits(user)):
                 return None
-            # A new owner starts with no link that another holds.
+            # No link that someone else holds may outlast a change of owner.
             await (invitations.withdraw_all() if role == "owner" else invitations.withdraw(code))
             await self._store.paired.put(Member(user, name, role))
             return role
+
+    @renamed(members="self")
+    async def seek_owner(self, bot_name: str) -> None:
+        """Takes the username that Telegram reported, and keeps printing a valid link until there is an owner."""
+        self.bot_name = bot_name
+        while not self.owner:
+            await print_owner_link(self)
+            await asyncio.sleep(LINK_SECONDS["owner"])
 
 
 async def print_owner_link(members: Members) -> None:
@@ -70,11 +81,3 @@ async def print_owner_link(members: Members) -> None:
     if sys.stdout.encoding.lower().startswith("utf"):
         segno.make_qr(link).terminal(compact=True)
     sys.stdout.flush()
-
-
-async def seek_owner(members: Members, bot_name: str) -> None:
-    """Keeps a live link on show for as long as there is no owner."""
-    members.bot_name = bot_name
-    while not members.owner:
-        await print_owner_link(members)
-        await asyncio.sleep(LINK_SECONDS["owner"])

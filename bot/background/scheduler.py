@@ -1,4 +1,4 @@
-"""One alarm, set for whichever schedule comes due first."""
+"""Timed work: reminders and scheduled runs. Each class serves the chats that match a GLOB pattern."""
 
 import asyncio
 import time
@@ -11,6 +11,7 @@ from bot.chat.new_loop import new_run, with_mail_so_far
 from bot.chat.texts import schedules
 from bot.chat.timing import next_time, zone
 from bot.services import POLL_INTERVAL, Services
+from core.compat import renamed
 from core.errors import UserError
 from core.loop.state import Loop
 from core.messages import Message
@@ -19,45 +20,77 @@ from storage.sqlite.schedules import Schedule
 log = structlog.get_logger()
 
 QUIET_SECONDS = 12 * 3600
-"""After a skipped run is said, the next ones are only counted for this long, or until a run starts."""
+"""After a skipped run is reported, further ones are only counted for this long, or until a run starts."""
 RETRY_SECONDS = 30
 
 
-class Scheduler:
+@renamed(ring="run_due")
+class Reminders:
+    """Fires the timers of paused loops, which send a reminder or let an approval expire."""
+
     def __init__(self, services: Services, chats: str) -> None:
-        """`chats` is a GLOB pattern for those that this process serves."""
-        self._services, self._store, self._chats = services, services.store, chats
-        self._stirred = asyncio.Event()
-        self._store.schedules.listen(self._stirred.set)
+        self._services = services
+        self._chats = chats
+        self._wake = asyncio.Event()
+        self._next_due: float | None = None
+        services.engine.subscribe(self)
+
+    def changed(self, loop: Loop) -> None:
+        if loop.due_at and (self._next_due is None or loop.due_at < self._next_due):
+            self._wake.set()
+
+    def busy_with(self, loop: Loop, activity: str) -> None:
+        pass
 
     async def run(self) -> None:
-        await self._services.timers.keep_ringing(self._ring_now, self._stirred)
+        await self._services.timers.repeat(self.run_due, self._wake)
 
-    async def ring(self, now: float) -> float | None:
-        """Starts or skips the runs that have come due, and returns when to ring next."""
+    async def run_due(self) -> float | None:
+        # Cleared first, so that any loop which changes meanwhile causes another round.
+        self._next_due = None
+        self._next_due = await self._services.fire_due_timers(self._chats)
+        return self._next_due
+
+
+@renamed(ring="run_due")
+class Scheduler:
+    """Starts each schedule's run when it is due, or skips it and says why."""
+
+    def __init__(self, services: Services, chats: str) -> None:
+        self._services = services
+        self._store = services.store
+        self._chats = chats
+        self._wake = asyncio.Event()
+        self._store.schedules.listen(self._wake.set)
+
+    async def run(self) -> None:
+        await self._services.timers.repeat(self._run_due_now, self._wake)
+
+    async def run_due(self, now: float) -> float | None:
+        """Starts or skips the runs that have come due, and returns when the next is due."""
         while (schedule := await self._store.schedules.next_due(self._chats)) and schedule.due_at:
             if schedule.due_at > now:
                 return schedule.due_at
             if self._services.kill_switch.is_on:
                 return now + POLL_INTERVAL
             if schedule.user == TERMINAL or self._services.members.admits(schedule.user):
-                await self._take_turn(schedule, now)
+                await self._start_or_skip(schedule, now)
             else:
                 await self._store.schedules.remove(schedule.lane)
                 log.info("removed the schedule of a user who is no longer in", chat=schedule.chat, user=schedule.user)
         return None
 
-    async def _ring_now(self) -> float | None:
-        """A full disk must not end the bot."""
+    async def _run_due_now(self) -> float | None:
+        """Survives any failure, since a full disk must not end the bot."""
         try:
-            return await self.ring(time.time())
+            return await self.run_due(time.time())
         except Exception:
             log.exception("cannot start a scheduled run; trying again")
             return time.time() + RETRY_SECONDS
 
-    async def _take_turn(self, schedule: Schedule, now: float) -> None:
-        """A run is made before the transaction, since that may ask git. It is stored along with the next due time."""
-        run = await self._run_or_excuse(schedule)
+    async def _start_or_skip(self, schedule: Schedule, now: float) -> None:
+        """Stores the run with the next due time. The run is built outside the transaction, since that may ask git."""
+        run = await self._run_or_skip_notice(schedule)
         async with self._store.database.transaction():
             if await self._store.schedules.get(schedule.lane) != schedule:
                 return
@@ -66,21 +99,21 @@ class Scheduler:
             due_at = next_time(schedule.timing, chat_zone, now, schedule.due_at)
             await self._store.schedules.put(replace(after, due_at=due_at))
 
-    async def _run_or_excuse(self, schedule: Schedule) -> Loop | Message:
-        if going := await self._store.loops.open_in(schedule.queue):
-            return schedules.still_going(schedule, going[0])
+    async def _run_or_skip_notice(self, schedule: Schedule) -> Loop | Message:
+        if unfinished := await self._store.loops.open_in(schedule.queue):
+            return schedules.still_going(schedule, unfinished[0])
         try:
             return await new_run(self._services, schedule)
-        except (UserError, OSError) as obstacle:
-            return schedules.cannot_start(schedule, str(obstacle))
+        except (UserError, OSError) as error:
+            return schedules.cannot_start(schedule, str(error))
 
     async def _start(self, schedule: Schedule, run: Loop) -> Schedule:
         run = await with_mail_so_far(self._store, schedule, run)
         await self._services.engine.enqueue(run)
         return replace(schedule, skipped=0, skip_said_at=0)
 
-    async def _skip(self, schedule: Schedule, excuse: Message, now: float) -> Schedule:
+    async def _skip(self, schedule: Schedule, notice: Message, now: float) -> Schedule:
         if now - schedule.skip_said_at >= QUIET_SECONDS:
-            await self._store.outbox.add(schedule.chat, self._store.keyring.secrets.masked(schedule.chat, excuse))
+            await self._store.outbox.add(schedule.chat, self._store.keyring.secrets.masked(schedule.chat, notice))
             schedule = replace(schedule, skip_said_at=now)
         return replace(schedule, skipped=schedule.skipped + 1)

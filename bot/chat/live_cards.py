@@ -12,8 +12,8 @@ from core.ports import LoopStore
 
 
 @dataclass
-class _UnderWay:
-    """What the loop's snapshot will know of a job only when it has ended."""
+class _RunningJob:
+    """A running job's start and latest activity, which the loop's snapshot does not hold."""
 
     job_number: int
     since: float = field(default_factory=time.monotonic)
@@ -21,16 +21,27 @@ class _UnderWay:
 
 
 class LiveCards:
+    """Renders each loop's progress card, with the activity and the time of its running job."""
+
     def __init__(self, loops: LoopStore, tick_seconds: float = 60) -> None:
-        self._loops, self._tick_seconds = loops, tick_seconds
-        self._under_way: dict[str, _UnderWay] = {}
-        self.on_change: Callable[[str], None] = lambda _loop_id: None
+        self._loops = loops
+        self._tick_seconds = tick_seconds
+        self._running: dict[str, _RunningJob] = {}
+        self._listeners: list[Callable[[str], None]] = []
+
+    def subscribe(self, listener: Callable[[str], None]) -> None:
+        """Calls the listener with a loop's id whenever its card may have changed."""
+        self._listeners.append(listener)
+
+    def on_change(self, loop_id: str) -> None:
+        for listener in self._listeners:
+            listener(loop_id)
 
     def changed(self, loop: Loop) -> None:
         if loop.state == "running":
             self._job_of(loop)
         else:
-            self._under_way.pop(loop.id, None)
+            self._running.pop(loop.id, None)
         self.on_change(loop.id)
 
     def busy_with(self, loop: Loop, activity: str) -> None:
@@ -40,21 +51,21 @@ class LiveCards:
     async def current(self, loop_id: str) -> tuple[str, Message] | None:
         if (loop := await self._loops.get(loop_id)) is None:
             return None
-        job = self._under_way.get(loop_id)
+        job = self._running.get(loop_id)
         if job is None or job.job_number != loop.job_number:
             return loop.chat, card(loop)
         worked = loop.worked_seconds + time.monotonic() - job.since
         return loop.chat, card(replace(loop, worked_seconds=worked), job.activity)
 
-    def _job_of(self, loop: Loop) -> _UnderWay:
-        job = self._under_way.get(loop.id)
+    def _job_of(self, loop: Loop) -> _RunningJob:
+        job = self._running.get(loop.id)
         if job is None or job.job_number < loop.job_number:
-            job = self._under_way[loop.id] = _UnderWay(loop.job_number)
+            job = self._running[loop.id] = _RunningJob(loop.job_number)
             self._tick(loop.id, job)
         return job
 
-    def _tick(self, loop_id: str, job: _UnderWay) -> None:
-        """The clock moves on while an agent is silent."""
-        if self._under_way.get(loop_id) is job:
+    def _tick(self, loop_id: str, job: _RunningJob) -> None:
+        """Refreshes the card's clock while the agent is silent."""
+        if self._running.get(loop_id) is job:
             self.on_change(loop_id)
             asyncio.get_running_loop().call_later(self._tick_seconds, self._tick, loop_id, job)

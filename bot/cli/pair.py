@@ -35,6 +35,4 @@ async def _name_of_owner(settings: Settings) -> str:
 
 async def _print_link(settings: Settings, name: str) -> None:
     async with Store.open(settings.home) as store:
-        members = Members((), store)
-        members.bot_name = name
-        await print_owner_link(members)
+        await print_owner_link(Members((), store, name))

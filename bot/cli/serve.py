@@ -5,18 +5,14 @@ from functools import partial
 from pathlib import Path
 
 from bot.access.chats import TERMINAL
-from bot.app import open_app, open_cluster, open_worker, serve_telegram, take_up_work
+from bot.app import open_app, open_cluster, open_worker, serve_telegram, serve_terminal, serve_vault
 from bot.background.health import healthz
-from bot.background.retention import keep_tidy
-from bot.background.scheduler import Scheduler
 from bot.settings import Settings
-from bot.terminal.session import Session
 from bot.vault.config import read_config
 from bot.vault.cycle import Vault, VaultInUse
 from bot.vault.folders import Folders
 from bot.vault.preview import preview
 from core.errors import UserError
-from core.tasks import together
 from storage.locks import ProcessLock
 
 GREETING = "No bot token is set, so this is the chat. Write “Start Ralph Loop on” and your task, or /help."
@@ -29,24 +25,14 @@ async def serve(settings: Settings) -> int:
         async with (open_cluster if settings.temporal_url else open_app)(settings) as services:
             await serve_telegram(services, settings.telegram_bot_token.get_secret_value())
         return 0
-    claim = ProcessLock(settings.home, TERMINAL)
-    if not claim.take():
+    lock = ProcessLock(settings.home, TERMINAL)
+    if not lock.take():
         raise UserError("A `ralphbot run` is already using the terminal chat: wait for it, or `ralphbot cancel` it.")
     async with open_app(settings) as services, healthz(services, TERMINAL):
         print(f"{GREETING} The agent is {services.agents.name_of('')}.\n", flush=True)
         if settings.temporal_url:
             print("The terminal's loops run on this machine: RALPH_TEMPORAL_URL is for the Telegram bot.\n", flush=True)
-        session = Session(services, TERMINAL, claim)
-        vault = await take_up_work(services, TERMINAL.__eq__)
-        session.read_input()
-        scheduler = Scheduler(services, TERMINAL)
-        background = asyncio.create_task(together(scheduler.run(), services.kill_switch.watch(), keep_tidy(services)))
-        try:
-            # A vault is kept going after the input has ended.
-            await together(session.run(stay=True), *([vault.run()] if vault else []))
-        finally:
-            background.cancel()
-            await asyncio.wait([background])
+        await serve_terminal(services, lock)
     return 0
 
 
@@ -69,15 +55,11 @@ async def vault(settings: Settings, directory: Path, *, once: bool, dry_run: boo
     # Without the token no pause is copied to the owner, whose answer would reach another process.
     async with open_app(settings.model_copy(update={"vault": root, "telegram_bot_token": None})) as services:
         try:
-            running = Vault(services, root, echo=partial(print, flush=True))
-        except VaultInUse as taken:
+            opened = Vault(services, root, echo=partial(print, flush=True))
+        except VaultInUse as error:
             if not once:
                 raise
-            print(taken)
+            print(error)
             return 0
-        await services.kill_switch.fit(running.chat.__eq__)
-        async with asyncio.TaskGroup() as group:
-            watch = group.create_task(services.kill_switch.watch())
-            await (running.cycle() if once else running.run())
-            watch.cancel()
+        await serve_vault(services, opened, once=once)
     return 0

@@ -13,9 +13,8 @@ from bot.cluster.connection import BOT_QUEUE, STICKY, running
 from bot.cluster.coordinator_api import CoordinatorApi
 from bot.cluster.engine import ClusterEngine
 from bot.cluster.rpc import RpcServer, RpcWorkflow
-from bot.cluster.worker_api import CANCELLING
 from bot.cluster.workflow import Dispatch, LoopWorkflow
-from core.engine.engine import NEED_A_SLOT
+from core.engine.engine import CANCELLING, NEED_A_SLOT
 from core.engine.workspace import folder_of
 from core.loop import events as e
 from core.loop.jobs import Close, SaveForPause, Wait

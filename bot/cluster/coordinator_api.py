@@ -10,9 +10,9 @@ from bot.cluster import calls as q
 from bot.cluster import serialization
 from bot.cluster.engine import ClusterEngine
 from bot.cluster.rpc import Handlers
-from bot.cluster.worker_api import CANCELLING
 from core.actions.executor import ActionExecutor
 from core.compat import renamed
+from core.engine.engine import CANCELLING
 from core.engine.workspace import WorkspaceFactory, folder_of
 from core.errors import UserError
 from core.files import write_inside
@@ -107,8 +107,7 @@ class CoordinatorApi:
 
     async def busy(self, busy: q.ReportActivity) -> None:
         if loop := await self.store.loops.get(busy.loop):
-            for watcher in self.engine.watchers:
-                watcher.busy_with(loop, busy.activity)
+            self.engine.show_activity(loop, busy.activity)
 
     async def act(self, asked: q.ExecuteAction) -> q.ActionReply:
         loop = await self.engine.catch_up(asked.loop)

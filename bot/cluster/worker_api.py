@@ -15,20 +15,19 @@ from bot.cluster.rpc import Handlers
 from bot.settings import Settings
 from core.agents.protocol import Activity, Usage
 from core.compat import renamed
+from core.engine.engine import CANCELLING
 from core.engine.job_runner import JobRunner
 from core.engine.queries import SentFiles, WorkspaceQueries
 from core.engine.workspace import LoopWorkspace, WorkspaceFactory
 from core.errors import UserError
 from core.loop import events as e
-from core.loop.jobs import Close, TakeBaseline
+from core.loop.jobs import TakeBaseline
 from core.loop.state import Loop
 from core.loop.task import Project
 from core.projects.remote import refresh
 from storage.sqlite.placements import Placement
 
 log = structlog.get_logger()
-
-CANCELLING = Close("cancelled")
 
 
 @renamed(desk="executor", performer="runner", sites="workspaces")

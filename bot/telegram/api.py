@@ -27,6 +27,23 @@ log = structlog.get_logger()
 BAD_TOKEN = "Telegram refused TELEGRAM_BOT_TOKEN. Set it to the token that @BotFather shows for your bot."
 
 
+@dataclass(frozen=True)
+class Delays:
+    poll: int = 25
+    request: int = 15
+    transfer: int = 300
+    first_retry: float = 0.5
+    longest_retry: float = 30
+    paste: float = 2
+    album: float = 1.5
+    card: float = 2
+    card_in_group: float = 10
+    webhook_check: float = 60
+
+    def backoff(self, failures: int) -> float:
+        return min(self.first_retry * (1 << min(failures - 1, 16)), self.longest_retry)
+
+
 class ApiError(Exception):
     """A call failed. The text is safe to log and to show."""
 

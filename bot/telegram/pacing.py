@@ -1,4 +1,4 @@
-"""Keeps the transport's calls within Telegram's flood limits."""
+"""Keeps the calls to a chat within Telegram's flood limits."""
 
 import asyncio
 import sqlite3

@@ -29,7 +29,8 @@ class Session:
         self._reading = self._secret_is_due = False
         self._line = LiveLine(chat)
         self._echo = Echo()
-        services.engine.watchers += [self, self._line]
+        services.engine.subscribe(self)
+        services.engine.subscribe(self._line)
         services.store.outbox.listen(lambda _chat: self._stirred.set())
 
     def changed(self, loop: Loop) -> None:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import structlog
 
-from bot.background.reminders import Reminders
 from bot.services import Services
 from bot.vault import dashboard, notes
 from bot.vault.approvals import ApprovalFiles, requests_among
@@ -48,12 +47,11 @@ class Vault:
         self._log = VaultLog(services, self._folders, echo)
         self._task_sync = TaskSync(services, self._folders, self._log)
         self._requests = ApprovalFiles(services, self._folders, self._log)
-        self._reminders = Reminders(services, f"{self.chat}#*")
         self._status, self._stirred = dashboard.CycleStatus(), asyncio.Event()
         self._told: set[str] = set()
         self._retries: dict[str, Loop] = {}
         self._bad_config = self._renew_terms()
-        services.engine.watchers.append(self)
+        services.engine.subscribe(self)
 
     def changed(self, loop: Loop) -> None:
         if loop.chat == self.chat:
@@ -141,7 +139,7 @@ class Vault:
             async with self._surviving("The vault"):
                 loops = await self._store.loops.beside(self.chat)
                 if not self._services.kill_switch.is_on:
-                    timers.append(await self._reminders.ring())
+                    timers.append(await self._services.fire_due_timers(self.chat))
                     await self._tend()
             if self._services.kill_switch.is_on or (is_over(loops) and not self._stirred.is_set()):
                 return

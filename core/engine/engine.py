@@ -26,21 +26,34 @@ log = structlog.get_logger()
 MAX_RETRY_DELAY = 30
 DAY = 24 * 3600
 NEED_A_SLOT = RunTurn | TakeBaseline | RunGate | CheckPage
+CANCELLING = Close("cancelled")
 
 
 @renamed(performer="runner")
 class Engine:
     def __init__(self, records: Records, narrate: Narrator, runner: JobRunner, max_parallel: int) -> None:
-        self._records, self._transactions, self._loops = records, records.database, records.loops
-        self._narrate, self._runner = narrate, runner
+        self._records = records
+        self._transactions = records.database
+        self._loops = records.loops
+        self._narrate = narrate
+        self._runner = runner
         self._slots = asyncio.Semaphore(max_parallel)
         self._latest_task: dict[str, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._waits: set[asyncio.Task[None]] = set()
         self._stopping = False
-        self.halted: Callable[[], bool] = lambda: False
-        """While it holds, no job starts but a cancellation. `recover` starts those that were kept back."""
+        self._halt_conditions: list[Callable[[], bool]] = []
         self.watchers: list[Watcher] = []
+
+    def subscribe(self, watcher: Watcher) -> None:
+        self.watchers.append(watcher)
+
+    def halt_while(self, condition: Callable[[], bool]) -> None:
+        """Starts no job but a cancellation while the condition holds. `recover` starts the jobs that were held back."""
+        self._halt_conditions.append(condition)
+
+    def halted(self) -> bool:
+        return any(condition() for condition in self._halt_conditions)
 
     async def recover(self, owns: Callable[[str], bool]) -> None:
         """Take up what was under way in the chats that this process has claimed."""
@@ -121,7 +134,7 @@ class Engine:
                 await self.submit(loop.id, Began(tuple(await self._records.notes.recall(loop)), settings))
 
     def _launch(self, loop: Loop) -> None:
-        if self._stopping or (loop.job != Close("cancelled") and self.halted()):
+        if self._stopping or (loop.job != CANCELLING and self.halted()):
             return
         replaced = self._latest_task.get(loop.id)
         task = self._latest_task[loop.id] = asyncio.create_task(self._carry_out(loop, replaced))
@@ -158,13 +171,15 @@ class Engine:
     async def _observe(self, loop: Loop, seen: Activity | Usage | ApprovalUsed) -> None:
         if isinstance(seen, ApprovalUsed):
             await self.record(loop.id, seen)
-            return
-        if isinstance(seen, Usage):
+        elif isinstance(seen, Usage):
             await self.record(loop.id, seen.spent)
-            return
-        log.info(seen.text, loop=loop.id)
+        else:
+            log.info(seen.text, loop=loop.id)
+            self.show_activity(loop, seen.text)
+
+    def show_activity(self, loop: Loop, activity: str) -> None:
         for watcher in self.watchers:
-            watcher.busy_with(loop, seen.text)
+            watcher.busy_with(loop, activity)
 
     async def record(self, loop_id: str, event: Event) -> None:
         """For what nobody would send again: it is held on to until it can be stored, through a full disk for one."""

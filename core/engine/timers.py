@@ -1,4 +1,4 @@
-"""The alarm clock. It stores nothing: due times live in the database, and are set again at each start."""
+"""Timers. They store nothing: due times live in the database, and are set again at each start."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -7,37 +7,42 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
+from core.compat import renamed
 
+
+@renamed(keep_ringing="repeat", ring="run_due", stirred="wake")
 class Timers:
+    """Sleeps until times on the wall clock."""
+
     @cached_property
     def _scheduler(self) -> Any:
         from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
-        # By default an alarm that is a second late is dropped.
+        # By default a job that is a second late is dropped.
         scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
         scheduler.start()
         return scheduler
 
-    async def keep_ringing(self, ring: Callable[[], Awaitable[float | None]], stirred: asyncio.Event) -> None:
-        """`ring` does what is due, and returns when to be called next. Setting `stirred` has it called at once."""
+    async def repeat(self, run_due: Callable[[], Awaitable[float | None]], wake: asyncio.Event) -> None:
+        """Calls `run_due` for ever: at the time that it last returned, and at once when `wake` is set."""
         while True:
-            stirred.clear()
-            await self.sleep_until(await ring(), or_until=stirred)
+            wake.clear()
+            await self.sleep_until(await run_due(), or_until=wake)
 
     async def sleep_until(self, at: float | None, *, or_until: asyncio.Event | None = None) -> None:
-        """The alarm sets `or_until` too."""
-        rung = or_until or asyncio.Event()
+        """Returns at that time, or when `or_until` is set. With no time, only the event ends the sleep."""
+        fired = or_until or asyncio.Event()
         if at is None:
-            await rung.wait()
+            await fired.wait()
             return
         from apscheduler.jobstores.base import JobLookupError
 
-        async def ring() -> None:
-            rung.set()
+        async def fire() -> None:
+            fired.set()
 
-        alarm = self._scheduler.add_job(ring, "date", run_date=datetime.fromtimestamp(at, UTC))
+        job = self._scheduler.add_job(fire, "date", run_date=datetime.fromtimestamp(at, UTC))
         try:
-            await rung.wait()
+            await fired.wait()
         finally:
             with suppress(JobLookupError):
-                alarm.remove()
+                job.remove()

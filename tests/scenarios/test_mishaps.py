@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from bot.background.disk_alerts import announce_shortages
+from bot.background.health import announce_shortages
 from bot.chat.commands import schedules
 from core.engine import disk_space
 from tests.support.harness import OWNER, git

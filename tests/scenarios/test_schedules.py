@@ -39,13 +39,13 @@ async def at_rest(bot, chat=OWNER):
 
 async def come_due(bot, late=0, chat=OWNER):
     """What the chat hears of it."""
-    await Scheduler(bot.services, "*").ring((await stored(bot, chat))[0].due_at + late)
+    await Scheduler(bot.services, "*").run_due((await stored(bot, chat))[0].due_at + late)
     return await at_rest(bot, chat)
 
 
 async def test_the_first_schedule_waits_for_a_time_zone_and_a_new_zone_moves_it(bot):
     assert "time zone" in (await bot.say("/schedule daily 09:00 sum up the news")).text
-    assert await Scheduler(bot.services, "*").ring(time.time() + 10**6) is None
+    assert await Scheduler(bot.services, "*").run_due(time.time() + 10**6) is None
     await bot.restart()
     assert "mean Asia/Tokyo" in (await bot.say("Tokio")).text
     assert "run that as a loop" in (await bot.say("dig a bed first")).text

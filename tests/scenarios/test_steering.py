@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from bot.background.reminders import Reminders
+from bot.background.scheduler import Reminders
 from tests.support.harness import OWNER, eventually
 from tests.support.scripted import answers, fails, finishes, plans
 
@@ -24,7 +24,7 @@ async def test_a_pause_gets_one_reminder_even_across_a_restart_and_its_buttons_w
             await asyncio.sleep(0.02)
     alarm.cancel()
     assert "still waits" in reminder.text and "How deep?" in reminder.text
-    assert await reminders.ring() is None and not await bot.read(OWNER)
+    assert await reminders.run_due() is None and not await bot.read(OWNER)
     agent.work = finishes
     assert "Task complete" in (await bot.press(reminder, "Two")).text
 

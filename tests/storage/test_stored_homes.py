@@ -36,7 +36,7 @@ async def open_stored(bot, stored):
 @pytest.mark.parametrize("stored", HOMES, ids=lambda path: path.name)
 async def test_every_loop_in_it_can_be_finished(bot, stored):
     loops = await open_stored(bot, stored)
-    await bot.services.kill_switch.fit(lambda chat: True)
+    await bot.services.kill_switch.start(lambda chat: True)
     for chat in dict.fromkeys(loop.chat for loop in loops):
         await bot.settled(chat)
         for _ in range(3):

@@ -56,7 +56,7 @@ class Bot:
 
     async def restart(self, **settings):
         await self.open(**settings)
-        await self.services.kill_switch.fit(lambda chat: True)
+        await self.services.kill_switch.start(lambda chat: True)
 
     async def open(self, **settings):
         """No earlier work is taken up."""

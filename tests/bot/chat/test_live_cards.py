@@ -43,7 +43,7 @@ async def test_the_clock_moves_on_while_the_agent_is_silent():
     run.loop = replace(run.loop, worked_seconds=59.99)
     cards, wakes = LiveCards(run, tick_seconds=0.01), asyncio.Queue()
     cards.changed(run.loop)
-    cards.on_change = wakes.put_nowait
+    cards.subscribe(wakes.put_nowait)
     for _ in range(2):
         await asyncio.wait_for(wakes.get(), 90)
     assert "1 min" in (await cards.current("id"))[1].text

@@ -1,4 +1,5 @@
 import signal
+import threading
 
 import pytest
 
@@ -51,6 +52,28 @@ def test_the_terminal_chat_goes_on_when_the_stop_file_is_removed_by_hand(cli):
     assert any("All work is halted" in line for line in serving.stdout)
     stop.unlink()
     assert "Task complete" in serving.communicate(timeout=PATIENCE)[0]
+
+
+def test_the_terminal_chat_sends_a_reminder_for_a_pause(cli, agent):
+    agent.work = answers(status="ask", summary="Where?")
+    serving, printed = cli.start("serve", RALPH_REMIND_AFTER="0.1s"), []
+    threading.Thread(target=printed.extend, args=[serving.stdout], daemon=True).start()
+    print("Start Ralph Loop on beans", file=serving.stdin, flush=True)
+    try:
+        assert wait_for(lambda: [line for line in printed if "still waits" in line])
+    finally:
+        serving.stdin.close()
+    assert serving.wait(PATIENCE) == 0
+
+
+@pytest.mark.parametrize("command", ["--help", "status"])
+def test_a_quick_command_imports_no_heavy_package(cli, command):
+    (cli.root / "home").mkdir()
+    (cli.root / "home" / ".env").write_text("RALPH_BUDGET=5\n")
+    report = cli(command, PYTHONPROFILEIMPORTTIME="1").stderr
+    imported = {line.rpartition("|")[2].strip() for line in report.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"aiogram", "aiohttp", "apscheduler", "charset_normalizer", "mcp", "pydantic_ai", "rich"}
 
 
 @pytest.mark.parametrize(

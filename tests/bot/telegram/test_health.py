@@ -58,7 +58,7 @@ async def test_it_is_red_while_a_schedule_is_overdue_unless_work_is_halted(bot, 
     await turns()
     await bot.services.kill_switch.lift()
     await turns("scheduler")
-    await Scheduler(bot.services, TELEGRAM_CHATS).ring(time.time())
+    await Scheduler(bot.services, TELEGRAM_CHATS).run_due(time.time())
     await turns()
 
 

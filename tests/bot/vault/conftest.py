@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from bot.app import take_up_work
+from bot.app import resume_work
 from bot.vault import config, folders
 from core.loop.modes import VAULT
 from tests.support.scripted import plans
@@ -47,7 +47,7 @@ class UsersVault:
         if self.running:
             self.running.claim.release()
         await self.bot.open(vault=self.root)
-        self.running = await take_up_work(self.bot.services, lambda chat: False)
+        self.running = await resume_work(self.bot.services, lambda chat: False)
 
     async def cycle(self):
         if not self.running:

@@ -125,7 +125,7 @@ async def test_a_schedule_runs_there(bot, upstream):
     await bot.say("/timezone UTC")
     assert "dig on shop" in (await bot.say(f"/schedule hourly {SHOP}: dig")).text
     assert "no task" in (await bot.say(f"/schedule hourly {SHOP}")).text
-    await Scheduler(bot.services, "*").ring(time.time() + 3601)
+    await Scheduler(bot.services, "*").run_due(time.time() + 3601)
     assert (await bot.loop()).project.url == SHOP
     assert (await bot.services.store.chats.get(OWNER)).project == ""
 
