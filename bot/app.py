@@ -72,40 +72,36 @@ async def open_app(
 async def open_cluster(settings: Settings) -> AsyncIterator[Services]:
     """Opens the services of a bot whose jobs run on workers."""
     _require_temporal()
-    from bot.cluster.connection import connect
-    from bot.cluster.coordinator import hosting
-    from bot.cluster.coordinator_api import CoordinatorApi
+    from bot.cluster.coordinator import CoordinatorApi, run_coordinator
     from bot.cluster.engine import ClusterEngine
     from bot.cluster.proxies import RemoteAgents, RemoteQueries
+    from bot.cluster.rpc import connect
 
     declared_actions(settings)
     client = await connect(settings, "ralphbot")
     async with _open_services(settings, agent_registry(settings, RemoteAgents), ClusterEngine) as services:
         assert isinstance(services.engine, ClusterEngine)
         api = CoordinatorApi(services.store, services.engine, services.workspaces, services.executor)
-        async with hosting(client, api):
+        async with run_coordinator(client, api):
             yield replace(services, queries=RemoteQueries(services.workspaces, services.store.homes, client))
 
 
 @asynccontextmanager
 async def open_worker(settings: Settings) -> AsyncIterator[None]:
     _require_temporal()
-    from bot.cluster.checkpoints import Checkpoints
-    from bot.cluster.connection import BOT_QUEUE, connect
     from bot.cluster.proxies import RemoteExecutor
-    from bot.cluster.rpc import ask
-    from bot.cluster.worker import lasting_name, working
-    from bot.cluster.worker_api import WorkerApi
+    from bot.cluster.rpc import BOT_QUEUE, ask, connect
+    from bot.cluster.worker import Checkpoints, WorkerApi, run_worker, worker_name
 
     workspaces = await _open_workspaces(settings, Secrets())
-    name = lasting_name(settings.workspace)
+    name = worker_name(settings.workspace)
     client = await connect(settings, name)
     agents = agent_registry(settings)
     agents.get("")
     executor = RemoteExecutor(partial(ask, client, BOT_QUEUE))
     checkpoints = Checkpoints(settings.checkpoint_remote, workspaces.git_login)
     runner = JobRunner(workspaces, agents, executor, Timers())
-    async with working(client, WorkerApi(name, settings, workspaces, runner, executor, checkpoints)):
+    async with run_worker(client, WorkerApi(name, settings, workspaces, runner, executor, checkpoints)):
         log.info("ready", worker=name, agent=agents.name_of(""), sandbox=workspaces.sandbox.name)
         yield
 
@@ -204,8 +200,8 @@ async def serve_telegram(services: Services, token: str) -> None:
     vault = await resume_work(services, is_telegram)
     # The import takes seconds, and in a thread it holds up neither loops nor signals.
     await asyncio.to_thread(__import__, "bot.telegram.service")
+    from bot.telegram.receivers import WebhookAddress
     from bot.telegram.service import TelegramService
-    from bot.telegram.webhook import WebhookAddress
 
     # The collector returns to its default pace, and no longer walks aiogram's models while every chat waits.
     gc.freeze()

@@ -17,9 +17,10 @@ from storage.log_file import LogFile
 LogFormat = Literal["text", "json"]
 
 
-class _Printer:
+class _StderrLogger:
+    """Writes log lines to standard error. On a full disk it loses them, and stops no work."""
+
     def info(self, line: str) -> None:
-        """A log on a full disk loses lines, and stops no work."""
         with suppress(OSError):
             sys.stderr.write(f"{line}\n")
             sys.stderr.flush()
@@ -47,11 +48,13 @@ def configure_logs(
     structlog.configure(
         processors=[structlog.processors.format_exc_info, render],
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
-        logger_factory=lambda *_: _Printer(),
+        logger_factory=lambda *_: _StderrLogger(),
     )
 
 
 def _as_text(now: datetime, level: str, fields: dict[str, Any]) -> str:
-    opening = f"{now:%Y-%m-%d %H:%M:%S} {'' if level == 'info' else level.upper() + ' '}{fields.pop('event')}"
+    label = "" if level == "info" else f"{level.upper()} "
+    opening = f"{now:%Y-%m-%d %H:%M:%S} {label}{fields.pop('event')}"
     trace = fields.pop("exception", "")
-    return " ".join([opening, *(f"{key}={value!r}" for key, value in fields.items())]) + (trace and f"\n{trace}")
+    line = " ".join([opening, *(f"{key}={value!r}" for key, value in fields.items())])
+    return f"{line}\n{trace}" if trace else line

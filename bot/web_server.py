@@ -10,7 +10,7 @@ from core.errors import UserError
 
 @asynccontextmanager
 async def listening(route: web.RouteDef, host: str, port: int, *, purpose: str, setting: str) -> AsyncIterator[None]:
-    """`setting` is the variable that names the address."""
+    """Serves one route while the block runs. `setting` names the variable to change if the address is taken."""
     app = web.Application()
     app.add_routes([route])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)

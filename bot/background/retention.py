@@ -17,12 +17,11 @@ from core.loop.state import Loop
 
 log = structlog.get_logger()
 
-FIRST_AFTER = 600
-"""A start has more pressing work."""
+STARTUP_DELAY = 600
 
 
 async def keep_tidy(services: Services) -> None:
-    await asyncio.sleep(FIRST_AFTER)
+    await asyncio.sleep(STARTUP_DELAY)
     while True:
         try:
             await tidy(services, time.time())
@@ -32,33 +31,33 @@ async def keep_tidy(services: Services) -> None:
 
 
 async def tidy(services: Services, now: float) -> int:
-    """Returns how many loops it cleared."""
+    """Clears what is older than RALPH_KEEP_DAYS, and returns the number of loops cleared."""
     if not services.settings.keep_days:
         return 0
-    ageing, before = services.store.ageing, now - services.settings.keep_days * DAY
-    cleared = sum([await _clear(services, loop_id, before) for loop_id in await ageing.ended_before(before)])
-    await ageing.drop_updates_before(before)
+    retention = services.store.ageing
+    before = now - services.settings.keep_days * DAY
+    cleared = sum([await _clear(services, loop_id, before) for loop_id in await retention.ended_before(before)])
+    await retention.drop_updates_before(before)
     workspace = services.workspaces.workspace
-    strays = await asyncio.to_thread(
-        _untouched, chain(*map(workspace.glob, ("checkouts/verify-*", "caches/*"))), before
-    )
-    if spooled := await asyncio.to_thread(_untouched, services.workspaces.spool.glob("*"), before):
-        awaited = {Path(path).name for path in await ageing.files_awaited()}
-        strays += [path for path in spooled if path.name not in awaited]
-    for path in strays:
+    disposable = chain(workspace.glob("checkouts/verify-*"), workspace.glob("caches/*"))
+    old_files = await asyncio.to_thread(_unmodified, disposable, before)
+    if spooled := await asyncio.to_thread(_unmodified, services.workspaces.spool.glob("*"), before):
+        awaited = {Path(path).name for path in await retention.files_awaited()}
+        old_files += [path for path in spooled if path.name not in awaited]
+    for path in old_files:
         await asyncio.to_thread(remove_tree, path)
-    log.info("cleared by age", loops=cleared, files=len(strays))
+    log.info("cleared by age", loops=cleared, files=len(old_files))
     return cleared
 
 
 async def _clear(services: Services, loop_id: str, before: float) -> bool:
-    """The journal goes last, so that a clearing which broke off is found again."""
+    """Clears one loop. Its journal goes last, so that a clearing which broke off is found again."""
     store = services.store
     if not (loop := await store.loops.get(loop_id)):
         return False
     latest = await store.loops.current_in(loop.queue)
     is_latest = latest is not None and latest.id == loop_id
-    if (is_latest and _is_within_reach(loop)) or not await store.ageing.retire(loop_id, before):
+    if (is_latest and _is_still_addressable(loop)) or not await store.ageing.retire(loop_id, before):
         return False
     try:
         await asyncio.to_thread(LoopWorkspace(services.workspaces, loop).discard, last_in_its_place=is_latest)
@@ -69,14 +68,15 @@ async def _clear(services: Services, loop_id: str, before: float) -> bool:
     return True
 
 
-def _is_within_reach(latest: Loop) -> bool:
-    """/resume, /undo and /diff mean a chat's latest loop. The vault comes back only to one that stopped."""
+def _is_still_addressable(latest: Loop) -> bool:
+    """Whether /resume, /undo or /diff can still mean this loop. The vault returns only to one that stopped."""
     return not latest.place or latest.state == "stopped"
 
 
-def _untouched(paths: Iterable[Path], since: float) -> list[Path]:
+def _unmodified(paths: Iterable[Path], since: float) -> list[Path]:
     old = []
     for path in paths:
         with suppress(FileNotFoundError):
-            old += [path] if path.lstat().st_mtime < since else []
+            if path.lstat().st_mtime < since:
+                old.append(path)
     return old

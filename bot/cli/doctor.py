@@ -19,7 +19,7 @@ from core.agents.programs.program import ProgramAgent
 from core.errors import UserError
 from core.text import one_line, printable
 
-_OLDEST_GIT = (2, 29)
+_MIN_GIT_VERSION = (2, 29)
 _MIN_FREE_BYTES = 200 * 10**6
 _REQUEST_TIMEOUT = 10
 
@@ -77,7 +77,7 @@ async def _agent(settings: Settings) -> str:
         why = f"auto picks it because {setting} is set"
     else:
         why = f"auto picks it as the first on PATH of {', '.join(PROGRAMS)}, preferring one with a login"
-    return f"{_found(settings, name)}: {why}"
+    return f"{_locate_agent(settings, name)}: {why}"
 
 
 async def _login(settings: Settings) -> str:
@@ -90,10 +90,10 @@ async def _login(settings: Settings) -> str:
 
 async def _fallback(settings: Settings) -> str:
     name = settings.fallback_agent or ""
-    return f"{_found(settings, name)}: {_credential(settings, name)}"
+    return f"{_locate_agent(settings, name)}: {_credential(settings, name)}"
 
 
-def _found(settings: Settings, name: str) -> str:
+def _locate_agent(settings: Settings, name: str) -> str:
     if name == "builtin":
         if not settings.model:
             settings.builtin().check()
@@ -104,14 +104,14 @@ def _found(settings: Settings, name: str) -> str:
     setting = "RALPH_ACP_COMMAND" if name == "acp" else "RALPH_AGENT_COMMAND"
     # Only a plain first word can be looked up without running the line.
     if word := re.match(r"([\w/][\w./-]*)(?: |$)", settings.variables[setting]):
-        asked = subprocess.run(["/bin/sh", "-c", f"command -v {shlex.quote(word[1])}"], capture_output=True)
-        if asked.returncode:
+        lookup = subprocess.run(["/bin/sh", "-c", f"command -v {shlex.quote(word[1])}"], capture_output=True)
+        if lookup.returncode:
             raise UserError(f"The program that {setting} starts with is not found: install it, or give its full path.")
     return name
 
 
 def _credential(settings: Settings, name: str) -> str:
-    """Only whether one is there: trying it could cost money."""
+    """Says which key or login the agent has. It is not tried, since that could cost money."""
     if name == "builtin":
         config = settings.builtin()
         config.check()
@@ -156,12 +156,12 @@ async def _sandbox(settings: Settings) -> str:
 
 
 async def _git(_: Settings) -> str:
-    cure = "install git {}.{} or later.".format(*_OLDEST_GIT)
+    cure = "install git {}.{} or later.".format(*_MIN_GIT_VERSION)
     if not (program := shutil.which("git")):
         raise UserError(f"There is no git on PATH, and checkpoints need it: {cure}")
-    said = subprocess.run([program, "--version"], capture_output=True, timeout=_REQUEST_TIMEOUT).stdout
-    version = re.search(r"(\d+)\.(\d+)\S*", said.decode(errors="replace"))
-    if not version or (int(version[1]), int(version[2])) < _OLDEST_GIT:
+    output = subprocess.run([program, "--version"], capture_output=True, timeout=_REQUEST_TIMEOUT).stdout
+    version = re.search(r"(\d+)\.(\d+)\S*", output.decode(errors="replace"))
+    if not version or (int(version[1]), int(version[2])) < _MIN_GIT_VERSION:
         raise UserError(f"{program} is too old or does not run: {cure}")
     return version[0]
 

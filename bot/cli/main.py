@@ -1,21 +1,26 @@
 """The command line. Each command imports what it needs when it runs, so that the quick ones stay quick."""
 
+import asyncio
 import gc
 import os
+import signal
 import sys
+from collections.abc import Coroutine
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
-from bot.cli.running import INTERRUPTED, finish
 from core.errors import UserError
+from core.tasks import cancel_once
 
 if TYPE_CHECKING:
     from bot.settings import Settings
 
 BAD_USAGE = 2
+INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -23,7 +28,7 @@ EnvFile = Annotated[Path | None, typer.Option(help="A file of settings, read aft
 
 
 def _flag(metavar: str, text: str) -> Any:
-    """One of the chat's flags. It is taken as text and read by the chat's own parser."""
+    """Declares one of the chat's flags. It is taken as text and read by the chat's own parser."""
     return typer.Option(metavar=metavar, help=text, show_default=False)
 
 
@@ -49,7 +54,7 @@ def serve(context: typer.Context, env_file: EnvFile = None) -> None:
 
     if sys.stdin.isatty() and not is_configured(_settings(context, env_file)):
         _ask_questions(context, env_file)
-    finish(serve.serve(_settings(context, env_file)), when_stopped=0)
+    run_and_exit(serve.serve(_settings(context, env_file)), when_stopped=0)
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
@@ -78,8 +83,10 @@ def run(
     from bot.cli import headless
 
     headless.refuse_command(message)
-    trigger = parse_task(_typed(message), [*_chat_flags(context), *context.args])
-    finish(headless.run(_settings(context, env_file), replace(trigger, preapproved=yes), file or [], project, carry_on))
+    trigger = parse_task(_without_surrogates(message), [*_chat_flags(context), *context.args])
+    run_and_exit(
+        headless.run(_settings(context, env_file), replace(trigger, preapproved=yes), file or [], project, carry_on)
+    )
 
 
 def _chat_flags(context: typer.Context) -> list[str]:
@@ -89,11 +96,11 @@ def _chat_flags(context: typer.Context) -> list[str]:
             continue
         flag = "--" + name.replace("_", "-")
         values = given if isinstance(given, list | tuple) else [given]
-        arguments += [flag if value is True else f"{flag}={_typed(value)}" for value in values]
+        arguments += [flag if value is True else f"{flag}={_without_surrogates(value)}" for value in values]
     return arguments
 
 
-def _typed(argument: str) -> str:
+def _without_surrogates(argument: str) -> str:
     return os.fsencode(argument).decode(errors="replace")
 
 
@@ -102,11 +109,15 @@ def reply(context: typer.Context, text: list[str], env_file: EnvFile = None) -> 
     """Answer the paused loop and go on with it. A lone - reads the answer unseen, as suits a secret."""
     from bot.cli import headless
 
-    finish(headless.reply(_settings(context, env_file), _typed(_read_unseen() if text == ["-"] else " ".join(text))))
+    run_and_exit(
+        headless.reply(
+            _settings(context, env_file), _without_surrogates(_read_unseen() if text == ["-"] else " ".join(text))
+        )
+    )
 
 
 def _read_unseen() -> str:
-    from bot.terminal.keyboard import ask_unseen
+    from bot.terminal.session import ask_unseen
 
     answer = ask_unseen("Answer: ") if sys.stdin.isatty() else sys.stdin.read().replace("\r\n", "\n")
     if not answer.strip():
@@ -119,7 +130,7 @@ def resume(context: typer.Context, env_file: EnvFile = None) -> None:
     """Go on with a paused, interrupted or stopped loop."""
     from bot.cli import headless
 
-    finish(headless.resume(_settings(context, env_file)))
+    run_and_exit(headless.resume(_settings(context, env_file)))
 
 
 @app.command()
@@ -127,7 +138,7 @@ def cancel(context: typer.Context, env_file: EnvFile = None) -> None:
     """End the loop and keep its work."""
     from bot.cli import headless
 
-    finish(headless.cancel(_settings(context, env_file)))
+    run_and_exit(headless.cancel(_settings(context, env_file)))
 
 
 @app.command()
@@ -137,9 +148,9 @@ def status(
     env_file: EnvFile = None,
 ) -> None:
     """List all loops, oldest first."""
-    from bot.cli import status
+    from bot.cli import maintenance
 
-    finish(status.status(_settings(context, env_file), as_json=as_json))
+    run_and_exit(maintenance.status(_settings(context, env_file), as_json=as_json))
 
 
 @app.command()
@@ -152,7 +163,7 @@ def verify(
     """Run the gate on the working tree. Exits 0 for nothing new, 1 for new failures, 2 if it could not judge."""
     from bot.cli import verify
 
-    finish(verify.verify(_settings(context, env_file), project, write_baseline=write_baseline))
+    run_and_exit(verify.verify(_settings(context, env_file), project, write_baseline=write_baseline))
 
 
 @app.command()
@@ -167,13 +178,13 @@ def vault(
     from bot.cli import serve
 
     work = serve.vault(_settings(context, env_file), directory, once=once, dry_run=dry_run)
-    finish(work, when_stopped=INTERRUPTED if once else 0)
+    run_and_exit(work, when_stopped=INTERRUPTED if once else 0)
 
 
 @app.command()
 def setup(context: typer.Context, env_file: EnvFile = None) -> None:
     """Answer the first-run questions, and get the link that makes you the bot's owner."""
-    from bot.cli.pair import pair
+    from bot.cli.setup import pair
 
     _ask_questions(context, env_file)
     pair(_settings(context, env_file))
@@ -192,7 +203,7 @@ def doctor(context: typer.Context, env_file: EnvFile = None) -> None:
     """Check the settings, token, agent, login, sandbox, git and disk. Exits 0 when all is well."""
     from bot.cli import doctor
 
-    finish(doctor.doctor(env_file or context.obj))
+    run_and_exit(doctor.doctor(env_file or context.obj))
 
 
 @app.command()
@@ -200,7 +211,7 @@ def worker(context: typer.Context, env_file: EnvFile = None) -> None:
     """Run turns and checks for a bot on another machine."""
     from bot.cli import serve
 
-    finish(serve.work(_settings(context, env_file)), when_stopped=0)
+    run_and_exit(serve.work(_settings(context, env_file)), when_stopped=0)
 
 
 @app.command()
@@ -224,7 +235,7 @@ def tidy(context: typer.Context, env_file: EnvFile = None) -> None:
     """Clear what is older than RALPH_KEEP_DAYS, as `serve` does once a day."""
     from bot.cli import maintenance
 
-    finish(maintenance.tidy(_settings(context, env_file)))
+    run_and_exit(maintenance.tidy(_settings(context, env_file)))
 
 
 @app.command()
@@ -247,3 +258,36 @@ def main() -> None:
         sys.exit(BAD_USAGE)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
+
+
+def run_and_exit(work: Coroutine[Any, Any, int], *, when_stopped: int = INTERRUPTED) -> NoReturn:
+    """Runs the work and exits with its code. Ctrl-C, SIGTERM and a closed terminal cancel it once."""
+
+    async def main() -> int:
+        task = asyncio.create_task(work)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, cancel_once, task)
+        try:
+            return await task
+        except asyncio.CancelledError:
+            _exit_now(when_stopped)
+
+    _watch_children_without_threads()
+    raise SystemExit(asyncio.run(main()))
+
+
+def _watch_children_without_threads() -> None:
+    """Does what Python does by itself from 3.12 on. Before that, it starts a thread for every process."""
+    if sys.version_info < (3, 12) and sys.platform == "linux":
+        with suppress(OSError, AttributeError):
+            os.close(os.pidfd_open(os.getpid()))
+            asyncio.set_child_watcher(asyncio.PidfdChildWatcher())
+
+
+def _exit_now(code: int) -> NoReturn:
+    """Exits without waiting for threads, since an import or a transcription takes many seconds."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(code)

@@ -1,4 +1,4 @@
-"""The first-run questions."""
+"""`ralphbot setup`: the first-run questions, and the link for the bot's owner."""
 
 import asyncio
 import getpass
@@ -9,6 +9,9 @@ import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import typer
+
+from bot.access.members import Members, print_owner_link
 from bot.demo import run_demo
 from bot.settings import Settings
 from bot.settings.files import save_values, saved_values
@@ -16,6 +19,7 @@ from bot.telegram.identity import Unreachable, bot_name
 from core.agents.builtin.config import PROVIDERS
 from core.agents.programs import PROGRAMS
 from core.errors import UserError
+from storage.sqlite.store import Store
 
 _MODELS = {"anthropic": "claude-sonnet-4-5", "openai": "gpt-5", "google": "gemini-2.5-pro"}
 _LOGINS = {
@@ -41,13 +45,13 @@ _AGENTS = {
 
 
 def is_configured(settings: Settings) -> bool:
-    """Whether anything was chosen or is found. A choice that lacks a part gets an error, not the questions."""
+    """Whether an agent was chosen or is installed. An incomplete choice gets an error, not the questions."""
     chosen = settings.model or settings.model_url or settings.agent_command or settings.acp_command
     return bool(chosen or settings.agent != "auto" or any(map(shutil.which, PROGRAMS)))
 
 
 def ask_first_run_questions(env_file: Path) -> bool:
-    """Whether anything was set up. The file is written once, after the last answer."""
+    """Asks, saves the answers after the last one, and returns whether anything was set up."""
     known = saved_values(env_file) | {name: value for name, value in os.environ.items() if value}
     answers = _ask_agent(known)
     if not answers:
@@ -69,9 +73,9 @@ def _ask_agent(known: Mapping[str, str]) -> dict[str, str]:
     found = list(filter(shutil.which, PROGRAMS))
     numbers = {name: str(number) for number, name in enumerate(_AGENTS, 1)}
     for name, description in _AGENTS.items():
-        mark = " (found)" if name in found else " (not installed)" if name in PROGRAMS else ""
-        print(f"  {numbers[name]:>2}. {description}{mark}")
-    number = _ask(f"A number from 1 to {len(numbers)}", "|".join(numbers.values()), numbers[[*found, "none"][0]])
+        mark = " (found)" if name in found else " (not installed)"
+        print(f"  {numbers[name]:>2}. {description}{mark if name in PROGRAMS else ''}")
+    number = _ask(f"A number from 1 to {len(numbers)}", "|".join(numbers.values()), numbers[next(iter(found), "none")])
     choice = list(_AGENTS)[int(number) - 1]
     if choice in PROGRAMS:
         return {"RALPH_AGENT": choice} | _ask_login(choice, known)
@@ -80,15 +84,14 @@ def _ask_agent(known: Mapping[str, str]) -> dict[str, str]:
     if choice == "command":
         line = _ask("A shell line that reads the prompt on standard input and prints the answer", ".+")
         return {"RALPH_AGENT": "command", "RALPH_AGENT_COMMAND": line}
+    provider = "openai" if choice == "server" else choice
+    url = ""
     if choice == "server":
-        provider = "openai"
         url = _ask("The server's http:// or https:// address", r"https?://[\w\[]\S*", "http://localhost:11434/v1")
-    else:
-        provider, url = choice, ""
     model = _ask("The model's name", r"\S+", _MODELS.get(choice)).removeprefix(f"{provider}:")
     key_name = PROVIDERS[provider].key_names[0]
-    blank = "keep the present one" if key_name in known else "go without" if url else None
-    key = _ask_secret("The API key", "[!-~]+", blank)
+    without_key = "go without" if url else None
+    key = _ask_secret("The API key", "[!-~]+", "keep the present one" if key_name in known else without_key)
     answers = {"RALPH_AGENT": "builtin", "RALPH_MODEL": f"{provider}:{model}", "RALPH_MODEL_URL": url}
     return answers | ({key_name: key} if key else {})
 
@@ -125,18 +128,18 @@ def _ask_telegram(known: Mapping[str, str]) -> dict[str, str]:
     return {}
 
 
-def _ask(question: str, form: str, default: str | None = None) -> str:
-    return _answer(input, f"{question} [{default}]: " if default else f"{question}: ", form, default)
+def _ask(question: str, pattern: str, default: str | None = None) -> str:
+    return _answer(input, f"{question} [{default}]: " if default else f"{question}: ", pattern, default)
 
 
-def _ask_secret(question: str, form: str, blank: str | None) -> str:
-    """`blank` says what an empty answer does. With None there must be an answer."""
+def _ask_secret(question: str, pattern: str, blank: str | None) -> str:
+    """Asks without echo. `blank` says what an empty answer does, and with None there must be an answer."""
     read: Callable[[str], str] = getpass.getpass if sys.stdin.isatty() else input
     hint = f"hidden; Enter to {blank}" if blank else "hidden"
-    return _answer(read, f"{question} ({hint}): ", form, "" if blank else None)
+    return _answer(read, f"{question} ({hint}): ", pattern, "" if blank else None)
 
 
-def _answer(read: Callable[[str], str], prompt: str, form: str, default: str | None) -> str:
+def _answer(read: Callable[[str], str], prompt: str, pattern: str, default: str | None) -> str:
     while True:
         try:
             answer = read(prompt).strip()
@@ -144,6 +147,34 @@ def _answer(read: Callable[[str], str], prompt: str, form: str, default: str | N
             raise UserError("The input ended early and nothing was saved: run ralphbot setup in a terminal.") from None
         if not answer and default is not None:
             return default
-        if answer.isprintable() and re.fullmatch(form, answer, re.IGNORECASE):
+        if answer.isprintable() and re.fullmatch(pattern, answer, re.IGNORECASE):
             return answer
         print("That does not fit the question. Try again, or press Ctrl-C to leave.")
+
+
+def pair(settings: Settings) -> None:
+    if not settings.telegram_bot_token:
+        return
+    try:
+        name = asyncio.run(bot_name(settings.telegram_bot_token.get_secret_value(), settings.telegram_api_url))
+    except Unreachable as error:
+        print(f"{error} If the bot has no owner, `ralphbot serve` prints a link once it gets through.")
+        return
+    if settings.allowed_users:
+        print(f"The first of RALPH_ALLOWED_USERS owns @{name}.")
+        return
+    owner = asyncio.run(_name_of_owner(settings))
+    if not owner or typer.confirm(f"{owner} owns @{name}. Pair a new owner?"):
+        asyncio.run(_print_link(settings, name))
+        print("The bot answers while `ralphbot serve` runs.")
+
+
+async def _name_of_owner(settings: Settings) -> str:
+    async with Store.open(settings.home) as store:
+        members = await Members.load((), store)
+        return members.name_of(members.owner)
+
+
+async def _print_link(settings: Settings, name: str) -> None:
+    async with Store.open(settings.home) as store:
+        await print_owner_link(Members((), store, name))

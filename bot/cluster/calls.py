@@ -1,4 +1,4 @@
-"""All that the bot and its workers say to each other."""
+"""The calls between the bot and its workers."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ class JobOrder:
 
 @dataclass(frozen=True)
 class ClaimLoop(Call[bool]):
-    """To become the home of a loop that has none."""
+    """Asks that a loop with no worker be placed on this one."""
 
     tag = "Claim"
     answer = bool
@@ -37,7 +37,7 @@ class ClaimLoop(Call[bool]):
 
 @dataclass(frozen=True)
 class FetchJob(Call[JobOrder | None]):
-    """There is no order once the job has ended or gone to another worker."""
+    """Asks for the order of a job. There is none once the job has ended or gone to another worker."""
 
     tag = "Fetch"
     answer = JobOrder | None
@@ -48,7 +48,7 @@ class FetchJob(Call[JobOrder | None]):
 
 @dataclass(frozen=True)
 class IsJobDue(Call[bool]):
-    """For a job whose activity has ended."""
+    """Asks whether a job whose Temporal activity has ended should still run."""
 
     tag = "StillDue"
     answer = bool
@@ -59,10 +59,9 @@ class IsJobDue(Call[bool]):
 
 @dataclass(frozen=True)
 class ReportEvent(Call[None]):
-    """`key` makes a repeat harmless. `saved` is the remote's branch that holds the checkpoint."""
+    """Reports a loop's event. `key` makes a repeat harmless, and `saved` is the remote branch with the checkpoint."""
 
     tag = "Report"
-    answer = type(None)
     loop: str
     worker: str
     key: str
@@ -74,21 +73,24 @@ class ReportEvent(Call[None]):
 
 @dataclass(frozen=True)
 class ReportActivity(Call[None]):
+    """Reports what the agent is doing, for the live card."""
+
     tag = "Busy"
-    answer = type(None)
     loop: str
     activity: str
 
 
 @dataclass(frozen=True)
 class ActionReply:
+    """An action's outcome and the files that it wrote."""
+
     outcome: str
     files: Mapping[str, str]
 
 
 @dataclass(frozen=True)
 class ExecuteAction(Call[ActionReply]):
-    """The accounts are the bot's, so it runs actions, on copies of the files that they name."""
+    """Asks the bot, which has the accounts, to run a loop's action on copies of the files that it names."""
 
     tag = "CarryOut"
     answer = ActionReply
@@ -102,12 +104,15 @@ class ExecuteAction(Call[ActionReply]):
 
 @dataclass(frozen=True)
 class Ping(Call[None]):
+    """Asks whether a worker is there."""
+
     tag = "Ping"
-    answer = type(None)
 
 
 @dataclass(frozen=True)
 class GetDiff(Call[str]):
+    """Asks for a loop's diff."""
+
     tag = "Diff"
     answer = str
     order: JobOrder
@@ -116,6 +121,8 @@ class GetDiff(Call[str]):
 
 @dataclass(frozen=True)
 class GetFiles(Call[tuple[SentFiles, FileBlobs]]):
+    """Asks for files from a loop's directory."""
+
     tag = "Files"
     answer = tuple[SentFiles, FileBlobs]
     order: JobOrder
@@ -124,6 +131,8 @@ class GetFiles(Call[tuple[SentFiles, FileBlobs]]):
 
 @dataclass(frozen=True)
 class PushBranch(Call[str]):
+    """Asks that a loop's branch be pushed."""
+
     tag = "Push"
     answer = str
     order: JobOrder

@@ -1,32 +1,155 @@
-"""The bot's end of the cluster: it hosts the workflows and runs their local activities beside its database."""
+"""The bot's end of the cluster: it hosts the workflows, runs their local activities, and answers the workers."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from bot.chat.texts.spans import Part, code, message, quoted
-from bot.cluster.connection import BOT_QUEUE, STICKY, running
-from bot.cluster.coordinator_api import CoordinatorApi
+from bot.cluster import calls, serialization
 from bot.cluster.engine import ClusterEngine
-from bot.cluster.rpc import RpcServer, RpcWorkflow
+from bot.cluster.rpc import BOT_QUEUE, STICKY_TIMEOUT, Handlers, RpcServer, RpcWorkflow, run_temporal_worker
 from bot.cluster.workflow import Dispatch, LoopWorkflow
+from core.actions.executor import ActionExecutor
+from core.compat import renamed
 from core.engine.engine import CANCELLING, NEED_A_SLOT
-from core.engine.workspace import folder_of
+from core.engine.workspace import WorkspaceFactory, folder_of
+from core.errors import UserError
+from core.files import write_inside
 from core.loop import events as e
-from core.loop.jobs import Close, SaveForPause, Wait
+from core.loop.jobs import Close, Prepare, RunAction, RunTurn, SaveForPause, Wait
 from core.loop.state import Loop
+from core.messages import File
 from core.tasks import in_background
 from storage.sqlite.placements import Placement
 from storage.sqlite.store import Store
 
 
+@renamed(desk="executor", sites="workspaces")
+@dataclass(frozen=True)
+class CoordinatorApi:
+    """Answers the workers' calls. A worker that has lost a loop can change nothing but the money spent."""
+
+    store: Store
+    engine: ClusterEngine
+    workspaces: WorkspaceFactory
+    executor: ActionExecutor
+
+    @property
+    def handlers(self) -> Handlers:
+        return {
+            calls.ClaimLoop: self.claim,
+            calls.FetchJob: self.fetch,
+            calls.IsJobDue: self.is_due,
+            calls.ReportEvent: self.report,
+            calls.ReportActivity: self.busy,
+            calls.ExecuteAction: self.act,
+        }
+
+    async def claim(self, claim: calls.ClaimLoop) -> bool:
+        async with self.store.database.transaction():
+            if (loop := await self.store.loops.get(claim.loop)) is None:
+                return False
+            placement = await self.store.homes.get(folder_of(loop))
+            if not placement.worker:
+                placement = replace(placement, worker=claim.worker, stalled=False)
+                await self.store.homes.put(folder_of(loop), placement)
+                self.store.database.after_commit(partial(self.engine.signal, loop.id, "Claimed"))
+            return placement.worker == claim.worker
+
+    async def fetch(self, fetch: calls.FetchJob) -> calls.JobOrder | None:
+        if not (due := await self._due(fetch.loop, fetch.job, fetch.worker)):
+            return None
+        loop, placement = due
+        try:
+            ended = await self.engine.over_daily_limit(loop)
+            actions = await self.executor.offered(loop) if isinstance(loop.job, RunTurn) else {}
+        except UserError as error:
+            ended = e.JobEnded(fetch.job, e.Blocked(str(error)))
+        if ended:
+            await self.engine.post(loop.id, ended)
+            return None
+        changes_workers = placement.holder != placement.worker
+        baseline = serialization.baseline_in(self.workspaces.folder_for(loop.id)) if changes_workers else ""
+        needed = {*serialization.files_for(loop), *(serialization.uncommitted(loop) if changes_workers else ())}
+        files = await asyncio.to_thread(serialization.FileBlobs.of, needed)
+        return calls.JobOrder(loop, self.workspaces.secrets.of(loop.chat), placement, files, actions, baseline)
+
+    async def is_due(self, asked: calls.IsJobDue) -> bool:
+        due = await self._due(asked.loop, asked.job, asked.worker)
+        return due is not None and (due[0].job == CANCELLING or not self.engine.halted())
+
+    async def _due(self, loop_id: str, job: int, worker: str) -> tuple[Loop, Placement] | None:
+        """The loop and its placement, or None once the job has ended or gone to another worker."""
+        loop = await self.engine.catch_up(loop_id)
+        if not loop or not loop.job or loop.job_number != job:
+            return None
+        placement = await self.store.homes.get(folder_of(loop))
+        return (loop, placement) if placement.worker == worker else None
+
+    async def report(self, report: calls.ReportEvent) -> None:
+        event = serialization.unpack(report.event)
+        if not isinstance(event, e.JobEnded):
+            await self.engine.post(report.loop, event, report.key)
+            return
+        async with self.store.database.transaction():
+            if not (due := await self._due(report.loop, event.number, report.worker)):
+                return
+            loop, placement = due
+            await asyncio.to_thread(self._store_files, report)
+            if not isinstance(event.outcome, e.Blocked):
+                placement = Placement(report.worker, report.worker, event.head, report.saved)
+                self.store.database.after_commit(partial(serialization.discard, _delivered(loop, event)))
+            await self.store.homes.put(folder_of(loop), replace(placement, stalled=False))
+            outcome = serialization.outcome_at(event.outcome, self.workspaces.spool)
+            await self.engine.post(loop.id, replace(event, outcome=outcome))
+
+    def _store_files(self, report: calls.ReportEvent) -> None:
+        report.files.unload(self.workspaces.spool)
+        serialization.unload_baseline(report.baseline, self.workspaces.folder_for(report.loop))
+
+    async def busy(self, busy: calls.ReportActivity) -> None:
+        if loop := await self.store.loops.get(busy.loop):
+            self.engine.show_activity(loop, busy.activity)
+
+    async def act(self, asked: calls.ExecuteAction) -> calls.ActionReply:
+        loop = await self.engine.catch_up(asked.loop)
+        if not loop or not isinstance(loop.job, RunAction) or loop.job_number != asked.job or self.engine.halted():
+            raise UserError("That action is no longer due.")
+        with TemporaryDirectory(dir=self.workspaces.home) as name:
+            folder = Path(name)
+            for path, content in asked.files.items():
+                write_inside(folder, path, serialization.to_bytes(content))
+            outcome = await self.executor.act(loop, loop.job.action, folder)
+            present = [path for path in folder.rglob("*") if path.is_file()]
+            files = {str(path.relative_to(folder)): serialization.to_text(path.read_bytes()) for path in present}
+        written = {path: content for path, content in files.items() if content != asked.files.get(path)}
+        return calls.ActionReply(serialization.pack(outcome), written)
+
+
+def _delivered(loop: Loop, ended: e.JobEnded) -> tuple[File, ...]:
+    """The spooled files that no worker will need again."""
+    if isinstance(loop.job, Close):
+        return loop.attachments
+    if isinstance(loop.job, Prepare) and loop.project:
+        return ()
+    return serialization.files_for(replace(loop, guidance=loop.guidance[: ended.guidance_read]))
+
+
+@renamed(move="dispatch")
 class LocalActivities:
+    """The steps of a loop's workflow that run in the bot, beside its database."""
+
     def __init__(self, store: Store, engine: ClusterEngine) -> None:
-        self._store, self._engine = store, engine
+        self._store = store
+        self._engine = engine
 
     @activity.defn(name="decide")
     async def decide(self, loop_id: str) -> Dispatch:
@@ -41,67 +164,68 @@ class LocalActivities:
                 return Dispatch(loop_id, over=not loop or loop.ended)
             if isinstance(loop.job, Wait):
                 return Dispatch(loop_id, loop.job_number, until=loop.job.until)
-            home = await self._home_of(loop)
-            stalled = home.stalled and loop.job != CANCELLING
+            placement = await self._placement_of(loop)
+            stalled = placement.stalled and loop.job != CANCELLING
             needs_slot = isinstance(loop.job, NEED_A_SLOT)
-            return Dispatch(loop_id, loop.job_number, needs_slot=needs_slot, worker=home.worker, stalled=stalled)
+            return Dispatch(loop_id, loop.job_number, needs_slot=needs_slot, worker=placement.worker, stalled=stalled)
 
     @activity.defn(name="woke")
-    async def woke(self, move: Dispatch) -> None:
-        await self._engine.post(move.loop, e.JobEnded(move.job, e.Completed()))
+    async def woke(self, dispatch: Dispatch) -> None:
+        await self._engine.post(dispatch.loop, e.JobEnded(dispatch.job, e.Completed()))
 
     @activity.defn(name="stalled")
-    async def stalled(self, move: Dispatch) -> None:
-        """No worker takes the job."""
+    async def stalled(self, dispatch: Dispatch) -> None:
+        """Handles a job that no worker takes: frees the loop for another worker, or tells the chat."""
         async with self._store.database.transaction():
-            loop = await self._engine.catch_up(move.loop)
-            if not loop or not loop.job or loop.job_number != move.job:
+            loop = await self._engine.catch_up(dispatch.loop)
+            if not loop or not loop.job or loop.job_number != dispatch.job:
                 return
-            if (home := await self._home_of(loop)).worker != move.worker:
+            if (placement := await self._placement_of(loop)).worker != dispatch.worker:
                 return
             if loop.job == CANCELLING:
-                await self._engine.post(loop.id, e.JobEnded(move.job, e.Blocked("Its worker is missing.")))
-                home = replace(home, worker="", stalled=False) if home.saved else Placement()
-            elif home.worker and (home.saved or not home.holder):
-                home = replace(home, worker="", stalled=False)
-            elif not home.stalled:
-                home = replace(home, stalled=True)
-                await self._store.outbox.add(loop.chat, message(_why(loop, home), role="progress", loop=loop.id))
-            await self._store.homes.put(folder_of(loop), home)
+                await self._engine.post(loop.id, e.JobEnded(dispatch.job, e.Blocked("Its worker is missing.")))
+                placement = replace(placement, worker="", stalled=False) if placement.saved else Placement()
+            elif placement.worker and (placement.saved or not placement.holder):
+                placement = replace(placement, worker="", stalled=False)
+            elif not placement.stalled:
+                placement = replace(placement, stalled=True)
+                notice = message(_stall_notice(loop, placement), role="progress", loop=loop.id)
+                await self._store.outbox.add(loop.chat, notice)
+            await self._store.homes.put(folder_of(loop), placement)
 
-    async def _home_of(self, loop: Loop) -> Placement:
-        """A loop that carries on from a branch goes where that branch is, or starts from its last checkpoint."""
+    async def _placement_of(self, loop: Loop) -> Placement:
+        """The loop's placement. A loop that continues from a branch inherits that of the loop which made the branch."""
         homes = self._store.homes
-        if (home := await homes.get(folder_of(loop))) == Placement() and loop.start_from and loop.project:
+        if (placement := await homes.get(folder_of(loop))) == Placement() and loop.start_from and loop.project:
             for earlier in await self._store.loops.recent_in(loop.queue, 50):
                 if earlier.branch == loop.start_from and earlier.directory:
-                    home = replace(await homes.get(folder_of(earlier)), stalled=False)
-                    await homes.put(folder_of(loop), home)
+                    placement = replace(await homes.get(folder_of(earlier)), stalled=False)
+                    await homes.put(folder_of(loop), placement)
                     break
-        return home
+        return placement
 
 
-def _why(loop: Loop, home: Placement) -> Part:
-    if not home.worker:
+def _stall_notice(loop: Loop, placement: Placement) -> Part:
+    if not placement.worker:
         return ["⏳ ", quoted(loop.title), " waits for a free worker."]
     return [
-        ["⏳ The worker ", code(home.worker), " is missing, and it holds the files of ", quoted(loop.title), ". "],
+        ["⏳ The worker ", code(placement.worker), " is missing, and it holds the files of ", quoted(loop.title), ". "],
         "The loop goes on when it is back. After /cancel, the next loop starts afresh on another.",
     ]
 
 
 @asynccontextmanager
-async def hosting(client: Client, api: CoordinatorApi) -> AsyncIterator[None]:
+async def run_coordinator(client: Client, api: CoordinatorApi) -> AsyncIterator[None]:
     RpcServer(BOT_QUEUE, api.handlers)
-    moves = LocalActivities(api.store, api.engine)
+    activities = LocalActivities(api.store, api.engine)
     worker = Worker(
         client,
         task_queue=BOT_QUEUE,
         workflows=[LoopWorkflow, RpcWorkflow],
-        activities=[moves.decide, moves.woke, moves.stalled],
+        activities=[activities.decide, activities.woke, activities.stalled],
         no_remote_activities=True,
         workflow_runner=UnsandboxedWorkflowRunner(),
-        sticky_queue_schedule_to_start_timeout=STICKY,
+        sticky_queue_schedule_to_start_timeout=STICKY_TIMEOUT,
     )
-    async with in_background(api.engine.send_signals(client)), running(worker):
+    async with in_background(api.engine.send_signals(client)), run_temporal_worker(worker):
         yield

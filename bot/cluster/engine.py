@@ -13,7 +13,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from bot.chat.texts.spans import Part, message, quoted
-from bot.cluster.connection import BOT_QUEUE
+from bot.cluster.rpc import BOT_QUEUE
 from bot.cluster.serialization import pack, unpack
 from bot.cluster.workflow import LoopWorkflow
 from core.compat import renamed
@@ -33,7 +33,7 @@ RETRY_SECONDS = 2
 
 @renamed(performer="runner")
 class ClusterEngine(Engine):
-    """The vault's loops, and those that were begun on this machine, stay here."""
+    """An engine that has workers run the jobs. The vault's loops, and loops begun on this machine, stay here."""
 
     def __init__(self, store: Store, narrate: Narrator, runner: JobRunner, max_parallel: int) -> None:
         super().__init__(store, narrate, runner, max_parallel)
@@ -47,12 +47,12 @@ class ClusterEngine(Engine):
 
     async def recover(self, owns: Callable[[str], bool]) -> None:
         await super().recover(owns)
-        for loop_id in await self._behind():
+        for loop_id in await self._loops_with_events():
             self.signal(loop_id, "Restarted")
 
     async def settle(self) -> None:
-        """A message must not be answered from a state that the one before it has outdated."""
-        while behind := await self._behind():
+        """Applies all waiting events, so that no message is answered from an outdated state."""
+        while behind := await self._loops_with_events():
             for loop_id in behind:
                 await self.catch_up(loop_id)
 
@@ -65,7 +65,7 @@ class ClusterEngine(Engine):
         await super().enqueue(replace(loop, remote=not loop.place))
 
     async def submit(self, loop_id: str, event: Event) -> bool:
-        """Whether the event will change anything."""
+        """Queues the event, and returns whether it will change the loop."""
         async with self._store.database.transaction():
             if not (loop := await self._store.loops.get(loop_id)) or not loop.remote:
                 return await super().submit(loop_id, event)
@@ -78,14 +78,14 @@ class ClusterEngine(Engine):
             return decide(loop, event, time.time())[0] != loop
 
     async def post(self, loop_id: str, event: Event, key: str = "") -> bool:
-        """False if an event with that key came before."""
+        """Puts the event in the inbox. Returns False if an event with that key came before."""
         async with self._store.database.transaction():
             added = await self._store.inbox.add(SOURCE + loop_id, [(key or uuid4().hex, pack(event))])
             self._store.database.after_commit(partial(self.signal, loop_id, name_of(event)))
         return bool(added)
 
     async def catch_up(self, loop_id: str) -> Loop | None:
-        """Puts the waiting events to the machine, in the transaction that takes them out of the inbox."""
+        """Applies the waiting events, in the transaction that takes them out of the inbox."""
         async with self._store.database.transaction():
             for waiting in await self._store.inbox.unhandled(SOURCE + loop_id):
                 await super().submit(loop_id, unpack(waiting.payload))
@@ -96,8 +96,8 @@ class ClusterEngine(Engine):
         self._signals.put_nowait((loop_id, kind))
 
     async def send_signals(self, client: Client) -> None:
-        """One that is lost with the bot is sent again by `recover`."""
-        told: set[str] = set()
+        """Sends queued signals to the workflows. A signal that is lost with the bot is sent again by `recover`."""
+        reported: set[str] = set()
         while True:
             loop_id, kind = await self._signals.get()
             try:
@@ -109,23 +109,23 @@ class ClusterEngine(Engine):
                     start_signal="happened",
                     start_signal_args=[kind],
                 )
-                told.discard(loop_id)
+                reported.discard(loop_id)
             except RPCError as error:
                 log.warning("Temporal does not answer; trying again", error=str(error))
                 self.signal(loop_id, kind)
-                if loop_id not in told:
-                    told.add(loop_id)
-                    await self._tell_of_outage(loop_id)
+                if loop_id not in reported:
+                    reported.add(loop_id)
+                    await self._report_outage(loop_id)
                 await asyncio.sleep(RETRY_SECONDS)
 
-    async def _tell_of_outage(self, loop_id: str) -> None:
+    async def _report_outage(self, loop_id: str) -> None:
         # A full disk must not end the signals.
         with suppress(Exception):
             if loop := await self._store.loops.get(loop_id):
                 text: Part = ["⏳ Temporal does not answer, so ", quoted(loop.title), " waits for it. Nothing is lost."]
                 await self._store.outbox.add(loop.chat, message(text, role="progress", loop=loop.id))
 
-    async def _behind(self) -> list[str]:
+    async def _loops_with_events(self) -> list[str]:
         sources = await self._store.inbox.sources_waiting()
         # Events under a lost key are never handled, and must not be waited for.
         ours = [source for source in sources if source.startswith(SOURCE) and await self._store.inbox.unhandled(source)]

@@ -1,4 +1,4 @@
-"""Events and files, packed to cross from one machine to another."""
+"""Packs events and files to cross from one machine to another."""
 
 import base64
 import json
@@ -22,7 +22,7 @@ _KINDS: dict[str, Any] = {tag: kind for kind, tag in e.TAGS.items()}
 
 
 def pack(event: e.Event | e.Outcome) -> str:
-    """Many kinds have the same fields, so each goes with its tag."""
+    """An event as JSON, with its tag, since many kinds have the same fields."""
     fields = json.loads(encode(event))
     if isinstance(event, e.JobEnded):
         fields["outcome"] = pack(event.outcome)
@@ -49,7 +49,7 @@ def to_bytes(text: str) -> bytes:
 
 @dataclass(frozen=True)
 class FileBlobs:
-    """Spooled files, which keep their names in the spool on the other side."""
+    """The contents of spooled files, by the names that they keep in the spool on the other side."""
 
     contents: Mapping[str, str] = field(default_factory=dict)
 
@@ -90,7 +90,7 @@ def discard(files: Iterable[File]) -> None:
 
 
 def files_for(loop: Loop) -> tuple[File, ...]:
-    """Those that its job moves into its directory."""
+    """The spooled files that the loop's job moves into its directory."""
     match loop.job:
         case Prepare():
             return loop.attachments
@@ -100,7 +100,7 @@ def files_for(loop: Loop) -> tuple[File, ...]:
 
 
 def uncommitted(loop: Loop) -> tuple[File, ...]:
-    """A project's attachments are not in its first checkpoint, so the bot keeps them for a change of workers."""
+    """The attachments that no checkpoint holds yet, which the bot keeps for a change of workers."""
     return loop.attachments if loop.project and loop.head == loop.base else ()
 
 
@@ -114,7 +114,7 @@ def files_from(outcome: e.Outcome) -> tuple[File, ...]:
 
 
 def loop_at(loop: Loop, spool: Path) -> Loop:
-    guidance = tuple(replace(one, files=in_spool(one.files, spool)) for one in loop.guidance)
+    guidance = tuple(replace(entry, files=in_spool(entry.files, spool)) for entry in loop.guidance)
     return replace(loop, attachments=in_spool(loop.attachments, spool), guidance=guidance)
 
 

@@ -1,6 +1,6 @@
 """One workflow a loop. It holds no rule of the machine and no text, so no upgrade can strand it.
 
-Whenever something has happened, a local activity puts it to the machine and returns the move that is due.
+Whenever something has happened, a local activity applies it to the loop and returns what to do next.
 """
 
 import asyncio
@@ -13,20 +13,20 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
-from bot.cluster.connection import FREE_WORKERS, queue_of
+from bot.cluster.rpc import FREE_WORKERS, queue_of
 
 WORKER_TIMEOUT = timedelta(seconds=10)
 """After this much silence a worker is missing."""
 MAX_EVENTS = 1000
 _FOREVER = timedelta(days=365)
-_SOON = RetryPolicy(maximum_interval=timedelta(seconds=5))
+_RETRY_SOON = RetryPolicy(maximum_interval=timedelta(seconds=5))
 # Once more for a worker that restarts. No more, since the open polls of one that was cut off go on taking tasks.
-_TWICE = RetryPolicy(maximum_attempts=2)
+_RETRY_ONCE = RetryPolicy(maximum_attempts=2)
 
 
 @dataclass(frozen=True)
 class Dispatch:
-    """`job` is 0 while there is none. `stalled` means that the user knows that no worker is taking it."""
+    """What a loop's workflow does next. `job` is 0 for nothing. With `stalled`, the chat knows that no worker came."""
 
     loop: str
     job: int = 0
@@ -39,72 +39,75 @@ class Dispatch:
 
 @workflow.defn(name="loop")
 class LoopWorkflow:
+    """Hands each of one loop's jobs to a worker, and sleeps through its waits."""
+
     def __init__(self) -> None:
-        self._stirred = False
-        self._move: Dispatch | None = None
+        self._signalled = False
+        self._dispatch: Dispatch | None = None
         self._job: asyncio.Task[None] | None = None
         self._seat: asyncio.Task[None] | None = None
 
     @workflow.signal(name="happened")
     def happened(self, _kind: str) -> None:
-        self._stirred = True
+        self._signalled = True
 
     @workflow.run
     async def run(self, loop: str) -> None:
         while True:
-            self._stirred = False
-            move: Dispatch = await _here("decide", loop, Dispatch)
-            if move != self._move or not self._job or self._job.done():
-                self._drop_for(move)
-                if move.over and not self._stirred:
+            self._signalled = False
+            dispatch: Dispatch = await _local_activity("decide", loop, Dispatch)
+            if dispatch != self._dispatch or not self._job or self._job.done():
+                self._cancel_outdated(dispatch)
+                if dispatch.over and not self._signalled:
                     return
                 if workflow.info().get_current_history_length() > MAX_EVENTS:
                     workflow.continue_as_new(loop)
-                self._move, self._job = move, asyncio.create_task(self._carry_out(move)) if move.job else None
-            await workflow.wait_condition(lambda: self._stirred or bool(self._job and self._job.done()))
+                self._dispatch = dispatch
+                self._job = asyncio.create_task(self._run_job(dispatch)) if dispatch.job else None
+            await workflow.wait_condition(lambda: self._signalled or bool(self._job and self._job.done()))
 
-    def _drop_for(self, move: Dispatch) -> None:
+    def _cancel_outdated(self, dispatch: Dispatch) -> None:
         if self._job:
             self._job.cancel()
-        lost_its_worker = self._move and self._move.worker and not move.worker
-        if self._seat and (lost_its_worker or move.until or not move.job):
+        lost_its_worker = self._dispatch and self._dispatch.worker and not dispatch.worker
+        if self._seat and (lost_its_worker or dispatch.until or not dispatch.job):
             self._seat.cancel()
             self._seat = None
 
-    async def _carry_out(self, move: Dispatch) -> None:
-        if move.until:
-            await asyncio.sleep(max(move.until - workflow.time(), 0))
-            await _here("woke", move)
-        elif not await (self._perform(move) if move.worker else self._find_worker(move)):
-            await _here("stalled", move)
+    async def _run_job(self, dispatch: Dispatch) -> None:
+        if dispatch.until:
+            await asyncio.sleep(max(dispatch.until - workflow.time(), 0))
+            await _local_activity("woke", dispatch)
+        elif not await (self._perform(dispatch) if dispatch.worker else self._find_worker(dispatch)):
+            await _local_activity("stalled", dispatch)
 
-    async def _perform(self, move: Dispatch) -> bool:
+    async def _perform(self, dispatch: Dispatch) -> bool:
         try:
             await workflow.execute_activity(
                 "perform",
-                move,
-                task_queue=queue_of(move.worker),
-                schedule_to_start_timeout=None if move.stalled else WORKER_TIMEOUT,
+                dispatch,
+                task_queue=queue_of(dispatch.worker),
+                schedule_to_start_timeout=None if dispatch.stalled else WORKER_TIMEOUT,
                 start_to_close_timeout=_FOREVER,
                 heartbeat_timeout=WORKER_TIMEOUT,
-                retry_policy=_TWICE,
+                retry_policy=_RETRY_ONCE,
             )
         except ActivityError:
-            return self._move != move
+            return self._dispatch != dispatch
         return True
 
-    async def _find_worker(self, move: Dispatch) -> bool:
-        """A seat keeps one of a worker's places taken while the loop runs, so loops go where there is room."""
+    async def _find_worker(self, dispatch: Dispatch) -> bool:
+        """Waits for a worker to take a seat, which fills one of its places, so that loops go where there is room."""
         if not self._seat or self._seat.done():
-            self._seat = asyncio.create_task(_seated(move.loop))
-        # The claim of the worker that takes the seat changes the move, and that ends this wait.
-        await (
-            workflow.wait_condition(lambda: False) if move.stalled else asyncio.sleep(WORKER_TIMEOUT.total_seconds())
-        )
+            self._seat = asyncio.create_task(_hold_seat(dispatch.loop))
+        # The claim of the worker that takes the seat changes the dispatch, and that ends this wait.
+        if dispatch.stalled:
+            await workflow.wait_condition(lambda: False)
+        await asyncio.sleep(WORKER_TIMEOUT.total_seconds())
         return False
 
 
-async def _seated(loop: str) -> None:
+async def _hold_seat(loop: str) -> None:
     with suppress(ActivityError):
         await workflow.execute_activity(
             "seat",
@@ -112,12 +115,12 @@ async def _seated(loop: str) -> None:
             task_queue=FREE_WORKERS,
             start_to_close_timeout=_FOREVER,
             heartbeat_timeout=WORKER_TIMEOUT,
-            retry_policy=_SOON,
+            retry_policy=_RETRY_SOON,
         )
 
 
-async def _here(name: str, argument: object, result: type | None = None) -> Any:
+async def _local_activity(name: str, argument: object, result: type | None = None) -> Any:
     timeout = timedelta(minutes=1)
     return await workflow.execute_local_activity(
-        name, argument, result_type=result, start_to_close_timeout=timeout, retry_policy=_SOON
+        name, argument, result_type=result, start_to_close_timeout=timeout, retry_policy=_RETRY_SOON
     )

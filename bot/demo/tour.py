@@ -16,7 +16,7 @@ PAUSED = 3
 
 
 def run_demo() -> int:
-    """The exit code of the loop."""
+    """Runs the demo, and returns its loop's exit code."""
     _say("This is a demo, and only the model is scripted. The engine, the sandbox, git and the checks are real.")
     with tempfile.TemporaryDirectory(prefix="ralphbot-demo-") as folder:
         root = Path(folder).resolve()
@@ -57,7 +57,7 @@ def _ralphbot(root: Path, *arguments: str, capture: bool = False) -> subprocess.
 
 
 def environment(root: Path) -> dict[str, str]:
-    """None of the user's settings but the choice of sandbox, so the demo meets no real loop, model or bot."""
+    """The demo's environment. Of the user's settings it keeps only the sandbox, so it meets no real loop or bot."""
     python = Path(sys.executable)
     # The sandbox shows the programs on PATH but not this package, so the script travels in the command line.
     script = files("bot.demo").joinpath("agent.py").read_text(encoding="utf-8")

@@ -1,4 +1,4 @@
-"""From the settings to the actions. One that is not set up is not offered."""
+"""Builds the actions from the settings. An action that is not set up is not offered."""
 
 import asyncio
 from collections.abc import Mapping
@@ -16,32 +16,33 @@ from core.errors import UserError
 from core.sandbox.process import ProcessSupervisor
 from core.sandbox.shell import Shell
 
-_THE_BOTS_OWN = ("RALPH_", "TELEGRAM_BOT_TOKEN", "GITHUB_TOKEN", "BRAVE_API_KEY", "CLAUDE_CODE_", *VARIABLES)
+_PRIVATE_VARIABLES = ("RALPH_", "TELEGRAM_BOT_TOKEN", "GITHUB_TOKEN", "BRAVE_API_KEY", "CLAUDE_CODE_", *VARIABLES)
 
 
 def declared_actions(settings: Settings) -> Declared:
-    """Read anew each time, so that an edit needs no restart."""
+    """Reads actions.toml. It is read on every call, so that an edit needs no restart."""
     return read_declared(settings.home / "actions.toml", settings.variables)
 
 
 def _operators_shell(settings: Settings) -> Shell:
-    """Outside the sandbox, in a folder that no agent can write."""
-    env = {name: value for name, value in settings.variables.items() if not name.startswith(_THE_BOTS_OWN)}
+    """A shell for the operator's commands: outside the sandbox, in a folder that no agent can write."""
+    env = {name: value for name, value in settings.variables.items() if not name.startswith(_PRIVATE_VARIABLES)}
     return Shell(settings.home, settings.home / "scratch" / "actions", True, ProcessSupervisor(settings.home), env)
 
 
 def _built_in(settings: Settings) -> list[ActionHandler]:
     invoices = (settings.vault or settings.home) / "Invoices"
-    drafts, ledger = invoices / "Drafts", InvoiceRegister(settings.home / "invoices.db", invoices / "Final")
-    handlers: list[ActionHandler] = [DraftInvoice(drafts), FinaliseInvoice(drafts, ledger)]
+    drafts = invoices / "Drafts"
+    register = InvoiceRegister(settings.home / "invoices.db", invoices / "Final")
+    handlers: list[ActionHandler] = [DraftInvoice(drafts), FinaliseInvoice(drafts, register)]
     if settings.vault:
-        reserved = (ledger.folder, settings.home, settings.workspace, settings.env_file)
+        reserved = (register.folder, settings.home, settings.workspace, settings.env_file)
         vault = VaultPaths(settings.vault, filter(None, reserved))
         handlers += [MoveFile(vault), DeleteFile(vault)]
     return handlers
 
 
-def _mail_deeds(settings: Settings) -> list[ActionHandler]:
+def _mail_handlers(settings: Settings) -> list[ActionHandler]:
     if not (account := settings.mail_account()):
         return []
     from core.actions.mail.handlers import mail_handlers
@@ -50,8 +51,11 @@ def _mail_deeds(settings: Settings) -> list[ActionHandler]:
 
 
 class ActionRegistry:
+    """Lists the actions that are available now: built-in, declared in actions.toml, from MCP servers, and mail."""
+
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._shell = settings, _operators_shell(settings)
+        self._settings = settings
+        self._shell = _operators_shell(settings)
         self._sources: dict[str, McpSource] = {}
 
     async def __call__(self) -> list[ActionHandler]:
@@ -59,11 +63,11 @@ class ActionRegistry:
         handlers = _built_in(self._settings)
         handlers += [CommandAction(name, command, self._shell) for name, command in declared.actions.items()]
         handlers += chain(*await asyncio.gather(*(source.handlers() for source in self._sources_of(declared.mcp))))
-        handlers += _mail_deeds(self._settings)
+        handlers += _mail_handlers(self._settings)
         return handlers
 
     async def checked(self) -> list[str]:
-        """The names of those in actions.toml, once every server has answered and has the tools that are named."""
+        """The names of the actions in actions.toml, after checking that every server has the tools that are named."""
         declared = declared_actions(self._settings)
         names = list(declared.actions)
         for source in self._sources_of(declared.mcp):

@@ -1,4 +1,4 @@
-"""From the settings to the agents."""
+"""Builds the agents from the settings."""
 
 import os
 import shutil
@@ -19,7 +19,7 @@ def agent_registry(settings: Settings, kind: type[AgentRegistry] = AgentRegistry
 
 
 def default_agent(settings: Settings) -> str:
-    """What the operator has set up comes before what merely happens to be installed."""
+    """The default agent's name. An agent that the operator has set up comes before one that is merely installed."""
     if settings.agent != "auto":
         return settings.agent
     set_up = {"command": settings.agent_command, "builtin": settings.model, "acp": settings.acp_command}
@@ -30,13 +30,13 @@ def default_agent(settings: Settings) -> str:
 
 
 def _installed(settings: Settings) -> list[str]:
-    """Those with a key or a login come first."""
+    """The agent programs on PATH, beginning with those that have a key or a login."""
     names = filter(shutil.which, PROGRAMS)
     return sorted(names, key=lambda name: not credential(make_program(name, settings.variables, _passed_on(settings))))
 
 
 def locate(agent: Agent) -> str:
-    """Where its program is installed. Empty for an agent of another kind."""
+    """The path of the agent's program. Empty for an agent of another kind."""
     if not isinstance(agent, ProgramAgent):
         return ""
     program = agent.program

@@ -36,18 +36,20 @@ def load_settings(env_file: Path | None = None) -> Settings:
 
 
 def read_env_text(path: Path) -> str:
-    """The file's text, also as editors on Windows save it."""
+    """The file's text, in whichever encoding an editor saved it."""
     try:
-        text = decode(path.read_bytes())
+        data = path.read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read {path} ({error.strerror}): settings need a file that you may read.") from None
+    # Every command reads this file, and plain ASCII is not worth the import of the detector.
+    text = data.decode() if re.fullmatch(rb"[ -~\t\n]*", data) else decode(data)
     if text is None:
         raise UserError(f"{path} is not text: save it as UTF-8.")
     return text
 
 
 def _variables_in(path: Path) -> dict[str, str]:
-    """Values as written: `$NAME` is left for the shell that runs RALPH_AGENT_COMMAND."""
+    """The file's variables, unexpanded: `$NAME` is left for the shell that runs RALPH_AGENT_COMMAND."""
     variables = {}
     for line in parse_stream(io.StringIO(read_env_text(path), newline=None)):
         written = line.original.string
@@ -86,7 +88,7 @@ def _validated(sources: Mapping[str, Mapping[str, str]], env_file: Path | None) 
 
 
 def saved_values(path: Path) -> dict[str, str]:
-    """Lines that do not parse are passed over, so that a broken file can still be set up."""
+    """The file's variables. Lines that do not parse are skipped, so that a broken file can still be set up."""
     return {line.key: line.value for line in parse_stream(io.StringIO(_text_of(path))) if line.key and line.value}
 
 
@@ -99,7 +101,7 @@ def _text_of(path: Path) -> str:
 
 
 def _with_values(text: str, values: Mapping[str, str]) -> str:
-    """Each value takes the place of its old line, or goes at the end. All other lines stay as they are."""
+    """The text with each value in place of its old line, or at the end. All other lines stay as they are."""
     new = {name: "{}='{}'\n".format(name, re.sub(r"['\\]", r"\\\g<0>", value)) for name, value in values.items()}
     lines = []
     for line in parse_stream(io.StringIO(text, newline=None)):
@@ -111,7 +113,7 @@ def _with_values(text: str, values: Mapping[str, str]) -> str:
 
 
 def _write(path: Path, text: str) -> None:
-    """Through a new file, which is private from its first byte and replaces the old one only when whole."""
+    """Replaces the file atomically with one that is private from its first byte."""
     target = path.resolve()
     try:
         target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

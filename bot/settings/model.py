@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from platformdirs import user_data_path
 from pydantic import (
@@ -41,31 +42,36 @@ from core.agents.builtin.config import VARIABLES, BuiltinConfig, ToolCalls
 from core.projects.github import API_URL, GitHub
 from core.sandbox.limits import ResourceLimits
 
-_FORM = "a host or host:port, with tls://, starttls:// or plain:// before it if need be"
+_SERVER = "a host or host:port, with tls://, starttls:// or plain:// before it if need be"
+_USER_IDS = "numeric Telegram user ids with commas, such as 1234,5678"
+_DURATION = "a duration above zero, such as"
+_FOLDER = "a folder you can write in"
+_PORT = "a port, or host:port"
+_HostAndPort = Annotated[tuple[str, int], BeforeValidator(host_and_port)]
+
+
+def _setting(variable: str, must_be: str | None = None, *, default: object = None, **options: Any) -> Any:
+    """A field that is read from an environment variable. `must_be` ends the sentence "NAME must be ..."."""
+    return Field(default=default, alias=variable, description=must_be, **options)
 
 
 def _server(tls_port: int, other_port: int) -> BeforeValidator:
-    return BeforeValidator(
-        lambda value: (
-            MailServer.parse(value, tls_port=tls_port, other_port=other_port) if isinstance(value, str) else value
-        )
-    )
+    parse = partial(MailServer.parse, tls_port=tls_port, other_port=other_port)
+    return BeforeValidator(lambda value: parse(value) if isinstance(value, str) else value)
 
 
 class MailSettings(BaseModel, defer_build=True):
-    imap_server: Annotated[MailServer | None, _server(993, 143)] = Field(
-        default=None, alias="RALPH_IMAP_SERVER", description=_FORM
+    """The settings of the mail account."""
+
+    imap_server: Annotated[MailServer | None, _server(993, 143)] = _setting("RALPH_IMAP_SERVER", _SERVER)
+    smtp_server: Annotated[MailServer | None, _server(465, 587)] = _setting("RALPH_SMTP_SERVER", _SERVER)
+    mail_address: str = _setting(
+        "RALPH_MAIL_ADDRESS", "the account's address, such as Ann Lee <ann@example.com>", default=""
     )
-    smtp_server: Annotated[MailServer | None, _server(465, 587)] = Field(
-        default=None, alias="RALPH_SMTP_SERVER", description=_FORM
-    )
-    mail_address: str = Field(
-        default="", alias="RALPH_MAIL_ADDRESS", description="the account's address, such as Ann Lee <ann@example.com>"
-    )
-    mail_user: str = Field(default="", alias="RALPH_MAIL_USER")
-    mail_password: SecretStr | None = Field(default=None, alias="RALPH_MAIL_PASSWORD")
-    mail_contacts: Annotated[tuple[str, ...], BeforeValidator(parse_addresses)] = Field(
-        default=(), alias="RALPH_MAIL_CONTACTS", description="mail addresses with commas"
+    mail_user: str = _setting("RALPH_MAIL_USER", default="")
+    mail_password: SecretStr | None = _setting("RALPH_MAIL_PASSWORD")
+    mail_contacts: Annotated[tuple[str, ...], BeforeValidator(parse_addresses)] = _setting(
+        "RALPH_MAIL_CONTACTS", "mail addresses with commas", default=()
     )
 
     @field_validator("mail_address")
@@ -84,124 +90,79 @@ class MailSettings(BaseModel, defer_build=True):
 
 
 class Settings(MailSettings):
-    """A field's alias is its variable, and its description ends the sentence "NAME must be ..."."""
+    """All of the operator's settings, validated. A field's alias is its environment variable."""
 
     model_config = ConfigDict(frozen=True, validate_by_name=True, validate_default=True, hide_input_in_errors=True)
 
-    telegram_bot_token: SecretStr | None = Field(default=None, alias="TELEGRAM_BOT_TOKEN")
-    telegram_api_url: Address = Field(
-        default="https://api.telegram.org", alias="TELEGRAM_API_URL", description="an http:// or https:// address"
+    telegram_bot_token: SecretStr | None = _setting("TELEGRAM_BOT_TOKEN")
+    telegram_api_url: Address = _setting(
+        "TELEGRAM_API_URL", "an http:// or https:// address", default="https://api.telegram.org"
     )
-    webhook_url: Annotated[str, AfterValidator(whole_address)] | None = Field(
-        default=None, alias="RALPH_WEBHOOK_URL", description="an address such as https://bot.example.com/telegram"
+    webhook_url: Annotated[str, AfterValidator(whole_address)] | None = _setting(
+        "RALPH_WEBHOOK_URL", "an address such as https://bot.example.com/telegram"
     )
-    webhook_listen: Annotated[tuple[str, int], BeforeValidator(host_and_port)] = Field(
-        default=("127.0.0.1", 8080), alias="RALPH_WEBHOOK_LISTEN", description="a port, or host:port"
-    )
-    allowed_users: UserIds = Field(
-        default=(), alias="RALPH_ALLOWED_USERS", description="numeric Telegram user ids with commas, such as 1234,5678"
-    )
-    home: Folder = Field(
-        default_factory=lambda: user_data_path("ralphbot"), alias="RALPH_HOME", description="a folder you can write in"
-    )
+    webhook_listen: _HostAndPort = _setting("RALPH_WEBHOOK_LISTEN", _PORT, default=("127.0.0.1", 8080))
+    allowed_users: UserIds = _setting("RALPH_ALLOWED_USERS", _USER_IDS, default=())
+    home: Folder = Field(default_factory=lambda: user_data_path("ralphbot"), alias="RALPH_HOME", description=_FOLDER)
     workspace: Folder = Field(
-        default_factory=lambda: user_data_path("ralphbot-workspace"),
-        alias="RALPH_WORKSPACE",
-        description="a folder you can write in",
+        default_factory=lambda: user_data_path("ralphbot-workspace"), alias="RALPH_WORKSPACE", description=_FOLDER
     )
-    agent: Annotated[Literal["auto", AgentName], AnyCase] = Field(
-        default="auto", alias="RALPH_AGENT", description=f"auto, {', '.join(get_args(AgentName))}"
+    agent: Annotated[Literal["auto", AgentName], AnyCase] = _setting(
+        "RALPH_AGENT", f"auto, {', '.join(get_args(AgentName))}", default="auto"
     )
-    fallback_agent: AgentName | None = Field(
-        default=None, alias="RALPH_FALLBACK_AGENT", description=f"one of {', '.join(get_args(AgentName))}"
+    fallback_agent: AgentName | None = _setting("RALPH_FALLBACK_AGENT", f"one of {', '.join(get_args(AgentName))}")
+    acp_command: str | None = _setting("RALPH_ACP_COMMAND", repr=False)
+    agent_command: str | None = _setting("RALPH_AGENT_COMMAND", repr=False)
+    agent_turns: Annotated[Literal["all"], AnyCase] | None = _setting("RALPH_AGENT_TURNS", "all, or unset")
+    agent_env: Annotated[tuple[str, ...], BeforeValidator(listed)] = _setting("RALPH_AGENT_ENV", default=())
+    model: str | None = _setting("RALPH_MODEL")
+    model_url: Address | None = _setting("RALPH_MODEL_URL", "an address such as http://localhost:11434/v1")
+    tool_calls: Annotated[ToolCalls, AnyCase] = _setting("RALPH_TOOL_CALLS", "auto, native or prompted", default="auto")
+    searxng_url: Address | None = _setting("RALPH_SEARXNG_URL", "an address such as http://localhost:8080")
+    sandbox: Annotated[Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"], AnyCase] = _setting(
+        "RALPH_SANDBOX", "auto, bubblewrap, landlock, seatbelt or none", default="auto"
     )
-    acp_command: str | None = Field(default=None, alias="RALPH_ACP_COMMAND", repr=False)
-    agent_command: str | None = Field(default=None, alias="RALPH_AGENT_COMMAND", repr=False)
-    agent_turns: Annotated[Literal["all"], AnyCase] | None = Field(
-        default=None, alias="RALPH_AGENT_TURNS", description="all, or unset"
-    )
-    agent_env: Annotated[tuple[str, ...], BeforeValidator(listed)] = Field(default=(), alias="RALPH_AGENT_ENV")
-    model: str | None = Field(default=None, alias="RALPH_MODEL")
-    model_url: Address | None = Field(
-        default=None, alias="RALPH_MODEL_URL", description="an address such as http://localhost:11434/v1"
-    )
-    tool_calls: Annotated[ToolCalls, AnyCase] = Field(
-        default="auto", alias="RALPH_TOOL_CALLS", description="auto, native or prompted"
-    )
-    searxng_url: Address | None = Field(
-        default=None, alias="RALPH_SEARXNG_URL", description="an address such as http://localhost:8080"
-    )
-    sandbox: Annotated[Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"], AnyCase] = Field(
-        default="auto", alias="RALPH_SANDBOX", description="auto, bubblewrap, landlock, seatbelt or none"
-    )
-    network: bool = Field(default=True, alias="RALPH_NETWORK", description="on or off")
-    max_parallel: PositiveInt = Field(default=4, alias="RALPH_MAX_PARALLEL", description="a whole number, 1 or more")
-    turn_timeout: Seconds = Field(
-        default=1800.0, alias="RALPH_TURN_TIMEOUT", description="a duration above zero, such as 90s, 30m or 1h30m"
-    )
-    check_timeout: Seconds = Field(
-        default=900.0, alias="RALPH_CHECK_TIMEOUT", description="a duration above zero, such as 90s, 15m or 1h"
-    )
+    network: bool = _setting("RALPH_NETWORK", "on or off", default=True)
+    max_parallel: PositiveInt = _setting("RALPH_MAX_PARALLEL", "a whole number, 1 or more", default=4)
+    turn_timeout: Seconds = _setting("RALPH_TURN_TIMEOUT", f"{_DURATION} 90s, 30m or 1h30m", default=1800.0)
+    check_timeout: Seconds = _setting("RALPH_CHECK_TIMEOUT", f"{_DURATION} 90s, 15m or 1h", default=900.0)
     projects: Annotated[Mapping[str, Path], BeforeValidator(named_paths)] = Field(
         default_factory=dict,
         alias="RALPH_PROJECTS",
         description="name=path pairs with commas, each with its own one-word name, such as shop=~/shop,blog=/srv/blog",
     )
-    project_users: UserIds = Field(
-        default=(), alias="RALPH_PROJECT_USERS", description="numeric Telegram user ids with commas, such as 1234,5678"
+    project_users: UserIds = _setting("RALPH_PROJECT_USERS", _USER_IDS, default=())
+    github_token: SecretStr | None = _setting("GITHUB_TOKEN")
+    github_api_url: Address = _setting(
+        "GITHUB_API_URL", "an address such as https://git.example.com/api/v3", default=API_URL
     )
-    github_token: SecretStr | None = Field(default=None, alias="GITHUB_TOKEN")
-    github_api_url: Address = Field(
-        default=API_URL, alias="GITHUB_API_URL", description="an address such as https://git.example.com/api/v3"
+    work_timeout: Seconds = _setting("RALPH_WORK_TIMEOUT", f"{_DURATION} 90m or 8h", default=8 * 3600.0)
+    remind_after: Seconds = _setting("RALPH_REMIND_AFTER", f"{_DURATION} 90m or 4h", default=4 * 3600.0)
+    approval_timeout: Seconds = _setting("RALPH_APPROVAL_TIMEOUT", f"{_DURATION} 12h", default=72 * 3600.0)
+    action_users: UserIds = _setting("RALPH_ACTION_USERS", _USER_IDS, default=())
+    vault: Folder | None = _setting("RALPH_VAULT", _FOLDER)
+    temporal_url: str | None = _setting(
+        "RALPH_TEMPORAL_URL", "host:port, such as localhost:7233", pattern=r"^[^\s/]+:\d+$"
     )
-    work_timeout: Seconds = Field(
-        default=8 * 3600.0, alias="RALPH_WORK_TIMEOUT", description="a duration above zero, such as 90m or 8h"
+    temporal_namespace: str = _setting("RALPH_TEMPORAL_NAMESPACE", default="default")
+    temporal_tls: bool | None = _setting("RALPH_TEMPORAL_TLS", "on or off")
+    temporal_api_key: SecretStr | None = _setting("RALPH_TEMPORAL_API_KEY")
+    checkpoint_remote: str = _setting("RALPH_CHECKPOINT_REMOTE", default="", repr=False)
+    max_idle: NonNegativeInt = _setting("RALPH_MAX_IDLE", "a whole number; 0 for no limit", default=3)
+    budget: Dollars = _setting("RALPH_BUDGET", "US dollars, such as 10; 0 for no limit", default=10)
+    daily_budget: Dollars = _setting("RALPH_DAILY_BUDGET", "US dollars, such as 50; 0 for no limit", default=50)
+    sees_pictures: bool | None = _setting("RALPH_SEES_PICTURES", "yes or no")
+    voice_model: str | None = _setting("RALPH_VOICE_MODEL")
+    voice_url: Address | None = _setting("RALPH_VOICE_URL", "an address such as https://api.openai.com/v1")
+    voice_key: SecretStr | None = _setting("RALPH_VOICE_KEY")
+    max_memory: Size | None = _setting("RALPH_MAX_MEMORY", SIZE)
+    max_processes: NonNegativeInt = _setting("RALPH_MAX_PROCESSES", "a whole number; 0 for no limit", default=1000)
+    max_output: Size = _setting("RALPH_MAX_OUTPUT", SIZE, default=ByteSize(10**9))
+    keep_days: NonNegativeInt = _setting("RALPH_KEEP_DAYS", "a whole number of days; 0 for ever", default=30, le=36_500)
+    log_format: Annotated[Literal["text", "json"], AnyCase] = _setting(
+        "RALPH_LOG_FORMAT", "text or json", default="text"
     )
-    remind_after: Seconds = Field(
-        default=4 * 3600.0, alias="RALPH_REMIND_AFTER", description="a duration above zero, such as 90m or 4h"
-    )
-    approval_timeout: Seconds = Field(
-        default=72 * 3600.0, alias="RALPH_APPROVAL_TIMEOUT", description="a duration above zero, such as 12h"
-    )
-    action_users: UserIds = Field(
-        default=(), alias="RALPH_ACTION_USERS", description="numeric Telegram user ids with commas, such as 1234,5678"
-    )
-    vault: Folder | None = Field(default=None, alias="RALPH_VAULT", description="a folder you can write in")
-    temporal_url: str | None = Field(
-        default=None,
-        alias="RALPH_TEMPORAL_URL",
-        pattern=r"^[^\s/]+:\d+$",
-        description="host:port, such as localhost:7233",
-    )
-    temporal_namespace: str = Field(default="default", alias="RALPH_TEMPORAL_NAMESPACE")
-    temporal_tls: bool | None = Field(default=None, alias="RALPH_TEMPORAL_TLS", description="on or off")
-    temporal_api_key: SecretStr | None = Field(default=None, alias="RALPH_TEMPORAL_API_KEY")
-    checkpoint_remote: str = Field(default="", alias="RALPH_CHECKPOINT_REMOTE", repr=False)
-    max_idle: NonNegativeInt = Field(default=3, alias="RALPH_MAX_IDLE", description="a whole number; 0 for no limit")
-    budget: Dollars = Field(default=10, alias="RALPH_BUDGET", description="US dollars, such as 10; 0 for no limit")
-    daily_budget: Dollars = Field(
-        default=50, alias="RALPH_DAILY_BUDGET", description="US dollars, such as 50; 0 for no limit"
-    )
-    sees_pictures: bool | None = Field(default=None, alias="RALPH_SEES_PICTURES", description="yes or no")
-    voice_model: str | None = Field(default=None, alias="RALPH_VOICE_MODEL")
-    voice_url: Address | None = Field(
-        default=None, alias="RALPH_VOICE_URL", description="an address such as https://api.openai.com/v1"
-    )
-    voice_key: SecretStr | None = Field(default=None, alias="RALPH_VOICE_KEY")
-    max_memory: Size | None = Field(default=None, alias="RALPH_MAX_MEMORY", description=SIZE)
-    max_processes: NonNegativeInt = Field(
-        default=1000, alias="RALPH_MAX_PROCESSES", description="a whole number; 0 for no limit"
-    )
-    max_output: Size = Field(default=ByteSize(10**9), alias="RALPH_MAX_OUTPUT", description=SIZE)
-    keep_days: NonNegativeInt = Field(
-        default=30, le=36_500, alias="RALPH_KEEP_DAYS", description="a whole number of days; 0 for ever"
-    )
-    log_format: Annotated[Literal["text", "json"], AnyCase] = Field(
-        default="text", alias="RALPH_LOG_FORMAT", description="text or json"
-    )
-    health_listen: Annotated[tuple[str, int], BeforeValidator(host_and_port)] | None = Field(
-        default=None, alias="RALPH_HEALTH_LISTEN", description="a port, or host:port"
-    )
+    health_listen: _HostAndPort | None = _setting("RALPH_HEALTH_LISTEN", _PORT)
 
     env_file: Path | None = None
     variables: Mapping[str, str] = Field(default_factory=dict, repr=False)
@@ -219,7 +180,7 @@ class Settings(MailSettings):
         return GitHub(self.github_api_url, self.github_token.get_secret_value() if self.github_token else None)
 
     def builtin(self) -> BuiltinConfig:
-        """Unchecked, since only a loop that uses the built-in agent needs it to be whole."""
+        """The built-in agent's settings. They are unchecked, since only a loop that uses that agent needs them."""
         return BuiltinConfig(
             model=self.model or "",
             url=self.model_url,

@@ -25,7 +25,6 @@ _MAX_DURATION = 365 * DAY
 SIZE = "a size of 1MB or more, such as 500MB or 4GB; 0 for no limit"
 PROJECT_NAME = "up to 60 letters, digits, dots and dashes, other than add and none"
 
-
 AgentName = Literal["builtin", "claude", "codex", "gemini", "opencode", "acp", "command"]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(lambda value: str(value).strip("$"))]
 AnyCase = BeforeValidator(lambda value: str(value).lower())
@@ -70,13 +69,13 @@ def _address(url: str) -> str:
 
 
 def whole_address(url: str) -> str:
-    """With its last slash, without which a proxy may answer by a redirect."""
+    """Validates a web address and keeps its last slash, without which a proxy may answer by a redirect."""
     _address(url)
     return url
 
 
 def host_and_port(value: object) -> object:
-    """A port alone is on loopback."""
+    """Parses `host:port`. A port alone is on loopback."""
     if not isinstance(value, str):
         return value
     parts = urlsplit(f"//127.0.0.1:{value}" if value.isdecimal() else f"//{value}")

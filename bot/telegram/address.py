@@ -11,6 +11,8 @@ TELEGRAM_CHATS = "[-0-9]*"
 
 @dataclass(frozen=True)
 class ChatAddress:
+    """A Telegram chat, and a forum topic within it."""
+
     chat: int
     thread: int | None = None
 
@@ -25,7 +27,7 @@ class ChatAddress:
 
 
 def chat_key(chat: int, thread: int | None) -> str:
-    """Telegram refuses the General topic's id in a send, so that topic is the chat itself."""
+    """The key of a chat or topic. The General topic is the chat itself, since Telegram refuses its id in a send."""
     return str(chat) if thread in (None, _GENERAL_TOPIC) else f"{chat}/{thread}"
 
 

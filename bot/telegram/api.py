@@ -1,4 +1,4 @@
-"""Calls to the Bot API, with failures sorted by remedy and the token kept out of them."""
+"""The Bot API client. It classifies failures by their remedy, and keeps the token out of them."""
 
 import asyncio
 import traceback
@@ -11,24 +11,32 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 import structlog
-from aiogram import Bot, exceptions
+from aiogram import Bot, exceptions, types
 from aiogram.client.session.aiohttp import AiohttpSession
+from aiogram.client.session.middlewares.base import BaseRequestMiddleware, NextRequestMiddlewareType
 from aiogram.client.telegram import TelegramAPIServer
-from aiogram.methods import Response, TelegramMethod
+from aiogram.exceptions import TelegramMigrateToChat
+from aiogram.methods import DeleteMessage, Response, SetMessageReaction, TelegramMethod
 from aiogram.utils.token import TokenValidationError
 from aiohttp import ClientError
 
+from core.compat import renamed
 from core.errors import UserError
 from core.text import one_line
+from storage.sqlite.chats import MigratedChats
 
 T = TypeVar("T")
 log = structlog.get_logger()
 
 BAD_TOKEN = "Telegram refused TELEGRAM_BOT_TOKEN. Set it to the token that @BotFather shows for your bot."
+_UNTRANSLATED_METHODS = (DeleteMessage, SetMessageReaction)
+"""These methods take their chat id from an update, so it needs no translation."""
 
 
 @dataclass(frozen=True)
 class Delays:
+    """The transport's timeouts and waits, in seconds."""
+
     poll: int = 25
     request: int = 15
     transfer: int = 300
@@ -43,17 +51,20 @@ class Delays:
     def backoff(self, failures: int) -> float:
         return min(self.first_retry * (1 << min(failures - 1, 16)), self.longest_retry)
 
+    def after(self, error: Exception, failures: int) -> float:
+        return error.seconds if isinstance(error, RateLimited) else self.backoff(failures)
+
 
 class ApiError(Exception):
-    """A call failed. The text is safe to log and to show."""
+    """A failed call to the Bot API. Its text is safe to log and to show."""
 
 
 class TemporaryError(ApiError):
-    """The same call may work later."""
+    """A failure after which the same call may work."""
 
 
 class Unauthorized(TemporaryError):
-    """The token is refused. What is unsent stays, for the day it is mended."""
+    """Telegram refuses the token. Unsent messages are kept until it is mended."""
 
 
 class Conflict(TemporaryError):
@@ -61,48 +72,36 @@ class Conflict(TemporaryError):
 
 
 class RateLimited(TemporaryError):
+    """Telegram asks for a wait before the next call."""
+
     def __init__(self, seconds: float) -> None:
         super().__init__(f"Telegram asks for a wait of {seconds} s")
         self.seconds = seconds
 
 
 class Refused(ApiError):
-    """The same call will never work."""
+    """A failure after which the same call will never work."""
 
 
 class ChatMigrated(Refused):
+    """The group has become a supergroup, with a new id."""
+
     def __init__(self, chat: int) -> None:
         super().__init__(f"the group became the supergroup {chat}")
         self.chat = chat
 
 
-def report(fault: ApiError) -> None:
+def log_failure(fault: ApiError) -> None:
     if isinstance(fault, Unauthorized):
         log.error(BAD_TOKEN, cause=str(fault))
     else:
         log.warning("Cannot reach Telegram; trying again", cause=str(fault))
 
 
-@dataclass(frozen=True)
-class Delays:
-    """How many seconds the transport waits for each thing."""
-
-    poll: int = 25
-    request: int = 15
-    transfer: int = 300
-    first_retry: float = 0.5
-    longest_retry: float = 30
-    paste: float = 2
-    album: float = 1.5
-    card: float = 2
-    card_in_group: float = 10
-    webhook_check: float = 60
-
-    def backoff(self, failures: int) -> float:
-        return min(self.first_retry * (1 << min(failures - 1, 16)), self.longest_retry)
-
-
+@renamed(insist="call_with_retries")
 class Api:
+    """Calls the Bot API for one bot, and raises each failure as an `ApiError`."""
+
     def __init__(self, token: str, url: str, timing: Delays) -> None:
         self.timing = timing
         try:
@@ -113,28 +112,28 @@ class Api:
             ) from None
 
     async def call(self, method: TelegramMethod[T], seconds: int | None = None) -> T:
-        with self._sorting_faults():
+        with self._classifying_errors():
             return await self.bot(method, request_timeout=seconds or self.timing.request)
 
-    async def insist(self, method: TelegramMethod[T], *, upon: type[ApiError]) -> T:
+    async def call_with_retries(self, method: TelegramMethod[T], *, upon: type[ApiError]) -> T:
         failures = 0
         while True:
             try:
                 return await self.call(method)
-            except upon as fault:
+            except upon as error:
                 failures += 1
-                report(fault)
-                await asyncio.sleep(fault.seconds if isinstance(fault, RateLimited) else self.timing.backoff(failures))
+                log_failure(error)
+                await asyncio.sleep(self.timing.after(error, failures))
 
     async def download(self, remote: str, destination: Path) -> None:
-        with self._sorting_faults():
+        with self._classifying_errors():
             await self.bot.download_file(remote, destination, timeout=self.timing.transfer)
 
     async def close(self) -> None:
         await self.bot.session.close()
 
     def trace(self, error: BaseException) -> str:
-        """Log this, not the exception: a log renderer may print the frames' variables, and the token with them."""
+        """The traceback without the token. Log this: given the exception, a renderer may print frames' variables."""
         return self._without_token("".join(traceback.format_exception(error)))
 
     def _without_token(self, text: str) -> str:
@@ -142,7 +141,7 @@ class Api:
         return text.replace(secret, "<token>").replace(quote(secret), "<token>")
 
     @contextmanager
-    def _sorting_faults(self) -> Iterator[None]:
+    def _classifying_errors(self) -> Iterator[None]:
         try:
             yield
         except exceptions.TelegramRetryAfter as error:
@@ -151,10 +150,10 @@ class Api:
             raise ChatMigrated(error.migrate_to_chat_id) from None
         except (exceptions.AiogramError, ClientError, OSError, UnicodeDecodeError) as error:
             cause = getattr(error, "message", "") or str(error) or type(error).__name__
-            raise _REMEDIES.get(type(error), TemporaryError)(one_line(self._without_token(cause), 300)) from None
+            raise _ERROR_CLASSES.get(type(error), TemporaryError)(one_line(self._without_token(cause), 300)) from None
 
 
-_REMEDIES: dict[type[Exception], type[ApiError]] = {
+_ERROR_CLASSES: dict[type[Exception], type[ApiError]] = {
     exceptions.TelegramBadRequest: Refused,
     exceptions.TelegramForbiddenError: Refused,
     exceptions.TelegramEntityTooLarge: Refused,
@@ -166,8 +165,10 @@ _REMEDIES: dict[type[Exception], type[ApiError]] = {
 
 
 class _Session(AiohttpSession):
+    """aiogram's HTTP session, with a quicker close and a check for oversized uploads."""
+
     async def close(self) -> None:
-        """Without aiogram's fixed sleep afterwards."""
+        """Closes without aiogram's fixed sleep."""
         if self._session:
             await self._session.close()
 
@@ -176,3 +177,40 @@ class _Session(AiohttpSession):
         if status_code == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
             raise exceptions.TelegramEntityTooLarge(method, "it is too large for the server")
         return super().check_response(bot, method, status_code, content)
+
+
+class Supergroups(BaseRequestMiddleware):
+    """Translates the ids of groups that became supergroups, so that the rest of the bot keeps the old id."""
+
+    def __init__(self, moves: MigratedChats) -> None:
+        self._moves = moves
+        self._new_ids: dict[int, int] = {}
+
+    async def load(self) -> None:
+        self._new_ids = await self._moves.all()
+
+    def first_id(self, chat: int) -> int:
+        return next((old for old, new in self._new_ids.items() if new == chat), chat)
+
+    async def learn_from(self, message: types.Message | None) -> None:
+        """Records a migration, which Telegram announces in both chats."""
+        if message and message.migrate_to_chat_id:
+            await self._record(message.chat.id, message.migrate_to_chat_id)
+        elif message and message.migrate_from_chat_id:
+            await self._record(message.migrate_from_chat_id, message.chat.id)
+
+    async def __call__(
+        self, make_request: NextRequestMiddlewareType[T], bot: Bot, method: TelegramMethod[T]
+    ) -> Response[T]:
+        chat = getattr(method, "chat_id", 0)
+        if chat in self._new_ids and not isinstance(method, _UNTRANSLATED_METHODS):
+            method = method.model_copy(update={"chat_id": self._new_ids[chat]})
+        try:
+            return await make_request(bot, method)
+        except TelegramMigrateToChat as moved:
+            await self._record(chat, moved.migrate_to_chat_id)
+            raise
+
+    async def _record(self, old: int, new: int) -> None:
+        if await self._moves.add(old, new):
+            self._new_ids[old] = new

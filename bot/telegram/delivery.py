@@ -1,4 +1,4 @@
-"""From the outbox to Telegram: in order within a chat, each part recorded as it is sent."""
+"""What goes out to Telegram: the outbox's messages, and the edits of each loop's live card."""
 
 import asyncio
 import time
@@ -16,27 +16,34 @@ from bot.telegram.files import Spool, why_unsendable
 from bot.telegram.keyed_tasks import KeyedTasks
 from bot.telegram.render import RenderedPart, render
 from bot.telegram.sender import Sender
+from core.compat import renamed
 from core.messages import File, Message
+from storage.sqlite.chats import LEFT_BEHIND
 from storage.sqlite.database import despite_full_disk
 from storage.sqlite.outbox import Outbox, Unsent
 
 T = TypeVar("T")
 log = structlog.get_logger()
 
-RINGING = ("pause", "ending")
+NOTIFYING_ROLES = ("pause", "ending")
 UPLOAD_TRIES = 3
+CardSource = Callable[[str], Awaitable[tuple[str, Message] | None]]
+"""Returns a loop's chat, and its card as it should look now."""
 
 
+@renamed(lanes="tasks")
 class Delivery:
+    """Sends the outbox's messages, in order within a chat, and records each part as it is sent."""
+
     def __init__(self, api: Api, sender: Sender, outbox: Outbox, spool: Spool) -> None:
         self._timing = api.timing
         self._sender = sender
         self._outbox = outbox
         self._spool = spool
-        self._spent_keyboards: dict[str, set[int]] = {}
+        self._stale_keyboards: dict[str, set[int]] = {}
         self.waiting_since: dict[str, float] = {}
         """For each chat with something to send: when that came, or when its last part went out."""
-        self.lanes = KeyedTasks(self._drain, api)
+        self.tasks = KeyedTasks(self._drain, api)
 
     async def load(self) -> None:
         self._outbox.listen(self._wake)
@@ -44,28 +51,32 @@ class Delivery:
             self._wake(chat)
 
     def remove_keyboard(self, chat: str, message_id: int) -> None:
-        self._spent_keyboards.setdefault(chat, set()).add(message_id)
+        self._stale_keyboards.setdefault(chat, set()).add(message_id)
         self._wake(chat)
 
     async def send_unrecorded(self, chat: str, message: Message) -> None:
-        """For a short text that has to go out even if the outbox cannot be written."""
+        """Sends a short text without the outbox, for when that cannot be written."""
         if is_telegram(chat):
             with suppress(Refused):
-                await self._insist(chat, partial(self._send, ChatAddress.parse(chat), render(message)[0], True))
+                await self._with_retries(
+                    chat, partial(self._send, ChatAddress.parse(chat), render(message)[0], ring=True)
+                )
 
     def _wake(self, chat: str) -> None:
         if is_telegram(chat):
             self.waiting_since.setdefault(chat, time.monotonic())
-            self.lanes.wake(chat)
+            self.tasks.wake(chat)
 
     async def _drain(self, chat: str) -> None:
         while unsent := await self._outbox.next_for(chat):
             self.waiting_since.setdefault(chat, time.monotonic())
             await self._deliver(chat, unsent)
         self.waiting_since.pop(chat, None)
-        for message_id in self._spent_keyboards.pop(chat, ()):
+        for message_id in self._stale_keyboards.pop(chat, ()):
             try:
-                await self._insist(chat, partial(self._sender.remove_keyboard, ChatAddress.parse(chat), message_id))
+                await self._with_retries(
+                    chat, partial(self._sender.remove_keyboard, ChatAddress.parse(chat), message_id)
+                )
             except Refused as refusal:
                 log.debug("Telegram kept a keyboard", chat=chat, cause=str(refusal))
 
@@ -75,8 +86,8 @@ class Delivery:
         delivered = True
         try:
             for number, part in list(enumerate(parts))[unsent.parts_sent :]:
-                ring = number == 0 and message.role in RINGING
-                message_id = await self._insist(chat, partial(self._send, ChatAddress.parse(chat), part, ring))
+                ring = number == 0 and message.role in NOTIFYING_ROLES
+                message_id = await self._with_retries(chat, partial(self._send, ChatAddress.parse(chat), part, ring))
                 await despite_full_disk(partial(self._outbox.part_sent, unsent.id, number, chat, message_id))
                 self.waiting_since[chat] = time.monotonic()
         except Refused as refusal:
@@ -87,17 +98,17 @@ class Delivery:
             self._spool.discard(file)
         await self._outbox.close(unsent.id, delivered=delivered)
 
-    async def _insist(self, chat: str, attempt: Callable[[], Awaitable[T]]) -> T:
-        """A send whose answer was lost is repeated: better twice than never."""
+    async def _with_retries(self, chat: str, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Repeats the attempt until it works or is refused. A send whose answer was lost may arrive twice."""
         failures = 0
         while True:
             try:
                 return await attempt()
             except RateLimited:
                 continue  # The pacer holds the chat for exactly as long as Telegram asked.
-            except TemporaryError as fault:
+            except TemporaryError as error:
                 failures += 1
-                log.warning("Could not send to Telegram; trying again", chat=chat, cause=str(fault))
+                log.warning("Could not send to Telegram; trying again", chat=chat, cause=str(error))
                 await asyncio.sleep(self._timing.backoff(failures))
 
     async def _send(self, address: ChatAddress, part: RenderedPart | File, ring: bool) -> int:
@@ -110,27 +121,93 @@ class Delivery:
         if isinstance(part, RenderedPart):
             return await self._sender.text(address, part, ring=ring)
         if reason := why_unsendable(part):
-            return await self._say(address, notices.not_sent(part.name, reason))
+            return await self._send_notice(address, notices.not_sent(part.name, reason))
         try:
             return await self._upload(address, part)
         except ChatMigrated:
             raise
         except Refused as refusal:
-            return await self._say(address, notices.not_sent(part.name, f"Telegram refused it ({refusal})"))
+            return await self._send_notice(address, notices.not_sent(part.name, f"Telegram refused it ({refusal})"))
 
     async def _upload(self, address: ChatAddress, file: File) -> int:
-        """A file that keeps failing must not block its chat. In an outage the notice fails too, and the file stays."""
+        """Sends the file or, after repeated failures, a notice. In an outage that fails too, and the file stays."""
         failures = 0
         while True:
             try:
                 return await self._sender.file(address, file)
             except (RateLimited, Unauthorized):
                 raise
-            except TemporaryError as fault:
+            except TemporaryError as error:
                 if (failures := failures + 1) == UPLOAD_TRIES:
-                    reason = f"the upload failed {failures} times ({fault})"
-                    return await self._say(address, notices.not_sent(file.name, reason))
+                    reason = f"the upload failed {failures} times ({error})"
+                    return await self._send_notice(address, notices.not_sent(file.name, reason))
             await asyncio.sleep(self._timing.backoff(failures))
 
-    async def _say(self, address: ChatAddress, notice: Message) -> int:
+    async def _send_notice(self, address: ChatAddress, notice: Message) -> int:
         return await self._sender.text(address, render(notice)[0], ring=False)
+
+
+@renamed(lanes="tasks")
+class Cards:
+    """Edits each loop's start message in place. The outbox marks it stale meanwhile, so a restart finishes the edit."""
+
+    def __init__(self, api: Api, sender: Sender, outbox: Outbox, delivery: Delivery, source: CardSource) -> None:
+        self._timing = api.timing
+        self._sender = sender
+        self._outbox = outbox
+        self._deliveries = delivery.tasks
+        self._source = source
+        self.tasks = KeyedTasks(self._keep_updated, api)
+
+    async def load(self) -> None:
+        for loop in await self._outbox.stale_cards():
+            self.tasks.wake(loop)
+
+    async def _keep_updated(self, loop: str) -> None:
+        shown: RenderedPart | None = None
+        failures = 0
+        while card := await self._next_edit(loop):
+            address, message_id, part = card
+            try:
+                if part != shown:
+                    await self._edit(address, message_id, part)
+                shown = part
+                failures = 0
+            except TemporaryError as error:
+                log.warning("Could not edit a card; trying again", loop=loop, cause=str(error))
+                shown = None
+                failures += 1
+                await asyncio.sleep(self._timing.backoff(failures))
+                continue
+            await asyncio.sleep(self._timing.card_in_group if address.is_group else self._timing.card)
+            if not self.tasks.take_wake(loop):
+                break
+        await self._outbox.mark_card(loop, stale=False)
+
+    async def _next_edit(self, loop: str) -> tuple[ChatAddress, int, RenderedPart] | None:
+        """The newest card, at a moment when its chat has no message waiting and calls to spare."""
+        while True:
+            await self._outbox.mark_card(loop, stale=True)
+            await self._sender.pacer.spare_turn()
+            self.tasks.take_wake(loop)
+            found = await self._source(loop)
+            if found is None or not is_telegram(found[0]):
+                return None
+            chat, card = found
+            address = ChatAddress.parse(chat)
+            if self._deliveries.busy(chat):
+                await self._deliveries.finished(chat)
+            elif (delay := self._sender.pacer.wait_for_spare(address)) > 0:
+                await asyncio.sleep(delay)
+            elif (message_id := await self._outbox.card_of(loop)) == LEFT_BEHIND and card.buttons:
+                await self._outbox.add(chat, card)  # The loop is still open, so the supergroup gets a card too.
+            else:
+                parts = render(card)
+                return (address, message_id, parts[0]) if message_id and parts else None
+
+    async def _edit(self, address: ChatAddress, message_id: int, part: RenderedPart) -> None:
+        try:
+            await self._sender.edit(address, message_id, part)
+        except Refused as refusal:
+            # It is unchanged, or someone deleted it.
+            log.debug("Telegram refused to edit a card", chat=address.chat, cause=str(refusal))

@@ -4,35 +4,38 @@ import asyncio
 import mimetypes
 import os
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from aiogram import types
 from aiogram.methods import GetFile
 
 from bot.telegram import notices
-from bot.telegram.api import Api, ApiError, RateLimited, Refused, TemporaryError
+from bot.telegram.api import Api, ApiError, Refused, TemporaryError
 from bot.voice.transcribers import Transcriber
 from core.errors import UserError
 from core.messages import MAX_FILE_BYTES, File, Message
+from core.tasks import in_background
 from core.text import printable
 
 DOWNLOAD_BYTES = 20 * 1024 * 1024
 PHOTO_BYTES = 10 * 1024 * 1024
 NAME_BYTES = 160
 DOWNLOAD_ATTEMPTS = 3
+VOICE_MINUTES = 10
 
 _TOO_BIG = "it is over 20 MB, the most that Telegram lets a bot download"
 
-VOICE_MINUTES = 10
-
-Cancellation = Callable[[], Awaitable[None]]
+Cancellation = Callable[[], Coroutine[Any, Any, None]]
 """Returns once the chat has asked to cancel, which must not wait minutes for a transcript."""
 
 
 @dataclass(frozen=True)
 class Attachment:
+    """A file in a Telegram message, not yet downloaded."""
+
     file_id: str
     name: str
     size: int | None
@@ -49,7 +52,7 @@ def attachment_of(message: types.Message) -> Attachment | None:
 
 
 def safe_name(name: str) -> str:
-    """One path component that is neither hidden nor an option, and that any file system and header can hold."""
+    """Makes a name that is one path component, neither hidden nor an option, and fit for any disk and header."""
     last = re.split(r"[/\\]", printable(name))[-1]
     clean = re.sub(r'[\t\n"]', "_", last).lstrip(".- ").rstrip() or "file"
     if len(clean.encode()) <= NAME_BYTES:
@@ -69,30 +72,30 @@ def why_unsendable(file: File) -> str:
 
 
 def is_photo(file: File) -> bool:
-    """By its content, whatever its name. Telegram would flatten a GIF, and shows no SVG."""
+    """Whether the content is a PNG or JPEG of a size for a photo. Telegram would flatten a GIF, and shows no SVG."""
     path = Path(file.path)
     with path.open("rb") as content:
         return content.read(4).startswith((b"\x89PNG", b"\xff\xd8\xff")) and path.stat().st_size <= PHOTO_BYTES
 
 
 class Spool:
-    """The folder that holds the bot's own copies of files."""
+    """Downloads files into the bot's own folder, and deletes them from there."""
 
     def __init__(self, api: Api, folder: Path) -> None:
         self._api = api
         self._folder = folder
 
     async def download(self, attachment: Attachment, label: str) -> File:
-        """Raises a `ApiError` that says why not. Named by its label, so a second try after a crash leaves no litter."""
+        """Saves the file or raises `Refused`. The label fixes its name, so a retry after a crash leaves no copy."""
         path = self._folder / f"{label}-{attachment.name}"
         if (attachment.size or 0) > DOWNLOAD_BYTES:
             raise Refused(_TOO_BIG)
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
-            await self._fetch_patiently(attachment.file_id, path)
-        except ApiError as fault:
+            await self._fetch_with_retries(attachment.file_id, path)
+        except ApiError as error:
             path.unlink(missing_ok=True)
-            raise Refused(_TOO_BIG if "too big" in str(fault) else f"the download failed ({fault})") from None
+            raise Refused(_TOO_BIG if "too big" in str(error) else f"the download failed ({error})") from None
         return File(attachment.name, str(path))
 
     def discard(self, file: File) -> None:
@@ -100,14 +103,12 @@ class Spool:
         if path.parent.resolve().is_relative_to(self._folder.resolve()) and path.is_file():
             path.unlink()
 
-    async def _fetch_patiently(self, file_id: str, path: Path) -> None:
+    async def _fetch_with_retries(self, file_id: str, path: Path) -> None:
         for attempt in range(1, DOWNLOAD_ATTEMPTS):
             try:
                 return await self._fetch(file_id, path)
-            except TemporaryError as fault:
-                await asyncio.sleep(
-                    fault.seconds if isinstance(fault, RateLimited) else self._api.timing.backoff(attempt)
-                )
+            except TemporaryError as error:
+                await asyncio.sleep(self._api.timing.after(error, attempt))
         return await self._fetch(file_id, path)
 
     async def _fetch(self, file_id: str, path: Path) -> None:
@@ -118,12 +119,16 @@ class Spool:
 
 
 class FileRefused(Exception):
+    """A file or voice note could not be used. `notice` tells the user why."""
+
     def __init__(self, notice: Message) -> None:
         self.notice = notice
 
 
 @dataclass
 class Contents:
+    """A message's downloaded files and the transcript of its voice notes."""
+
     files: list[File] = field(default_factory=list)
     transcript: str = ""
 
@@ -133,18 +138,20 @@ class Contents:
 
 
 class ContentFetcher:
+    """Downloads a message's files and transcribes its voice notes."""
+
     def __init__(self, spool: Spool, transcribe: Transcriber | None) -> None:
         self._spool = spool
         self._transcribe = transcribe
 
     async def contents(self, messages: Sequence[types.Message], receipt: int, cancelled: Cancellation) -> Contents:
-        """All of it, or `FileRefused`: a task with a part missing is another task."""
+        """Fetches everything or raises `FileRefused`, since a task with a part missing is another task."""
         contents = Contents()
         try:
             for message in messages:
                 label = f"{receipt}-{message.message_id}"
                 if message.voice:
-                    words = await self._words(message.voice, label, cancelled)
+                    words = await self._transcript(message.voice, label, cancelled)
                     contents.transcript = f"{contents.transcript}\n{words}".strip()
                 elif attachment := attachment_of(message):
                     contents.files.append(await self._download(attachment, label))
@@ -156,18 +163,17 @@ class ContentFetcher:
     async def _download(self, attachment: Attachment, label: str) -> File:
         try:
             return await self._spool.download(attachment, label)
-        except ApiError as fault:
-            raise FileRefused(notices.not_received(attachment.name, str(fault))) from None
+        except ApiError as error:
+            raise FileRefused(notices.not_received(attachment.name, str(error))) from None
 
-    async def _words(self, voice: types.Voice, label: str, cancelled: Cancellation) -> str:
+    async def _transcript(self, voice: types.Voice, label: str, cancelled: Cancellation) -> str:
         if not self._transcribe:
             raise FileRefused(notices.NO_VOICE)
         if voice.duration > VOICE_MINUTES * 60:
             raise FileRefused(notices.not_heard(f"it is over {VOICE_MINUTES} minutes long"))
         suffix = {"audio/mpeg": "mp3", "audio/mp4": "m4a"}.get(voice.mime_type or "", "ogg")
-        recording = Path(
-            (await self._download(Attachment(voice.file_id, f"voice.{suffix}", voice.file_size), label)).path
-        )
+        attachment = Attachment(voice.file_id, f"voice.{suffix}", voice.file_size)
+        recording = Path((await self._download(attachment, label)).path)
         try:
             words = (await _unless(cancelled, self._transcribe(recording))).strip()
         except UserError as failure:
@@ -179,14 +185,9 @@ class ContentFetcher:
         return words
 
 
-async def _unless(cancelled: Cancellation, transcript: Awaitable[str]) -> str:
-    hearing, waiting = asyncio.ensure_future(transcript), asyncio.ensure_future(cancelled())
-    try:
-        await asyncio.wait([hearing, waiting], return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        hearing.cancel()
-        waiting.cancel()
-        await asyncio.wait([hearing, waiting])
-    if hearing.cancelled():
+async def _unless(cancelled: Cancellation, transcript: Coroutine[Any, Any, str]) -> str:
+    async with in_background(transcript) as transcribing, in_background(cancelled()) as cancelling:
+        await asyncio.wait([transcribing, cancelling], return_when=asyncio.FIRST_COMPLETED)
+    if transcribing.cancelled():
         raise UserError("you cancelled before I had heard it")
-    return hearing.result()
+    return str(transcribing.result())

@@ -1,4 +1,4 @@
-"""Whose token it is, asked without aiogram, whose import takes seconds."""
+"""Asks Telegram for a token's username, without aiogram, whose import takes seconds."""
 
 import re
 
@@ -11,7 +11,7 @@ _NEW_TOKEN = "set it to the token that @BotFather shows for your bot."
 
 
 class Unreachable(UserError):
-    """The token may well be right."""
+    """Telegram could not be asked, so the token may well be right."""
 
 
 async def bot_name(token: str, api_url: str) -> str:

@@ -1,7 +1,13 @@
-"""From raw updates to the routers, by way of the inbox: in order within a chat, chats concurrently."""
+"""What comes in from Telegram: updates are stored in the inbox, queued by chat, and handed to the routers."""
 
+import asyncio
 import json
-from collections.abc import Sequence
+import re
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -10,18 +16,170 @@ from aiogram import Dispatcher, types
 from aiogram.dispatcher.middlewares.user_context import UserContextMiddleware
 
 from bot.telegram.address import chat_key
-from bot.telegram.api import Api
-from bot.telegram.backlog import Backlog, PendingUpdate, joined_text
+from bot.telegram.api import Api, Delays, Supergroups
 from bot.telegram.keyed_tasks import KeyedTasks
-from bot.telegram.routers import Envelope
-from bot.telegram.supergroups import Supergroups
+from bot.telegram.render import TEXT_UNITS, units
+from core.compat import renamed
 from storage.sqlite.database import despite_full_disk
 from storage.sqlite.inbox import Inbox, Received
 
 log = structlog.get_logger()
 
+_COMMAND = re.compile(r"(/[a-z][\w-]*)(?:@(\w+))?(?=[\s:,]|$)", re.IGNORECASE)
+LONG_UNITS = 4000
+PASTE_GAP_SECONDS = 2
 
+
+def text_of(message: types.Message) -> str:
+    """The message's text or caption, with the address after each text link."""
+    text = (message.text or message.caption or "").encode("utf-16-le", "surrogatepass")
+    links = [entity for entity in message.entities or message.caption_entities or () if entity.url]
+    for link in reversed(links):
+        end = 2 * (link.offset + link.length)
+        text = text[:end] + f" ({link.url})".encode("utf-16-le", "replace") + text[end:]
+    return text.decode("utf-16-le", "replace")
+
+
+def is_from_someone_else(message: types.Message) -> bool:
+    """Whether the message is a forward of someone else's words."""
+    origin = message.forward_origin
+    if isinstance(origin, types.MessageOriginUser) and message.from_user:
+        return origin.sender_user.id != message.from_user.id
+    return origin is not None
+
+
+def is_command(text: str) -> bool:
+    return _COMMAND.match(text) is not None
+
+
+def without_mention(text: str, username: str) -> str | None:
+    """The text without this bot's @name, or None for a command to another bot."""
+    mention = re.escape(f"@{username}")
+    text = re.sub(rf"\A\s*{mention}\b[,:]?\s*", "", text, flags=re.IGNORECASE)
+    if trailing := re.search(rf"(?<=\s){mention}\s*\Z", text, flags=re.IGNORECASE):
+        text = text[: trailing.start()].rstrip()
+    command = _COMMAND.match(text)
+    if not command or not command[2]:
+        return text
+    return command[1] + text[command.end() :] if command[2].lower() == username.lower() else None
+
+
+def replied_to(message: types.Message) -> types.Message | None:
+    """The message that this one answers. A forum's implicit reply to the start of its topic does not count."""
+    original = message.reply_to_message
+    if original is None or original.forum_topic_created:
+        return None
+    return None if message.is_topic_message and original.message_id == message.message_thread_id else original
+
+
+@dataclass(frozen=True)
+class PendingUpdate:
+    """An update that waits to be handled. `receipt` is its row in the inbox."""
+
+    receipt: int
+    update: types.Update
+    at: float = field(default_factory=time.monotonic)
+
+    @property
+    def text(self) -> str:
+        message = self.update.message
+        return text_of(message) if message else ""
+
+
+class Backlog:
+    """One chat's queue of updates. It joins those that were sent as one: a paste, an album, forwards."""
+
+    def __init__(self, timing: Delays) -> None:
+        self._timing = timing
+        self._waiting: deque[PendingUpdate] = deque()
+        self._grew = asyncio.Event()
+
+    def __bool__(self) -> bool:
+        return bool(self._waiting)
+
+    def add(self, arrival: PendingUpdate) -> None:
+        self._waiting.append(arrival)
+        self._grew.set()
+
+    async def take(self) -> list[PendingUpdate]:
+        """Removes and returns the next update, with those that continue it."""
+        pieces = [self._waiting.popleft()]
+        while piece := await self._continuation(pieces[-1]):
+            self._waiting.remove(piece)
+            pieces.append(piece)
+        return pieces
+
+    async def until(self, wanted: Callable[[types.Update], Awaitable[bool]]) -> None:
+        """Returns once a wanted update is in the queue, and leaves it there."""
+        while True:
+            self._grew.clear()
+            if any([await wanted(arrival.update) for arrival in list(self._waiting)]):
+                return
+            await self._grew.wait()
+
+    async def _continuation(self, last: PendingUpdate) -> PendingUpdate | None:
+        message = last.update.message
+        if message is None:
+            return None
+        timeout = self._timing.paste if _is_long(message) else 0
+        if message.media_group_id:
+            timeout = self._timing.album
+        with suppress(TimeoutError):
+            async with asyncio.timeout(last.at + timeout - time.monotonic()):
+                while not (following := self._next_from(message.from_user)):
+                    self._grew.clear()
+                    await self._grew.wait()
+                return following if _continues(message, following.update.message) else None
+        return None
+
+    def _next_from(self, user: types.User | None) -> PendingUpdate | None:
+        for arrival in self._waiting:
+            event = arrival.update.message or arrival.update.callback_query
+            if user and event and event.from_user and event.from_user.id == user.id:
+                return arrival
+        return None
+
+
+def joined_text(pieces: list[PendingUpdate]) -> str:
+    """Rejoins a paste. A full piece was cut in mid-word, and a shorter one at white space that Telegram trimmed."""
+    texts = [piece.text for piece in pieces if piece.text]
+    return "".join([*(text if units(text) >= TEXT_UNITS else text + "\n" for text in texts[:-1]), *texts[-1:]])
+
+
+def _is_long(message: types.Message) -> bool:
+    return units(message.text or message.caption or "") >= LONG_UNITS
+
+
+def _continues(message: types.Message, following: types.Message | None) -> bool:
+    """Whether two messages are one. It goes by Telegram's dates, since after a downtime all arrive at once."""
+    if following is None:
+        return False
+    if message.media_group_id and message.media_group_id == following.media_group_id:
+        return True
+    if (following.date - message.date).total_seconds() > PASTE_GAP_SECONDS:
+        return False
+    if is_from_someone_else(message) and is_from_someone_else(following):
+        return True
+    if not (_is_long(message) and following.text):
+        return False
+    return _is_long(following) or not is_command(following.text)
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """What a router gets beside an update. A paste or an album has several `messages`, and `text` joins them."""
+
+    chat: str
+    text: str
+    receipts: tuple[int, ...]
+    messages: tuple[types.Message, ...]
+    later: Backlog
+
+
+@renamed(lanes="tasks")
 class Intake:
+    """Stores updates and dispatches them: in order within a chat, and chats concurrently."""
+
     def __init__(self, api: Api, inbox: Inbox, dispatcher: Dispatcher, supergroups: Supergroups) -> None:
         self._api = api
         self._inbox = inbox
@@ -30,13 +188,13 @@ class Intake:
         self._source = f"telegram:{api.bot.id}"
         self._backlogs: dict[str, Backlog] = {}
         self.kinds = dispatcher.resolve_used_update_types()
-        self.lanes = KeyedTasks(self._drain, api)
+        self.tasks = KeyedTasks(self._drain, api)
 
     async def load(self) -> None:
         await self._queue(await self._inbox.unhandled(self._source))
 
     async def accept(self, updates: Sequence[dict[str, Any]]) -> None:
-        """Once this returns the updates are on disk, and may be confirmed to Telegram."""
+        """Stores and queues the updates. Once it returns, they may be confirmed to Telegram."""
         if updates:
             items = [(str(update["update_id"]), json.dumps(update)) for update in updates]
             await self._queue(await self._inbox.add(self._source, items))
@@ -53,16 +211,16 @@ class Intake:
                 unreadable.append(row.id)
             else:
                 self._backlogs.setdefault(chat, Backlog(self._api.timing)).add(PendingUpdate(row.id, update))
-                self.lanes.wake(chat)
+                self.tasks.wake(chat)
         for receipt in unreadable:
             await self._inbox.set_aside(receipt)
 
     async def _drain(self, chat: str) -> None:
         while backlog := self._backlogs.get(chat):
-            await self._feed(chat, await backlog.take())
+            await self._dispatch(chat, await backlog.take())
         self._backlogs.pop(chat, None)
 
-    async def _feed(self, chat: str, pieces: list[PendingUpdate]) -> None:
+    async def _dispatch(self, chat: str, pieces: list[PendingUpdate]) -> None:
         update = pieces[0].update
         messages = tuple(piece.update.message for piece in pieces if piece.update.message)
         receipts = tuple(piece.receipt for piece in pieces)

@@ -11,7 +11,7 @@ log = structlog.get_logger()
 
 
 class KeyedTasks:
-    """Runs `job(key)` after a `wake(key)`. Wakes that come meanwhile make one more run."""
+    """Runs `job(key)` after each `wake(key)`, one at a time for a key. Wakes during a run make one more run."""
 
     def __init__(self, job: Callable[[str], Awaitable[None]], api: Api) -> None:
         self._job = job
@@ -26,7 +26,7 @@ class KeyedTasks:
             self._tasks[key] = self._group.create_task(self._work(key))
 
     def take_wake(self, key: str) -> bool:
-        """For a job that serves new wakes without returning."""
+        """Consumes a pending wake, for a job that serves new wakes without returning."""
         woken = key in self._woken
         self._woken.discard(key)
         return woken

@@ -1,4 +1,4 @@
-"""A message as Telegram takes it: parts that are short enough, in HTML, and buttons within 64 bytes."""
+"""Renders a message for Telegram: HTML parts that are short enough, and buttons whose data fits 64 bytes."""
 
 import hashlib
 import re
@@ -37,13 +37,15 @@ ROW_LENGTH = 28
 
 @dataclass(frozen=True)
 class RenderedPart:
+    """As much of a message as fits one Telegram message, as HTML and as plain text."""
+
     html: str
     plain: str
     buttons: tuple[Button, ...] = ()
 
 
 def render(message: Message) -> list[RenderedPart]:
-    """Buttons go under the last part, except on a card, whose first part is the one that is edited."""
+    """Splits a message into parts. Buttons go under the last, or on a card under the first, which gets the edits."""
     pages = [page for page in _pages(message.spans) if _VISIBLE.search(_plain(page))]
     if message.buttons and not pages:
         pages = [[Span("…")]]
@@ -99,11 +101,11 @@ def _span(span: Span, *, word_by_word: bool) -> str:
     if not text.strip():
         return text
     if span.style in ("quoted", "bold", "fold") and _TAPPABLE.search(span.text):
-        text = _WORD.sub(_inert, span.text) if word_by_word else f"<code>{text}</code>"
+        text = _WORD.sub(_untappable, span.text) if word_by_word else f"<code>{text}</code>"
     return _TAGS[span.style].format(text)
 
 
-def _inert(word: re.Match[str]) -> str:
+def _untappable(word: re.Match[str]) -> str:
     text = escape(word[0], quote=False)
     return f"<code>{text}</code>" if _TAPPABLE.search(word[0]) else text
 
@@ -119,7 +121,7 @@ def keyboard(buttons: Sequence[Button]) -> InlineKeyboardMarkup | None:
 
 
 def pressed(data: str, offered: Sequence[Button]) -> Button | None:
-    """`offered` are the message's buttons as stored, among which a digest is looked up."""
+    """The button that sent this data. A digest is looked up among `offered`, the message's stored buttons."""
     command, separator, target = data.rpartition("|")
     if separator:
         return Button("", command, target)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
 
@@ -13,12 +13,10 @@ from aiogram.methods import AnswerCallbackQuery
 from bot.chat.context import Incoming, Quote
 from bot.telegram import notices, render
 from bot.telegram.api import Api, ApiError
-from bot.telegram.backlog import Backlog
 from bot.telegram.delivery import Delivery
 from bot.telegram.files import ContentFetcher, Contents, FileRefused
-from bot.telegram.pacing import Pacer
-from bot.telegram.reading import is_anothers, is_command, replied_to, text_of, without_mention
-from bot.telegram.sender import Reactions, delete
+from bot.telegram.intake import Envelope, is_command, is_from_someone_else, replied_to, text_of, without_mention
+from bot.telegram.sender import Pacer, Reactions, delete
 from bot.voice.transcribers import as_typed
 from storage.sqlite.database import is_disk_full
 from storage.sqlite.outbox import Outbox
@@ -27,52 +25,36 @@ _UNREADABLE = ("sticker", "video_note", "location", "venue", "contact", "poll", 
 
 
 class ChatHandler(Protocol):
+    """What the transport needs from the conversation."""
+
     async def admits(self, user: str) -> bool: ...
 
     async def meet_stranger(self, incoming: Incoming) -> None:
-        """For a private message from someone who is not admitted."""
+        """Handles a private message from someone who is not admitted."""
 
     async def handle(self, incoming: Incoming) -> None:
-        """Closes `incoming.receipts` in the transaction that acts on it."""
+        """Acts on a message, and closes `incoming.receipts` in the same transaction."""
 
     def is_trigger(self, text: str) -> bool: ...
 
     def is_cancel(self, text: str) -> bool: ...
 
 
-@dataclass(frozen=True)
-class Envelope:
-    """What the intake adds to an update. A paste or an album is several `messages`, and `text` is that of them all."""
-
-    chat: str
-    text: str
-    receipts: tuple[int, ...]
-    messages: tuple[types.Message, ...]
-    later: Backlog
-
-
+@dataclass
 class UpdateHandlers:
-    def __init__(
-        self,
-        api: Api,
-        pacer: Pacer,
-        conversation: ChatHandler,
-        outbox: Outbox,
-        delivery: Delivery,
-        fetcher: ContentFetcher,
-        reactions: Reactions,
-    ) -> None:
-        self._api = api
-        self._pacer = pacer
-        self._conversation = conversation
-        self._outbox = outbox
-        self._delivery = delivery
-        self._fetcher = fetcher
-        self._reactions = reactions
-        self._dispatcher = Dispatcher(disable_fsm=True)
+    """Handles messages and button presses: it decides which are for the bot, and hands those to the conversation."""
+
+    api: Api
+    pacer: Pacer
+    conversation: ChatHandler
+    outbox: Outbox
+    delivery: Delivery
+    fetcher: ContentFetcher
+    reactions: Reactions
+    _dispatcher: Dispatcher = field(init=False, default_factory=partial(Dispatcher, disable_fsm=True))
 
     def dispatcher(self) -> Dispatcher:
-        """Its handlers need `username`, the bot's own, in the workflow data."""
+        """Builds the routers. They need the bot's own `username` in the dispatcher's workflow data."""
         messages = Router(name="messages")
         messages.message.filter(self._meant_for_us, self._admitted)
         messages.message.register(self._on_message)
@@ -88,20 +70,20 @@ class UpdateHandlers:
         return self._dispatcher
 
     async def _admitted(self, event: types.Message | types.CallbackQuery) -> bool:
-        return event.from_user is not None and await self._conversation.admits(_user(event))
+        return event.from_user is not None and await self.conversation.admits(_user(event))
 
     async def _not_admitted(self, message: types.Message) -> bool:
         return not await self._admitted(message)
 
     async def _meant_for_us(self, message: types.Message, envelope: Envelope, username: str) -> bool | dict[str, str]:
-        if is_anothers(message):
+        if is_from_someone_else(message):
             return _is_private(message) and {"text": envelope.text}
         text = without_mention(envelope.text, username)
         if text is None:
             return False
         original = replied_to(message)
-        answers_us = original is not None and _user(original) == str(self._api.bot.id)
-        if _is_private(message) or answers_us or is_command(text) or self._conversation.is_trigger(text):
+        answers_us = original is not None and _user(original) == str(self.api.bot.id)
+        if _is_private(message) or answers_us or is_command(text) or self.conversation.is_trigger(text):
             return {"text": text}
         return False
 
@@ -109,18 +91,18 @@ class UpdateHandlers:
         try:
             incoming = await self._read(message, envelope, text)
         except FileRefused as refusal:
-            await self._outbox.add(envelope.chat, refusal.notice)
+            await self.outbox.add(envelope.chat, refusal.notice)
             return
         if incoming.text or incoming.files:
             await self._hand_over(incoming)
         elif message.content_type in _UNREADABLE:
-            await self._outbox.add(envelope.chat, notices.UNREADABLE)
+            await self.outbox.add(envelope.chat, notices.UNREADABLE)
 
     async def _read(self, message: types.Message, envelope: Envelope, typed: str) -> Incoming:
         own = await self._contents(envelope.messages, envelope)
         text = "\n".join(filter(None, [typed, as_typed(own.transcript)]))
         try:
-            quote, heard = await self._quote(message, envelope, fetch=self._conversation.is_trigger(text))
+            quote, heard = await self._quote(message, envelope, fetch=self.conversation.is_trigger(text))
         except FileRefused:
             own.discard()
             raise
@@ -132,79 +114,70 @@ class UpdateHandlers:
             quote=quote,
             private=_is_private(message),
             receipts=envelope.receipts,
-            forwarded=is_anothers(message),
+            forwarded=is_from_someone_else(message),
             transcript=own.transcript or heard,
-            react=partial(self._reactions.add, envelope.chat, message.chat.id, message.message_id),
-            delete=partial(delete, self._pacer, self._api.timing, envelope.chat, envelope.messages),
+            react=partial(self.reactions.add, envelope.chat, message.chat.id, message.message_id),
+            delete=partial(delete, self.pacer, self.api.timing, envelope.chat, envelope.messages),
         )
 
     async def _contents(self, messages: Sequence[types.Message], envelope: Envelope) -> Contents:
-        return await self._fetcher.contents(
-            messages, envelope.receipts[0], partial(envelope.later.until, self._cancels)
-        )
+        cancelled = partial(envelope.later.until, self._cancels)
+        return await self.fetcher.contents(messages, envelope.receipts[0], cancelled)
 
     async def _cancels(self, update: types.Update) -> bool:
         if (press := update.callback_query) and (button := render.pressed(press.data or "", ())):
-            return self._conversation.is_cancel(button.command) and await self._admitted(press)
-        if (message := update.message) and not is_anothers(message):
+            return self.conversation.is_cancel(button.command) and await self._admitted(press)
+        if (message := update.message) and not is_from_someone_else(message):
             text = without_mention(text_of(message), self._dispatcher["username"])
-            return self._conversation.is_cancel(text or "") and await self._admitted(message)
+            return self.conversation.is_cancel(text or "") and await self._admitted(message)
         return False
 
     async def _quote(self, message: types.Message, envelope: Envelope, *, fetch: bool) -> tuple[Quote | None, str]:
-        """What the message replies to, and what was heard if that is a voice note."""
+        """The message that this one replies to, and its transcript if that is a voice note."""
         original = replied_to(message)
         if original is None:
             return None, ""
-        ours = await self._outbox.sent_as(envelope.chat, original.message_id)
-        if ours and ours.role == "pause":
-            return Quote(text_of(original), ours.role, ours.loop), ""
-        held = await self._contents([original] if fetch else [], envelope)
-        text = message.quote.text if message.quote else as_typed(held.transcript) or text_of(original)
-        role, loop = (ours.role, ours.loop) if ours else ("", "")
-        return Quote(text, role, loop, tuple(held.files)), held.transcript
+        sent = await self.outbox.sent_as(envelope.chat, original.message_id)
+        if sent and sent.role == "pause":
+            return Quote(text_of(original), sent.role, sent.loop), ""
+        contents = await self._contents([original] if fetch else [], envelope)
+        text = message.quote.text if message.quote else as_typed(contents.transcript) or text_of(original)
+        quote = Quote(text, sent.role if sent else "", sent.loop if sent else "", tuple(contents.files))
+        return quote, contents.transcript
 
     async def _on_press(self, press: types.CallbackQuery, envelope: Envelope) -> None:
         assert press.message is not None and press.data is not None
         try:
-            ours = await self._outbox.sent_as(envelope.chat, press.message.message_id)
-            if button := render.pressed(press.data, ours.buttons if ours else ()):
-                await self._hand_over(
-                    Incoming(
-                        envelope.chat,
-                        _user(press),
-                        button.command,
-                        target=button.target,
-                        private=_is_private(press.message),
-                        receipts=envelope.receipts,
-                    )
-                )
-                if ours and ours.role == "pause":
-                    self._delivery.remove_keyboard(envelope.chat, press.message.message_id)
+            sent = await self.outbox.sent_as(envelope.chat, press.message.message_id)
+            if button := render.pressed(press.data, sent.buttons if sent else ()):
+                incoming = Incoming(envelope.chat, _user(press), button.command, receipts=envelope.receipts)
+                await self._hand_over(replace(incoming, target=button.target, private=_is_private(press.message)))
+                if sent and sent.role == "pause":
+                    self.delivery.remove_keyboard(envelope.chat, press.message.message_id)
         except Exception:
             await self._answer(press)
             raise
         await self._answer(press)
 
     async def _answer(self, press: types.CallbackQuery) -> None:
-        """This only stops the button's spinner, and Telegram refuses it for an old press."""
+        """Stops the button's spinner. Telegram refuses this for an old press."""
         with suppress(ApiError):
-            await self._api.call(AnswerCallbackQuery(callback_query_id=press.id))
+            await self.api.call(AnswerCallbackQuery(callback_query_id=press.id))
 
     async def _on_stranger(self, message: types.Message, envelope: Envelope) -> None:
         if person := message.from_user:
             name = f"{person.full_name} @{person.username}" if person.username else person.full_name
             incoming = Incoming(envelope.chat, _user(message), envelope.text, receipts=envelope.receipts, name=name)
-            await self._conversation.meet_stranger(incoming)
+            await self.conversation.meet_stranger(incoming)
 
     async def _hand_over(self, incoming: Incoming) -> None:
-        if not await self._conversation.admits(incoming.user):
+        if not await self.conversation.admits(incoming.user):
             return  # Removed while a file was on its way.
         try:
-            await self._conversation.handle(incoming)
+            await self.conversation.handle(incoming)
         except Exception as error:
             if not is_disk_full(error):  # The intake hands it over again.
-                await self._outbox.add(incoming.chat, notices.FAILED)
+                await self.outbox.add(incoming.chat, notices.FAILED)
             raise
 
 

@@ -1,9 +1,12 @@
-"""The Bot API calls that change a chat: sending, editing, reacting and deleting."""
+"""The Bot API calls that change a chat (send, edit, react, delete), kept within Telegram's flood limits."""
 
 import asyncio
 import re
+import sqlite3
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -22,11 +25,11 @@ from aiogram.methods import (
 from aiogram.types import FSInputFile, LinkPreviewOptions, ReactionTypeEmoji
 
 from bot.telegram.address import ChatAddress
-from bot.telegram.api import Api, ApiError, Delays, Refused
+from bot.telegram.api import Api, ApiError, Delays, RateLimited, Refused
 from bot.telegram.files import is_photo, safe_name
 from bot.telegram.keyed_tasks import KeyedTasks
-from bot.telegram.pacing import Pacer
 from bot.telegram.render import RenderedPart, keyboard
+from core.compat import renamed
 from core.messages import File, Message
 from storage.sqlite.outbox import Outbox
 
@@ -34,32 +37,99 @@ T = TypeVar("T")
 log = structlog.get_logger()
 
 _ABOUT_FORMATTING = re.compile(r"entit|can't parse|too long", re.IGNORECASE)
-
-TRIES = 3
-
+DELETE_TRIES = 3
 SEEN = ReactionTypeEmoji(emoji="👀")
 
 
+class Window:
+    """A sliding-window rate limit: at most `limit` calls in any `seconds`."""
+
+    def __init__(self, limit: int, seconds: float) -> None:
+        self.lock = asyncio.Lock()
+        self._limit = limit
+        self._seconds = seconds
+        self._calls: deque[float] = deque(maxlen=limit)
+        self._held_until = 0.0
+
+    def opens_at(self, share: float = 1) -> float:
+        """When the next call is allowed, for a caller that may fill only this share of the window."""
+        allowed = int(self._limit * share)
+        return max(self._held_until, self._calls[-allowed] + self._seconds if len(self._calls) >= allowed else 0)
+
+    def record(self, now: float) -> None:
+        self._calls.append(now)
+
+    def hold(self, until: float) -> None:
+        self._held_until = until
+
+
+class Pacer:
+    """Delays calls to fit the overall and the per-chat rate limits, first come, first served. Topics share a limit."""
+
+    def __init__(self, api: Api, outbox: Outbox) -> None:
+        self._api = api
+        self._outbox = outbox
+        self._overall = Window(30, 1)
+        self._spare = Window(1, 1 / 15)
+        self._chats: dict[int, Window] = {}
+
+    async def load(self) -> None:
+        for chat, until in (await self._outbox.holds(time.time())).items():
+            self._window(ChatAddress(chat)).hold(time.monotonic() + until - time.time())
+
+    async def spare_turn(self) -> None:
+        """Waits for the turn of a call that is not urgent, such as an edit. It leaves room for a burst of messages."""
+        async with self._spare.lock:
+            await _until_open(self._spare)
+            await _until_open(self._overall, share=0.5)
+            self._spare.record(time.monotonic())
+
+    def wait_for_spare(self, address: ChatAddress) -> float:
+        """The seconds until this chat has room for a call that is not urgent."""
+        return self._window(address).opens_at(0.5) - time.monotonic()
+
+    async def call(self, address: ChatAddress, method: TelegramMethod[T], seconds: int | None = None) -> T:
+        window = self._window(address)
+        async with window.lock:
+            await _until_open(window)
+            async with self._overall.lock:
+                await _until_open(self._overall)
+                self._overall.record(time.monotonic())
+            window.record(time.monotonic())
+            try:
+                return await self._api.call(method, seconds)
+            except RateLimited as flood:
+                log.warning("Telegram asks for a wait", chat=address.chat, seconds=flood.seconds)
+                window.hold(time.monotonic() + flood.seconds)
+                with suppress(sqlite3.Error):  # It is then kept until a restart.
+                    await self._outbox.hold(address.chat, time.time() + flood.seconds)
+                raise
+
+    def _window(self, address: ChatAddress) -> Window:
+        if address.chat not in self._chats:
+            self._chats[address.chat] = Window(20, 60 if address.is_group else 20)
+        return self._chats[address.chat]
+
+
+async def _until_open(window: Window, share: float = 1) -> None:
+    while (delay := window.opens_at(share) - time.monotonic()) > 0:
+        await asyncio.sleep(delay)
+
+
 class Sender:
-    """Each method makes one attempt. Whether to try again is the caller's choice."""
+    """Sends and edits messages and files, with one attempt each. The caller decides whether to retry."""
 
     def __init__(self, api: Api, pacer: Pacer) -> None:
         self.pacer = pacer
         self._timing = api.timing
 
     async def text(self, address: ChatAddress, part: RenderedPart, *, ring: bool) -> int:
-        send = partial(
-            SendMessage, chat_id=address.chat, message_thread_id=address.thread, disable_notification=not ring
-        )
+        send = partial(SendMessage, **_destination(address, notify=ring))
         return (await self._formatted(address, send, part)).message_id
 
     async def file(self, address: ChatAddress, file: File) -> int:
         upload = FSInputFile(file.path, safe_name(file.name))
-        to: dict[str, Any] = {
-            "chat_id": address.chat,
-            "message_thread_id": address.thread,
-            "disable_notification": True,
-        }
+        to = _destination(address, notify=False)
         send = partial(self.pacer.call, address, seconds=self._timing.transfer)
         if is_photo(file):
             try:
@@ -75,21 +145,23 @@ class Sender:
         await self.pacer.call(address, EditMessageReplyMarkup(chat_id=address.chat, message_id=message_id))
 
     async def _formatted(self, address: ChatAddress, method: Callable[..., TelegramMethod[T]], part: RenderedPart) -> T:
-        common: dict[str, Any] = {
-            "reply_markup": keyboard(part.buttons),
-            "link_preview_options": LinkPreviewOptions(is_disabled=True),
-        }
+        no_preview = LinkPreviewOptions(is_disabled=True)
+        method = partial(method, reply_markup=keyboard(part.buttons), link_preview_options=no_preview)
         try:
-            return await self.pacer.call(address, method(text=part.html, parse_mode="HTML", **common))
+            return await self.pacer.call(address, method(text=part.html, parse_mode="HTML"))
         except Refused as refusal:
             if not _ABOUT_FORMATTING.search(str(refusal)):
                 raise
             log.warning("Telegram refused the formatting; sending plain text", chat=address.chat, cause=str(refusal))
-        return await self.pacer.call(address, method(text=part.plain, parse_mode=None, **common))
+        return await self.pacer.call(address, method(text=part.plain, parse_mode=None))
+
+
+def _destination(address: ChatAddress, *, notify: bool) -> dict[str, Any]:
+    return {"chat_id": address.chat, "message_thread_id": address.thread, "disable_notification": not notify}
 
 
 async def delete(pacer: Pacer, timing: Delays, chat: str, pieces: Sequence[types.Message]) -> bool:
-    """Whether every piece of it is gone. It gives up on a long flood wait, which would hold up a /cancel."""
+    """Deletes messages, and returns whether all are gone. It gives up on a flood wait that would delay a /cancel."""
     deletions = (_delete_one(pacer, timing, ChatAddress.parse(chat), piece) for piece in pieces)
     try:
         return all(await asyncio.wait_for(asyncio.gather(*deletions), 2 * timing.request))
@@ -98,32 +170,33 @@ async def delete(pacer: Pacer, timing: Delays, chat: str, pieces: Sequence[types
 
 
 async def _delete_one(pacer: Pacer, timing: Delays, address: ChatAddress, piece: types.Message) -> bool:
-    for failures in range(1, TRIES + 1):
+    for failures in range(1, DELETE_TRIES + 1):
         try:
             return await pacer.call(address, DeleteMessage(chat_id=piece.chat.id, message_id=piece.message_id))
-        except ApiError as fault:
-            if "message to delete not found" in str(fault):
+        except ApiError as error:
+            if "message to delete not found" in str(error):
                 return True
-            if isinstance(fault, Refused) or failures == TRIES:
-                log.warning("Could not delete a message", chat=address.chat, cause=str(fault))
+            if isinstance(error, Refused) or failures == DELETE_TRIES:
+                log.warning("Could not delete a message", chat=address.chat, cause=str(error))
                 break
         await asyncio.sleep(timing.backoff(failures))
     return False
 
 
+@renamed(lanes="tasks")
 class Reactions:
-    """They have lanes of their own, so that a flood wait holds up nothing that comes in."""
+    """Marks users' messages as seen. It has its own tasks, so that a flood wait delays nothing that comes in."""
 
     def __init__(self, api: Api, pacer: Pacer, outbox: Outbox) -> None:
         self._pacer = pacer
         self._outbox = outbox
         self._due: dict[str, deque[tuple[SetMessageReaction, Message | None]]] = {}
-        self.lanes = KeyedTasks(self._drain, api)
+        self.tasks = KeyedTasks(self._drain, api)
 
     def add(self, chat: str, real_chat: int, message_id: int, otherwise: Message | None) -> None:
         reaction = SetMessageReaction(chat_id=real_chat, message_id=message_id, reaction=[SEEN])
         self._due.setdefault(chat, deque()).append((reaction, otherwise))
-        self.lanes.wake(chat)
+        self.tasks.wake(chat)
 
     async def _drain(self, chat: str) -> None:
         while due := self._due.get(chat):

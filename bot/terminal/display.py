@@ -26,8 +26,11 @@ def show(message: Message) -> None:
 
 
 class LiveLine:
+    """Shows a spinner with the running loop's progress, if the output is a terminal."""
+
     def __init__(self, chat: str) -> None:
-        self._chat, self._shown = chat, False
+        self._chat = chat
+        self._shown = False
 
     @cached_property
     def _status(self) -> "Status":

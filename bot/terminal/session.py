@@ -2,79 +2,93 @@
 
 import asyncio
 import os
+import re
+import select
 import sys
+import termios
 import threading
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import TextIO
 
 from bot.access.chats import TERMINAL
 from bot.chat.context import Incoming
 from bot.chat.conversation import Conversation
 from bot.services import Services
 from bot.terminal.display import LiveLine, show
-from bot.terminal.keyboard import Echo, messages
+from core.compat import renamed
 from core.loop.state import Loop
 from storage.locks import ProcessLock
 from storage.sqlite.codec import decode
 
+_LOCAL_MODES = 3
+PASTE_GAP = 0.1
+_OPEN_PEM = re.compile(r"-----BEGIN [A-Z0-9 ]+-----\s*$")
 
+
+@renamed(claim="lock")
 class Session:
-    """For the process that holds the chat's claim."""
+    """Runs one chat in the terminal, for the process that holds that chat's lock."""
 
-    def __init__(self, services: Services, chat: str, claim: ProcessLock) -> None:
-        self._services, self._chat, self._claim = services, chat, claim
+    def __init__(self, services: Services, chat: str, lock: ProcessLock) -> None:
+        self._services = services
+        self._chat = chat
+        self._lock = lock
         self._conversation = Conversation(services)
-        self._stirred = asyncio.Event()
+        self._wake = asyncio.Event()
         self._typed: list[str] = []
-        self._reading = self._secret_is_due = False
+        self._reading = False
+        self._secret_is_due = False
         self._line = LiveLine(chat)
         self._echo = Echo()
         services.engine.subscribe(self)
         services.engine.subscribe(self._line)
-        services.store.outbox.listen(lambda _chat: self._stirred.set())
+        services.store.outbox.listen(lambda _chat: self._wake.set())
 
     def changed(self, loop: Loop) -> None:
         if loop.pause or not loop.job or self._secret_is_due:
-            self._stirred.set()
+            self._wake.set()
 
     def busy_with(self, loop: Loop, activity: str) -> None:
         pass
 
     def read_input(self) -> None:
-        """A thread, because standard input may be a file, which the event loop cannot watch."""
-        event_loop, self._reading = asyncio.get_running_loop(), True
+        """Starts reading standard input, in a thread because the event loop cannot watch a file."""
+        event_loop = asyncio.get_running_loop()
+        self._reading = True
 
         def read() -> None:
             # Not sys.stdin itself: the interpreter cannot exit while a thread holds that one's lock.
             with suppress(RuntimeError), os.fdopen(os.dup(sys.stdin.fileno()), errors="replace") as lines:
                 for text in messages(lines, lambda: self._secret_is_due):
-                    event_loop.call_soon_threadsafe(self._heard, text)
-                event_loop.call_soon_threadsafe(self._heard, None)
+                    event_loop.call_soon_threadsafe(self._on_input, text)
+                event_loop.call_soon_threadsafe(self._on_input, None)
 
         threading.Thread(target=read, daemon=True).start()
 
-    def _heard(self, text: str | None) -> None:
+    def _on_input(self, text: str | None) -> None:
         if text is None:
             self._reading = False
         elif text.strip():
             self._typed.append(text.strip())
-        self._stirred.set()
+        self._wake.set()
 
     async def run(self, *, stay: bool = False, only: str = "") -> None:
-        """Until nothing is left to do and nobody can answer. With `stay`, an idle chat waits for input too.
+        """Runs until nothing is left to do and nobody can answer.
 
-        With `only`, it returns as soon as that loop has ended, whatever is queued behind it.
+        With `stay`, an idle chat waits for input too. With `only`, it returns as soon as that loop has ended.
         """
-        with self._claim.doorbell(self._stirred):
+        with self._lock.doorbell(self._wake):
             try:
                 while await self._step(stay, only):
-                    await self._stirred.wait()
+                    await self._wake.wait()
             finally:
                 self._line.close()
                 self._echo.hide(False)
 
     async def _step(self, stay: bool, only: str) -> bool:
-        self._stirred.clear()
+        self._wake.clear()
         store = self._services.store
         for received in await store.inbox.unhandled(self._chat):
             await self._conversation.handle(replace(decode(Incoming, received.payload), receipts=(received.id,)))
@@ -84,10 +98,57 @@ class Session:
         self._secret_is_due = any(loop.pause and loop.pause.reason == "secret" for loop in loops)
         self._echo.hide(self._reading and self._secret_is_due)
         await self._print_outbox()
-        return any(loop.job for loop in loops) or bool(self._typed) or (self._reading and (stay or bool(loops)))
+        awaits_input = self._reading and (stay or bool(loops))
+        return awaits_input or bool(self._typed) or any(loop.job for loop in loops)
 
     async def _print_outbox(self) -> None:
         outbox = self._services.store.outbox
         while unsent := await outbox.next_for(self._chat):
             show(unsent.message)
             await outbox.close(unsent.id)
+
+
+class Echo:
+    """Turns the terminal's echo off while a secret is typed."""
+
+    def __init__(self) -> None:
+        self._hidden = False
+
+    def hide(self, hidden: bool) -> None:
+        if hidden == self._hidden:
+            return
+        self._hidden = hidden
+        # Standard input may be no terminal, or one that has been closed.
+        with suppress(termios.error):
+            modes = termios.tcgetattr(sys.stdin)
+            modes[_LOCAL_MODES] = modes[_LOCAL_MODES] & ~termios.ECHO | (0 if hidden else termios.ECHO)
+            termios.tcsetattr(sys.stdin, termios.TCSANOW, modes)
+
+
+def messages(lines: TextIO, secret_is_due: Callable[[], bool]) -> Iterator[str]:
+    """Groups lines into messages. A PEM block is one message, and so is a paste that holds a secret."""
+    text = ""
+    in_pem = False
+    for line in lines:
+        text += line
+        in_pem = bool(_OPEN_PEM.search(line)) or (in_pem and "-----END " not in line)
+        is_secret = secret_is_due() or "-----END " in text
+        if not (in_pem or (is_secret and _paste_goes_on(lines))):
+            yield text
+            text = ""
+    yield text
+
+
+def ask_unseen(prompt: str) -> str:
+    echo = Echo()
+    echo.hide(True)
+    try:
+        print(prompt, end="", flush=True)
+        return next(messages(sys.stdin, lambda: True))
+    finally:
+        echo.hide(False)
+        print()
+
+
+def _paste_goes_on(lines: TextIO) -> bool:
+    return lines.isatty() and bool(select.select([lines], [], [], PASTE_GAP)[0])

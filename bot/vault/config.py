@@ -1,4 +1,4 @@
-"""ralph_loop_config.json. Every complaint names the key and the line."""
+"""Reads a vault's ralph_loop_config.json. Every error names the key and the line."""
 
 import json
 import re
@@ -20,7 +20,7 @@ _NoBoolean = BeforeValidator(lambda value: None if isinstance(value, bool) else 
 
 
 class VaultConfig(BaseModel, defer_build=True, frozen=True):
-    """A field's description ends the sentence "KEY must be ..."."""
+    """A vault's settings. A field's description ends the sentence "KEY must be ..."."""
 
     interval_minutes: Annotated[float, _NoBoolean] = Field(default=10, gt=0, le=YEAR, description="a number above 0")
     max_actions_per_cycle: Annotated[int, _NoBoolean] = Field(default=10, ge=1, description="a whole number, 1 or more")
@@ -43,31 +43,31 @@ def read_config(vault: Path) -> VaultConfig:
         raise UserError(f"Cannot read {path} ({error.strerror}): make it a file that you may read.") from None
     if text is None:
         raise UserError(f"{path} is not text: save it as UTF-8.")
-    given = _parsed(path, text)
+    given = _parse_object(path, text)
     # Other tools may keep keys of their own here, but a slip must not leave a default in force unnoticed.
     for key in given.keys() - VaultConfig.model_fields.keys():
         if meant := get_close_matches(re.sub(r"\W", "_", key.lower()), VaultConfig.model_fields, 1, cutoff=0.8):
-            raise UserError(f"{_place(path, text, key)}: there is no setting {key!r}. Write {meant[0]}.")
+            raise UserError(f"{_location(path, text, key)}: there is no setting {key!r}. Write {meant[0]}.")
     try:
         return VaultConfig.model_validate(given)
     except ValidationError as error:
         key = str(error.errors()[0]["loc"][0])
-        raise UserError(
-            f"{_place(path, text, key)}: {key} must be {VaultConfig.model_fields[key].description}."
-        ) from None
+        expected = VaultConfig.model_fields[key].description
+        raise UserError(f"{_location(path, text, key)}: {key} must be {expected}.") from None
 
 
-def _parsed(path: Path, text: str) -> dict[str, object]:
+def _parse_object(path: Path, text: str) -> dict[str, object]:
     try:
         given = json.loads(text) if text.strip() else {}
     except json.JSONDecodeError as error:
-        near = "".join(f" near {key}" for key in re.findall(r'"(\w+)"', text[: error.pos])[-1:])
+        keys = re.findall(r'"(\w+)"', text[: error.pos])
+        near = f" near {keys[-1]}" if keys else ""
         raise UserError(f"{path}, line {error.lineno}: this is not JSON{near} ({error.msg}). Mend it.") from None
     if not isinstance(given, dict):
         raise UserError(f'{path}, line 1: the settings must be one object, such as {{"max_retries": 3}}.')
     return given
 
 
-def _place(path: Path, text: str, key: str) -> str:
+def _location(path: Path, text: str, key: str) -> str:
     line = text[: max(text.rfind(f'"{key}"'), 0)].count("\n") + 1
     return f"{path}, line {line}"

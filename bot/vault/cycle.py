@@ -1,4 +1,4 @@
-"""The vault's rhythm. A cycle takes its share of new files, and lasts until its tasks have ended or wait."""
+"""The vault's cycles. Each takes its share of new files, and lasts until its tasks have ended or wait."""
 
 import asyncio
 import time
@@ -11,12 +11,13 @@ import structlog
 from bot.services import Services
 from bot.vault import dashboard, notes
 from bot.vault.approvals import ApprovalFiles, requests_among
-from bot.vault.config import read_config
+from bot.vault.config import VaultConfig, read_config
 from bot.vault.folders import Folders, InboxFile
 from bot.vault.log import VaultLog
 from bot.vault.task_sync import TaskSync
 from bot.vault.texts import last_error
 from core.actions.executor import ActionQuota
+from core.compat import renamed
 from core.errors import UserError
 from core.loop.events import Resumed
 from core.loop.jobs import RunAction, Wait
@@ -25,37 +26,44 @@ from core.text import duration
 from storage.locks import ProcessLock
 from storage.sqlite.vault_tasks import VaultTask
 
-# Synced folders send no word of a change, so they are looked at, but only while a loop runs or waits for approval.
+# Synced folders report no changes, so they are polled, but only while a loop runs or waits for approval.
 POLL_INTERVAL = 2
 SHORT_WAIT = 15
 
 
 class VaultInUse(UserError):
-    pass
+    """Another process is running this vault."""
 
 
+@renamed(claim="lock")
 class Vault:
+    """Works through a folder of task files, cycle after cycle."""
+
     def __init__(self, services: Services, root: Path, echo: Callable[[str], None] = lambda _line: None) -> None:
-        """Make it before the engine recovers any loop, for it sets the terms on which they act."""
-        self._services, self._store, self._folders = services, services.store, Folders(root)
+        """Call it before the engine recovers any loop, since it sets the quota for the loops' actions."""
+        self._services = services
+        self._store = services.store
+        self._folders = Folders(root)
         self.chat = self._folders.chat
         self._folders.create()
         # In the vault and not in the home, since two homes could be given one vault.
-        self.claim = ProcessLock(root / "Logs" / ".ralphbot", "vault")
-        if not self.claim.take():
+        self.lock = ProcessLock(root / "Logs" / ".ralphbot", "vault")
+        if not self.lock.take():
             raise VaultInUse(f"Another ralphbot is already running the vault {root}: leave it to that one, or stop it.")
         self._log = VaultLog(services, self._folders, echo)
         self._task_sync = TaskSync(services, self._folders, self._log)
         self._requests = ApprovalFiles(services, self._folders, self._log)
-        self._status, self._stirred = dashboard.CycleStatus(), asyncio.Event()
-        self._told: set[str] = set()
+        self._status = dashboard.CycleStatus()
+        self._wake = asyncio.Event()
+        self._reported_errors: set[str] = set()
         self._retries: dict[str, Loop] = {}
-        self._bad_config = self._renew_terms()
+        self._config = VaultConfig()
+        self._reload_config()
         services.engine.subscribe(self)
 
     def changed(self, loop: Loop) -> None:
         if loop.chat == self.chat:
-            self._stirred.set()
+            self._wake.set()
             if isinstance(loop.job, Wait) and loop.retry_at:
                 self._retries[loop.lane] = loop
 
@@ -65,51 +73,52 @@ class Vault:
     async def run(self) -> None:
         while True:
             await self.cycle(repeats=True)
-            await self._attend(lambda _loops: time.time() >= (self._status.next_cycle or 0))
+            await self._sync_until(lambda _loops: time.time() >= (self._status.next_cycle or 0))
             while self._services.kill_switch.is_on:
                 await self._report()
                 await asyncio.sleep(POLL_INTERVAL)
 
     async def cycle(self, *, repeats: bool = False) -> None:
         if self._status.last_cycle:
-            self._bad_config = self._renew_terms()
-        self._told.intersection_update(self._status.troubles)
+            self._reload_config()
+        self._reported_errors.intersection_update(self._status.troubles)
         now = time.time()
-        self._status = dashboard.CycleStatus(
-            now, now + self._task_sync.config.interval_minutes * 60 if repeats else None
-        )
-        async with self._surviving("The cycle"):
+        next_cycle = now + self._config.interval_minutes * 60 if repeats else None
+        self._status = dashboard.CycleStatus(now, next_cycle)
+        async with self._catching_errors("The cycle"):
             self._folders.create()
             self._log.follow_brake()
             if not self._services.kill_switch.is_on:
                 self._log.write("A cycle begins.")
-                if self._bad_config:
-                    raise self._bad_config
-                await self._take_share()
-        await self._attend(lambda loops: not any(map(_is_at_work, loops)))
+                if self._config_error:
+                    raise self._config_error
+                await self._take_new_work()
+        await self._sync_until(lambda loops: not any(map(_is_at_work, loops)))
         await self._report()
 
-    def _renew_terms(self) -> UserError | None:
-        quotas = self._services.executor.quotas
+    def _reload_config(self) -> None:
+        """Reads the config and renews the quota. A broken file leaves the last config in force, with no actions."""
+        self._config_error: UserError | None = None
         try:
-            config = self._task_sync.config = read_config(self._folders.root)
+            self._config = read_config(self._folders.root)
         except UserError as error:
-            quotas[self.chat] = ActionQuota(0, always_asks=not self._task_sync.config.auto_approve_safe_actions)
-            return error
-        quotas[self.chat] = ActionQuota(config.max_actions_per_cycle, always_asks=not config.auto_approve_safe_actions)
-        return None
+            self._config_error = error
+        allowed = 0 if self._config_error else self._config.max_actions_per_cycle
+        self._quota = ActionQuota(allowed, always_asks=not self._config.auto_approve_safe_actions)
+        self._services.executor.quotas[self.chat] = self._quota
+        self._task_sync.config = self._config
 
-    async def _take_share(self) -> None:
+    async def _take_new_work(self) -> None:
         # Listed first, so that what this cycle hands back waits for the next.
         arrivals = await self._folders.settled_arrivals()
         for loop in await self._store.loops.beside(self.chat):
             if loop.pause and loop.pause.reason == "cycle":
                 await self._services.engine.submit(loop.id, Resumed(loop.pause_number))
         # Actions that are owed come first, or a full inbox would starve them.
-        await self._attend(lambda loops: not any(isinstance(loop.job, RunAction) for loop in loops))
+        await self._sync_until(lambda loops: not any(isinstance(loop.job, RunAction) for loop in loops))
         handed_back = await self._handed_back()
         for arrival in arrivals:
-            async with self._surviving(arrival.path.name):
+            async with self._catching_errors(arrival.path.name):
                 if self._is_due(arrival, task := handed_back.get(arrival.path)):
                     await self._task_sync.take(arrival.path, task)
 
@@ -128,43 +137,43 @@ class Vault:
             return False
         if task and task.stage == "asking":
             return bool(notes.written_since(arrival.path, task.seen))
-        return self._services.executor.quotas[self.chat].left > 0
+        return self._quota.left > 0
 
-    async def _attend(self, is_over: Callable[[Sequence[Loop]], bool]) -> None:
+    async def _sync_until(self, is_over: Callable[[Sequence[Loop]], bool]) -> None:
         """Keeps the folders in step with the loops until `is_over` holds for those that are open, or until STOP."""
         while True:
-            self._stirred.clear()
+            self._wake.clear()
             loops: list[Loop] = []
             timers = [self._status.next_cycle]
-            async with self._surviving("The vault"):
+            async with self._catching_errors("The vault"):
                 loops = await self._store.loops.beside(self.chat)
                 if not self._services.kill_switch.is_on:
                     timers.append(await self._services.fire_due_timers(self.chat))
-                    await self._tend()
-            if self._services.kill_switch.is_on or (is_over(loops) and not self._stirred.is_set()):
+                    await self._sync()
+            if self._services.kill_switch.is_on or (is_over(loops) and not self._wake.is_set()):
                 return
             await self._report()
             now = time.time()
             ahead = [at for at in timers if at and at > now]
             if not ahead or any(loop.job or loop.actions for loop in loops):
                 ahead.append(now + POLL_INTERVAL)
-            await self._services.timers.sleep_until(min(ahead), or_until=self._stirred)
+            await self._services.timers.sleep_until(min(ahead), or_until=self._wake)
 
-    async def _tend(self) -> None:
+    async def _sync(self) -> None:
         for task in await self._store.vault_tasks.live(self.chat):
-            async with self._surviving(task.name):
+            async with self._catching_errors(task.name):
                 if loop := self._retries.pop(task.id, None):
                     delay = duration(max(loop.retry_at - time.time(), 0))
                     await self._log.record(task, f"retry {loop.failures} in {delay}, after: {last_error(loop)}")
                 await self._task_sync.tend(task)
-        async with self._surviving("Approvals"):
+        async with self._catching_errors("Approvals"):
             await self._requests.follow(requests_among(await self._running()))
 
     async def _report(self) -> None:
-        async with self._surviving("The log"):
+        async with self._catching_errors("The log"):
             await self._log.flush()
             self._log.follow_brake()
-        async with self._surviving("The dashboard"):
+        async with self._catching_errors("The dashboard"):
             await dashboard.show(self._services, self._folders, self._status, await self._running())
 
     async def _running(self) -> list[tuple[VaultTask, Loop]]:
@@ -172,23 +181,23 @@ class Vault:
         return [(task, loop) for task in tasks if (loop := await self._store.loops.get(task.loop))]
 
     @asynccontextmanager
-    async def _surviving(self, subject: str) -> AsyncIterator[None]:
-        """One file's trouble stops neither the others nor the bot. It is told once, and the step is tried again."""
+    async def _catching_errors(self, subject: str) -> AsyncIterator[None]:
+        """Reports an error once and goes on, so that one file stops neither the others nor the bot."""
         try:
             yield
         except Exception as error:
-            if (trouble := f"{subject}: {error}") not in self._status.troubles:
-                self._status.troubles.append(trouble)
-            if trouble not in self._told:
-                self._told.add(trouble)
-                structlog.get_logger().error(trouble, exc_info=not isinstance(error, UserError | OSError))
+            if (problem := f"{subject}: {error}") not in self._status.troubles:
+                self._status.troubles.append(problem)
+            if problem not in self._reported_errors:
+                self._reported_errors.add(problem)
+                structlog.get_logger().error(problem, exc_info=not isinstance(error, UserError | OSError))
                 with suppress(Exception):
                     await self._log.tell_owner(subject, str(error))
-                    self._log.write(trouble)
+                    self._log.write(problem)
 
 
 def _is_at_work(loop: Loop) -> bool:
-    """The delay before a retry is part of the work. A long wait for the model is not."""
+    """Whether the cycle waits for this loop: it does through a delay before a retry, but not through a long outage."""
     if isinstance(loop.job, Wait) and not loop.retry_at:
         return loop.job.until - time.time() < SHORT_WAIT
     return loop.job is not None

@@ -3,21 +3,24 @@
 import asyncio
 import re
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from importlib.util import find_spec
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
+from typing import Any
 
 from bot.settings import Settings
 from core.errors import UserError
 from core.secrets import mask_credentials
 from core.text import one_line, printable
 
-Transcriber = Callable[[Path], Awaitable[str]]
-"""Gives no words for silence, and raises `UserError` with the cause when it fails."""
+Transcriber = Callable[[Path], Coroutine[Any, Any, str]]
+"""Returns a recording's words, none for silence, and raises `UserError` with the cause when it fails."""
 
-LOCAL_MODEL, HOSTED_MODEL = "small", "whisper-1"
-LOCAL_SECONDS, HOSTED_SECONDS = 900, 120
+LOCAL_MODEL = "small"
+HOSTED_MODEL = "whisper-1"
+LOCAL_SECONDS = 900
+HOSTED_SECONDS = 120
 HINT = "Ralph Loop"
 """Whisper spells a name as its prompt does."""
 
@@ -31,7 +34,7 @@ _PHRASES = (
 
 
 def transcriber(settings: Settings) -> Transcriber | None:
-    """A recording leaves the machine only for an address that was set for the purpose."""
+    """The transcriber that the settings choose. A recording leaves the machine only for RALPH_VOICE_URL."""
     if settings.voice_url:
         key = settings.voice_key.get_secret_value() if settings.voice_key else ""
         return HostedTranscriber(settings.voice_url, key, settings.voice_model or HOSTED_MODEL)
@@ -39,7 +42,7 @@ def transcriber(settings: Settings) -> Transcriber | None:
 
 
 class LocalTranscriber:
-    """Each recording gets a process: it can be ended at once, and the model's memory is free again afterwards."""
+    """Transcribes with Whisper in a process of its own, which can be ended at once and frees the model's memory."""
 
     def __init__(self, model: str) -> None:
         self._model = model
@@ -64,6 +67,8 @@ class LocalTranscriber:
 
 
 class HostedTranscriber:
+    """Transcribes through an OpenAI-compatible API."""
+
     def __init__(self, url: str, key: str, model: str) -> None:
         self._url = f"{url}/audio/transcriptions"
         self._key = key
@@ -83,8 +88,8 @@ class HostedTranscriber:
                 if response.status in (401, 403):
                     raise UserError("the transcription service refused RALPH_VOICE_KEY")
                 if not response.ok:
-                    said = mask_credentials(await response.text(errors="replace"), [self._key])
-                    raise UserError(f"RALPH_VOICE_URL answered {response.status}: {_short(said)}")
+                    body = mask_credentials(await response.text(errors="replace"), [self._key])
+                    raise UserError(f"RALPH_VOICE_URL answered {response.status}: {_short(body)}")
                 answer = await response.json(content_type=None)
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             raise UserError(f"RALPH_VOICE_URL gave no usable answer ({type(error).__name__})") from None
@@ -99,7 +104,7 @@ def _short(cause: str) -> str:
 
 
 def as_typed(transcript: str) -> str:
-    """Only the phrase changes: "Start Ralph Loop, on beans." is "Start Ralph Loop on beans."."""
+    """Spells a spoken trigger as it is typed: "Start Ralph Loop, on beans." becomes "Start Ralph Loop on beans."."""
     text = transcript.strip()
     for spoken, typed in _PHRASES:
         text = re.sub(spoken, typed, text, flags=re.IGNORECASE)

@@ -10,13 +10,16 @@ import structlog
 
 log = structlog.get_logger()
 
-MIN_BYTES, MIN_FILES = 16 * 1024 * 1024, 100
-"""Work stops before the very end, so that the database can still take a /cancel."""
-# A disk sends no word of having room again, so it is asked, but only while it is full.
+# Work stops before the very end, so that the database can still take a /cancel.
+MIN_BYTES = 16 * 1024 * 1024
+MIN_FILES = 100
+# A disk does not report that it has room again, so it is polled, but only while it is full.
 POLL_INTERVAL = 1
 
 
 class DiskSpace:
+    """Checks the free space under some folders, and lets work wait until there is enough."""
+
     def __init__(self, folders: Sequence[Path]) -> None:
         self._folders = folders
         self.least_bytes = MIN_BYTES
@@ -24,7 +27,7 @@ class DiskSpace:
         """Set from when something has to wait until there is room again."""
 
     def shortage(self) -> str:
-        """What to tell a person, or nothing if there is room."""
+        """A sentence that names the full disk, or empty if there is room."""
         if full := next(filter(self._is_full, self._folders), None):
             return f"The disk that holds {full} is full. Free some space there, and work goes on by itself."
         return ""

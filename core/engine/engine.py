@@ -31,6 +31,8 @@ CANCELLING = Close("cancelled")
 
 @renamed(performer="runner")
 class Engine:
+    """Applies events to loops, stores the result, and runs each loop's job."""
+
     def __init__(self, records: Records, narrate: Narrator, runner: JobRunner, max_parallel: int) -> None:
         self._records = records
         self._transactions = records.database
@@ -56,7 +58,7 @@ class Engine:
         return any(condition() for condition in self._halt_conditions)
 
     async def recover(self, owns: Callable[[str], bool]) -> None:
-        """Take up what was under way in the chats that this process has claimed."""
+        """Resumes the unfinished loops of the chats that this process `owns`."""
         for loop in await self._loops.unsettled():
             if not owns(loop.chat) or loop.id in self._latest_task:
                 continue
@@ -71,7 +73,7 @@ class Engine:
             await self._begin_next(loop.queue)
 
     async def submit(self, loop_id: str, event: Event) -> bool:
-        """Whether the event changed anything."""
+        """Applies the event in one transaction, and returns whether it changed the loop."""
         async with self._transactions.transaction():
             if (before := await self._loops.get(loop_id)) is None:
                 return False
@@ -108,11 +110,11 @@ class Engine:
                     await self._records.outbox.add(chat, message)
 
     async def settle(self) -> None:
-        """For a host where `submit` takes effect later: afterwards the snapshots show all that was submitted."""
+        """Waits until the snapshots show every submitted event. Here they always do, but not in a cluster."""
 
     @property
     def is_busy(self) -> bool:
-        """A loop that only waits for a time does not count."""
+        """Whether any job runs. A loop that only waits for a time does not count."""
         return bool(self._tasks - self._waits)
 
     async def stop(self) -> None:
@@ -120,7 +122,7 @@ class Engine:
         await self.interrupt()
 
     async def interrupt(self) -> None:
-        """End every job under way. Each stays in its snapshot, and runs again at the next `recover`."""
+        """Ends every running job. Each stays in its snapshot, and runs again at the next `recover`."""
         for task in self._tasks:
             cancel_once(task)
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -137,7 +139,7 @@ class Engine:
         if self._stopping or (loop.job != CANCELLING and self.halted()):
             return
         replaced = self._latest_task.get(loop.id)
-        task = self._latest_task[loop.id] = asyncio.create_task(self._carry_out(loop, replaced))
+        task = self._latest_task[loop.id] = asyncio.create_task(self._run_job(loop, replaced))
         self._tasks.add(task)
         if isinstance(loop.job, Wait):
             self._waits.add(task)
@@ -149,7 +151,7 @@ class Engine:
         if self._latest_task.get(loop_id) is task:
             del self._latest_task[loop_id]
 
-    async def _carry_out(self, loop: Loop, replaced: asyncio.Task[None] | None) -> None:
+    async def _run_job(self, loop: Loop, replaced: asyncio.Task[None] | None) -> None:
         if replaced:
             # Two jobs of one loop never overlap.
             await end_task(replaced)
@@ -182,7 +184,7 @@ class Engine:
             watcher.busy_with(loop, activity)
 
     async def record(self, loop_id: str, event: Event) -> None:
-        """For what nobody would send again: it is held on to until it can be stored, through a full disk for one."""
+        """Submits an event that nobody would send again, and retries until it is stored, even through a full disk."""
         for tries in count():
             try:
                 await self.submit(loop_id, event)

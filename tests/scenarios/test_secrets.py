@@ -16,8 +16,7 @@ import structlog
 
 from bot.app import serve_telegram
 from bot.cli.headless import refuse_command
-from bot.terminal.keyboard import ask_unseen, messages
-from bot.terminal.session import Session
+from bot.terminal.session import Session, ask_unseen, messages
 from core.errors import UserError
 from core.loop.results import WorkResult
 from core.secrets import Secrets

@@ -8,8 +8,7 @@ import sys
 
 import pytest
 
-from bot.cli.pair import pair
-from bot.cli.setup import ask_first_run_questions, is_configured
+from bot.cli.setup import ask_first_run_questions, is_configured, pair
 from bot.settings import Settings, load_settings
 from core.errors import UserError
 from storage.sqlite.members import Member

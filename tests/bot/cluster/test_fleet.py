@@ -9,8 +9,7 @@ from datetime import timedelta
 import pytest
 
 from bot.app import open_cluster, open_worker
-from bot.cluster.connection import BOT_QUEUE, connect
-from bot.cluster.rpc import Call, RpcServer, ask
+from bot.cluster.rpc import BOT_QUEUE, Call, RpcServer, ask, connect
 from bot.settings import Settings
 from core.agents.protocol import AgentUnavailable
 from tests.support.cluster import ClusterBot

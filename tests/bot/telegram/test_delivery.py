@@ -1,6 +1,6 @@
 import math
 
-from bot.telegram.pacing import Window
+from bot.telegram.sender import Window
 from core.messages import Button, File, Message, Span
 from tests.support.telegram import GROUP, HANG, LOSE_ANSWER, OWNER, ApiError
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from bot.chat.context import Quote
-from bot.telegram.reading import without_mention
+from bot.telegram.intake import without_mention
 from core.messages import Button
 from tests.support.telegram import GROUP, OWNER, STRANGER, ApiError
 

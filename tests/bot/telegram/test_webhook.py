@@ -4,7 +4,7 @@ import aiohttp
 import pytest
 
 from bot.settings import Settings
-from bot.telegram.webhook import RIVAL, SECRET_HEADER, UNDELIVERED, WebhookAddress
+from bot.telegram.receivers import RIVAL_WEBHOOK, SECRET_HEADER, UNDELIVERED, WebhookAddress
 from core.errors import UserError
 
 
@@ -64,7 +64,7 @@ async def test_the_webhook_is_set_through_an_outage_and_again_when_taken_away(ho
     await hooked.until(lambda: telegram.webhook)
     telegram.webhook = ""
     await hooked.until(lambda: telegram.webhook)
-    assert any(entry["event"] == RIVAL for entry in logs)
+    assert any(entry["event"] == RIVAL_WEBHOOK for entry in logs)
 
 
 async def test_a_refused_address_names_the_setting(hooked):

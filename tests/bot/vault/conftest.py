@@ -45,7 +45,7 @@ class UsersVault:
 
     async def restart(self):
         if self.running:
-            self.running.claim.release()
+            self.running.lock.release()
         await self.bot.open(vault=self.root)
         self.running = await resume_work(self.bot.services, lambda chat: False)
 

@@ -323,7 +323,7 @@ async def test_a_crash_before_and_after_every_step_loses_and_doubles_nothing(vau
             except Crash:
                 copies = [path for path in vault.root.rglob("task*.md") if os.path.samestat(path.stat(), original)]
                 assert len(copies) == 1
-                vault.running.claim.release()
+                vault.running.lock.release()
                 vault.running = Vault(bot.services, vault.root)
 
     posts = vault.action()
