@@ -53,7 +53,7 @@ def _variables_in(path: Path) -> dict[str, str]:
     variables = {}
     for line in parse_stream(io.StringIO(read_env_text(path), newline=None)):
         written = line.original.string
-        if line.error or "\0" in written or (line.key and line.value is None):
+        if line.error or (line.key and line.value is None):
             number = line.original.line + written[: -len(written.lstrip())].count("\n")
             raise UserError(f"Line {number} of {path} is not NAME=value: mend it, and put any quotes around it all.")
         if line.key:

@@ -98,7 +98,7 @@ def test_a_bad_value_is_one_line_that_names_the_variable_and_its_file(tmp_path, 
     assert "s3cret" not in str(refusal.value) and "None" not in str(refusal.value)
 
 
-@pytest.mark.parametrize("line", ['TELEGRAM_BOT_TOKEN="s3cret', "s3cret", "A=s3cret\0"])
+@pytest.mark.parametrize("line", ['TELEGRAM_BOT_TOKEN="s3cret', "s3cret"])
 def test_a_broken_line_is_named_by_its_number(tmp_path, line):
     with pytest.raises(UserError, match="Line 3 of") as refusal:
         load_settings(written(tmp_path / "env", f"A=1\n\n{line}\n"))
@@ -106,8 +106,8 @@ def test_a_broken_line_is_named_by_its_number(tmp_path, line):
 
 
 def test_an_unusable_file_is_refused(tmp_path):
-    latin = written(tmp_path / "latin", "A=é", "latin-1")
-    for path, cause in [(tmp_path / "missing", "--env-file"), (tmp_path, "Cannot read"), (latin, "UTF-8")]:
+    binary = written(tmp_path / "binary", "A=s3cret\0")
+    for path, cause in [(tmp_path / "missing", "--env-file"), (tmp_path, "Cannot read"), (binary, "UTF-8")]:
         with pytest.raises(UserError, match=cause):
             load_settings(path)
 
