@@ -130,6 +130,7 @@ async def test_an_event_under_a_lost_key_does_not_hold_up_the_chat(fleet):
 
 @dataclass(frozen=True)
 class Slow(Call[int]):
+    tag = "Slow"
     answer = int
 
 
