@@ -51,7 +51,6 @@ class Vault:
         if not self.lock.take():
             raise VaultInUse(f"Another ralphbot is already running the vault {root}: leave it to that one, or stop it.")
         self._log = VaultLog(services, self._folders, echo)
-        self._task_sync = TaskSync(services, self._folders, self._log)
         self._requests = ApprovalFiles(services, self._folders, self._log)
         self._status = dashboard.CycleStatus()
         self._wake = asyncio.Event()
@@ -105,8 +104,8 @@ class Vault:
             self._config_error = error
         allowed = 0 if self._config_error else self._config.max_actions_per_cycle
         self._quota = ActionQuota(allowed, always_asks=not self._config.auto_approve_safe_actions)
-        self._services.executor.quotas[self.chat] = self._quota
-        self._task_sync.config = self._config
+        self._services.executor.set_quota(self.chat, self._quota)
+        self._task_sync = TaskSync(self._services, self._folders, self._log, self._config)
 
     async def _take_new_work(self) -> None:
         # Listed first, so that what this cycle hands back waits for the next.

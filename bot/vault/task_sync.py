@@ -40,12 +40,12 @@ def is_asking(loop: Loop) -> bool:
 class TaskSync:
     """Starts each task file's loop, passes its answers on, and moves the file as the loop goes."""
 
-    def __init__(self, services: Services, folders: Folders, log: VaultLog) -> None:
+    def __init__(self, services: Services, folders: Folders, log: VaultLog, config: VaultConfig | None = None) -> None:
         self._services = services
         self._folders = folders
         self._log = log
         self._store, self._tasks, self._engine = services.store, services.store.vault_tasks, services.engine
-        self.config = VaultConfig()
+        self.config = config or VaultConfig()
 
     async def take(self, path: Path, task: VaultTask | None) -> None:
         """Move a file from Needs_Action to Work and act on it. `task` is None for a new file."""

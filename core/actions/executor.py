@@ -51,6 +51,9 @@ class ActionExecutor:
         self._decode = decode
         self.quotas: dict[str, ActionQuota] = {}
 
+    def set_quota(self, chat: str, quota: ActionQuota) -> None:
+        self.quotas[chat] = quota
+
     async def offered(self, loop: Loop) -> dict[str, str]:
         """The descriptions of the actions that this task has use for, by name."""
         if not (handlers := await self._handlers_for(loop)):
