@@ -38,11 +38,9 @@ def load_settings(env_file: Path | None = None) -> Settings:
 def read_env_text(path: Path) -> str:
     """The file's text, in whichever encoding an editor saved it."""
     try:
-        data = path.read_bytes()
+        text = decode(path.read_bytes())
     except OSError as error:
         raise UserError(f"Cannot read {path} ({error.strerror}): settings need a file that you may read.") from None
-    # Every command reads this file, and plain ASCII is not worth the import of the detector.
-    text = data.decode() if re.fullmatch(rb"[ -~\t\n]*", data) else decode(data)
     if text is None:
         raise UserError(f"{path} is not text: save it as UTF-8.")
     return text

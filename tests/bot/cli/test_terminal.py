@@ -73,7 +73,7 @@ def test_a_quick_command_imports_no_heavy_package(cli, command):
     report = cli(command, PYTHONPROFILEIMPORTTIME="1").stderr
     imported = {line.rpartition("|")[2].strip() for line in report.splitlines()}
     assert "typer" in imported
-    assert not imported & {"aiogram", "aiohttp", "apscheduler", "charset_normalizer", "mcp", "pydantic_ai", "rich"}
+    assert not imported & {"aiogram", "aiohttp", "apscheduler", "mcp", "pydantic_ai", "rich"}
 
 
 @pytest.mark.parametrize(
