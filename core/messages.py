@@ -50,6 +50,8 @@ class Message:
     buttons: tuple[Button, ...] = ()
     files: tuple[File, ...] = ()
     loop: str = ""
+    asks_secret: bool | None = None
+    """Set on a pause. It is None on one that an earlier release stored."""
 
     @property
     def text(self) -> str:

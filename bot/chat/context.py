@@ -13,9 +13,12 @@ from bot.services import HALTED, Services
 from core.errors import UserError
 from core.loop.events import Request
 from core.loop.state import Loop
-from core.messages import File, Message
+from core.messages import File, Message, Span
 from storage.sqlite.chats import ChatRecord
 from storage.sqlite.store import Store
+
+# All that marks a pause for a secret among the messages that were stored before `asks_secret` was.
+_OLD_SECRET_MARK = Span("It needs the secret ")
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,13 @@ class Quote:
     role: str = ""
     loop: str = ""
     files: tuple[File, ...] = ()
+    asks_secret: bool = False
+
+    @classmethod
+    def of(cls, sent: Message, text: str) -> "Quote":
+        """A quote of one of the bot's own messages."""
+        asks_secret = _OLD_SECRET_MARK in sent.spans if sent.asks_secret is None else sent.asks_secret
+        return cls(text, sent.role, sent.loop, asks_secret=asks_secret and sent.role == "pause")
 
 
 @dataclass(frozen=True)

@@ -139,7 +139,7 @@ class UpdateHandlers:
             return None, ""
         sent = await self.outbox.sent_as(envelope.chat, original.message_id)
         if sent and sent.role == "pause":
-            return Quote(text_of(original), sent.role, sent.loop), ""
+            return Quote.of(sent, text_of(original)), ""
         contents = await self._contents([original] if fetch else [], envelope)
         text = message.quote.text if message.quote else as_typed(contents.transcript) or text_of(original)
         quote = Quote(text, sent.role if sent else "", sent.loop if sent else "", tuple(contents.files))

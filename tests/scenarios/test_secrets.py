@@ -19,8 +19,10 @@ from bot.cli.headless import refuse_command
 from bot.terminal.session import Session, ask_unseen, messages
 from core.errors import UserError
 from core.loop.results import WorkResult
+from core.messages import Message
 from core.secrets import Secrets
 from storage.locks import ProcessLock
+from storage.sqlite.codec import decode, encode
 from tests.support import telegram as emulator
 from tests.support.harness import FRIEND, OWNER, eventually, git
 from tests.support.scripted import answers, plans, works
@@ -155,6 +157,21 @@ async def test_an_agent_cannot_have_a_reserved_name_set_and_a_late_answer_is_not
     assert proof(agent) == VALUE and list(bot.services.workspaces.secrets.of(OWNER)) == ["APP_LD_PRELOAD"]
     assert "I kept nothing" in (await bot.say(OTHER, reply_to=pause)).text
     assert files_holding(bot.root, VALUE, OTHER) == []
+
+
+async def test_the_wording_of_a_question_does_not_make_its_answer_a_secret(bot, agent):
+    agent.plan = plans("Cook")
+    agent.work = answers(status="ask", summary="It needs the secret sauce. Which one?")
+    await bot.say("the green one", reply_to=await bot.say("ralph loop cook"))
+    assert "answered: the green one" in agent.turns[-1].prompt
+
+
+async def test_a_late_reply_to_a_request_that_an_earlier_release_stored_is_not_kept(bot, asking):
+    stored = json.loads(encode(await bot.say("ralph loop log in")))
+    del stored["asks_secret"]
+    await bot.say("/reject")
+    assert "I kept nothing" in (await bot.say(VALUE, reply_to=decode(Message, json.dumps(stored)))).text
+    assert files_holding(bot.root, VALUE) == []
 
 
 @pytest.mark.parametrize(("how", "told"), [("/resume", ""), ("/reject use SQLite", "- use SQLite")])

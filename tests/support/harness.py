@@ -75,7 +75,7 @@ class Bot:
         """Hands the message over and does not wait for the work that it starts."""
         if self.services is None:
             await self.restart()
-        quote = Quote(reply_to.text, reply_to.role, reply_to.loop) if reply_to else None
+        quote = Quote.of(reply_to, reply_to.text) if reply_to else None
         spooled = tuple(self._spooled(name, data) for name, data in (files or {}).items())
         await self.conversation.handle(Incoming(chat or user, user, text, spooled, quote, **more))
 

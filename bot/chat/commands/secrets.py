@@ -8,7 +8,6 @@ from pathlib import Path
 from bot.chat.addressing import STALE
 from bot.chat.context import MessageContext
 from bot.chat.project_registry import address_in
-from bot.chat.texts.pauses import NEEDS_SECRET
 from bot.chat.texts.spans import Part, code, joined, message
 from bot.chat.triggers import is_trigger, parse_task
 from core.errors import UserError
@@ -52,8 +51,8 @@ async def answered(context: MessageContext) -> bool:
     """Whether the message, which is no command, was meant as the value that a loop asked for."""
     incoming = context.incoming
     loop = await _asking(context)
-    quoted = incoming.quote.text if incoming.quote and incoming.quote.role == "pause" else ""
-    if not (NEEDS_SECRET in quoted or (loop and not is_trigger(incoming.text))):
+    replies_to_request = incoming.quote and incoming.quote.asks_secret
+    if not (replies_to_request or (loop and not is_trigger(incoming.text))):
         return False
     in_file = await _delete_message(context)
     if incoming.transcript:

@@ -22,7 +22,8 @@ YES_AND_NO = {
 
 def paused(loop: Loop) -> Message:
     assert loop.pause
-    return message(_words(loop, loop.pause), role="pause", buttons=_buttons(loop, loop.pause), loop=loop.id)
+    said = message(_words(loop, loop.pause), role="pause", buttons=_buttons(loop, loop.pause), loop=loop.id)
+    return replace(said, asks_secret=rule_of(loop).text_is == "secret")
 
 
 def reminder(loop: Loop) -> Message:
