@@ -98,8 +98,10 @@ def _job_ended(loop: Draft, job: j.Job, ended: e.JobEnded) -> None:  # noqa: C90
     loop.head = ended.head or loop.head
     loop.branch = ended.branch or loop.branch
     loop.worked_seconds += ended.seconds
-    if isinstance(job, j.RunTurn) and not isinstance(ended.outcome, e.Obstacle):
-        turn_events.count_turn(loop, job, ended)
+    if isinstance(job, j.RunTurn):
+        turn_events.note_changes(loop, job, ended.changed_since)
+        if not isinstance(ended.outcome, e.Obstacle):
+            turn_events.count_turn(loop, job, ended)
     match job, ended.outcome:
         case j.SaveForPause(), e.Completed() | e.Closed() | e.Blocked():
             pass

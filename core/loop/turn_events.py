@@ -40,8 +40,13 @@ def count_turn(loop: Draft, turn: RunTurn, ended: e.JobEnded) -> None:
         loop.void_proof()
         loop.page_seen = False
         loop.review = replace(loop.review, outcome="due")
-        if loop.step and not loop.step.base:
-            loop.put(loop.step_number, replace(loop.step, base=ended.changed_since))
+
+
+def note_changes(loop: Draft, turn: RunTurn, since: str) -> None:
+    """Keep the commit that /undo or a failed cleanup goes back to. An interrupted turn may have changed files too."""
+    loop.before_cleanup = (loop.before_cleanup or since) if turn.kind == "cleanup" else ""
+    if turn.kind == "work" and loop.step and not loop.step.base:
+        loop.put(loop.step_number, replace(loop.step, base=since))
 
 
 def planned(loop: Draft, plan: PlanResult) -> None:

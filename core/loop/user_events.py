@@ -80,7 +80,9 @@ def undone(loop: Draft) -> None:
     loop.void_proof()
     loop.put(begun[-1], step.undone())
     loop.checks = tuple(check for check in loop.checks if check not in step.added_checks)
-    loop.review, loop.cleanup = Review(), "due"
+    loop.review = Review()
+    loop.cleanup = "due"
+    loop.before_cleanup = ""
     loop.last_summary = ""
     loop.revert_to = step.base or loop.revert_to or loop.head
     loop.pause_wanted = Pause("undone", step.title)

@@ -68,3 +68,27 @@ def test_an_agent_adds_checks_but_cannot_bring_back_a_dropped_one():
 def test_a_check_goes_with_the_work_that_brought_it():
     run = Driver(new_loop()).play(plan("a", "b", checks=["planned"]), work("done", checks=["added"]), e.Undone())
     assert [check.command for check in run.loop.checks] == ["planned"]
+
+
+def interrupt(driver):
+    """The turn commits something, and then meets an outage."""
+    driver.end_job(e.Unavailable("429"))
+    driver.end_job(e.Completed(), changed=False)
+
+
+def test_undo_takes_back_what_an_interrupted_turn_changed():
+    driver = Driver(new_loop()).play(plan("a"))
+    start = driver.loop.head
+    interrupt(driver)
+    assert Revert(start) in driver.play(DONE, e.Undone()).jobs
+
+
+def test_a_cleanup_that_breaks_the_gate_is_undone_from_its_first_turn():
+    driver = Driver(new_loop(PRD), by_hand=(RunGate,)).play(plan("a"), DONE)
+    driver.end_job(GREEN, changed=False)
+    driver.end_job(YES, changed=False)
+    start = driver.loop.head
+    interrupt(driver)
+    driver.end_job(DONE)
+    driver.end_job(RED, changed=False)
+    assert Revert(start) in driver.jobs
