@@ -83,7 +83,7 @@ async def open_cluster(settings: Settings) -> AsyncIterator[Services]:
         assert isinstance(services.engine, ClusterEngine)
         api = CoordinatorApi(services.store, services.engine, services.workspaces, services.executor)
         async with run_coordinator(client, api):
-            yield replace(services, queries=RemoteQueries(services.workspaces, services.store.homes, client))
+            yield replace(services, queries=RemoteQueries(services.workspaces, services.store.placements, client))
 
 
 @asynccontextmanager
@@ -211,7 +211,7 @@ async def serve_telegram(services: Services, token: str) -> None:
         settings.telegram_api_url,
         inbox=store.inbox,
         outbox=store.outbox,
-        moves=store.moves,
+        moves=store.migrated_chats,
         spool=services.workspaces.spool,
         conversation=Conversation(services),
         card=cards.current,

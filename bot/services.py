@@ -10,7 +10,6 @@ from bot.access.members import Members
 from bot.settings import Settings
 from core.actions.executor import ActionExecutor
 from core.agents.registry import AgentRegistry
-from core.compat import renamed
 from core.engine.engine import Engine
 from core.engine.queries import WorkspaceQueries
 from core.engine.timers import Timers
@@ -24,7 +23,6 @@ HALTED = "🛑 All work is halted until the owner sends /resume all or removes t
 POLL_INTERVAL = 0.5
 
 
-@renamed(fit="start")
 class KillSwitch:
     """Halts all work while a file named STOP exists, and resumes it when the file is gone."""
 
@@ -84,7 +82,6 @@ class KillSwitch:
             await self._engine.recover(self._owns)
 
 
-@renamed(alarms="timers", brake="kill_switch", desk="executor", errands="queries", sites="workspaces")
 @dataclass(frozen=True)
 class Services:
     """The long-lived parts of one process, as `bot.app` wires them."""

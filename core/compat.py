@@ -2,7 +2,7 @@
 
 `old_names.MOVED` says where a module or a name went. An import finder serves the modules that are gone, and gives a
 module `__getattr__` to those that stay. Neither is visible to the type checker, so new code cannot use an old name.
-A class whose fields, methods or arguments were renamed says so itself, with `renamed`.
+The same finder gives the classes and functions in `old_names.RENAMED` their old fields, methods and arguments.
 """
 
 import sys
@@ -14,13 +14,13 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
-from core.old_names import ARGUMENTS, MOVED
+from core.old_names import ARGUMENTS, MOVED, RENAMED
 
 T = TypeVar("T")
 
-# The packages that have lost a module, and the modules that are gone or have lost a name.
+# The packages that have lost a module, and the modules that are gone or hold an old name.
 _PACKAGES = frozenset(path.rpartition(".")[0] for path in MOVED if ":" not in path)
-_MODULES = _PACKAGES | {path.partition(":")[0] for path in MOVED}
+_MODULES = _PACKAGES | {path.partition(":")[0] for path in (*MOVED, *RENAMED)}
 
 
 class OldNameWarning(DeprecationWarning):
@@ -43,7 +43,8 @@ def renamed(**new_by_old: str) -> Callable[[T], T]:
             elif isinstance(member, classmethod):
                 setattr(target, name, classmethod(_taking_old_arguments(member.__func__, new_by_old)))
         for old, new in new_by_old.items():
-            setattr(target, old, _Alias(old, new))
+            if old not in vars(target):
+                setattr(target, old, _Alias(old, new))
         return target
 
     return decorate
@@ -62,7 +63,7 @@ class _Finder:
 
 
 class _Loader(SourceFileLoader):
-    """Loads a module as usual, with a `__getattr__` for the names that have left it."""
+    """Loads a module as usual, and then gives it its old names."""
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         module = ModuleType(spec.name)
@@ -71,6 +72,13 @@ class _Loader(SourceFileLoader):
             # A package that has become one file must still lead to its old modules.
             module.__path__ = spec.submodule_search_locations or []
         return module
+
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        for path, new_by_old in RENAMED.items():
+            owner, _, name = path.partition(":")
+            if owner == module.__name__:
+                setattr(module, name, renamed(**new_by_old)(getattr(module, name)))
 
 
 class _GoneLoader(_Loader):

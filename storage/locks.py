@@ -34,15 +34,15 @@ class ProcessLock:
             self._held = None
 
     @contextmanager
-    def doorbell(self, rung: asyncio.Event) -> Iterator[None]:
-        """Sets `rung` whenever another process calls `ring`."""
+    def listening(self, woken: asyncio.Event) -> Iterator[None]:
+        """Sets `woken` whenever another process calls `wake_holder`."""
         with suppress(FileExistsError):
             os.mkfifo(self._fifo, 0o600)
         descriptor = os.open(self._fifo, os.O_RDWR | os.O_NONBLOCK)
 
         def answer() -> None:
             os.read(descriptor, 4096)
-            rung.set()
+            woken.set()
 
         asyncio.get_running_loop().add_reader(descriptor, answer)
         try:
@@ -51,7 +51,7 @@ class ProcessLock:
             asyncio.get_running_loop().remove_reader(descriptor)
             os.close(descriptor)
 
-    def ring(self) -> None:
+    def wake_holder(self) -> None:
         """Tells the holder to look in the inbox. One that is not listening yet looks there when it starts."""
         with suppress(OSError):
             descriptor = os.open(self._fifo, os.O_WRONLY | os.O_NONBLOCK)

@@ -7,12 +7,11 @@ from collections.abc import Mapping, Sequence
 
 import segno
 
-from core.compat import renamed
 from core.text import duration
-from storage.sqlite.members import Member, Role
+from storage.sqlite.members import Member, MemberRole
 from storage.sqlite.store import Store
 
-LINK_SECONDS: Mapping[Role, int] = {"owner": 3600, "guest": 24 * 3600}
+LINK_SECONDS: Mapping[MemberRole, int] = {"owner": 3600, "guest": 24 * 3600}
 
 
 class Members:
@@ -48,12 +47,12 @@ class Members:
         member = self._store.paired.by_user.get(user)
         return member.name if member else user
 
-    async def new_link(self, role: Role) -> str:
+    async def new_link(self, role: MemberRole) -> str:
         code = secrets.token_hex(16)
         await self._store.invitations.add(code, role, LINK_SECONDS[role])
         return f"https://t.me/{self.bot_name}?start={code}"
 
-    async def redeem(self, code: str, user: str, name: str) -> Role | None:
+    async def redeem(self, code: str, user: str, name: str) -> MemberRole | None:
         """Admits the user and returns their role. A code that would give them nothing stays unused."""
         invitations = self._store.invitations
         async with self._store.database.transaction():
@@ -65,7 +64,6 @@ class Members:
             await self._store.paired.put(Member(user, name, role))
             return role
 
-    @renamed(members="self")
     async def seek_owner(self, bot_name: str) -> None:
         """Takes the username that Telegram reported, and keeps printing a valid link until there is an owner."""
         self.bot_name = bot_name

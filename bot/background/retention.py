@@ -34,7 +34,7 @@ async def tidy(services: Services, now: float) -> int:
     """Clears what is older than RALPH_KEEP_DAYS, and returns the number of loops cleared."""
     if not services.settings.keep_days:
         return 0
-    retention = services.store.ageing
+    retention = services.store.retention
     before = now - services.settings.keep_days * DAY
     cleared = sum([await _clear(services, loop_id, before) for loop_id in await retention.ended_before(before)])
     await retention.drop_updates_before(before)
@@ -57,14 +57,14 @@ async def _clear(services: Services, loop_id: str, before: float) -> bool:
         return False
     latest = await store.loops.current_in(loop.queue)
     is_latest = latest is not None and latest.id == loop_id
-    if (is_latest and _is_still_addressable(loop)) or not await store.ageing.retire(loop_id, before):
+    if (is_latest and _is_still_addressable(loop)) or not await store.retention.retire(loop_id, before):
         return False
     try:
         await asyncio.to_thread(LoopWorkspace(services.workspaces, loop).discard, last_in_its_place=is_latest)
     except OSError as error:
         log.warning("cannot clear an old loop's files", loop=loop_id, error=str(error))
         return False
-    await store.ageing.drop_rows_of(loop_id)
+    await store.retention.drop_rows_of(loop_id)
     return True
 
 

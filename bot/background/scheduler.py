@@ -11,7 +11,6 @@ from bot.chat.new_loop import new_run, with_mail_so_far
 from bot.chat.texts import schedules
 from bot.chat.timing import next_time, zone
 from bot.services import POLL_INTERVAL, Services
-from core.compat import renamed
 from core.errors import UserError
 from core.loop.state import Loop
 from core.messages import Message
@@ -24,7 +23,6 @@ QUIET_SECONDS = 12 * 3600
 RETRY_SECONDS = 30
 
 
-@renamed(ring="run_due")
 class Reminders:
     """Fires the timers of paused loops, which send a reminder or let an approval expire."""
 
@@ -52,7 +50,6 @@ class Reminders:
         return self._next_due
 
 
-@renamed(ring="run_due")
 class Scheduler:
     """Starts each schedule's run when it is due, or skips it and says why."""
 

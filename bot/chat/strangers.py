@@ -9,7 +9,6 @@ import structlog
 from bot.chat.context import MessageContext
 from bot.chat.texts.spans import Part, bold, code, message
 from bot.chat.triggers import parse_command
-from core.compat import renamed
 from core.text import one_line, printable
 
 log = structlog.get_logger()
@@ -29,7 +28,6 @@ class _Visit:
     refused: bool = False
 
 
-@renamed(exchange="context")
 class StrangerHandler:
     """Answers users who are not allowed in. Each gets one refusal and a few tries at a link in an hour."""
 

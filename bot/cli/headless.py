@@ -178,7 +178,7 @@ async def _hand_over(store: Store, lock: ProcessLock, loop: Loop, answer: Incomi
     if _is_command(answer.text, "resume") and loop.state == "running":
         raise UserError("That loop is already running, in another ralphbot process.")
     await store.inbox.add(loop.chat, [(uuid4().hex, encode(answer))])
-    lock.ring()
+    lock.wake_holder()
     print("Sent to the ralphbot process that runs this loop.", flush=True)
     while not lock.take() and (await store.inbox.unhandled(loop.chat) or (await _reloaded(store, loop.id)).job):
         await asyncio.sleep(POLL_INTERVAL)

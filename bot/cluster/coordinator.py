@@ -18,7 +18,6 @@ from bot.cluster.engine import ClusterEngine
 from bot.cluster.rpc import BOT_QUEUE, STICKY_TIMEOUT, Handlers, RpcServer, RpcWorkflow, run_temporal_worker
 from bot.cluster.workflow import Dispatch, LoopWorkflow
 from core.actions.executor import ActionExecutor
-from core.compat import renamed
 from core.engine.engine import CANCELLING, NEED_A_SLOT
 from core.engine.workspace import WorkspaceFactory, folder_of
 from core.errors import UserError
@@ -32,7 +31,6 @@ from storage.sqlite.placements import Placement
 from storage.sqlite.store import Store
 
 
-@renamed(desk="executor", sites="workspaces")
 @dataclass(frozen=True)
 class CoordinatorApi:
     """Answers the workers' calls. A worker that has lost a loop can change nothing but the money spent."""
@@ -57,10 +55,10 @@ class CoordinatorApi:
         async with self.store.database.transaction():
             if (loop := await self.store.loops.get(claim.loop)) is None:
                 return False
-            placement = await self.store.homes.get(folder_of(loop))
+            placement = await self.store.placements.get(folder_of(loop))
             if not placement.worker:
                 placement = replace(placement, worker=claim.worker, stalled=False)
-                await self.store.homes.put(folder_of(loop), placement)
+                await self.store.placements.put(folder_of(loop), placement)
                 self.store.database.after_commit(partial(self.engine.signal, loop.id, "Claimed"))
             return placement.worker == claim.worker
 
@@ -91,7 +89,7 @@ class CoordinatorApi:
         loop = await self.engine.catch_up(loop_id)
         if not loop or not loop.job or loop.job_number != job:
             return None
-        placement = await self.store.homes.get(folder_of(loop))
+        placement = await self.store.placements.get(folder_of(loop))
         return (loop, placement) if placement.worker == worker else None
 
     async def report(self, report: calls.ReportEvent) -> None:
@@ -107,7 +105,7 @@ class CoordinatorApi:
             if not isinstance(event.outcome, e.Blocked):
                 placement = Placement(report.worker, report.worker, event.head, report.saved)
                 self.store.database.after_commit(partial(serialization.discard, _delivered(loop, event)))
-            await self.store.homes.put(folder_of(loop), replace(placement, stalled=False))
+            await self.store.placements.put(folder_of(loop), replace(placement, stalled=False))
             outcome = serialization.outcome_at(event.outcome, self.workspaces.spool)
             await self.engine.post(loop.id, replace(event, outcome=outcome))
 
@@ -143,7 +141,6 @@ def _delivered(loop: Loop, ended: e.JobEnded) -> tuple[File, ...]:
     return serialization.files_for(replace(loop, guidance=loop.guidance[: ended.guidance_read]))
 
 
-@renamed(move="dispatch")
 class LocalActivities:
     """The steps of a loop's workflow that run in the bot, beside its database."""
 
@@ -191,16 +188,16 @@ class LocalActivities:
                 placement = replace(placement, stalled=True)
                 notice = message(_stall_notice(loop, placement), role="progress", loop=loop.id)
                 await self._store.outbox.add(loop.chat, notice)
-            await self._store.homes.put(folder_of(loop), placement)
+            await self._store.placements.put(folder_of(loop), placement)
 
     async def _placement_of(self, loop: Loop) -> Placement:
         """The loop's placement. A loop that continues from a branch inherits that of the loop which made the branch."""
-        homes = self._store.homes
-        if (placement := await homes.get(folder_of(loop))) == Placement() and loop.start_from and loop.project:
+        placements = self._store.placements
+        if (placement := await placements.get(folder_of(loop))) == Placement() and loop.start_from and loop.project:
             for earlier in await self._store.loops.recent_in(loop.queue, 50):
                 if earlier.branch == loop.start_from and earlier.directory:
-                    placement = replace(await homes.get(folder_of(earlier)), stalled=False)
-                    await homes.put(folder_of(loop), placement)
+                    placement = replace(await placements.get(folder_of(earlier)), stalled=False)
+                    await placements.put(folder_of(loop), placement)
                     break
         return placement
 

@@ -16,7 +16,6 @@ from bot.chat.texts.spans import Part, message, quoted
 from bot.cluster.rpc import BOT_QUEUE
 from bot.cluster.serialization import pack, unpack
 from bot.cluster.workflow import LoopWorkflow
-from core.compat import renamed
 from core.engine.engine import Engine
 from core.engine.job_runner import JobRunner
 from core.loop.events import Event, TimerFired, name_of
@@ -31,7 +30,6 @@ SOURCE = "loop:"
 RETRY_SECONDS = 2
 
 
-@renamed(performer="runner")
 class ClusterEngine(Engine):
     """An engine that has workers run the jobs. The vault's loops, and loops begun on this machine, stay here."""
 

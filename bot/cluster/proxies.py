@@ -14,7 +14,6 @@ from bot.cluster import calls
 from bot.cluster.rpc import Call, ask, queue_of
 from bot.cluster.serialization import in_spool, to_bytes, to_text, unpack
 from core.agents.registry import AgentRegistry
-from core.compat import renamed
 from core.engine.queries import SentFiles, WorkspaceQueries
 from core.engine.workspace import WorkspaceFactory, folder_of
 from core.errors import UserError
@@ -63,7 +62,6 @@ def _strings_in(value: object) -> Iterator[str]:
             yield from _strings_in(inner)
 
 
-@renamed(sites="workspaces")
 class RemoteQueries(WorkspaceQueries):
     """Answers /diff, /files and /push by asking the worker that holds the loop's directory."""
 

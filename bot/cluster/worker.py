@@ -30,7 +30,6 @@ from bot.cluster.rpc import (
 from bot.cluster.workflow import Dispatch
 from bot.settings import Settings
 from core.agents.protocol import Activity, Usage
-from core.compat import renamed
 from core.engine.engine import CANCELLING
 from core.engine.job_runner import JobRunner
 from core.engine.queries import SentFiles, WorkspaceQueries
@@ -52,7 +51,6 @@ HEARTBEAT_INTERVAL = timedelta(seconds=1)
 MAX_JOBS = 10_000
 
 
-@renamed(site="workspace")
 @dataclass(frozen=True)
 class Checkpoints:
     """Pushes a loop's checkpoints to a git remote, from where another worker can restore the loop.
@@ -93,7 +91,6 @@ class Checkpoints:
         await remote.git(workspace.repository.git_dir, [verb, "--quiet", *arguments], failure, self.login)
 
 
-@renamed(desk="executor", fill="run_job", performer="runner", sites="workspaces")
 @dataclass
 class WorkerApi:
     """Runs a job from its order, and answers the bot's calls about a loop's files."""
@@ -224,7 +221,6 @@ class _Job:
             self.monitor.cancel()
 
 
-@renamed(move="dispatch", workshop="api")
 class WorkerActivities:
     """The Temporal activities of a worker: holding a seat for a loop, and running a job."""
 
@@ -295,7 +291,6 @@ async def _wait_with_heartbeats(task: asyncio.Task[None]) -> None:
         raise
 
 
-@renamed(workshop="api")
 @asynccontextmanager
 async def run_worker(client: Client, api: WorkerApi) -> AsyncIterator[None]:
     activities = WorkerActivities(api)

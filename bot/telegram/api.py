@@ -20,7 +20,6 @@ from aiogram.methods import DeleteMessage, Response, SetMessageReaction, Telegra
 from aiogram.utils.token import TokenValidationError
 from aiohttp import ClientError
 
-from core.compat import renamed
 from core.errors import UserError
 from core.text import one_line
 from storage.sqlite.chats import MigratedChats
@@ -98,7 +97,6 @@ def log_failure(fault: ApiError) -> None:
         log.warning("Cannot reach Telegram; trying again", cause=str(fault))
 
 
-@renamed(insist="call_with_retries")
 class Api:
     """Calls the Bot API for one bot, and raises each failure as an `ApiError`."""
 

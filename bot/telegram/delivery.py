@@ -16,7 +16,6 @@ from bot.telegram.files import Spool, why_unsendable
 from bot.telegram.keyed_tasks import KeyedTasks
 from bot.telegram.render import RenderedPart, render
 from bot.telegram.sender import Sender
-from core.compat import renamed
 from core.messages import File, Message
 from storage.sqlite.chats import LEFT_BEHIND
 from storage.sqlite.database import despite_full_disk
@@ -31,7 +30,6 @@ CardSource = Callable[[str], Awaitable[tuple[str, Message] | None]]
 """Returns a loop's chat, and its card as it should look now."""
 
 
-@renamed(lanes="tasks")
 class Delivery:
     """Sends the outbox's messages, in order within a chat, and records each part as it is sent."""
 
@@ -147,7 +145,6 @@ class Delivery:
         return await self._sender.text(address, render(notice)[0], ring=False)
 
 
-@renamed(lanes="tasks")
 class Cards:
     """Edits each loop's start message in place. The outbox marks it stale meanwhile, so a restart finishes the edit."""
 

@@ -19,7 +19,6 @@ from bot.telegram.address import chat_key
 from bot.telegram.api import Api, Delays, Supergroups
 from bot.telegram.keyed_tasks import KeyedTasks
 from bot.telegram.render import TEXT_UNITS, units
-from core.compat import renamed
 from storage.sqlite.database import despite_full_disk
 from storage.sqlite.inbox import Inbox, Received
 
@@ -176,7 +175,6 @@ class Envelope:
     later: Backlog
 
 
-@renamed(lanes="tasks")
 class Intake:
     """Stores updates and dispatches them: in order within a chat, and chats concurrently."""
 

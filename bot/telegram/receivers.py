@@ -25,7 +25,6 @@ from bot.telegram.api import (
 )
 from bot.telegram.intake import Intake
 from bot.web_server import listening
-from core.compat import renamed
 from core.errors import UserError
 
 log = structlog.get_logger()
@@ -51,7 +50,6 @@ class GetRawUpdates(TelegramMethod[list[dict[str, Any]]]):
     allowed_updates: list[str]
 
 
-@renamed(well_at="healthy_at")
 class Poller:
     """Receives updates by long polling, and retries after every failure."""
 
@@ -121,7 +119,6 @@ class WebhookAddress:
     port: int
 
 
-@renamed(well_at="healthy_at")
 class Webhook:
     """Receives updates on an HTTP server, and keeps that registered with Telegram."""
 

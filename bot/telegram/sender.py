@@ -29,7 +29,6 @@ from bot.telegram.api import Api, ApiError, Delays, RateLimited, Refused
 from bot.telegram.files import is_photo, safe_name
 from bot.telegram.keyed_tasks import KeyedTasks
 from bot.telegram.render import RenderedPart, keyboard
-from core.compat import renamed
 from core.messages import File, Message
 from storage.sqlite.outbox import Outbox
 
@@ -183,7 +182,6 @@ async def _delete_one(pacer: Pacer, timing: Delays, address: ChatAddress, piece:
     return False
 
 
-@renamed(lanes="tasks")
 class Reactions:
     """Marks users' messages as seen. It has its own tasks, so that a flood wait delays nothing that comes in."""
 

@@ -17,7 +17,6 @@ from bot.chat.context import Incoming
 from bot.chat.conversation import Conversation
 from bot.services import Services
 from bot.terminal.display import LiveLine, show
-from core.compat import renamed
 from core.loop.state import Loop
 from storage.locks import ProcessLock
 from storage.sqlite.codec import decode
@@ -27,7 +26,6 @@ PASTE_GAP = 0.1
 _OPEN_PEM = re.compile(r"-----BEGIN [A-Z0-9 ]+-----\s*$")
 
 
-@renamed(claim="lock")
 class Session:
     """Runs one chat in the terminal, for the process that holds that chat's lock."""
 
@@ -79,7 +77,7 @@ class Session:
 
         With `stay`, an idle chat waits for input too. With `only`, it returns as soon as that loop has ended.
         """
-        with self._lock.doorbell(self._wake):
+        with self._lock.listening(self._wake):
             try:
                 while await self._step(stay, only):
                     await self._wake.wait()

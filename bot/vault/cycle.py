@@ -17,7 +17,6 @@ from bot.vault.log import VaultLog
 from bot.vault.task_sync import TaskSync
 from bot.vault.texts import last_error
 from core.actions.executor import ActionQuota
-from core.compat import renamed
 from core.errors import UserError
 from core.loop.events import Resumed
 from core.loop.jobs import RunAction, Wait
@@ -35,7 +34,6 @@ class VaultInUse(UserError):
     """Another process is running this vault."""
 
 
-@renamed(claim="lock")
 class Vault:
     """Works through a folder of task files, cycle after cycle."""
 
@@ -86,7 +84,7 @@ class Vault:
         self._status = dashboard.CycleStatus(now, next_cycle)
         async with self._catching_errors("The cycle"):
             self._folders.create()
-            self._log.follow_brake()
+            self._log.follow_kill_switch()
             if not self._services.kill_switch.is_on:
                 self._log.write("A cycle begins.")
                 if self._config_error:
@@ -171,7 +169,7 @@ class Vault:
     async def _report(self) -> None:
         async with self._catching_errors("The log"):
             await self._log.flush()
-            self._log.follow_brake()
+            self._log.follow_kill_switch()
         async with self._catching_errors("The dashboard"):
             await dashboard.show(self._services, self._folders, self._status, await self._running())
 

@@ -14,7 +14,6 @@ from bot.vault.approvals import PENDING, requests_among
 from bot.vault.folders import INBOX, Folders
 from bot.vault.task_sync import is_asking
 from bot.vault.texts import code, link, when
-from core.compat import renamed
 from core.loop.pauses import rule_of
 from core.loop.state import Loop
 from core.text import dollars
@@ -33,7 +32,6 @@ class CycleStatus:
     troubles: list[str] = field(default_factory=list)
 
 
-@renamed(pulse="status")
 async def show(
     services: Services, folders: Folders, status: CycleStatus, running: Sequence[tuple[VaultTask, Loop]]
 ) -> None:

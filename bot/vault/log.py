@@ -37,7 +37,7 @@ class VaultLog:
         with closing(RotatingFileHandler(self._path, "a", MAX_BYTES, OLDER_FILES, "utf-8")) as file:
             file.emit(logging.makeLogRecord({"msg": line}))
 
-    def follow_brake(self) -> None:
+    def follow_kill_switch(self) -> None:
         if (halted := self._services.kill_switch.is_on) != self._halted:
             self.write("Nothing runs while STOP exists." if halted else "STOP is lifted.")
             self._halted = halted

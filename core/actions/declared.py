@@ -18,7 +18,6 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from core.actions.handler import ActionContext, ActionResult, Args, Assessment, InDoubt
-from core.compat import renamed
 from core.decoding import decode
 from core.errors import UserError
 from core.mcp.config import McpServer, Text, describe_mistake
@@ -93,7 +92,6 @@ def read_declared(file: Path, variables: Mapping[str, str]) -> Declared:
     return read_toml(file, Declared, variables)
 
 
-@renamed(scene="context")
 @dataclass(frozen=True)
 class CommandAction:
     """Runs a declared shell command, with the action's arguments as JSON on standard input."""

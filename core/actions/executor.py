@@ -11,7 +11,6 @@ from typing import Any
 
 from core.actions.handler import ActionContext, ActionHandler, Assessment, InDoubt
 from core.actions.topics import topics_of
-from core.compat import renamed
 from core.errors import UserError
 from core.files import from_keys, sync, to_keys
 from core.loop import events as e
@@ -33,7 +32,6 @@ class ActionQuota:
     always_asks: bool = False
 
 
-@renamed(deeds="handlers")
 class ActionExecutor:
     """Lists the actions that a loop may use, holds unsafe ones for approval, and runs each at most once."""
 

@@ -7,7 +7,6 @@ from typing import Any, Protocol, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from core.compat import renamed
 from core.errors import UserError
 from core.text import one_line
 
@@ -52,7 +51,6 @@ class InDoubt(Exception):
     """An action broke off, and may or may not have taken effect."""
 
 
-@renamed(scene="context")
 class ActionHandler(Protocol):
     """One kind of action. Its methods raise UserError to tell the agent of bad arguments or a failure."""
 

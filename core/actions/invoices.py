@@ -16,7 +16,6 @@ from pydantic import AfterValidator, Field, StringConstraints
 
 from core.actions.handler import ActionContext, ActionResult, Args, Arguments, Assessment, InDoubt
 from core.actions.topics import INVOICES
-from core.compat import renamed
 from core.decoding import decode
 from core.errors import UserError
 from core.files import read_inside, remove_inside, sync, write_inside
@@ -168,7 +167,6 @@ class _FinaliseArguments(Arguments):
     draft: str = Field(pattern=r"^\w[^/\x00]{0,99}\.md$")
 
 
-@renamed(scene="context")
 @dataclass(frozen=True)
 class DraftInvoice:
     """The action that writes a draft invoice."""
@@ -199,7 +197,6 @@ class DraftInvoice:
         )
 
 
-@renamed(scene="context")
 @dataclass(frozen=True)
 class FinaliseInvoice:
     """The action that gives a draft invoice its number and date."""

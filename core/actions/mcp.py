@@ -11,7 +11,6 @@ import structlog
 
 from core.actions.declared import McpSettings
 from core.actions.handler import ActionContext, ActionResult, Args, Assessment
-from core.compat import renamed
 from core.errors import UserError
 from core.sandbox.shell import Shell
 from core.text import head, one_line, printable
@@ -25,7 +24,6 @@ FRESH_SECONDS, FIRST_WAIT_SECONDS = 120, 30
 DESCRIPTION_LENGTH, SCHEMA_LENGTH = 500, 2000
 
 
-@renamed(deeds="handlers")
 class McpSource:
     """Offers one MCP server's tools as actions, and caches their list."""
 
@@ -72,7 +70,6 @@ class McpSource:
         self._listed_at = time.monotonic()
 
 
-@renamed(scene="context")
 @dataclass(frozen=True)
 class McpAction:
     """The action that calls one tool of an MCP server."""

@@ -16,7 +16,6 @@ from pydantic import Field
 
 from core.actions.handler import ActionContext, ActionResult, Args, Arguments, Assessment
 from core.actions.topics import VAULT_FILES
-from core.compat import renamed
 from core.errors import UserError
 from core.files import path_inside
 from core.text import printable
@@ -80,7 +79,6 @@ class _DeleteArguments(Arguments):
     path: str
 
 
-@renamed(scene="context")
 @dataclass(frozen=True)
 class MoveFile:
     """The action that moves or renames a file of the vault."""
@@ -111,7 +109,6 @@ class MoveFile:
         return source, self.vault.vacancy(move.to + source.name if move.to.endswith("/") else move.to)
 
 
-@renamed(scene="context")
 @dataclass(frozen=True)
 class DeleteFile:
     """The action that puts a file of the vault in its trash. It needs approval."""

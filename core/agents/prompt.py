@@ -140,7 +140,7 @@ def _finished_work(loop: Loop, diff: str) -> dict[str, str]:
     return {
         "Stories, with the evidence that their author gave": both_ends(stories, STORIES_BUDGET),
         "Existing tests and runner settings that were edited": _bullets(verdict.edited[:100]),
-        "Warnings from the checks": _bullets(verdict.warnings),
+        "Warnings from the checks": _bullets((*verdict.cautions, *verdict.warnings)),
         f"The changes (`git diff {loop.base[:12]}` shows them whole)": diff or "No file was changed.",
     }
 

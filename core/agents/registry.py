@@ -8,7 +8,6 @@ from functools import cache
 import structlog
 
 from core.agents.protocol import Agent
-from core.compat import renamed
 from core.errors import UserError
 from core.loop.jobs import TurnKind
 
@@ -26,7 +25,6 @@ class Cooldown:
     reason: str
 
 
-@renamed(on_duty="select")
 class AgentRegistry:
     """Makes agents by name, and selects the fallback while the first choice is in a cooldown."""
 
@@ -72,7 +70,7 @@ class AgentRegistry:
             return cooldown
         return min(cooldown, its, key=lambda each: each.until) if (its := self._cooldown_of(other)) else other
 
-    def relief(
+    def fail_over(
         self, name: str, wanted: str, until: float | None, reason: str, *, guarded: bool, kind: TurnKind = "work"
     ) -> str | Cooldown | None:
         """The agent that takes over from one that has just become unavailable, or its own cooldown."""
@@ -83,11 +81,11 @@ class AgentRegistry:
         self.hold(name, Cooldown(max(until or time.time() + DEFAULT_COOLDOWN, time.time() + 60), reason))
         return other
 
-    def hold(self, name: str, hold: Cooldown) -> None:
-        self._cooldowns[name] = hold
+    def hold(self, name: str, cooldown: Cooldown) -> None:
+        self._cooldowns[name] = cooldown
 
-    def release(self, name: str, hold: Cooldown) -> None:
-        if self._cooldowns.get(name) is hold:
+    def release(self, name: str, cooldown: Cooldown) -> None:
+        if self._cooldowns.get(name) is cooldown:
             del self._cooldowns[name]
 
     def _cooldown_of(self, name: str) -> Cooldown | None:

@@ -6,7 +6,6 @@ from io import BytesIO
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from core.compat import renamed
 from core.files import read_inside
 from core.messages import MAX_FILE_BYTES, File
 from core.secrets import Secrets
@@ -25,7 +24,6 @@ class SourceFolder:
     label: str
 
 
-@renamed(shelves="sources")
 @dataclass
 class FileBundle:
     """The files that go out with a message. `unsent` names what was left out, each with the reason."""

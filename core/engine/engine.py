@@ -11,7 +11,6 @@ from itertools import count
 import structlog
 
 from core.agents.protocol import Activity, Usage
-from core.compat import renamed
 from core.engine.job_runner import JobRunner
 from core.loop.events import ApprovalUsed, Began, DailyLimitReached, Event, JobEnded, Spent
 from core.loop.jobs import CheckPage, Close, Job, RunGate, RunTurn, TakeBaseline, Wait
@@ -29,7 +28,6 @@ NEED_A_SLOT = RunTurn | TakeBaseline | RunGate | CheckPage
 CANCELLING = Close("cancelled")
 
 
-@renamed(performer="runner")
 class Engine:
     """Applies events to loops, stores the result, and runs each loop's job."""
 

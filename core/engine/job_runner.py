@@ -11,7 +11,6 @@ import structlog
 from core.agents.protocol import Activity, Usage
 from core.agents.registry import AgentRegistry, Cooldown
 from core.checks.gate import Gate
-from core.compat import renamed
 from core.engine.installer import UNFINISHED
 from core.engine.page_check import check_page
 from core.engine.recipe_search import RecipeSearch
@@ -44,7 +43,6 @@ log = structlog.get_logger()
 DELETED = "The directory was deleted during the turn. It is back as of the last checkpoint, without that turn's work."
 
 
-@renamed(alarms="timers", desk="executor", room="disk_space", roster="agents", sites="workspaces")
 class JobRunner:
     """Runs one job of a loop at a time, and keeps the loop's workspace open between jobs."""
 

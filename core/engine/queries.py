@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from core.compat import renamed
 from core.engine.workspace import LoopWorkspace, WorkspaceFactory
 from core.errors import UserError
 from core.loop.state import Loop
@@ -19,7 +18,6 @@ class SentFiles:
     unsent: tuple[str, ...]
 
 
-@renamed(sites="workspaces")
 class WorkspaceQueries:
     """Serves /diff, /files and /pr from a loop's workspace."""
 

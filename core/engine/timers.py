@@ -7,10 +7,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
-from core.compat import renamed
 
-
-@renamed(keep_ringing="repeat", ring="run_due", stirred="wake")
 class Timers:
     """Sleeps until times on the wall clock."""
 

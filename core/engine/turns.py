@@ -10,7 +10,6 @@ from core.agents.prompt import build_prompt
 from core.agents.protocol import Activity, AgentCrashed, AgentMisconfigured, AgentUnavailable, Turn, Usage
 from core.agents.registry import AgentRegistry, Cooldown
 from core.agents.results import UnusableAnswer, read_iteration, read_result
-from core.compat import renamed
 from core.engine.workspace import LoopWorkspace
 from core.loop import events as e
 from core.loop.jobs import TurnKind
@@ -83,7 +82,6 @@ class TurnMonitor:
             self.deadline.reschedule(0)
 
 
-@renamed(roster="agents", site="workspace")
 @dataclass(frozen=True)
 class Turns:
     """Takes the agent turns of one job: selects the agent, builds the prompt and reads the answer."""
@@ -159,10 +157,10 @@ class Turns:
 
     def _unavailable(self, name: str, wanted: str, outage: AgentUnavailable, kind: TurnKind) -> e.Unavailable:
         reason, until = self.workspace.masked(printable(str(outage))), outage.retry_at
-        relief = self.agents.relief(name, wanted, until, reason, guarded=self.loop.mode.supervised, kind=kind)
-        if isinstance(relief, Cooldown):
-            return e.Unavailable(reason, until and min(until, relief.until), name)
-        return e.Unavailable(reason, until, name, relief or "")
+        successor = self.agents.fail_over(name, wanted, until, reason, guarded=self.loop.mode.supervised, kind=kind)
+        if isinstance(successor, Cooldown):
+            return e.Unavailable(reason, until and min(until, successor.until), name)
+        return e.Unavailable(reason, until, name, successor or "")
 
 
 def _read(answer: str | Result, turn: Turn, loop: Loop) -> Result:

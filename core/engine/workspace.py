@@ -15,7 +15,6 @@ from uuid import uuid4
 import structlog
 
 from core.checks.gate import Gate
-from core.compat import renamed
 from core.engine.attachments import Attachments
 from core.engine.bundle import FileBundle, SourceFolder
 from core.engine.disk_space import DiskSpace
@@ -45,7 +44,6 @@ IGNORED = ("__pycache__/", ".pytest_cache/", "node_modules/", ".venv/")
 DIFF_LENGTH = 60_000
 
 
-@renamed(room="disk_space")
 @dataclass(frozen=True)
 class WorkspaceFactory:
     """The folders and services from which every loop's workspace is made. No agent can reach `home`."""
@@ -96,7 +94,6 @@ def folder_name(key: str) -> str:
     return f"{readable}-{hashlib.sha256(key.encode(errors='replace')).hexdigest()[:8]}"
 
 
-@renamed(leftovers="ignored_files", rescue="recovery", sites="workspaces")
 class LoopWorkspace:
     """One loop's directory, with its git history, its views and its sandboxed shells."""
 

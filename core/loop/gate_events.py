@@ -57,7 +57,7 @@ def looked(loop: Draft, seen: e.PageChecked) -> None:
         return
     loop.page_seen = True
     if loop.step:
-        loop.put(loop.step_number, replace(loop.step, sight=seen.doubt or "confirmed"))
+        loop.put(loop.step_number, replace(loop.step, page_doubt=seen.doubt))
     if seen.picture:
         loop.tell(notices.PageSeen(loop.step_number, seen))
 
@@ -72,7 +72,7 @@ def reviewed(loop: Draft, result: ReviewResult) -> None:
 
 
 def cleaned_up(loop: Draft, ended: e.JobEnded) -> None:
-    loop.cleanup, loop.before_cleanup = "on trial", ended.changed_since
+    loop.cleanup = "on trial"
     loop.void_proof()
     if not (isinstance(ended.outcome, WorkResult) and ended.outcome.status in ("done", "obsolete", "continue")):
         _undo_cleanup(loop)
@@ -91,7 +91,8 @@ def _refused(loop: Draft, problems: str) -> None:
 
 
 def _undo_cleanup(loop: Draft) -> None:
-    loop.cleanup, loop.revert_to = "undone", loop.before_cleanup
+    loop.cleanup = "undone"
+    loop.revert_to = loop.before_cleanup
     loop.void_proof()
 
 

@@ -4,12 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from math import ceil
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, AliasChoices, Field
 
 from core.loop.verdict import Check
 from core.text import one_line
 
 TITLE_LENGTH = 200
+# Earlier snapshots hold it as `sight`, with the word "confirmed" where there was no doubt.
+_PageDoubt = Annotated[
+    str,
+    Field(validation_alias=AliasChoices("page_doubt", "sight")),
+    AfterValidator(lambda doubt: "" if doubt == "confirmed" else doubt),
+]
 STEPS_IN_A_PHASE = 3
 MAX_SUBSTEPS = 20
 
@@ -59,8 +67,8 @@ class Step:
     summary: str = ""
     notes: str = ""
     evidence: tuple[str, ...] = ()
-    sight: str = ""
-    """For a step with a page: "confirmed", or why it was not."""
+    page_doubt: _PageDoubt = ""
+    """Why nobody could confirm how the step's page looks."""
     base: str = ""
     """The commit from before its first change; empty while it has made none."""
     added_checks: tuple[Check, ...] = ()

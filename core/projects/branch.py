@@ -37,21 +37,21 @@ class Branch:
     """Reserves a loop's branch in the project and moves it forward."""
 
     def __init__(self, source: Source, owner: str) -> None:
-        self._source, self._claims = source, f"refs/ralphbot/{owner}/"
+        self._source, self._prefix = source, f"refs/ralphbot/{owner}/"
 
-    async def claim(self) -> Reservation | None:
+    async def reservation(self) -> Reservation | None:
         """The loop's reservation, if it has one."""
-        listed = await self._source.git("for-each-ref", "--count=1", "--format=%(refname) %(objectname)", self._claims)
-        return Reservation(*listed.removeprefix(self._claims).split(" ")) if listed else None
+        listed = await self._source.git("for-each-ref", "--count=1", "--format=%(refname) %(objectname)", self._prefix)
+        return Reservation(*listed.removeprefix(self._prefix).split(" ")) if listed else None
 
     async def reserve(self, wanted: str, commit: str, *, instead_of: Reservation | None = None) -> Reservation:
         """Makes a branch at that commit, under the first free name."""
-        release = [f"delete {self._claims}{instead_of.name}"] if instead_of else []
+        release = [f"delete {self._prefix}{instead_of.name}"] if instead_of else []
         lost: list[str] = []
         while True:
             name = _free_name(_valid_name(wanted), [*await self._names(), *lost])
             try:
-                await self._change(*release, f"create refs/heads/{name} {commit}", self._claiming(name, commit))
+                await self._change(*release, f"create refs/heads/{name} {commit}", self._reserving(name, commit))
             except GitError:
                 lost.append(name)
                 if len(lost) == _ATTEMPTS:
@@ -59,25 +59,25 @@ class Branch:
             else:
                 return Reservation(name, commit)
 
-    async def advance(self, claim: Reservation, commit: str) -> Reservation:
+    async def advance(self, reservation: Reservation, commit: str) -> Reservation:
         """Moves the branch to the commit. If the user has moved it or is working on it, the loop takes a new name."""
-        ref = f"refs/heads/{claim.name}"
+        ref = f"refs/heads/{reservation.name}"
         tip = await self._source.commit(ref)
-        if tip and commit == claim.commit:
-            return claim
-        if tip in ("", claim.commit) and claim.name not in await self._checked_out():
+        if tip and commit == reservation.commit:
+            return reservation
+        if tip in ("", reservation.commit) and reservation.name not in await self._checked_out():
             move = f"update {ref} {commit} {tip}" if tip else f"create {ref} {commit}"
             with suppress(GitError):
-                await self._change(move, self._claiming(claim.name, commit))
-                return Reservation(claim.name, commit)
-        return await self.reserve(claim.name, commit, instead_of=claim)
+                await self._change(move, self._reserving(reservation.name, commit))
+                return Reservation(reservation.name, commit)
+        return await self.reserve(reservation.name, commit, instead_of=reservation)
 
-    def _claiming(self, name: str, commit: str) -> str:
-        return f"update {self._claims}{name} {commit}"
+    def _reserving(self, name: str, commit: str) -> str:
+        return f"update {self._prefix}{name} {commit}"
 
     async def _change(self, *commands: str) -> None:
-        # Only this loop writes its claims, so a lock on one is what a killed git left.
-        for lock in (await self._source.git_dir() / self._claims).rglob("*.lock"):
+        # Only this loop writes its reservations, so a lock on one is what a killed git left.
+        for lock in (await self._source.git_dir() / self._prefix).rglob("*.lock"):
             lock.unlink(missing_ok=True)
         await self._source.git("update-ref", "-m", "ralphbot", "--stdin", stdin="\n".join([*commands, ""]))
 

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from core.compat import renamed
 from core.errors import UserError
 from core.files import read_inside, remove_tree, write_inside
 from core.git import history
@@ -53,7 +52,6 @@ async def read_project_file(project: Project, relative: str, *, ref: str = "", l
     return data[: min(int(size), limit)] if kind == b"blob" else None
 
 
-@renamed(leftovers="ignored_files")
 class Checkout:
     """Makes a loop's working copy of a project, and publishes its commits to the loop's branch."""
 
@@ -81,18 +79,18 @@ class Checkout:
         """Makes what is missing, and returns the name that the branch got."""
         repository, self._wanted = self._repository, branch
         is_complete = self._complete.exists() and repository.directory.exists()
-        claim, settings = await self._branch.claim(), await GitSettings.of(self._source)
+        reserved, settings = await self._branch.reservation(), await GitSettings.of(self._source)
         if not is_complete:
             self._complete.unlink(missing_ok=True)
             await asyncio.to_thread(remove_tree, repository.directory)
-        if not claim and not (repository.git_dir / "HEAD").exists():
+        if not reserved and not (repository.git_dir / "HEAD").exists():
             start = await _start(self._source, start_from)
             await self._fetch_missing_files(settings, start)
-            claim = await self._branch.reserve(branch, start)
-        elif claim and not is_complete:
-            await self._fetch_missing_files(settings, claim.commit)
+            reserved = await self._branch.reserve(branch, start)
+        elif reserved and not is_complete:
+            await self._fetch_missing_files(settings, reserved.commit)
         await self._borrow_history()
-        await repository.open(start=claim.commit if claim else "")
+        await repository.open(start=reserved.commit if reserved else "")
         if not is_complete:
             await repository.git("read-tree", "HEAD")
         await self._follow(settings.rules())
@@ -100,19 +98,21 @@ class Checkout:
             await self._write_files()
         else:
             await repository.submodules.fill(repository.submodules.empty())
-        if not claim:
+        if not reserved:
             return await self.publish()
-        await self._mirror_refs(claim.name)
-        return claim.name
+        await self._mirror_refs(reserved.name)
+        return reserved.name
 
     async def publish(self) -> str:
         """Brings the loop's commits to the project, and returns the branch that holds them."""
         head = (await self._repository.git("rev-parse", "HEAD")).strip()
-        claim = await self._branch.claim()
-        if not claim or claim.commit != head:
+        reserved = await self._branch.reservation()
+        if not reserved or reserved.commit != head:
             await self._source.git(*_FETCH, str(self._repository.git_dir), "HEAD")
-        published = await (self._branch.advance(claim, head) if claim else self._branch.reserve(self._wanted, head))
-        if not claim or published.name != claim.name:
+        published = await (
+            self._branch.advance(reserved, head) if reserved else self._branch.reserve(self._wanted, head)
+        )
+        if not reserved or published.name != reserved.name:
             await self._mirror_refs(published.name)
         return published.name
 

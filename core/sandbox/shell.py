@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from core.compat import renamed
 from core.errors import UserError
 from core.files import make_inside
 from core.sandbox.environment import PRIVATE_FOLDERS
@@ -27,7 +26,6 @@ class Finished:
     timed_out: bool = False
 
 
-@renamed(warden="monitor")
 @dataclass(frozen=True)
 class Shell:
     """Runs commands in one directory in the sandbox. A command is a line for `sh -c`, or a list of arguments."""

@@ -7,7 +7,7 @@ from typing import Literal
 
 from storage.sqlite.database import Database, Table
 
-Role = Literal["owner", "guest"]
+MemberRole = Literal["owner", "guest"]
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Member:
 
     user: str
     name: str
-    role: Role
+    role: MemberRole
 
 
 class PairedMembers:
@@ -53,10 +53,10 @@ class PairedMembers:
 class Invitations(Table):
     """Stores the digests of unused invitation codes, until they expire."""
 
-    async def add(self, code: str, role: Role, seconds: float) -> None:
+    async def add(self, code: str, role: MemberRole, seconds: float) -> None:
         await self._db.write("INSERT INTO invitations VALUES (?, ?, ?)", _digest(code), role, time.time() + seconds)
 
-    async def role_of(self, code: str) -> Role | None:
+    async def role_of(self, code: str) -> MemberRole | None:
         sql = "SELECT role FROM invitations WHERE digest = ? AND expires_at > ?"
         row = await self._db.row(sql, _digest(code), time.time())
         return row[0] if row else None

@@ -29,14 +29,14 @@ class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.loops = Loops(database)
-        self.ageing = Retention(database)
+        self.retention = Retention(database)
         self.chats = Chats(database)
         self.forgetting = Forgetting(database)
-        self.homes = Placements(database)
+        self.placements = Placements(database)
         self.inbox = Inbox(database)
         self.invitations = Invitations(database)
         self.ledger = Spending(database)
-        self.moves = MigratedChats(database)
+        self.migrated_chats = MigratedChats(database)
         self.notes = Notes(database)
         self.outbox = Outbox(database)
         self.paired = PairedMembers(database)

@@ -1,5 +1,6 @@
 """Homes as earlier versions left them. Never edit or remake one: add another with scripts/store_fixture.py."""
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -9,7 +10,9 @@ from typing import get_args
 import pytest
 
 from core.loop.modes import MODES, VAULT
+from core.loop.plan import Step
 from core.loop.state import PauseReason, State
+from storage.sqlite.codec import decode
 from tests.support.scripted import answers, plans, prints
 
 HOMES = sorted(Path(__file__).with_name("stored").iterdir())
@@ -54,3 +57,8 @@ async def test_the_newest_has_every_state_pause_and_mode(bot):
     assert {loop.state for loop in loops} == set(get_args(State))
     assert {loop.pause.reason for loop in loops if loop.pause} == set(get_args(PauseReason))
     assert {loop.mode.name for loop in loops} == {*MODES, VAULT.name}
+
+
+@pytest.mark.parametrize(("sight", "doubt"), [("confirmed", ""), ("no browser", "no browser")])
+def test_a_step_keeps_the_doubt_that_was_stored_as_its_sight(sight, doubt):
+    assert decode(Step, json.dumps({"title": "Dig", "sight": sight})).page_doubt == doubt

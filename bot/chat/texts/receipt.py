@@ -21,9 +21,9 @@ def evidence(loop: Loop) -> str:
         if names
     ]
     cautions += [
-        f"Step {number} is not visually verified: {step.sight}."
+        f"Step {number} is not visually verified: {step.page_doubt}."
         for number, step in enumerate(loop.steps, 1)
-        if step.sight not in ("", "confirmed")
+        if step.page_doubt
     ][:3]
     return "\n".join([f"{_checks(verdict)} {REVIEWS.get(loop.review.outcome, '')}".strip(), *cautions])
 

@@ -12,7 +12,6 @@ from core.actions.handler import ActionContext, ActionResult, Args, Arguments, A
 from core.actions.mail.account import Account
 from core.actions.mail.imap import FETCHED_BYTES, Id, Line, Mailbox, MailId, OneOrMore, in_mailbox
 from core.actions.topics import MAIL
-from core.compat import renamed
 from core.documents import Unreadable, text_of
 from core.errors import UserError
 from core.text import count, one_line, printable
@@ -133,7 +132,6 @@ class ReadArguments(Arguments):
         return self
 
 
-@renamed(scene="context")
 @dataclass(frozen=True)
 class ReadEmail:
     """The action that reads mail and leaves it unread."""
@@ -255,7 +253,6 @@ class SortArguments(Arguments):
         return folder
 
 
-@renamed(scene="context")
 @dataclass(frozen=True)
 class SortEmail:
     """The action that marks, labels and archives mail."""

@@ -21,7 +21,6 @@ from core.actions.handler import ActionContext, ActionResult, Args, Arguments, A
 from core.actions.mail.account import SERVER_TIMEOUT, Account, Contacts, parse_address
 from core.actions.mail.imap import Addresses, Id, Line, Mailbox, MailId, OneOrMore, in_mailbox
 from core.actions.topics import MAIL
-from core.compat import renamed
 from core.errors import UserError
 from core.files import read_inside
 
@@ -68,7 +67,6 @@ class MailAttachment:
         return f"{self.path}, {len(self.data):,} bytes, SHA-256 {hashlib.sha256(self.data).hexdigest()}"
 
 
-@renamed(wording="arguments")
 @dataclass(frozen=True)
 class OutgoingMail:
     """A mail that is ready to encode. `thread` holds the Message-IDs of those that it answers."""
@@ -78,7 +76,6 @@ class OutgoingMail:
     thread: list[str]
 
     @classmethod
-    @renamed(scene="context")
     async def gather(cls, args: Args, context: ActionContext, account: Account) -> "OutgoingMail":
         arguments = MailArguments.of(args)
         attachments = await asyncio.to_thread(_attachments, context, arguments.attachments)
@@ -185,7 +182,6 @@ async def _send_data(client: SMTP, message: bytes) -> None:
         raise InDoubt("The mail server broke off after it was handed the mail, and may have sent it.") from None
 
 
-@renamed(scene="context")
 @dataclass(frozen=True)
 class DraftEmail:
     """The action that saves a mail among the user's drafts."""
@@ -210,7 +206,6 @@ class DraftEmail:
         return await in_mailbox(self.account, save)
 
 
-@renamed(scene="context")
 @dataclass(frozen=True)
 class SendEmail:
     """The action that sends a mail. It needs approval unless every recipient is a known contact."""

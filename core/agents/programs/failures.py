@@ -9,7 +9,6 @@ from zoneinfo import ZoneInfo
 
 from core.agents.programs.stream import EventStream
 from core.agents.protocol import AgentCrashed, AgentMisconfigured, AgentUnavailable
-from core.compat import renamed
 from core.secrets import credentials_among, mask_credentials
 from core.text import one_line, printable, tail
 
@@ -62,7 +61,6 @@ _DOWN = _any_of(
 )
 
 
-@renamed(by_remedy="classify")
 @dataclass(frozen=True)
 class FailureClassifier:
     """Turns one program's error messages into a crash, an outage or a misconfiguration, with keys masked."""

@@ -224,9 +224,9 @@ async def test_a_refused_send_reveals_the_supergroup_too(rig, telegram):
 async def test_a_move_that_is_learnt_late_strands_no_open_loop(bot, agent):
     agent.plan = QUESTION
     await bot.say("ralph loop dig", chat=f"{GROUP}/5")
-    assert not await bot.services.store.moves.add(OLD_GROUP, GROUP)
+    assert not await bot.services.store.migrated_chats.add(OLD_GROUP, GROUP)
     await bot.say("/cancel", chat=f"{GROUP}/5")
-    assert await bot.services.store.moves.add(OLD_GROUP, GROUP)
+    assert await bot.services.store.migrated_chats.add(OLD_GROUP, GROUP)
 
 
 async def test_bad_input_gets_a_short_answer_or_none(served, telegram, bot):

@@ -37,7 +37,7 @@ def test_an_agent_object_that_does_not_know_of_it_gets_none():
 @pytest.mark.parametrize("turns", ["all", None])
 def test_a_fallback_command_takes_it_over_only_if_it_knows_it(turns):
     agents = agent_registry(Settings(**AGENTS, agent="claude", fallback_agent="command", agent_turns=turns))
-    assert agents.relief("claude", "", None, "Busy", guarded=False, kind="setup") == ("command" if turns else None)
+    assert agents.fail_over("claude", "", None, "Busy", guarded=False, kind="setup") == ("command" if turns else None)
     agents.hold("claude", hold := Cooldown(float("inf"), "Busy"))
     assert agents.select("", kind="setup") == ("command" if turns else hold)
     assert agents.select("") == "command"
