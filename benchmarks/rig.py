@@ -21,7 +21,7 @@ from storage.sqlite.store import FILE_NAME
 T = TypeVar("T")
 
 RALPHBOT = Path(sys.executable).with_name("ralphbot")
-PATIENCE = 300
+TIMEOUT = 300
 
 
 @contextmanager
@@ -50,7 +50,7 @@ def running(command: Sequence[object], folder: Path, cwd: Path | None = None, **
 
 
 def wait_for(condition: Callable[[], T], process: subprocess.Popen, every: float = 0.05) -> T:
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (found := condition()):
         if process.poll() is not None or time.monotonic() > deadline:
             raise TimeoutError(f"{process.args} ended or is stuck")
@@ -66,7 +66,7 @@ def stored_loop(number: int, chat: object, **standing: object) -> Loop:
 
 def fill(folder: Path, loops: Iterable[Loop]) -> None:
     """Each loop gets a snapshot and a journal row in the database of the program that will run in `folder`."""
-    migrate(path := folder / "home" / FILE_NAME, PATIENCE)
+    migrate(path := folder / "home" / FILE_NAME, TIMEOUT)
     rows = ((one.id, one.queue, one.state, bool(one.job), one.due_at, SNAPSHOT_VERSION, encode(one)) for one in loops)
     # Through the store, 100,000 loops would take a minute.
     with closing(sqlite3.connect(path)) as database, database:

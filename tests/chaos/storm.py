@@ -14,7 +14,7 @@ SHORT_LIFE, LONG_LIFE = 1.6, 2 * TURN_SECONDS
 LONG_EVERY = 25
 """A few lives are long enough for a hung agent to time out."""
 LOCKS_EVERY = 5
-PATIENCE = 150
+TIMEOUT = 150
 
 
 class Storm:
@@ -34,14 +34,14 @@ class Storm:
             is_long = len(self.deaths) % LONG_EVERY == LONG_EVERY - 1
             armed = self.unreached if len(self.deaths) % 2 and not is_long else ()
             self._live(self._dice.uniform(0, SHORT_LIFE) + (LONG_LIFE if is_long else 0), armed)
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while self.unreached and time.monotonic() < deadline:
             self._live(LONG_LIFE, self.unreached)
 
     def calm_down(self):
         self.stage.telegram.rate = self.stage.crew.rate = 0
         self.crowd.is_eager = False
-        self._live(PATIENCE, until=self._is_over, ending=signal.SIGTERM)
+        self._live(TIMEOUT, until=self._is_over, ending=signal.SIGTERM)
 
     def _is_over(self):
         owed = (

@@ -22,7 +22,7 @@ RALPHBOT = Path(sys.executable).with_name("ralphbot")
 GOAL = "Create the file hello.txt with the content 'Hello, world'"
 ANSWER = "You have all you need. Do not ask again. Submit a plan with one step: write hello.txt."
 PAUSED = 3
-PATIENCE_SECONDS = 1800
+TIMEOUT = 1800
 # The server's threads wait for each other by spinning, so on every core of a busy machine they crawl.
 THREADS = max((os.cpu_count() or 1) // 2, 1)
 
@@ -68,7 +68,7 @@ def test_a_real_model_finishes_a_sprint(model_url, tmp_path):
         "RALPH_MODEL": "openai:smollm2",
         "RALPH_MODEL_URL": model_url,
     }
-    options = {"cwd": tmp_path, "env": environment, "stdin": subprocess.DEVNULL, "timeout": PATIENCE_SECONDS}
+    options = {"cwd": tmp_path, "env": environment, "stdin": subprocess.DEVNULL, "timeout": TIMEOUT}
 
     ended = subprocess.run([RALPHBOT, "run", f"Start Ralph Loop on {GOAL}"], **options)
     if ended.returncode == PAUSED:  # A model this small is fond of needless questions.

@@ -16,7 +16,7 @@ from tests.support.telegram import OWNER, TelegramEmulator
 
 pytestmark = pytest.mark.model
 
-PATIENCE_SECONDS = 300
+TIMEOUT = 300
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def test_a_spoken_note_starts_a_loop(model, cli, agent):
             RALPH_ALLOWED_USERS=str(OWNER),
             RALPH_VOICE_MODEL=str(model),
         )
-        print(telegram.wait_for("🎤", seconds=PATIENCE_SECONDS).text)
+        print(telegram.wait_for("🎤", seconds=TIMEOUT).text)
         telegram.wait_for("Task complete")
         assert telegram.holding("not a recording that I can play") and telegram.holding("I heard no words")
         [loop] = cli.loops()

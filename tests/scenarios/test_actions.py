@@ -7,8 +7,9 @@ import pytest
 
 from bot.settings.actions import ActionRegistry
 from core.actions.handler import ActionResult, Assessment
-from tests.support.harness import FRIEND, OWNER, eventually
+from tests.support.harness import FRIEND, OWNER
 from tests.support.scripted import answers, finishes, plans
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.both_hosts
 

@@ -11,8 +11,9 @@ from core.agents.protocol import Activity, AgentMisconfigured, AgentUnavailable,
 from core.agents.registry import Cooldown
 from core.engine.timers import Timers
 from core.loop.results import PlanResult, WorkResult
-from tests.support.harness import FRIEND, OWNER, PATIENCE
+from tests.support.harness import FRIEND, OWNER
 from tests.support.model_server import Call, ModelServer, Refusal
+from tests.support.waiting import eventually
 
 HOUR = 3600
 ONE_TURN = "/ralph_loop dig --max-iterations 1"
@@ -71,10 +72,12 @@ def limited(seconds):
 
 
 async def waiting(bot, chat=OWNER):
-    async with asyncio.timeout(PATIENCE):
-        while (loop := (await bot.services.store.loops.open_in(chat))[0]).state != "waiting":
-            assert loop.job, "it came to rest instead"
-            await asyncio.sleep(0.01)
+    async def waiting_loop():
+        loop = (await bot.services.store.loops.open_in(chat))[0]
+        assert loop.job, "it came to rest instead"
+        return loop.state == "waiting" and loop
+
+    loop = await eventually(waiting_loop)
     await bot.read(chat)
     return loop
 

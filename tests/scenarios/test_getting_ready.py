@@ -12,8 +12,9 @@ from core.loop.verdict import Tally
 from core.projects import dependencies
 from tests.support.checked_project import needs
 from tests.support.gate_projects import write_files
-from tests.support.harness import eventually, git
+from tests.support.harness import git
 from tests.support.scripted import answers, plans, works
+from tests.support.waiting import eventually
 from tests.support.wheels import add_pytest, add_wheel
 
 CODE = "def price(n):\n    return n + 1\n"

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.support.harness import wait_for
 from tests.support.scripted import answers, finishes
 from tests.support.telegram import OWNER, STRANGER, TelegramEmulator
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture

@@ -8,8 +8,9 @@ import pytest
 from bot.background.scheduler import QUIET_SECONDS, Scheduler
 from bot.settings.actions import ActionRegistry
 from core.actions.handler import ActionResult, Assessment
-from tests.support.harness import FRIEND, OWNER, PATIENCE, git
+from tests.support.harness import FRIEND, OWNER, git
 from tests.support.scripted import answers, finishes, plans, prints, works
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.both_hosts
 
@@ -29,9 +30,10 @@ async def stored(bot, chat=OWNER):
 
 
 async def at_rest(bot, chat=OWNER):
-    async with asyncio.timeout(PATIENCE):
-        while await bot.is_busy(chat) or any(loop.job for loop in await bot.loops()):
-            await asyncio.sleep(0.01)
+    async def is_at_rest():
+        return not (await bot.is_busy(chat) or any(loop.job for loop in await bot.loops()))
+
+    await eventually(is_at_rest)
     before = len(bot.heard)
     await bot.read(chat)
     return bot.heard[before:]
@@ -136,10 +138,8 @@ async def test_the_alarm_wakes_for_a_new_schedule_and_the_brake_holds_its_run_ba
     await bot.say("/resume all")
     alarm = asyncio.create_task(Scheduler(bot.services, "*").run())
     await bot.say("/schedule every 1s /ralph_loop listen --max-iterations 1")
-    async with asyncio.timeout(PATIENCE):
-        while not bot.holding("All is quiet"):
-            await asyncio.sleep(0.02)
-            await bot.read()
+    while not bot.holding("All is quiet"):
+        await eventually(bot.read)
     alarm.cancel()
     await asyncio.wait([alarm])
     assert "Ralph Loop stopped: listen" in bot.holding("All is quiet")[0].text

@@ -24,9 +24,10 @@ from core.secrets import Secrets
 from storage.locks import ProcessLock
 from storage.sqlite.codec import decode, encode
 from tests.support import telegram as emulator
-from tests.support.harness import FRIEND, OWNER, eventually, git
+from tests.support.harness import FRIEND, OWNER, git
 from tests.support.scripted import answers, plans, works
 from tests.support.telegram_rules import ApiError
+from tests.support.waiting import eventually
 
 VALUE, OTHER = "/hunter-7f3a91c2", "tok_55e1b0d94c7a"
 PEM = "-----BEGIN TEST KEY-----\nbm90IGEga2V5IGF0IGFsbA\n\nanVzdCBhIHRlc3Q=\n-----END TEST KEY-----"
@@ -269,8 +270,7 @@ async def test_reply_reads_the_answer_from_standard_input_and_hands_it_over(bot,
     session = Session(bot.services, "terminal", claim := ProcessLock(bot.root / "home", "terminal"))
     assert claim.take()
     replying = asyncio.create_task(asyncio.to_thread(cli, "reply", "-", typed=f"{VALUE}\n"))
-    while not (replying.done() or await bot.services.store.inbox.unhandled("terminal")):
-        await asyncio.sleep(0.02)
+    await eventually(lambda: replying.done() or bot.services.store.inbox.unhandled("terminal"))
     assert files_holding(bot.root, VALUE) == []
     await session.run()
     await replying

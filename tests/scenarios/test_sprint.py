@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.harness import FRIEND, OWNER, eventually, git
+from tests.support.harness import FRIEND, OWNER, git
 from tests.support.scripted import answers, fails, finishes, plans, works
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.both_hosts
 

@@ -4,8 +4,9 @@ import threading
 import pytest
 
 from bot.background.scheduler import Reminders
-from tests.support.harness import OWNER, eventually
+from tests.support.harness import OWNER
 from tests.support.scripted import answers, fails, finishes, plans
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.both_hosts
 
@@ -19,9 +20,7 @@ async def test_a_pause_gets_one_reminder_even_across_a_restart_and_its_buttons_w
     await bot.restart()
     reminders = Reminders(bot.services, "*")
     alarm = asyncio.create_task(reminders.run())
-    async with asyncio.timeout(30):
-        while not (reminder := await bot.read(OWNER)):
-            await asyncio.sleep(0.02)
+    reminder = await eventually(bot.read)
     alarm.cancel()
     assert "still waits" in reminder.text and "How deep?" in reminder.text
     assert await reminders.run_due() is None and not await bot.read(OWNER)

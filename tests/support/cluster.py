@@ -7,7 +7,8 @@ from contextlib import asynccontextmanager, contextmanager
 from uuid import uuid4
 
 from bot.app import open_cluster, open_worker
-from tests.support.harness import Bot, wait_for
+from tests.support.harness import Bot
+from tests.support.waiting import wait_for
 
 
 def free_port():

@@ -1,11 +1,9 @@
 """The whole product, in this process (`Bot`) or as the installed command (`Cli`)."""
 
-import asyncio
 import json
 import os
 import subprocess
 import sys
-import time
 from contextlib import AsyncExitStack
 from pathlib import Path
 from uuid import uuid4
@@ -15,23 +13,11 @@ from bot.chat.context import Incoming, Quote
 from bot.chat.conversation import Conversation
 from bot.settings import Settings
 from core.messages import File
+from tests.support.waiting import TIMEOUT, eventually
 
 OWNER, FRIEND = "11", "22"
 ROOT = Path(__file__).parents[2]
-PATIENCE = 90
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return found
-
-
-async def eventually(condition):
-    return await asyncio.to_thread(wait_for, condition)
 
 
 def git(directory, *arguments):
@@ -89,9 +75,10 @@ class Bot:
         return await self.say(button.command, target=button.target, **more)
 
     async def settled(self, chat=OWNER):
-        async with asyncio.timeout(PATIENCE):
-            while await self.is_busy(chat):
-                await asyncio.sleep(0.01)
+        async def is_settled():
+            return not await self.is_busy(chat)
+
+        await eventually(is_settled)
         return await self.read(chat)
 
     async def is_busy(self, chat):
@@ -147,7 +134,7 @@ class Cli:
 
     def __call__(self, *arguments, exits=0, typed="", **more):
         process = self.start(*arguments, **more)
-        stdout, stderr = process.communicate(typed, timeout=PATIENCE)
+        stdout, stderr = process.communicate(typed, timeout=TIMEOUT)
         assert process.returncode == exits, stdout + stderr
         return subprocess.CompletedProcess(arguments, exits, stdout, stderr)
 

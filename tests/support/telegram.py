@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from aiohttp import ClientError, ClientSession, web
 
 from tests.support.telegram_rules import ApiError, buttons_of, require, visible_text
+from tests.support.waiting import wait_for
 
 OWNER = 1001
 STRANGER = 6006
@@ -144,11 +145,7 @@ class TelegramEmulator:
         return self.wait_until(lambda: self.holding(phrase, chat)[count - 1 :], repr(phrase), seconds)[0]
 
     def wait_until(self, condition, what="the condition", seconds=90):
-        deadline = time.monotonic() + seconds
-        while not (result := condition()):
-            assert time.monotonic() < deadline, f"Never saw {what}. Sent: {[sent.text[:200] for sent in self.sent]}"
-            time.sleep(0.005)
-        return result
+        return wait_for(condition, lambda: f"Never saw {what}. Sent: {[one.text[:200] for one in self.sent]}", seconds)
 
     async def _start(self):
         app = web.Application(client_max_size=51 * 1024 * 1024)

@@ -3,8 +3,8 @@ import threading
 
 import pytest
 
-from tests.support.harness import PATIENCE, wait_for
 from tests.support.scripted import answers, finishes
+from tests.support.waiting import TIMEOUT, wait_for
 
 
 def test_run_pauses_with_3_and_reply_finishes(cli, agent):
@@ -51,7 +51,7 @@ def test_the_terminal_chat_goes_on_when_the_stop_file_is_removed_by_hand(cli):
     print("Start Ralph Loop on beans", file=serving.stdin, flush=True)
     assert any("All work is halted" in line for line in serving.stdout)
     stop.unlink()
-    assert "Task complete" in serving.communicate(timeout=PATIENCE)[0]
+    assert "Task complete" in serving.communicate(timeout=TIMEOUT)[0]
 
 
 def test_the_terminal_chat_sends_a_reminder_for_a_pause(cli, agent):
@@ -63,7 +63,7 @@ def test_the_terminal_chat_sends_a_reminder_for_a_pause(cli, agent):
         assert wait_for(lambda: [line for line in printed if "still waits" in line])
     finally:
         serving.stdin.close()
-    assert serving.wait(PATIENCE) == 0
+    assert serving.wait(TIMEOUT) == 0
 
 
 @pytest.mark.parametrize("command", ["--help", "status"])

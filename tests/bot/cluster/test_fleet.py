@@ -14,8 +14,9 @@ from bot.settings import Settings
 from core.agents.protocol import AgentUnavailable
 from tests.support.cluster import ClusterBot
 from tests.support.github import Upstream, isolate_git
-from tests.support.harness import PATH, eventually, git
+from tests.support.harness import PATH, git
 from tests.support.scripted import answers, finishes, plans, works
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.cluster
 

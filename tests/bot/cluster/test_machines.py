@@ -15,9 +15,10 @@ import pytest
 
 from bot.cluster.workflow import WORKER_TIMEOUT
 from tests.support.cluster import ClusterBot, dev_server
-from tests.support.harness import PATH, git, wait_for
+from tests.support.harness import PATH, git
 from tests.support.scripted import answers, finishes, plans, works
 from tests.support.telegram import OWNER, TelegramEmulator
+from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.cluster
 

@@ -1,4 +1,3 @@
-import asyncio
 import socket
 import time
 
@@ -9,6 +8,7 @@ from bot.background import health
 from bot.background.scheduler import Scheduler
 from bot.telegram.address import TELEGRAM_CHATS
 from core.errors import UserError
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -25,13 +25,12 @@ async def turns(bot, rig, port):
     await rig.start(poll=1)
 
     async def wait(*stuck):
-        async with asyncio.timeout(60), aiohttp.ClientSession() as client:
-            while True:
-                response = await client.get(f"http://127.0.0.1:{port}/healthz")
-                if {part for part, state in (await response.json()).items() if state != "ok"} == set(stuck):
-                    assert response.status == (503 if stuck else 200)
-                    return
-                await asyncio.sleep(0.05)
+        async def status():
+            async with aiohttp.request("GET", f"http://127.0.0.1:{port}/healthz") as response:
+                parts = await response.json()
+            return {part for part, state in parts.items() if state != "ok"} == set(stuck) and response.status
+
+        assert await eventually(status) == (503 if stuck else 200)
 
     async with health.healthz(bot.services, TELEGRAM_CHATS, rig.service.stalls):
         await wait()

@@ -10,9 +10,9 @@ from aiohttp.test_utils import TestServer as Server
 
 from bot.app import serve_telegram
 from core.messages import Button, Message, Span
-from tests.support.harness import eventually
 from tests.support.scripted import answers, finishes, plans
 from tests.support.telegram import GROUP, OWNER, ApiError
+from tests.support.waiting import eventually
 
 ANOTHERS = {"forward_origin": {"type": "hidden_user", "date": 1, "sender_user_name": "Ann"}}
 QUESTION = answers(status="ask", summary="Which bed?")

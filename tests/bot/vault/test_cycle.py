@@ -14,9 +14,10 @@ from core.errors import UserError
 from core.loop.events import Spent
 from core.sandbox.sandbox import Sandbox
 from storage.sqlite.vault_tasks import VaultTasks
-from tests.support.harness import OWNER, eventually
+from tests.support.harness import OWNER
 from tests.support.requirements import require
 from tests.support.scripted import answers, fails, finishes, plans, works
+from tests.support.waiting import eventually
 
 LOG = "Logs/ralph_loop.log"
 

@@ -17,6 +17,7 @@ from core.agents.protocol import Activity, AgentMisconfigured
 from core.errors import UserError
 from tests.support.builtin_bench import KEY, bench
 from tests.support.model_server import Call
+from tests.support.waiting import eventually
 
 __all__ = ["bench"]
 
@@ -152,8 +153,7 @@ async def test_cancelling_a_turn_ends_a_server_that_never_answers(bench):
         return any(process.info["cmdline"] == nap for process in psutil.process_iter(["cmdline"]))
 
     turn = asyncio.create_task(bench.turn(agent=agent_with(bench, mute={"command": nap[0], "args": nap[1:]})))
-    while not (is_napping() or turn.done()):
-        await asyncio.sleep(0.02)
+    await eventually(lambda: is_napping() or turn.done())
     turn.cancel()
 
     with pytest.raises(asyncio.CancelledError):

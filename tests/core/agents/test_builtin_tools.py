@@ -12,6 +12,7 @@ import pytest
 from core.agents.builtin.tools import MAX_OUTPUT, brave
 from tests.support.builtin_bench import DONE, bench
 from tests.support.model_server import Call
+from tests.support.waiting import eventually
 
 __all__ = ["bench"]
 
@@ -202,8 +203,7 @@ async def test_cancelling_a_turn_ends_its_command(bench):
         return any(process.info["cmdline"] == nap for process in psutil.process_iter(["cmdline"]))
 
     turn = asyncio.create_task(bench.turn(Call("run_command", command=" ".join(nap))))
-    while not (is_napping() or turn.done()):
-        await asyncio.sleep(0.02)
+    await eventually(lambda: is_napping() or turn.done())
     turn.cancel()
 
     with pytest.raises(asyncio.CancelledError):

@@ -2,8 +2,9 @@ import pytest
 
 from core.projects.github import GitHub
 from tests.support.github import TOKEN, GitHubServer, Upstream, isolate_git
-from tests.support.harness import FRIEND, OWNER, eventually, git
+from tests.support.harness import FRIEND, OWNER, git
 from tests.support.scripted import plans, works
+from tests.support.waiting import eventually
 
 
 @pytest.fixture

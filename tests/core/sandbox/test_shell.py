@@ -8,6 +8,7 @@ import pytest
 
 from core.sandbox.backends import Landlock
 from tests.support.harness import ROOT
+from tests.support.waiting import eventually
 
 # Holds a lock for as long as it lives, out of the command's session and deaf to SIGTERM.
 LINGER = """
@@ -38,12 +39,6 @@ def lingers(shell):
         except BlockingIOError:
             return True
     return False
-
-
-async def until(condition):
-    async with asyncio.timeout(30):
-        while not condition():
-            await asyncio.sleep(0.01)
 
 
 async def test_a_command_gets_its_input_and_gives_its_output(shell):
@@ -81,7 +76,7 @@ async def test_a_timeout_ends_the_command(shell, seconds):
 
 async def test_cancelling_ends_everything_first_even_when_repeated(shell):
     task = asyncio.create_task(shell.run(LINGER + "yes"))
-    await until((shell.directory / "held").exists)
+    await eventually((shell.directory / "held").exists)
     assert lingers(shell)
     while task.cancel():
         await asyncio.sleep(0)
@@ -97,7 +92,7 @@ async def test_cancelling_during_the_start_leaks_nothing(shell):
         task.cancel()
         with pytest.raises(asyncio.CancelledError):
             await task
-    await until(lambda: len(list(Path("/dev/fd").iterdir())) <= before)
+    await eventually(lambda: len(list(Path("/dev/fd").iterdir())) <= before)
 
 
 async def test_a_started_program_talks_and_ends_with_its_context(shell):
@@ -112,12 +107,12 @@ async def test_nothing_survives_the_killing_of_the_bot(shell, kind):
     arguments = [kind, shell.directory, shell.scratch, LINGER + "sleep 60"]
     bot = await asyncio.create_subprocess_exec(sys.executable, "-c", BOT, *arguments, cwd=ROOT)
     try:
-        await until((shell.directory / "held").exists)
+        await eventually((shell.directory / "held").exists)
         assert lingers(shell)
     finally:
         bot.kill()
         await bot.wait()
-    await until(lambda: not lingers(shell))
+    await eventually(lambda: not lingers(shell))
 
 
 @pytest.mark.parametrize("kind", ["landlock"])

@@ -8,8 +8,8 @@ import pytest
 
 from core.agents.protocol import AgentCrashed, AgentMisconfigured, AgentUnavailable
 from tests.core.agents.programs.bench import KEY
-from tests.support.harness import PATIENCE
 from tests.support.model_server import INPUT_TOKENS, OUTPUT_TOKENS, Refusal
+from tests.support.waiting import TIMEOUT, eventually
 
 COMMAND = "echo hello > made.txt"
 ANSWER = '<result>{"status": "done", "summary": "Made it."}</result>'
@@ -22,7 +22,7 @@ def left_running(bench):
 
 
 async def turn(bench):
-    async with asyncio.timeout(PATIENCE):
+    async with asyncio.timeout(TIMEOUT):
         return await bench.run()
 
 
@@ -81,8 +81,7 @@ async def test_cancelling_ends_every_process(bench):
     def under_way():
         return (bench.directory / "started").exists() if bench.real else left_running(bench)
 
-    while not (running.done() or under_way()):
-        await asyncio.sleep(0.05)
+    await eventually(lambda: running.done() or under_way())
     assert not running.done(), running.result()
     assert left_running(bench)
     running.cancel()

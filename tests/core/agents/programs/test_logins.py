@@ -1,10 +1,9 @@
-import asyncio
 import json
 
 import pytest
 
 from core.agents.programs.home import LoginFile, fresh_home
-from tests.support.harness import PATIENCE
+from tests.support.waiting import eventually
 
 LOGINS, COPY = [LoginFile(".tool", "auth.json", "TOOL_HOME")], ".tool/auth.json"
 OLD = {"tokens": {"access_token": "a1", "refreshToken": "r1", "expiresAt": 1}, "url": "one", "scopes": ["x"]}
@@ -45,10 +44,9 @@ async def test_a_variable_moves_the_login(original, tmp_path):
 
 async def test_a_renewed_token_goes_back_during_the_turn_and_at_its_end(original, tmp_path, monkeypatch):
     monkeypatch.setattr("core.agents.programs.home.POLL_INTERVAL", 0.01)
-    async with fresh_home(tmp_path / "scratch", LOGINS, {}) as home, asyncio.timeout(PATIENCE):
+    async with fresh_home(tmp_path / "scratch", LOGINS, {}) as home:
         home.write(COPY, json.dumps(with_tokens(access_token="a2", refreshToken="r2", expiresAt=2)))
-        while json.loads(original.read_text()) == OLD:
-            await asyncio.sleep(0.01)
+        await eventually(lambda: json.loads(original.read_text()) != OLD)
         home.write(COPY, json.dumps(with_tokens(access_token="a3")))
 
     assert json.loads(original.read_text()) == with_tokens(access_token="a3")
