@@ -1,20 +1,26 @@
-"""The manual's reference tables say what the code does."""
+"""The manual says what the code does."""
 
 import re
+import subprocess
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 import typer
 
-from bot.chat.commands.table import BY_NAME
+from bot.chat.commands.table import BY_NAME, ChatCommand
 from bot.chat.flags import NAMES
 from bot.chat.triggers import parse_trigger
 from bot.cli.main import app
+from bot.demo import tour
 from bot.settings import Settings
+from core.actions.handler import ActionContext
 from core.loop.modes import MODES
 from core.text import duration
+from tests.support.scripted import answers, works
 
 ROOT = Path(__file__).parents[1]
+PACKAGES = ("bot", "core", "storage")
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -82,3 +88,80 @@ def test_links_lead_somewhere_and_settings_exist(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
     assert not [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_files_that_a_page_names_exist(page):
+    paths = re.findall(r"`((?:bot|core|storage|tests|scripts)/[\w./-]*)`", page.read_text("utf-8"))
+    assert not [path for path in paths if not (ROOT / path).exists()]
+
+
+def test_troubleshooting_quotes_real_messages():
+    source = "\n".join(file.read_text("utf-8") for package in PACKAGES for file in ROOT.glob(f"{package}/**/*.py"))
+    quotations = re.findall(r'"([^"]+)"', (ROOT / "docs/troubleshooting.md").read_text("utf-8"))
+    assert quotations and not [words for words in quotations if words not in source]
+
+
+def tutorial(heading):
+    """The section's shell scripts, the messages that it has the user send, and the lines that it says come back."""
+    section = (ROOT / "docs/tutorial.md").read_text("utf-8").partition(f"## {heading}\n")[2].partition("\n## ")[0]
+    scripts = re.findall(r"(?s)```sh\n(.*?)\n```", section)
+    messages = re.findall(r"(?s)```text\n(.*?)\n```", section)
+    replies = [line.removesuffix("\\") for line in re.findall(r"(?m)^> (.*)", section)]
+    assert messages and replies
+    return scripts, messages, replies
+
+
+async def converse(bot, messages):
+    for message in messages:
+        await bot.say(message)
+    return "\n".join(message.text for message in bot.heard)
+
+
+async def test_the_tutorials_first_loop(bot, tmp_path):
+    _, messages, replies = tutorial("A first loop from the phone")
+    await bot.restart(agent_command=tour.environment(tmp_path)["RALPH_AGENT_COMMAND"])
+    heard = await converse(bot, messages)
+    assert not [line for line in replies if line not in heard]
+
+
+async def test_the_tutorials_loop_on_a_repository(bot, agent, tmp_path, monkeypatch):
+    (create, merge), messages, replies = tutorial("A loop on a repository")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / ".gitconfig").write_text("[user]\nname = Tester\nemail = tester@example.com\n")
+    agent.plan = answers(title="Add the discount", steps=["Take a tenth off large totals"])
+    agent.work = works("sed -i 's|sum(prices)|& - sum(prices) // 10|' shop.py")
+    subprocess.run(["sh", "-ec", create], check=True)
+    await bot.restart(projects="shop=~/shop")
+    heard = await converse(bot, messages)
+    assert not [line for line in replies if line not in heard]
+    subprocess.run(["sh", "-ec", merge], check=True)
+    assert "// 10" in (tmp_path / "shop/shop.py").read_text()
+
+
+def example(name):
+    """What the Python examples of the contributors' page define under that name."""
+    defined = {}
+    for source in re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/contributing.md").read_text("utf-8")):
+        exec(dedent(source), defined)
+    return defined[name]
+
+
+async def test_the_example_of_a_command(bot, monkeypatch):
+    monkeypatch.setitem(BY_NAME, "branch", ChatCommand("branch", example("branch")))
+    await bot.say("ralph loop beans")
+    assert "not on a project" in (await bot.say("/branch")).text
+
+
+async def test_the_example_of_an_action(tmp_path):
+    action = example("AddToDiary")(tmp_path / "diary")
+    assert not (await action.assess({"text": "Sowed"}, ActionContext(tmp_path))).safe
+    await action.perform({"text": "Sowed"}, ActionContext(tmp_path))
+    assert action.diary.read_text() == "Sowed\n"
+
+
+def test_the_module_map_has_every_module():
+    modules = [path for package in PACKAGES for path in (ROOT / package).iterdir() if not path.name.startswith("_")]
+    names = [f"{path.parent.name}/{path.name}" for path in modules if path.suffix == ".py" or any(path.glob("*.py"))]
+    page = (ROOT / "docs/architecture.md").read_text("utf-8").partition("## Module map")[2]
+    assert names and not [name for name in names if f"`{name}" not in page]
