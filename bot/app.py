@@ -27,8 +27,7 @@ from bot.settings import Settings
 from bot.settings.actions import ActionRegistry, declared_actions
 from bot.settings.agents import agent_registry
 from bot.telegram.address import TELEGRAM_CHATS, is_telegram
-from bot.terminal.display import show
-from bot.terminal.session import Session
+from bot.terminal.session import Session, show
 from bot.vault.cycle import Vault
 from bot.voice.transcribers import transcriber
 from core.actions.executor import ActionExecutor

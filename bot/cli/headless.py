@@ -21,8 +21,7 @@ from bot.chat.new_loop import Origin
 from bot.chat.triggers import Trigger, parse_command
 from bot.services import Services
 from bot.settings import Settings
-from bot.terminal.display import show
-from bot.terminal.session import Session
+from bot.terminal.session import Session, show
 from core.engine.workspace import WorkspaceFactory, folder_name
 from core.errors import UserError
 from core.loop.events import PauseAsked

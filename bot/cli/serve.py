@@ -9,9 +9,8 @@ from bot.app import open_app, open_cluster, open_worker, serve_telegram, serve_t
 from bot.background.health import healthz
 from bot.settings import Settings
 from bot.vault.config import read_config
-from bot.vault.cycle import Vault, VaultInUse
+from bot.vault.cycle import Vault, VaultInUse, preview
 from bot.vault.folders import Folders
-from bot.vault.preview import preview
 from core.errors import UserError
 from storage.locks import ProcessLock
 

@@ -16,8 +16,8 @@ from core.errors import UserError
 from core.files import read_inside, remove_tree
 from core.loop.task import Project, TaskFile
 from core.loop.verdict import Check, CheckResult, Verdict
+from core.projects.checkout import take_snapshot
 from core.projects.dependencies import Dependencies
-from core.projects.snapshot import take_snapshot
 from core.sandbox.shell import Shell
 from core.text import printable
 from storage.files.prd import PATH as PRD

@@ -9,10 +9,9 @@ from typing import TypeVar
 
 import structlog
 
-from bot.telegram import notices
 from bot.telegram.address import ChatAddress, is_telegram
 from bot.telegram.api import Api, ChatMigrated, RateLimited, Refused, TemporaryError, Unauthorized
-from bot.telegram.files import Spool, why_unsendable
+from bot.telegram.files import Spool, not_sent, why_unsendable
 from bot.telegram.keyed_tasks import KeyedTasks
 from bot.telegram.render import RenderedPart, render
 from bot.telegram.sender import Sender
@@ -119,13 +118,13 @@ class Delivery:
         if isinstance(part, RenderedPart):
             return await self._sender.text(address, part, ring=ring)
         if reason := why_unsendable(part):
-            return await self._send_notice(address, notices.not_sent(part.name, reason))
+            return await self._send_notice(address, not_sent(part.name, reason))
         try:
             return await self._upload(address, part)
         except ChatMigrated:
             raise
         except Refused as refusal:
-            return await self._send_notice(address, notices.not_sent(part.name, f"Telegram refused it ({refusal})"))
+            return await self._send_notice(address, not_sent(part.name, f"Telegram refused it ({refusal})"))
 
     async def _upload(self, address: ChatAddress, file: File) -> int:
         """Sends the file or, after repeated failures, a notice. In an outage that fails too, and the file stays."""
@@ -138,7 +137,7 @@ class Delivery:
             except TemporaryError as error:
                 if (failures := failures + 1) == UPLOAD_TRIES:
                     reason = f"the upload failed {failures} times ({error})"
-                    return await self._send_notice(address, notices.not_sent(file.name, reason))
+                    return await self._send_notice(address, not_sent(file.name, reason))
             await asyncio.sleep(self._timing.backoff(failures))
 
     async def _send_notice(self, address: ChatAddress, notice: Message) -> int:

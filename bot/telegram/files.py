@@ -1,4 +1,4 @@
-"""Files and voice notes on their way in and out: names, size limits, downloads and transcripts."""
+"""Files and voice notes on their way in and out: names, size limits, downloads, transcripts and refusals."""
 
 import asyncio
 import mimetypes
@@ -12,7 +12,8 @@ from typing import Any
 from aiogram import types
 from aiogram.methods import GetFile
 
-from bot.telegram import notices
+from bot.chat.texts import spans
+from bot.chat.texts.spans import code, quoted
 from bot.telegram.api import Api, ApiError, Refused, TemporaryError
 from bot.voice.transcribers import Transcriber
 from core.errors import UserError
@@ -30,6 +31,10 @@ _TOO_BIG = "it is over 20 MB, the most that Telegram lets a bot download"
 
 Cancellation = Callable[[], Coroutine[Any, Any, None]]
 """Returns once the chat has asked to cancel, which must not wait minutes for a transcript."""
+NO_VOICE = spans.message(
+    "Voice notes are not set up, so please type that. ",
+    ["My owner can install ralphbot's ", code("voice"), " extra, or set ", code("RALPH_VOICE_URL"), "."],
+)
 
 
 @dataclass(frozen=True)
@@ -164,24 +169,24 @@ class ContentFetcher:
         try:
             return await self._spool.download(attachment, label)
         except ApiError as error:
-            raise FileRefused(notices.not_received(attachment.name, str(error))) from None
+            raise FileRefused(not_received(attachment.name, str(error))) from None
 
     async def _transcript(self, voice: types.Voice, label: str, cancelled: Cancellation) -> str:
         if not self._transcribe:
-            raise FileRefused(notices.NO_VOICE)
+            raise FileRefused(NO_VOICE)
         if voice.duration > VOICE_MINUTES * 60:
-            raise FileRefused(notices.not_heard(f"it is over {VOICE_MINUTES} minutes long"))
+            raise FileRefused(not_heard(f"it is over {VOICE_MINUTES} minutes long"))
         suffix = {"audio/mpeg": "mp3", "audio/mp4": "m4a"}.get(voice.mime_type or "", "ogg")
         attachment = Attachment(voice.file_id, f"voice.{suffix}", voice.file_size)
         recording = Path((await self._download(attachment, label)).path)
         try:
             words = (await _unless(cancelled, self._transcribe(recording))).strip()
         except UserError as failure:
-            raise FileRefused(notices.not_heard(str(failure))) from None
+            raise FileRefused(not_heard(str(failure))) from None
         finally:
             recording.unlink()
         if not words:
-            raise FileRefused(notices.not_heard("I heard no words in it"))
+            raise FileRefused(not_heard("I heard no words in it"))
         return words
 
 
@@ -191,3 +196,17 @@ async def _unless(cancelled: Cancellation, transcript: Coroutine[Any, Any, str])
     if transcribing.cancelled():
         raise UserError("you cancelled before I had heard it")
     return str(transcribing.result())
+
+
+def not_sent(name: str, reason: str) -> Message:
+    return spans.message("I could not send ", code(name), quoted(f": {reason}."))
+
+
+def not_heard(reason: str) -> Message:
+    return spans.message(
+        "I could not use that voice note", quoted(f": {reason.rstrip('.')}."), " I did nothing with it."
+    )
+
+
+def not_received(name: str, reason: str) -> Message:
+    return spans.message("I could not take ", code(name), quoted(f": {reason}."), " I did nothing with that message.")

@@ -11,7 +11,8 @@ from aiogram.enums import ChatType
 from aiogram.methods import AnswerCallbackQuery
 
 from bot.chat.context import Incoming, Quote
-from bot.telegram import notices, render
+from bot.chat.texts import spans
+from bot.telegram import render
 from bot.telegram.api import Api, ApiError
 from bot.telegram.delivery import Delivery
 from bot.telegram.files import ContentFetcher, Contents, FileRefused
@@ -21,7 +22,9 @@ from bot.voice.transcribers import as_typed
 from storage.sqlite.database import is_disk_full
 from storage.sqlite.outbox import Outbox
 
-_UNREADABLE = ("sticker", "video_note", "location", "venue", "contact", "poll", "dice", "story", "checklist")
+_UNREADABLE_KINDS = ("sticker", "video_note", "location", "venue", "contact", "poll", "dice", "story", "checklist")
+UNREADABLE = spans.message("I can read text, files, photos and voice notes, but not this kind of message.")
+FAILED = spans.message("Something went wrong on my side while I handled that. The cause is in my log.")
 
 
 class ChatHandler(Protocol):
@@ -95,8 +98,8 @@ class UpdateHandlers:
             return
         if incoming.text or incoming.files:
             await self._hand_over(incoming)
-        elif message.content_type in _UNREADABLE:
-            await self.outbox.add(envelope.chat, notices.UNREADABLE)
+        elif message.content_type in _UNREADABLE_KINDS:
+            await self.outbox.add(envelope.chat, UNREADABLE)
 
     async def _read(self, message: types.Message, envelope: Envelope, typed: str) -> Incoming:
         own = await self._contents(envelope.messages, envelope)
@@ -177,7 +180,7 @@ class UpdateHandlers:
             await self.conversation.handle(incoming)
         except Exception as error:
             if not is_disk_full(error):  # The intake hands it over again.
-                await self.outbox.add(incoming.chat, notices.FAILED)
+                await self.outbox.add(incoming.chat, FAILED)
             raise
 
 

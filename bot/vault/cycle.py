@@ -1,4 +1,4 @@
-"""The vault's cycles. Each takes its share of new files, and lasts until its tasks have ended or wait."""
+"""The vault's cycles, and a preview. Each takes its share of new files, and lasts until they end or wait."""
 
 import asyncio
 import time
@@ -10,10 +10,11 @@ import structlog
 
 from bot.services import Services
 from bot.vault import dashboard, notes
-from bot.vault.approvals import ApprovalFiles, requests_among
+from bot.vault.approvals import APPROVED, REJECTED, ApprovalFiles, requests_among
 from bot.vault.config import VaultConfig, read_config
 from bot.vault.folders import Folders, InboxFile
 from bot.vault.log import VaultLog
+from bot.vault.task_files import read_task
 from bot.vault.task_sync import TaskSync
 from bot.vault.texts import last_error
 from core.actions.executor import ActionQuota
@@ -21,7 +22,7 @@ from core.errors import UserError
 from core.loop.events import Resumed
 from core.loop.jobs import RunAction, Wait
 from core.loop.state import Loop
-from core.text import duration
+from core.text import count, duration, printable
 from storage.locks import ProcessLock
 from storage.sqlite.vault_tasks import VaultTask
 
@@ -198,3 +199,31 @@ def _is_at_work(loop: Loop) -> bool:
     if isinstance(loop.job, Wait) and not loop.retry_at:
         return loop.job.until - time.time() < SHORT_WAIT
     return loop.job is not None
+
+
+async def preview(folders: Folders, config: VaultConfig) -> list[str]:
+    """What the next cycle would do, from the folders alone. Nothing is written."""
+    halted = ["Nothing runs while STOP exists. Without it:"] if (folders.root / "STOP").exists() else []
+    lines = [f"Would read {name}/{path.name}" for name in (APPROVED, REJECTED) for path in folders.files_in(name)]
+    lines += [f"Would go on with Work/{path.name}, unless it awaits approval" for path in folders.files_in("Work")]
+    lines += [line async for line in _preview_tasks(folders, config.max_actions_per_cycle)]
+    return [*halted, *map(printable, lines or ["Nothing to do."])]
+
+
+async def _preview_tasks(folders: Folders, quota: int) -> AsyncIterator[str]:
+    later = 0
+    for path in (arrival.path for arrival in folders.arrivals()):
+        if notes.ends_with_question(path):
+            yield f"Would look for an answer in {path.name}"
+        elif not quota:
+            later += 1
+        else:
+            try:
+                await read_task(path)
+            except UserError as reason:
+                yield f"Would move {path.name} to Failed. {reason}"
+            else:
+                quota -= 1
+                yield f"Would run {path.name}"
+    if later:
+        yield f"{count(later, 'more file')} would wait for a later cycle."

@@ -15,7 +15,7 @@ from core.checks.judged_files import hashes_of, judged_files, judged_text, named
 from core.checks.problems import Refusal, describe
 from core.checks.report import Report
 from core.checks.run import run_check
-from core.git.throwaway import ThrowawayTree
+from core.git.recovery import ThrowawayTree
 from core.loop.verdict import Check, CheckResult, Quality, Verdict
 from core.projects.packages import text_of
 from core.sandbox.shell import Shell

@@ -14,8 +14,7 @@ from pathlib import Path
 
 from core.checks.commands import is_linter
 from core.checks.readers import cargo, ctest, go, hooked, junit, lint, plain, tap
-from core.checks.readers.found import RunResults, UnreadableError
-from core.checks.report import Kind, Report
+from core.checks.report import Kind, Report, RunResults, UnreadableError
 from core.files import read_inside, remove_inside, write_inside
 from core.projects.packages import text_of, walk
 from core.sandbox.shell import Finished, Shell

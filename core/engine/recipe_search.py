@@ -18,8 +18,7 @@ from core.loop.state import Loop
 from core.loop.task import Recipe
 from core.projects.dependencies import SetupError
 from core.projects.packages import Package, find_packages, is_on
-from core.projects.recipes import TOOLCHAINS, declared_recipes, must_be_installed
-from core.projects.recipes_python import ONLY_PYTEST
+from core.projects.recipes import ONLY_PYTEST, TOOLCHAINS, declared_recipes, must_be_installed
 from core.text import head, one_line, tail
 
 log = structlog.get_logger()

@@ -23,15 +23,14 @@ from core.engine.instructions import ProjectInstructions
 from core.engine.view_files import ViewFiles
 from core.files import path_inside, remove_tree
 from core.git import history
-from core.git.recovery import DirectoryRecovery
+from core.git.recovery import DirectoryRecovery, ThrowawayTree
 from core.git.repository import PATCHES, GitError, Repository, added_lines
-from core.git.throwaway import ThrowawayTree
 from core.loop.state import Loop
 from core.loop.task import Project
 from core.messages import File
 from core.ports import Views
 from core.projects.checkout import Checkout
-from core.projects.download_cache import DownloadCache
+from core.projects.dependencies import DownloadCache
 from core.projects.remote import GitLogin, refresh
 from core.sandbox.sandbox import Sandbox
 from core.sandbox.shell import Shell

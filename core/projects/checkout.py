@@ -1,7 +1,9 @@
-"""A loop's own checkout of a project. Its history borrows the project's objects, and shares nothing else."""
+"""The working copies of a project: a loop's own checkout, and the snapshot that `verify` runs its checks in."""
 
 import asyncio
 import os
+import shutil
+import stat
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -9,20 +11,23 @@ from pathlib import Path
 from core.errors import UserError
 from core.files import read_inside, remove_tree, write_inside
 from core.git import history
-from core.git.process import list_names
+from core.git.process import file_mode, list_names
 from core.git.repository import Repository
 from core.git.rules import ProjectRules, exceptions_for
 from core.loop.task import Project
 from core.projects import remote
 from core.projects.branch import Branch, mirror_refs
+from core.projects.dependencies import holds_packages
 from core.projects.ignored_files import IgnoredFiles
 from core.projects.source import GitSettings, NoRepositoryError, Source, filters_named_in
+from core.text import tail
 
 _ALTERNATES = "objects/info/alternates"
 _FETCH = ("-c", "protocol.file.allow=always", "fetch", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
 _HEADER_LENGTH = 100
 _START = "start-commit"
 _ALWAYS_CONVERTED = (":(attr:text)", ":(attr:eol=lf !text)", ":(attr:eol=crlf !text)")
+_COPIED = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 
 
 async def check_project(path: Path) -> Path:
@@ -53,7 +58,7 @@ async def read_project_file(project: Project, relative: str, *, ref: str = "", l
 
 
 class Checkout:
-    """Makes a loop's working copy of a project, and publishes its commits to the loop's branch."""
+    """Makes a loop's working copy of a project, and publishes its commits. It shares only the project's objects."""
 
     def __init__(self, project: Project, repository: Repository) -> None:
         self._source, self._repository = Source(Path(project.path)), repository
@@ -223,3 +228,27 @@ def _lenders(objects: Path) -> list[Path]:
             paths = [(folder / line).resolve() for line in lines if line and not line.startswith("#")]
             found += [path for path in paths if path not in found]
     return found[1:]
+
+
+async def take_snapshot(root: Path, copy: Path, *, without: Path) -> list[Path]:
+    """Copies the tree, less dependencies, caches and the folder `without`. Returns what git must read there."""
+
+    def left_out(folder: str, names: list[str]) -> list[str]:
+        return [name for name in names if (path := Path(folder, name)) in (root / ".git", without) or _is_spare(path)]
+
+    # A copy, because Landlock cannot guard a .git inside a folder that may be written.
+    source = Source(root)
+    own_git_dir = await source.git("rev-parse", "--absolute-git-dir")
+    try:
+        await asyncio.to_thread(shutil.copytree, root, copy, symlinks=True, ignore=left_out)
+    except OSError as error:
+        raise UserError(f"{root} cannot be copied for the checks: {tail(str(error), 300)}. Mend that first.") from error
+    write_inside(copy, ".git", os.fsencode(f"gitdir: {own_git_dir}\n"))
+    return [await source.git_dir()]
+
+
+def _is_spare(path: Path) -> bool:
+    kind = stat.S_IFMT(file_mode(path))
+    if kind not in _COPIED or (kind != stat.S_IFLNK and not os.access(path, os.R_OK)):
+        return True
+    return path.name == "__pycache__" or holds_packages(path) or os.access(path / "CACHEDIR.TAG", os.F_OK)

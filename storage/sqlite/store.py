@@ -6,7 +6,6 @@ from pathlib import Path
 
 from storage.sqlite.chats import Chats, MigratedChats
 from storage.sqlite.database import Database
-from storage.sqlite.forgetting import Forgetting
 from storage.sqlite.inbox import Inbox
 from storage.sqlite.loops import Loops
 from storage.sqlite.members import Invitations, PairedMembers
@@ -14,7 +13,7 @@ from storage.sqlite.notes import Notes
 from storage.sqlite.outbox import Outbox
 from storage.sqlite.placements import Placements
 from storage.sqlite.projects import Projects
-from storage.sqlite.retention import Retention
+from storage.sqlite.retention import Forgetting, Retention
 from storage.sqlite.schedules import Schedules
 from storage.sqlite.secrets import Keyring
 from storage.sqlite.spending import Spending

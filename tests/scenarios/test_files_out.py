@@ -1,7 +1,7 @@
 from pathlib import Path
 from zipfile import ZipFile
 
-from bot.terminal.display import show
+from bot.terminal.session import show
 from core.engine.bundle import FileBundle, SourceFolder
 from core.messages import File, Message, Span
 from core.secrets import Secrets

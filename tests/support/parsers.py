@@ -14,7 +14,7 @@ from bot.chat.triggers import parse_command, parse_task, suggested_mode
 from core.actions.declared import read_declared
 from core.agents.results import UnusableAnswer, read_iteration, read_result
 from core.checks.readers import cargo, go, hooked, junit, lint, plain, tap
-from core.checks.readers.found import RunResults, UnreadableError
+from core.checks.report import RunResults, UnreadableError
 from core.errors import UserError
 from storage.files.tasks import read_task_file
 from storage.sqlite.codec import encode

@@ -19,7 +19,7 @@ from core.files import remove_tree
 from core.loop.state import Loop
 from core.text import count, duration
 from storage.log_file import LogFile
-from storage.sqlite.forgetting import Forgetting, said_to
+from storage.sqlite.retention import Forgetting, said_to
 
 log = structlog.get_logger()
 

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from core.checks.readers.found import RunResults
-from core.checks.report import Status
+from core.checks.report import RunResults, Status
 
 _STATUSES: dict[str, Status] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
 _BINARY = re.compile(r" +Running (?:unittests )?(\S+) \(.*?([^/]+)-[0-9a-f]{16}\)$| +Doc-tests (\S+)$")

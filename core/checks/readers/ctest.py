@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from core.checks.readers.found import RunResults
-from core.checks.report import Status
+from core.checks.report import RunResults, Status
 
 _RESULT = re.compile(r" *(?:\d+/\d+ )?Test +#\d+: (.+?) (?:\.*   (Passed)|\.*((?:(?<=\.)[A-Z][\w ]{0,40})?\*\*\*.+))")
 _DURATION = re.compile(r"[\d.]+ sec$")

@@ -5,8 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from core.checks.readers.found import RunResults
-from core.checks.report import Status
+from core.checks.report import RunResults, Status
 
 _STATUSES: dict[str, Status] = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
 _RUNNING = re.compile(r"=== (?:RUN|CONT|NAME) +(\S+)")

@@ -9,7 +9,7 @@ import json
 
 from core.checks.readers import tap
 from core.checks.readers.excerpt import error_first
-from core.checks.readers.found import RunResults, UnreadableError
+from core.checks.report import RunResults, UnreadableError
 from core.text import printable
 
 

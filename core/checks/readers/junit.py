@@ -4,8 +4,7 @@ import io
 import re
 from xml.etree.ElementTree import Element, ParseError, iterparse
 
-from core.checks.readers.found import RunResults, UnreadableError
-from core.checks.report import Status
+from core.checks.report import RunResults, Status, UnreadableError
 
 _DECLARATION = re.compile(rb"<\?xml [^<>]*\?>")
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from core.checks.readers.found import RunResults
+from core.checks.report import RunResults
 
 _FILE = r"(?P<file>[^\s:(][^:(]*\.\w+)"
 _ONE_LINE = [

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from core.checks.readers.excerpt import names_an_error
-from core.checks.readers.found import RunResults
+from core.checks.report import RunResults
 
 _COUNTED = (
     r"(?:pass(?:ed|es|ing)?|fail(?:ed|ures?|ing|s)?|errors?|warnings?|problems?|issues?|skip(?:ped|s)?|pending|total"

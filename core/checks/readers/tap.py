@@ -3,8 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from core.checks.readers.found import RunResults
-from core.checks.report import Status
+from core.checks.report import RunResults, Status
 
 _PLAN = re.compile(r"TAP version \d+$|1\.\.\d+( *#.*)?$")
 _SUBTEST = re.compile(r"( *)# Subtest: (.*)")

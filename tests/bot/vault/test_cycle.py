@@ -8,8 +8,7 @@ import pytest
 from bot.access.chats import VAULT_CHAT
 from bot.vault import approvals, folders, notes, task_sync
 from bot.vault.config import read_config
-from bot.vault.cycle import Vault, VaultInUse
-from bot.vault.preview import preview
+from bot.vault.cycle import Vault, VaultInUse, preview
 from core.errors import UserError
 from core.loop.events import Spent
 from core.sandbox.sandbox import Sandbox

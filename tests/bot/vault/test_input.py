@@ -4,8 +4,8 @@ import pytest
 
 from bot.vault import log, notes
 from bot.vault.config import read_config
+from bot.vault.cycle import preview
 from bot.vault.folders import Folders
-from bot.vault.preview import preview
 from bot.vault.task_files import read_task
 from core.errors import UserError
 

@@ -1,7 +1,7 @@
 import pytest
 
 from core.checks.readers import junit, lint, plain, tap
-from core.checks.readers.found import RunResults, UnreadableError
+from core.checks.report import RunResults, UnreadableError
 
 
 def read(reader, text):
