@@ -16,6 +16,7 @@ from core.engine.timers import Timers
 from core.engine.workspace import WorkspaceFactory
 from core.loop.events import TimerFired
 from core.loop.state import Loop
+from core.ports import Watcher
 from storage.sqlite.store import Store
 
 HALTED = "🛑 All work is halted until the owner sends /resume all or removes the STOP file."
@@ -23,7 +24,7 @@ HALTED = "🛑 All work is halted until the owner sends /resume all or removes t
 POLL_INTERVAL = 0.5
 
 
-class KillSwitch:
+class KillSwitch(Watcher):
     """Halts all work while a file named STOP exists, and resumes it when the file is gone."""
 
     def __init__(self, engine: Engine, folder: Path) -> None:
@@ -62,9 +63,6 @@ class KillSwitch:
 
     def changed(self, loop: Loop) -> None:
         self._wake.set()
-
-    def busy_with(self, loop: Loop, activity: str) -> None:
-        pass
 
     def _holds_jobs_back(self) -> bool:
         self._wake.set()

@@ -10,6 +10,7 @@ import resource
 import sys
 from contextlib import suppress
 from email.message import Message
+from subprocess import DEVNULL, PIPE
 
 MAX_MEMORY = 1 << 30
 MAX_CPU_SECONDS = 60
@@ -47,10 +48,8 @@ def _decoded(content: bytes, content_type: str) -> str | None:
 
 
 async def _parse_in_child(kind: str, content: bytes) -> str:
-    pipe = asyncio.subprocess.PIPE
-    child = await asyncio.create_subprocess_exec(
-        sys.executable, "-I", __file__, kind, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL, env={}
-    )
+    command = [sys.executable, "-I", __file__, kind]
+    child = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env={})
     try:
         text, _ = await child.communicate(content)
     finally:

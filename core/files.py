@@ -14,6 +14,9 @@ from pathlib import Path, PurePath
 from tempfile import NamedTemporaryFile
 from typing import Any, BinaryIO
 
+from core.decoding import decode
+from core.errors import UserError
+
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
@@ -199,6 +202,19 @@ def replace_whole(path: Path, data: bytes) -> None:
             Path(draft.name).replace(path)
         finally:
             Path(draft.name).unlink(missing_ok=True)
+
+
+def read_settings_file(path: Path) -> str:
+    """The text of one of the operator's own files. A missing one is empty, and an unreadable one is a UserError."""
+    try:
+        text = decode(path.read_bytes())
+    except FileNotFoundError:
+        return ""
+    except OSError as error:
+        raise UserError(f"Cannot read {path} ({error.strerror}): make it a file that you may read.") from None
+    if text is None:
+        raise UserError(f"{path} is not text: save it as UTF-8.")
+    return text
 
 
 def to_keys(value: object, keys: Mapping[str, str]) -> dict[str, Any]:

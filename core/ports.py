@@ -95,8 +95,8 @@ class Actions(Protocol):
     async def act(self, loop: Loop, action: Action, directory: Path) -> ActionOutcome: ...
 
 
-class Watcher(Protocol):
-    """A live display of loops' progress. It may miss an update without harm."""
+class Watcher:
+    """The base of what follows loops' progress, such as a live display. It may miss an update without harm."""
 
     def changed(self, loop: Loop) -> None: ...
 

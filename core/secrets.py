@@ -84,15 +84,8 @@ def _mark(name: str) -> str:
 def _spellings(value: str) -> set[str]:
     """The value as it is, and as JSON, Python, an address or a summary on one line would show it."""
     escaped = {json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1], repr(value)[1:-1]}
-    lines = map(str.strip, value.splitlines())
-    return {
-        value,
-        *escaped,
-        quote(value),
-        quote(value, safe=""),
-        " ".join(value.split()),
-        *filter(_is_distinctive, lines),
-    }
+    lines = filter(_is_distinctive, map(str.strip, value.splitlines()))
+    return {value, *escaped, quote(value), quote(value, safe=""), " ".join(value.split()), *lines}
 
 
 def _is_distinctive(line: str) -> bool:

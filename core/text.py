@@ -1,6 +1,7 @@
-"""Keeping text from outside short and safe to store and show."""
+"""Helpers for text: keeping it short and safe to store and show, wording amounts, and matching it."""
 
 import re
+from collections.abc import Sequence
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\))")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -44,3 +45,16 @@ def duration(seconds: float) -> str:
     if hours:
         return f"{hours} h {minutes % 60} min" if minutes % 60 else f"{hours} h"
     return f"{minutes} min" if minutes else f"{seconds:.0f} s"
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    more = f" and {len(names) - most:,} more" if names[most:] else ""
+    return ", ".join(head(name, 100) for name in names[:most]) + more
+
+
+def indentation(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def any_of(*patterns: str, flags: int = re.IGNORECASE) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), flags)

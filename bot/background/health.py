@@ -35,9 +35,10 @@ async def healthz(services: Services, chats: str, stalls: Stalls = dict) -> Asyn
     from bot.web_server import listening
 
     async def answer(_: web.Request) -> web.Response:
+        seconds = {**stalls(), **await _database_stalls(services, chats)}
         parts = {
-            name: _status(name, stall)
-            for name, stall in {**stalls(), **await _database_stalls(services, chats)}.items()
+            name: "ok" if stall < STALL_TIMEOUTS[name] else f"stuck for {duration(stall)}"
+            for name, stall in seconds.items()
         }
         is_healthy = set(parts.values()) == {"ok"}
         return web.json_response(parts, status=HTTPStatus.OK if is_healthy else HTTPStatus.SERVICE_UNAVAILABLE)
@@ -56,10 +57,6 @@ async def _database_stalls(services: Services, chats: str) -> dict[str, float]:
         return {"database": STALL_TIMEOUTS["database"]}
     late = [time.time() - due.due_at for due in (reminder, schedule) if due and due.due_at]
     return {"scheduler": max(late, default=0), "database": 0}
-
-
-def _status(name: str, stall: float) -> str:
-    return "ok" if stall < STALL_TIMEOUTS[name] else f"stuck for {duration(stall)}"
 
 
 def no_room(shortage: str) -> Message:

@@ -14,6 +14,7 @@ from bot.services import POLL_INTERVAL, Services
 from core.errors import UserError
 from core.loop.state import Loop
 from core.messages import Message
+from core.ports import Watcher
 from storage.sqlite.schedules import Schedule
 
 log = structlog.get_logger()
@@ -23,7 +24,7 @@ QUIET_SECONDS = 12 * 3600
 RETRY_SECONDS = 30
 
 
-class Reminders:
+class Reminders(Watcher):
     """Fires the timers of paused loops, which send a reminder or let an approval expire."""
 
     def __init__(self, services: Services, chats: str) -> None:
@@ -36,9 +37,6 @@ class Reminders:
     def changed(self, loop: Loop) -> None:
         if loop.due_at and (self._next_due is None or loop.due_at < self._next_due):
             self._wake.set()
-
-    def busy_with(self, loop: Loop, activity: str) -> None:
-        pass
 
     async def run(self) -> None:
         await self._services.timers.repeat(self.run_due, self._wake)

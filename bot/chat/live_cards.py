@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from bot.chat.texts.progress import card
 from core.loop.state import Loop
 from core.messages import Message
-from core.ports import LoopStore
+from core.ports import LoopStore, Watcher
 
 
 @dataclass
@@ -20,7 +20,7 @@ class _RunningJob:
     activity: str = ""
 
 
-class LiveCards:
+class LiveCards(Watcher):
     """Renders each loop's progress card, with the activity and the time of its running job."""
 
     def __init__(self, loops: LoopStore, tick_seconds: float = 60) -> None:

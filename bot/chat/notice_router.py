@@ -54,11 +54,8 @@ def _phase_ended(loop: Loop, notice: notices.PhaseEnded) -> Message:
         for step in notice.phase.steps[-4:]
     ]
     done = " ".join(sentence(one_line(text, STEP_SUMMARY)).text for text in said)
-    return message(
-        lines(["✅ ", bold(notice.phase.name), ": ", quoted(done)], ["Next: ", quoted(notice.following)]),
-        role="progress",
-        loop=loop.id,
-    )
+    text = lines(["✅ ", bold(notice.phase.name), ": ", quoted(done)], ["Next: ", quoted(notice.following)])
+    return message(text, role="progress", loop=loop.id)
 
 
 @dataclass(frozen=True)
@@ -73,7 +70,9 @@ class NoticeRouter:
         said = self.secrets.masked(loop.chat, narrate(loop, notice))
         if loop.lane and said.role == "pause":
             said = self._titled(loop, said)
-        is_sent = said.role in ("pause", "ending") if loop.lane else _is_news(notice)
+        # Actions show in the last message and in /log, unless they lapsed.
+        is_news = not isinstance(notice, notices.Acted) or notice.lapsed
+        is_sent = said.role in ("pause", "ending") if loop.lane else is_news
         if is_sent or is_vault(loop.chat):
             yield loop.chat, said
         if (owner := self.owner()) and owner != loop.chat and said.role == "pause" and asks_owner(owner, loop):
@@ -83,8 +82,3 @@ class NoticeRouter:
         """The message under the loop's title, for a chat that has seen no card of the loop."""
         heading = message(bold(self.secrets.masked(loop.chat, loop.title)), "\n")
         return replace(said, spans=(*heading.spans, *said.spans))
-
-
-def _is_news(notice: notices.Notice) -> bool:
-    """Whether the chat is sent the notice. Actions show in the last message and in /log, unless they lapsed."""
-    return not isinstance(notice, notices.Acted) or notice.lapsed

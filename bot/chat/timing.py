@@ -57,7 +57,6 @@ _MORE_TIMING = _pattern(rf"(?:and\s+(?:at\s+)?|at\s+)?{_CLOCK}|\*|on\s+week(?:da
 
 
 def split_timing(text: str) -> tuple[Timing, str]:
-    """The timing, and the task that follows it."""
     if found := _INTERVAL.match(text):
         timing = Timing(_words(found), seconds=_seconds(found["length"] or "hour"))
     elif found := _ON_DAYS.match(text):

@@ -21,7 +21,7 @@ from bot.chat.new_loop import Origin
 from bot.chat.triggers import Trigger, parse_command
 from bot.services import Services
 from bot.settings import Settings
-from bot.terminal.session import Session, show
+from bot.terminal.session import Session, print_outbox
 from core.engine.workspace import WorkspaceFactory, folder_name
 from core.errors import UserError
 from core.loop.events import PauseAsked
@@ -127,9 +127,7 @@ async def _project_command(settings: Settings, text: str) -> int:
         store = services.store
         chat = chat_for(str(repository)) if repository else await store.loops.latest_chat(TERMINAL)
         await Conversation(services).handle(Incoming(chat, TERMINAL, text))
-        while unsent := await store.outbox.next_for(chat):
-            show(unsent.message)
-            await store.outbox.close(unsent.id)
+        await print_outbox(store.outbox, chat)
     return DONE
 
 
@@ -203,10 +201,7 @@ async def _drive(services: Services, lock: ProcessLock, loop: Loop, *, alone: bo
 async def _keep_for_resume(services: Services, chat: str) -> None:
     for loop in (await services.store.loops.open_in(chat))[:1]:
         await services.engine.submit(loop.id, PauseAsked(at_once=True))
-        while unsent := await services.store.outbox.next_for(chat):
-            if unsent.message.role != "pause":
-                show(unsent.message)
-            await services.store.outbox.close(unsent.id)
+        await print_outbox(services.store.outbox, chat, except_role="pause")
         print("\nInterrupted. `ralphbot resume` goes on from this step.", flush=True)
 
 

@@ -84,9 +84,8 @@ def run(
 
     headless.refuse_command(message)
     trigger = parse_task(_without_surrogates(message), [*_chat_flags(context), *context.args])
-    run_and_exit(
-        headless.run(_settings(context, env_file), replace(trigger, preapproved=yes), file or [], project, carry_on)
-    )
+    settings = _settings(context, env_file)
+    run_and_exit(headless.run(settings, replace(trigger, preapproved=yes), file or [], project, carry_on))
 
 
 def _chat_flags(context: typer.Context) -> list[str]:
@@ -109,11 +108,9 @@ def reply(context: typer.Context, text: list[str], env_file: EnvFile = None) -> 
     """Answer the paused loop and go on with it. A lone - reads the answer unseen, as suits a secret."""
     from bot.cli import headless
 
-    run_and_exit(
-        headless.reply(
-            _settings(context, env_file), _without_surrogates(_read_unseen() if text == ["-"] else " ".join(text))
-        )
-    )
+    settings = _settings(context, env_file)
+    answer = _read_unseen() if text == ["-"] else " ".join(text)
+    run_and_exit(headless.reply(settings, _without_surrogates(answer)))
 
 
 def _read_unseen() -> str:
@@ -241,7 +238,7 @@ def tidy(context: typer.Context, env_file: EnvFile = None) -> None:
 @app.command()
 def demo() -> None:
     """Take a tour that needs no account, key or network."""
-    from bot.demo import run_demo
+    from bot.demo.tour import run_demo
 
     raise typer.Exit(run_demo())
 

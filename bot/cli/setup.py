@@ -12,7 +12,7 @@ from pathlib import Path
 import typer
 
 from bot.access.members import Members, print_owner_link
-from bot.demo import run_demo
+from bot.demo.tour import run_demo
 from bot.settings import Settings
 from bot.settings.files import save_values, saved_values
 from bot.telegram.identity import Unreachable, bot_name

@@ -43,9 +43,8 @@ class RemoteExecutor:
         return self.offers.get(loop.id, {})
 
     async def act(self, loop: Loop, action: Action, directory: Path) -> e.ActionOutcome:
-        named = {
-            text: read_inside(directory, text, MAX_FILE_BYTES + 1) for text in _strings_in(json.loads(action.args))
-        }
+        texts = _strings_in(json.loads(action.args))
+        named = {text: read_inside(directory, text, MAX_FILE_BYTES + 1) for text in texts}
         files = {path: to_text(data) for path, data in named.items() if data is not None and path[0] != "/"}
         reply: calls.ActionReply = await self.ask(calls.ExecuteAction(loop.id, loop.job_number, files))
         for path, content in reply.files.items():

@@ -16,17 +16,8 @@ from temporalio import activity
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from bot.cluster import calls, serialization
+from bot.cluster import calls, rpc, serialization
 from bot.cluster.proxies import RemoteExecutor
-from bot.cluster.rpc import (
-    FREE_WORKERS,
-    STICKY_TIMEOUT,
-    Handlers,
-    RpcServer,
-    RpcWorkflow,
-    queue_of,
-    run_temporal_worker,
-)
 from bot.cluster.workflow import Dispatch
 from bot.settings import Settings
 from core.agents.protocol import Activity, Usage
@@ -104,7 +95,7 @@ class WorkerApi:
     _activity_reports: dict[str, asyncio.Task[None]] = field(default_factory=dict)
 
     @property
-    def handlers(self) -> Handlers:
+    def handlers(self) -> rpc.Handlers:
         return {
             calls.Ping: lambda _: asyncio.sleep(0),
             calls.GetDiff: self._diff,
@@ -294,30 +285,30 @@ async def _wait_with_heartbeats(task: asyncio.Task[None]) -> None:
 @asynccontextmanager
 async def run_worker(client: Client, api: WorkerApi) -> AsyncIterator[None]:
     activities = WorkerActivities(api)
-    queue = queue_of(api.name)
+    queue = rpc.queue_of(api.name)
     # It prints a traceback for every seat that outlives its workflow, which is how most of them end.
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
-    RpcServer(queue, api.handlers)
+    rpc.RpcServer(queue, api.handlers)
     own = Worker(
         client,
         task_queue=queue,
         activities=[activities.perform],
-        workflows=[RpcWorkflow],
+        workflows=[rpc.RpcWorkflow],
         workflow_runner=UnsandboxedWorkflowRunner(),
-        sticky_queue_schedule_to_start_timeout=STICKY_TIMEOUT,
+        sticky_queue_schedule_to_start_timeout=rpc.STICKY_TIMEOUT,
         max_concurrent_activities=MAX_JOBS,
         max_heartbeat_throttle_interval=HEARTBEAT_INTERVAL,
     )
     free = Worker(
         client,
-        task_queue=FREE_WORKERS,
+        task_queue=rpc.FREE_WORKERS,
         activities=[activities.seat],
         max_concurrent_activities=api.settings.max_parallel,
         max_concurrent_activity_task_polls=1,
         max_heartbeat_throttle_interval=HEARTBEAT_INTERVAL,
     )
     try:
-        async with run_temporal_worker(own), run_temporal_worker(free):
+        async with rpc.run_temporal_worker(own), rpc.run_temporal_worker(free):
             yield
     finally:
         await activities.end_jobs()

@@ -7,36 +7,10 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 from platformdirs import user_data_path
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ByteSize,
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-    PositiveInt,
-    SecretStr,
-    ValidationInfo,
-    field_validator,
-)
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationInfo, field_validator
 
-from bot.settings.values import (
-    SIZE,
-    Address,
-    AgentName,
-    AnyCase,
-    Dollars,
-    Folder,
-    Seconds,
-    Size,
-    UserIds,
-    host_and_port,
-    listed,
-    named_paths,
-    setup_variable,
-    whole_address,
-)
+from bot.settings import values
+from bot.settings.values import Address, AgentName, AnyCase, Dollars, Folder, Seconds, Size, UserIds
 from core.actions.mail.account import Account, MailServer, parse_address, parse_addresses
 from core.agents.builtin.config import VARIABLES, BuiltinConfig, ToolCalls
 from core.projects.github import API_URL, GitHub
@@ -47,7 +21,7 @@ _USER_IDS = "numeric Telegram user ids with commas, such as 1234,5678"
 _DURATION = "a duration above zero, such as"
 _FOLDER = "a folder you can write in"
 _PORT = "a port, or host:port"
-_HostAndPort = Annotated[tuple[str, int], BeforeValidator(host_and_port)]
+_HostAndPort = Annotated[tuple[str, int], BeforeValidator(values.host_and_port)]
 
 
 def _setting(variable: str, must_be: str | None = None, *, default: object = None, **options: Any) -> Any:
@@ -98,7 +72,7 @@ class Settings(MailSettings):
     telegram_api_url: Address = _setting(
         "TELEGRAM_API_URL", "an http:// or https:// address", default="https://api.telegram.org"
     )
-    webhook_url: Annotated[str, AfterValidator(whole_address)] | None = _setting(
+    webhook_url: values.WholeAddress | None = _setting(
         "RALPH_WEBHOOK_URL", "an address such as https://bot.example.com/telegram"
     )
     webhook_listen: _HostAndPort = _setting("RALPH_WEBHOOK_LISTEN", _PORT, default=("127.0.0.1", 8080))
@@ -114,7 +88,7 @@ class Settings(MailSettings):
     acp_command: str | None = _setting("RALPH_ACP_COMMAND", repr=False)
     agent_command: str | None = _setting("RALPH_AGENT_COMMAND", repr=False)
     agent_turns: Annotated[Literal["all"], AnyCase] | None = _setting("RALPH_AGENT_TURNS", "all, or unset")
-    agent_env: Annotated[tuple[str, ...], BeforeValidator(listed)] = _setting("RALPH_AGENT_ENV", default=())
+    agent_env: Annotated[tuple[str, ...], BeforeValidator(values.listed)] = _setting("RALPH_AGENT_ENV", default=())
     model: str | None = _setting("RALPH_MODEL")
     model_url: Address | None = _setting("RALPH_MODEL_URL", "an address such as http://localhost:11434/v1")
     tool_calls: Annotated[ToolCalls, AnyCase] = _setting("RALPH_TOOL_CALLS", "auto, native or prompted", default="auto")
@@ -123,10 +97,10 @@ class Settings(MailSettings):
         "RALPH_SANDBOX", "auto, bubblewrap, landlock, seatbelt or none", default="auto"
     )
     network: bool = _setting("RALPH_NETWORK", "on or off", default=True)
-    max_parallel: PositiveInt = _setting("RALPH_MAX_PARALLEL", "a whole number, 1 or more", default=4)
+    max_parallel: int = _setting("RALPH_MAX_PARALLEL", "a whole number, 1 or more", default=4, ge=1)
     turn_timeout: Seconds = _setting("RALPH_TURN_TIMEOUT", f"{_DURATION} 90s, 30m or 1h30m", default=1800.0)
     check_timeout: Seconds = _setting("RALPH_CHECK_TIMEOUT", f"{_DURATION} 90s, 15m or 1h", default=900.0)
-    projects: Annotated[Mapping[str, Path], BeforeValidator(named_paths)] = Field(
+    projects: Annotated[Mapping[str, Path], BeforeValidator(values.named_paths)] = Field(
         default_factory=dict,
         alias="RALPH_PROJECTS",
         description="name=path pairs with commas, each with its own one-word name, such as shop=~/shop,blog=/srv/blog",
@@ -148,17 +122,17 @@ class Settings(MailSettings):
     temporal_tls: bool | None = _setting("RALPH_TEMPORAL_TLS", "on or off")
     temporal_api_key: SecretStr | None = _setting("RALPH_TEMPORAL_API_KEY")
     checkpoint_remote: str = _setting("RALPH_CHECKPOINT_REMOTE", default="", repr=False)
-    max_idle: NonNegativeInt = _setting("RALPH_MAX_IDLE", "a whole number; 0 for no limit", default=3)
+    max_idle: int = _setting("RALPH_MAX_IDLE", "a whole number; 0 for no limit", default=3, ge=0)
     budget: Dollars = _setting("RALPH_BUDGET", "US dollars, such as 10; 0 for no limit", default=10)
     daily_budget: Dollars = _setting("RALPH_DAILY_BUDGET", "US dollars, such as 50; 0 for no limit", default=50)
     sees_pictures: bool | None = _setting("RALPH_SEES_PICTURES", "yes or no")
     voice_model: str | None = _setting("RALPH_VOICE_MODEL")
     voice_url: Address | None = _setting("RALPH_VOICE_URL", "an address such as https://api.openai.com/v1")
     voice_key: SecretStr | None = _setting("RALPH_VOICE_KEY")
-    max_memory: Size | None = _setting("RALPH_MAX_MEMORY", SIZE)
-    max_processes: NonNegativeInt = _setting("RALPH_MAX_PROCESSES", "a whole number; 0 for no limit", default=1000)
-    max_output: Size = _setting("RALPH_MAX_OUTPUT", SIZE, default=ByteSize(10**9))
-    keep_days: NonNegativeInt = _setting("RALPH_KEEP_DAYS", "a whole number of days; 0 for ever", default=30, le=36_500)
+    max_memory: Size | None = _setting("RALPH_MAX_MEMORY", values.SIZE)
+    max_processes: int = _setting("RALPH_MAX_PROCESSES", "a whole number; 0 for no limit", default=1000, ge=0)
+    max_output: Size = _setting("RALPH_MAX_OUTPUT", values.SIZE, default=10**9)
+    keep_days: int = _setting("RALPH_KEEP_DAYS", "a whole number of days; 0 for ever", default=30, ge=0, le=36_500)
     log_format: Annotated[Literal["text", "json"], AnyCase] = _setting(
         "RALPH_LOG_FORMAT", "text or json", default="text"
     )
@@ -169,7 +143,7 @@ class Settings(MailSettings):
     """The environment merged with the files. The providers' keys are looked up here."""
 
     def setup_of(self, project: str) -> str:
-        return self.variables.get(setup_variable(project), "")
+        return self.variables.get(values.setup_variable(project), "")
 
     def caps(self) -> ResourceLimits:
         most_of_the_machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 4 // 5

@@ -16,7 +16,7 @@ from aiogram.client.session.aiohttp import AiohttpSession
 from aiogram.client.session.middlewares.base import BaseRequestMiddleware, NextRequestMiddlewareType
 from aiogram.client.telegram import TelegramAPIServer
 from aiogram.exceptions import TelegramMigrateToChat
-from aiogram.methods import DeleteMessage, Response, SetMessageReaction, TelegramMethod
+from aiogram.methods import DeleteMessage, GetMe, Response, SetMessageReaction, TelegramMethod
 from aiogram.utils.token import TokenValidationError
 from aiohttp import ClientError
 
@@ -122,6 +122,17 @@ class Api:
                 failures += 1
                 log_failure(error)
                 await asyncio.sleep(self.timing.after(error, failures))
+
+    async def check_token(self) -> types.User | None:
+        """Returns the bot's own user, or None if Telegram is out of reach. A refused token is a UserError."""
+        try:
+            return await self.call(GetMe())
+        except Unauthorized:
+            await self.close()
+            raise UserError(BAD_TOKEN) from None
+        except ApiError as error:
+            log_failure(error)
+        return None
 
     async def download(self, remote: str, destination: Path) -> None:
         with self._classifying_errors():

@@ -55,9 +55,8 @@ class Delivery:
         """Sends a short text without the outbox, for when that cannot be written."""
         if is_telegram(chat):
             with suppress(Refused):
-                await self._with_retries(
-                    chat, partial(self._send, ChatAddress.parse(chat), render(message)[0], ring=True)
-                )
+                send = partial(self._send, ChatAddress.parse(chat), render(message)[0], ring=True)
+                await self._with_retries(chat, send)
 
     def _wake(self, chat: str) -> None:
         if is_telegram(chat):
@@ -71,9 +70,8 @@ class Delivery:
         self.waiting_since.pop(chat, None)
         for message_id in self._stale_keyboards.pop(chat, ()):
             try:
-                await self._with_retries(
-                    chat, partial(self._sender.remove_keyboard, ChatAddress.parse(chat), message_id)
-                )
+                remove = partial(self._sender.remove_keyboard, ChatAddress.parse(chat), message_id)
+                await self._with_retries(chat, remove)
             except Refused as refusal:
                 log.debug("Telegram kept a keyboard", chat=chat, cause=str(refusal))
 

@@ -40,7 +40,6 @@ def text_of(message: types.Message) -> str:
 
 
 def is_from_someone_else(message: types.Message) -> bool:
-    """Whether the message is a forward of someone else's words."""
     origin = message.forward_origin
     if isinstance(origin, types.MessageOriginUser) and message.from_user:
         return origin.sender_user.id != message.from_user.id

@@ -12,17 +12,7 @@ import structlog
 from aiogram.methods import DeleteWebhook, GetWebhookInfo, SetWebhook, TelegramMethod
 from aiohttp import web
 
-from bot.telegram.api import (
-    BAD_TOKEN,
-    Api,
-    ApiError,
-    Conflict,
-    RateLimited,
-    Refused,
-    TemporaryError,
-    Unauthorized,
-    log_failure,
-)
+from bot.telegram.api import Api, ApiError, Conflict, RateLimited, Refused, TemporaryError, Unauthorized, log_failure
 from bot.telegram.intake import Intake
 from bot.web_server import listening
 from core.errors import UserError
@@ -96,7 +86,7 @@ class Poller:
             case Conflict():
                 self._note_conflict()
             case Unauthorized():
-                log.error(BAD_TOKEN, cause=str(error))
+                log_failure(error)
             case ApiError():
                 log.warning("Could not receive from Telegram; trying again", cause=str(error))
             case _:

@@ -11,17 +11,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 import structlog
-from aiogram import types
-from aiogram.methods import (
-    DeleteMessage,
-    EditMessageReplyMarkup,
-    EditMessageText,
-    SendDocument,
-    SendMessage,
-    SendPhoto,
-    SetMessageReaction,
-    TelegramMethod,
-)
+from aiogram import methods, types
+from aiogram.methods import TelegramMethod
 from aiogram.types import FSInputFile, LinkPreviewOptions, ReactionTypeEmoji
 
 from bot.telegram.address import ChatAddress
@@ -123,7 +114,7 @@ class Sender:
         self._timing = api.timing
 
     async def text(self, address: ChatAddress, part: RenderedPart, *, ring: bool) -> int:
-        send = partial(SendMessage, **_destination(address, notify=ring))
+        send = partial(methods.SendMessage, **_destination(address, notify=ring))
         return (await self._formatted(address, send, part)).message_id
 
     async def file(self, address: ChatAddress, file: File) -> int:
@@ -132,16 +123,18 @@ class Sender:
         send = partial(self.pacer.call, address, seconds=self._timing.transfer)
         if is_photo(file):
             try:
-                return (await send(SendPhoto(photo=upload, **to))).message_id
+                return (await send(methods.SendPhoto(photo=upload, **to))).message_id
             except Refused as refusal:
                 log.info("Telegram refused a picture; sending it as a document", chat=address.chat, cause=str(refusal))
-        return (await send(SendDocument(document=upload, **to))).message_id
+        return (await send(methods.SendDocument(document=upload, **to))).message_id
 
     async def edit(self, address: ChatAddress, message_id: int, part: RenderedPart) -> None:
-        await self._formatted(address, partial(EditMessageText, chat_id=address.chat, message_id=message_id), part)
+        await self._formatted(
+            address, partial(methods.EditMessageText, chat_id=address.chat, message_id=message_id), part
+        )
 
     async def remove_keyboard(self, address: ChatAddress, message_id: int) -> None:
-        await self.pacer.call(address, EditMessageReplyMarkup(chat_id=address.chat, message_id=message_id))
+        await self.pacer.call(address, methods.EditMessageReplyMarkup(chat_id=address.chat, message_id=message_id))
 
     async def _formatted(self, address: ChatAddress, method: Callable[..., TelegramMethod[T]], part: RenderedPart) -> T:
         no_preview = LinkPreviewOptions(is_disabled=True)
@@ -171,7 +164,7 @@ async def delete(pacer: Pacer, timing: Delays, chat: str, pieces: Sequence[types
 async def _delete_one(pacer: Pacer, timing: Delays, address: ChatAddress, piece: types.Message) -> bool:
     for failures in range(1, DELETE_TRIES + 1):
         try:
-            return await pacer.call(address, DeleteMessage(chat_id=piece.chat.id, message_id=piece.message_id))
+            return await pacer.call(address, methods.DeleteMessage(chat_id=piece.chat.id, message_id=piece.message_id))
         except ApiError as error:
             if "message to delete not found" in str(error):
                 return True
@@ -188,11 +181,11 @@ class Reactions:
     def __init__(self, api: Api, pacer: Pacer, outbox: Outbox) -> None:
         self._pacer = pacer
         self._outbox = outbox
-        self._due: dict[str, deque[tuple[SetMessageReaction, Message | None]]] = {}
+        self._due: dict[str, deque[tuple[methods.SetMessageReaction, Message | None]]] = {}
         self.tasks = KeyedTasks(self._drain, api)
 
     def add(self, chat: str, real_chat: int, message_id: int, otherwise: Message | None) -> None:
-        reaction = SetMessageReaction(chat_id=real_chat, message_id=message_id, reaction=[SEEN])
+        reaction = methods.SetMessageReaction(chat_id=real_chat, message_id=message_id, reaction=[SEEN])
         self._due.setdefault(chat, deque()).append((reaction, otherwise))
         self.tasks.wake(chat)
 

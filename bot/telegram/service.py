@@ -16,17 +16,7 @@ import structlog
 from aiogram.methods import GetMe, SetMyCommands
 from aiogram.types import BotCommand, User
 
-from bot.telegram.api import (
-    BAD_TOKEN,
-    Api,
-    ApiError,
-    Delays,
-    Refused,
-    Supergroups,
-    TemporaryError,
-    Unauthorized,
-    log_failure,
-)
+from bot.telegram.api import Api, ApiError, Delays, Refused, Supergroups, TemporaryError
 from bot.telegram.delivery import Cards, CardSource, Delivery
 from bot.telegram.files import ContentFetcher, Spool
 from bot.telegram.intake import Intake
@@ -34,7 +24,6 @@ from bot.telegram.receivers import Poller, Webhook, WebhookAddress
 from bot.telegram.routers import ChatHandler, UpdateHandlers
 from bot.telegram.sender import Pacer, Reactions, Sender
 from bot.voice.transcribers import Transcriber
-from core.errors import UserError
 from core.messages import Message
 from core.tasks import together
 from storage.sqlite.chats import MigratedChats
@@ -85,13 +74,7 @@ class TelegramService:
 
     async def connect(self) -> None:
         """Checks the token. If Telegram is out of reach it returns, and `run` keeps trying, so no loop waits."""
-        try:
-            self._me = await self._api.call(GetMe())
-        except Unauthorized:
-            await self._api.close()
-            raise UserError(BAD_TOKEN) from None
-        except ApiError as error:
-            log_failure(error)
+        self._me = await self._api.check_token()
 
     async def run(self) -> None:
         """Serves until cancelled."""
@@ -100,9 +83,8 @@ class TelegramService:
             await self._pacer.load()
             await self._delivery.load()
             await self._cards.load()
-            await together(
-                self._delivery.tasks.run(), self._cards.tasks.run(), self._reactions.tasks.run(), self._receive()
-            )
+            sending = (self._delivery.tasks.run(), self._cards.tasks.run(), self._reactions.tasks.run())
+            await together(*sending, self._receive())
         finally:
             await self._api.close()
 

@@ -21,9 +21,11 @@ from bot.chat.texts.progress import headline
 from bot.services import Services
 from core.loop.state import Loop
 from core.messages import Message
+from core.ports import Watcher
 from core.text import one_line, printable
 from storage.locks import ProcessLock
 from storage.sqlite.codec import decode
+from storage.sqlite.outbox import Outbox
 
 if TYPE_CHECKING:
     from rich.status import Status
@@ -43,7 +45,14 @@ def show(message: Message) -> None:
             Path(file.path).unlink(missing_ok=True)
 
 
-class LiveLine:
+async def print_outbox(outbox: Outbox, chat: str, *, except_role: str = "") -> None:
+    while unsent := await outbox.next_for(chat):
+        if unsent.message.role != except_role:
+            show(unsent.message)
+        await outbox.close(unsent.id)
+
+
+class LiveLine(Watcher):
     """Shows a spinner with the running loop's progress, if the output is a terminal."""
 
     def __init__(self, chat: str) -> None:
@@ -76,7 +85,7 @@ class LiveLine:
             self._shown = False
 
 
-class Session:
+class Session(Watcher):
     """Runs one chat in the terminal, for the process that holds that chat's lock."""
 
     def __init__(self, services: Services, chat: str, lock: ProcessLock) -> None:
@@ -97,9 +106,6 @@ class Session:
     def changed(self, loop: Loop) -> None:
         if loop.pause or not loop.job or self._secret_is_due:
             self._wake.set()
-
-    def busy_with(self, loop: Loop, activity: str) -> None:
-        pass
 
     def read_input(self) -> None:
         """Starts reading standard input, in a thread because the event loop cannot watch a file."""
@@ -145,15 +151,9 @@ class Session:
         loops = [loop for loop in await store.loops.open_in(self._chat) if only in ("", loop.id)]
         self._secret_is_due = any(loop.pause and loop.pause.reason == "secret" for loop in loops)
         self._echo.hide(self._reading and self._secret_is_due)
-        await self._print_outbox()
+        await print_outbox(store.outbox, self._chat)
         awaits_input = self._reading and (stay or bool(loops))
         return awaits_input or bool(self._typed) or any(loop.job for loop in loops)
-
-    async def _print_outbox(self) -> None:
-        outbox = self._services.store.outbox
-        while unsent := await outbox.next_for(self._chat):
-            show(unsent.message)
-            await outbox.close(unsent.id)
 
 
 class Echo:

@@ -69,7 +69,8 @@ class ApprovalFiles:
 
     async def follow(self, requests: Sequence[ApprovalRequest]) -> None:
         """Write the missing request files, submit the answers of moved ones, and put the stale ones away."""
-        found = {path: self._mark_of(path, requests) for path in self._files()}
+        files = [path for folder in (PENDING, APPROVED, REJECTED) for path in self._folders.files_in(folder)]
+        found = {path: self._mark_of(path, requests) for path in files}
         for request in requests:
             places = {path.parent.name: path for path, mark in found.items() if mark == request.mark}
             if not places:
@@ -80,9 +81,6 @@ class ApprovalFiles:
         for path in (path for path, mark in found.items() if mark not in wanted):
             move(path, free(self._folders.root / FILED / path.name))
             self._log.write(f"{path.parent.name}/{path.name} is settled or stale, and was moved to {FILED}.")
-
-    def _files(self) -> list[Path]:
-        return [path for folder in (PENDING, APPROVED, REJECTED) for path in self._folders.files_in(folder)]
 
     def _mark_of(self, path: Path, requests: Sequence[ApprovalRequest]) -> str:
         """The mark of the request that the file is for, or empty if it is no request."""

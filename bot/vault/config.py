@@ -9,8 +9,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
-from core.decoding import decode
 from core.errors import UserError
+from core.files import read_settings_file
 from core.loop.modes import VAULT, Mode
 
 FILE_NAME = "ralph_loop_config.json"
@@ -35,14 +35,7 @@ class VaultConfig(BaseModel, defer_build=True, frozen=True):
 
 def read_config(vault: Path) -> VaultConfig:
     path = vault / FILE_NAME
-    try:
-        text = decode(path.read_bytes())
-    except FileNotFoundError:
-        return VaultConfig()
-    except OSError as error:
-        raise UserError(f"Cannot read {path} ({error.strerror}): make it a file that you may read.") from None
-    if text is None:
-        raise UserError(f"{path} is not text: save it as UTF-8.")
+    text = read_settings_file(path)
     given = _parse_object(path, text)
     # Other tools may keep keys of their own here, but a slip must not leave a default in force unnoticed.
     for key in given.keys() - VaultConfig.model_fields.keys():

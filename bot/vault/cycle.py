@@ -22,6 +22,7 @@ from core.errors import UserError
 from core.loop.events import Resumed
 from core.loop.jobs import RunAction, Wait
 from core.loop.state import Loop
+from core.ports import Watcher
 from core.text import count, duration, printable
 from storage.locks import ProcessLock
 from storage.sqlite.vault_tasks import VaultTask
@@ -35,7 +36,7 @@ class VaultInUse(UserError):
     """Another process is running this vault."""
 
 
-class Vault:
+class Vault(Watcher):
     """Works through a folder of task files, cycle after cycle."""
 
     def __init__(self, services: Services, root: Path, echo: Callable[[str], None] = lambda _line: None) -> None:
@@ -64,9 +65,6 @@ class Vault:
             self._wake.set()
             if isinstance(loop.job, Wait) and loop.retry_at:
                 self._retries[loop.lane] = loop
-
-    def busy_with(self, loop: Loop, activity: str) -> None:
-        pass
 
     async def run(self) -> None:
         while True:
@@ -103,7 +101,7 @@ class Vault:
             self._config_error = error
         allowed = 0 if self._config_error else self._config.max_actions_per_cycle
         self._quota = ActionQuota(allowed, always_asks=not self._config.auto_approve_safe_actions)
-        self._services.executor.set_quota(self.chat, self._quota)
+        self._services.executor.quotas[self.chat] = self._quota
         self._task_sync = TaskSync(self._services, self._folders, self._log, self._config)
 
     async def _take_new_work(self) -> None:

@@ -14,6 +14,7 @@ from pathlib import Path, PurePath
 from bot.access.chats import VAULT_CHAT
 from core.actions.vault_files import FILES, FOLDERS
 from core.engine.workspace import folder_name
+from core.files import sync
 from core.loop.task import Place
 from storage.sqlite.vault_tasks import VaultTask
 
@@ -139,11 +140,7 @@ def move(source: Path, target: Path) -> None:
     source.rename(target)
     # Some mounted folders cannot be synced.
     with suppress(OSError):
-        descriptor = os.open(target.parent, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        sync(target.parent)
 
 
 def _numbered(stem: str) -> Iterator[str]:

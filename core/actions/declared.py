@@ -18,8 +18,8 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from core.actions.handler import ActionContext, ActionResult, Args, Assessment, InDoubt
-from core.decoding import decode
 from core.errors import UserError
+from core.files import read_settings_file
 from core.mcp.config import McpServer, Text, describe_mistake
 from core.sandbox.shell import Shell
 from core.secrets import credentials_among, mask_credentials
@@ -125,7 +125,7 @@ class CommandAction:
 
 def read_toml(file: Path, model: type[Model], context: object) -> Model:
     """Reads and validates a TOML file. A missing file counts as empty."""
-    lines = _lines_of(file)
+    lines = read_settings_file(file).split("\n")
     try:
         return model.model_validate(tomllib.loads("\n".join(lines)), context=context)
     except tomllib.TOMLDecodeError as error:
@@ -139,21 +139,10 @@ def read_toml(file: Path, model: type[Model], context: object) -> Model:
         raise UserError(f"{file} is nested too deeply, or holds a number too long to read. Simplify it.") from None
 
 
-def _lines_of(file: Path) -> list[str]:
-    try:
-        text = decode(file.read_bytes())
-    except FileNotFoundError:
-        return []
-    except OSError as error:
-        raise UserError(f"Cannot read {file} ({error.strerror}): make it a file that you may read.") from None
-    if text is None:
-        raise UserError(f"{file} is not text. Save it as UTF-8.")
-    return text.split("\n")
-
-
 def _syntax_error(lines: Sequence[str], complaint: str) -> str:
     place = _PLACE.search(complaint)
-    number = int(place[1]) if place and place[1] else _line_of_unfinished(lines)
+    # An error with no line is in the entry that the file leaves unfinished.
+    number = int(place[1]) if place and place[1] else _whole_entries(lines, len(lines) - 1)[0] + 1
     line = lines[number - 1]
     name = (key[1] or key[2]).strip() if (key := _KEY.match(line)) else "this"
     if re.search("[“”„‘’]", line):
@@ -165,10 +154,6 @@ def _syntax_error(lines: Sequence[str], complaint: str) -> str:
     else:
         cure = 'Write each key once, as key = "text", key = true or key = false'
     return f"line {number}: {name} is not valid TOML ({one_line(_PLACE.sub('', complaint), 120)}). {cure}"
-
-
-def _line_of_unfinished(lines: Sequence[str]) -> int:
-    return _whole_entries(lines, len(lines) - 1)[0] + 1
 
 
 def _line_of(lines: Sequence[str], keys: Sequence[str | int]) -> int:

@@ -49,17 +49,13 @@ class ActionExecutor:
         self._decode = decode
         self.quotas: dict[str, ActionQuota] = {}
 
-    def set_quota(self, chat: str, quota: ActionQuota) -> None:
-        self.quotas[chat] = quota
-
     async def offered(self, loop: Loop) -> dict[str, str]:
         """The descriptions of the actions that this task has use for, by name."""
         if not (handlers := await self._handlers_for(loop)):
             return {}
         wanted = {None, *await asyncio.to_thread(topics_of, loop, self._decode)}
-        return {
-            name: handler.description for name, handler in handlers.items() if getattr(handler, "topic", None) in wanted
-        }
+        useful = [handler for handler in handlers.values() if getattr(handler, "topic", None) in wanted]
+        return {handler.name: handler.description for handler in useful}
 
     async def act(self, loop: Loop, action: Action, directory: Path) -> e.ActionOutcome:
         marker = ActionMarker(self._home / "loops" / loop.id / f"action-{action.number}")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from core.files import read_inside
 from core.loop.state import Loop
+from core.text import any_of
 
 MAX_FILES, MAX_FILE_BYTES = 20, 100_000
 
@@ -26,23 +27,19 @@ class Topic:
     """Its words are known in English only, so a goal in another language, with no project, may be about it."""
 
 
-def _any_of(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.IGNORECASE)
-
-
 INVOICES = Topic(
-    names=_any_of(
+    names=any_of(
         r"invoic|\bbill(s|ed|ing)?\b",
         r"(?<!be)rechnung|\brekening|(?<![a-z])fa[ckt]?tuu?r|faktúr|фактур|\blasku|száml|sąskait|rēķin|\barve\b",
         r"\bсч[её]т(а|у|е|ом|ы|ов)?\b|рахун[ок]|инвойс|τιμολ[οό]γ|فاتور|فواتير|فاکتور|חשבוני|चालान|इनवॉइस",
         r"发票|發票|账单|帳單|請求書|청구서|인보이스|계산서|h(óa|oá) đơn|ใบแจ้งหนี้|tagihan",
     ),
-    hints=_any_of(r"\bcharge\b|\bfinali[sz]e"),
+    hints=any_of(r"\bcharge\b|\bfinali[sz]e"),
     needs_english=False,
 )
 MAIL = Topic(
-    names=_any_of(r"mail|inbox|\w(?<!git)@[\w-]+\.[a-z]", r"courriel|correo|почт|письм|邮件|郵件|メール|메일"),
-    hints=_any_of(
+    names=any_of(r"mail|inbox|\w(?<!git)@[\w-]+\.[a-z]", r"courriel|correo|почт|письм|邮件|郵件|メール|메일"),
+    hints=any_of(
         r"\b(send|sent|repl(y|ies)|answer|respond|forward|draft|unread|archive|spam|newsletter|message|letter)s?\b",
         r"\b(tell|ask|notify|inform|remind|invite|thank|contact|chase|write (back|to)|follow.up|let .{1,40} know)\b",
         r"\b(wrote|written|c[ao]me in|arrived|heard? (back|from)|get back to)\b",
@@ -50,11 +47,11 @@ MAIL = Topic(
     ),
 )
 VAULT_FILES = Topic(
-    names=_any_of(r"vault|obsidian|\b(move|delete)_file\b"),
-    hints=_any_of(r"\b(move|rename|delete|remove|trash|archive|tidy|clean|clear|sort|organi[sz]e|folders?|notes?)\b"),
+    names=any_of(r"vault|obsidian|\b(move|delete)_file\b"),
+    hints=any_of(r"\b(move|rename|delete|remove|trash|archive|tidy|clean|clear|sort|organi[sz]e|folders?|notes?)\b"),
 )
 
-_ENGLISH = _any_of(r"\b(the|and|that|this|with|from|which|what|about|into|write|create|make|build|plan|research)\b")
+_ENGLISH = any_of(r"\b(the|and|that|this|with|from|which|what|about|into|write|create|make|build|plan|research)\b")
 
 
 def topics_of(loop: Loop, decode: Callable[[bytes], str]) -> set[Topic]:
@@ -64,7 +61,9 @@ def topics_of(loop: Loop, decode: Callable[[bytes], str]) -> set[Topic]:
         return topics
     guidance = [one.text for one in loop.guidance]
     steps = "\n".join(_users_steps(loop))
-    words = "\n".join([loop.goal, steps, *guidance, *_attached(loop, decode), *_actions_taken(loop)])
+    # An action that has run brings up the rest of its group.
+    actions_taken = [line.partition(" ")[0] for line in loop.acted]
+    words = "\n".join([loop.goal, steps, *guidance, *_attached(loop, decode), *actions_taken])
     named = {topic for topic in topics if topic.names.search(words)}
     if loop.project:
         return named
@@ -87,8 +86,3 @@ def _attached(loop: Loop, decode: Callable[[bytes], str]) -> Iterator[str]:
         yield file.name
         if loop.directory and not loop.remote:
             yield decode(read_inside(Path(loop.directory), file.name, MAX_FILE_BYTES) or b"")
-
-
-def _actions_taken(loop: Loop) -> Iterator[str]:
-    """The names of the actions that have run. Each brings up the rest of its group."""
-    return (line.partition(" ")[0] for line in loop.acted)

@@ -7,7 +7,6 @@ from pathlib import Path
 from core.loop.jobs import TurnKind
 from core.loop.plan import Step
 from core.loop.state import Guidance, Loop
-from core.loop.task import Place
 from core.loop.verdict import Verdict
 from core.text import both_ends, head, one_line
 
@@ -30,11 +29,12 @@ def build_prompt(
 ) -> str:
     if kind == "setup":
         return _setup_prompt(loop, answers_in_text, secrets, project_instructions)
+    readable_folders = f"{_bullets(loop.place.readable)}\n{loop.place.bearings}".strip() if loop.place else ""
     sections = {
         **_project(loop, project_instructions),
         "Goal": loop.goal,
         "Files from the user, in the current directory": _bullets(_file_names(loop)),
-        "Folders of the user's that you may read": _readable_folders(loop.place) if loop.place else "",
+        "Folders of the user's that you may read": readable_folders,
         "From earlier loops on this subject": _bullets(loop.recalled if kind == "plan" or not loop.mode.plans else ()),
         "Notes from earlier turns": _bullets(_newest(loop.notes, NOTES_BUDGET)),
         "What the user said earlier": _newest_guidance(loop.guidance[: loop.guidance_read]),
@@ -155,10 +155,6 @@ def _story(step: Step) -> str:
 def _actions(actions: Mapping[str, str]) -> str:
     listed = _bullets(f"{name}: {description}" for name, description in actions.items())
     return listed and f"{_text('actions')}\n{listed}"
-
-
-def _readable_folders(place: Place) -> str:
-    return f"{_bullets(place.readable)}\n{place.bearings}".strip()
 
 
 def _checks(loop: Loop) -> str:

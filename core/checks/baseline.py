@@ -76,12 +76,8 @@ class Baseline:
     def stand_in(self, now: Report) -> Report:
         """The baseline of a command that came later: what the other commands knew of the tests that it runs."""
         running = now.tests or {}
-        known = {
-            name: status
-            for report in self.reports.values()
-            for name, status in (report.tests or {}).items()
-            if name in running
-        }
+        results = (result for report in self.reports.values() for result in (report.tests or {}).items())
+        known = {name: status for name, status in results if name in running}
         return Report(int("failed" in known.values()), tests=known)
 
     def save(self, folder: Path) -> None:

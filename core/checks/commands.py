@@ -35,7 +35,6 @@ def without_folder(command: str) -> str:
 
 
 def is_linter(command: str) -> bool:
-    """Whether a command is a linter or a type checker."""
     return _LINTER.search(without_folder(command)) is not None
 
 

@@ -103,9 +103,8 @@ def second_opinion(first: Report, second: Report) -> tuple[Report, frozenset[str
     flaky = passed_second.intersection(failed_first) | set(named(first, "passed")).intersection(named(second, "failed"))
     uncleared: dict[str, Status] = {name: "failed" for name in failed_first if name not in passed_second}
     if uncleared:
-        second = replace(
-            second, tests={**(second.tests or {}), **uncleared}, details={**first.details, **second.details}
-        )
+        tests = {**(second.tests or {}), **uncleared}
+        second = replace(second, tests=tests, details={**first.details, **second.details})
     return second, frozenset(flaky)
 
 

@@ -3,22 +3,13 @@
 import asyncio
 import re
 import shlex
+import shutil
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from core.checks.commands import folder_of, in_folder, without_folder
-from core.projects.packages import (
-    MAKEFILES,
-    Package,
-    find_packages,
-    is_on,
-    node_manager,
-    node_workspaces,
-    package_json,
-    table,
-    text_of,
-    walk,
-)
+from core.json_paths import object_at, parse_object
+from core.projects.packages import MAKEFILES, Package, find_packages, node_manager, node_workspaces, text_of, walk
 from core.sandbox.shell import Shell
 
 # In running order. Of each group, the first that the package has is taken.
@@ -46,7 +37,6 @@ _NO_BUILD = re.compile(
 _REACHES_MEMBERS = re.compile(r"workspace|--recursive|--filter|\s-(?:r|ws?|F)\b|\b(?:turbo|lerna|nx|jest|vitest)\b")
 _RUNNER_AFTER_OTHERS = re.compile(r"&& *((?:mocha|jest|vitest|ava|node --test)\b[^&|;]*)")
 
-__all__ = ["MAKEFILES", "detect", "package_json"]
 
 _RULE = re.compile(r"^([\w. -]+?) *::?(?![=:])([^\n;]*)((?:;.*)?(?:\n(?:\t.*|#.*|(?=\n)))*)", re.MULTILINE)
 _RUNNERS = {
@@ -64,6 +54,7 @@ _RUNNERS = {
 }
 # Outside the directory, so that nothing of the build is taken for work and the next run can use it.
 _CMAKE_BUILD = '"$TMPDIR/cmake$PWD"'
+_CMAKE_TEST_SWITCH = re.compile(r"(?i:option)\s*\(\s*(\w*(?i:tests?|testing))\s+\"[^\"]*\"\s*(?:OFF|Off|off)?\s*\)")
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|tests?\.py")
 _OWN_FILES = {"pytest": ("pytest.ini", "pytest.toml"), "ruff": ("ruff.toml",), "mypy": ("mypy.ini",)}
 _SHARED_FILES = ("pyproject.toml", "setup.cfg", "tox.ini")
@@ -85,7 +76,7 @@ command -v "$tool" >/dev/null && echo "$tool"
 def node_commands(folder: Path, path: str, unusable: Collection[str] = ()) -> Iterator[str]:
     """The commands for a package's scripts. npm runs them if its own manager is not on `path`, the sandbox's PATH."""
     asked, _ = node_manager(folder)
-    manager = asked if is_on(path, asked) else "npm"
+    manager = asked if shutil.which(asked, path=path) else "npm"
     own, members = _scripts(folder), _scripts_of_members(folder)
     for group in _GROUPS:
         if name := next((name for name in group if name in own), ""):
@@ -95,16 +86,15 @@ def node_commands(folder: Path, path: str, unusable: Collection[str] = ()) -> It
             # In `xo && ava`, a linter that was red all along keeps every test from running.
             if command in unusable and (runner := _RUNNER_AFTER_OTHERS.search(own[name])):
                 yield f'PATH="node_modules/.bin:$PATH" {runner[1].strip()}'
-        tests_only_root = group[0] == "test" and not any(
-            _REACHES_MEMBERS.search(own[one]) for one in own if "test" in one
-        )
+        tests_members = any(_REACHES_MEMBERS.search(own[one]) for one in own if "test" in one)
+        tests_only_root = group[0] == "test" and not tests_members
         if (not name or tests_only_root) and (name := next((name for name in group if name in members), "")):
             yield f"pnpm -r run {name}" if manager == "pnpm" else f"npm run {name} --workspaces --if-present"
 
 
 def _scripts(folder: Path, manifest: str = "package.json") -> dict[str, str]:
     """The package's scripts that build or check something and then end."""
-    scripts = table(package_json(text_of(folder, manifest)), "scripts")
+    scripts = object_at(parse_object(text_of(folder, manifest)), "scripts")
     return {name: script for name, script in scripts.items() if isinstance(script, str) and _is_check(name, script)}
 
 
@@ -223,9 +213,7 @@ def _cargo(directory: Path) -> Iterator[str]:
 def _cmake(folder: Path) -> Iterator[str]:
     lists = "\n".join(text_of(folder, f"{inner}CMakeLists.txt") for inner in ("", "test/", "tests/"))
     if re.search(r"\b(?:enable_testing|add_test)\s*\(|include\s*\(\s*CTest", lists, re.IGNORECASE):
-        switches = re.findall(
-            r"(?i:option)\s*\(\s*(\w*(?i:tests?|testing))\s+\"[^\"]*\"\s*(?:OFF|Off|off)?\s*\)", lists
-        )
+        switches = _CMAKE_TEST_SWITCH.findall(lists)
         configure = " ".join([f"cmake -S . -B {_CMAKE_BUILD}", *(f"-D{name}=ON" for name in switches)])
         build = f"cmake --build {_CMAKE_BUILD} -j 4"
         yield f"{configure} && {build} && cd {_CMAKE_BUILD} && ctest --output-on-failure"

@@ -67,9 +67,8 @@ class Gate:
     ) -> Baseline:
         """A baseline that is not stored yet. `added` and `dropped` change the commands that are detected."""
         files = await asyncio.to_thread(judged_files, self._shell.directory)
-        baseline = Baseline(
-            {}, not commands, files, commit=await self._tree.head() if self._tree else "", subfolders=True
-        )
+        commit = await self._tree.head() if self._tree else ""
+        baseline = Baseline({}, not commands, files, commit=commit, subfolders=True)
         runs, given = _Runs(self._shell, self._timeout), list(commands or added)
         detected = [] if commands else await self._detect_and_run(baseline, runs, {*added, *dropped})
         reports = await runs.first_reports([*detected, *given])
@@ -135,9 +134,8 @@ class Gate:
         look = partial(detect, self._shell, known, subfolders=baseline.subfolders)
         reports = await runs.first_reports(command for command in await look() if command not in known)
         if unusable := [command for command, report in reports.items() if not could_run(command, report)]:
-            reports = await runs.first_reports(
-                command for command in await look(unusable=unusable) if command not in known
-            )
+            commands = await look(unusable=unusable)
+            reports = await runs.first_reports(command for command in commands if command not in known)
         return list(reports)
 
     async def _new_checks(
@@ -308,12 +306,9 @@ def _red(reports: Mapping[str, Report]) -> tuple[str, ...]:
     for command, report in reports.items():
         if failed := named(report, "failed"):
             lines += failed
+        elif report.exit_code and report.kind == "lint" and report.findings:
+            lines.append(f"`{command}` fails with {count(sum(report.findings.values()), 'finding')}")
         elif report.exit_code:
-            findings = (
-                f" with {count(sum(report.findings.values()), 'finding')}"
-                if report.kind == "lint" and report.findings
-                else ""
-            )
-            lines.append(f"`{command}` fails{findings}")
+            lines.append(f"`{command}` fails")
     more = [f"and {len(lines) - MAX_RED:,} more"] if lines[MAX_RED:] else []
     return (*(one_line(line, 200) for line in lines[:MAX_RED]), *more)

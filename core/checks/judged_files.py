@@ -8,10 +8,11 @@ import tomllib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 from core.files import read_inside
-from core.projects.packages import MAKEFILES, package_json, text_of, walk
+from core.json_paths import at, object_at, parse_object
+from core.projects.packages import MAKEFILES, text_of, walk
+from core.text import indentation
 
 _MAX_FILE_BYTES = 16_000_000
 _TEST_FOLDER = re.compile(r"(?:^|/)(?:tests?|specs?|__tests__|__snapshots__|testdata)/")
@@ -106,21 +107,15 @@ def _part(name: str, text: str) -> str:
     if name == "setup.cfg":
         return "\n".join(section.strip() for section in _SETUP_SECTION.findall(text))
     if name == "package.json":
-        package = package_json(text)
-        scripts = package["scripts"] if isinstance(package.get("scripts"), dict) else {}
+        package = parse_object(text)
+        scripts = object_at(package, "scripts")
         checking = {key: script for key, script in scripts.items() if _CHECKING_SCRIPT.search(key)}
         return json.dumps([checking, *map(package.get, ("jest", "mocha", "ava", "eslintConfig"))], sort_keys=True)
     try:
         settings = tomllib.loads(text)
     except (ValueError, RecursionError):
         return text
-    return json.dumps([_at(settings, key) for key in _TOML_KEYS[name]], sort_keys=True, default=str)
-
-
-def _at(settings: Any, key: str) -> Any:
-    for part in key.split("."):
-        settings = settings.get(part) if isinstance(settings, dict) else None
-    return settings
+    return json.dumps([at(settings, *key.split(".")) for key in _TOML_KEYS[name]], sort_keys=True, default=str)
 
 
 def only_adds_tests(before: str, now: str) -> bool:
@@ -135,7 +130,7 @@ def only_adds_tests(before: str, now: str) -> bool:
     # A function takes the place of an earlier one of its name, unless it is in a class of its own.
     twins = {*_FUNCTION.findall("\n".join(old_tests))} & {*_FUNCTION.findall("\n".join(tests - old_tests))}
     has_new_class = any(line.lstrip().startswith("class ") for line in added)
-    return all(has_new_class and _depth(twin) for twin in twins)
+    return all(has_new_class and indentation(twin) for twin in twins)
 
 
 def _added_lines(before: list[str], now: list[str]) -> list[str] | None:
@@ -180,27 +175,23 @@ def _spans(lines: list[str]) -> Iterator[tuple[int, int]]:
             continue
         start = _first_mark(lines, index, end)
         end = index + 1
-        while end < len(lines) and _belongs(lines[end], lines[end - 1], _depth(line)):
+        while end < len(lines) and _belongs(lines[end], lines[end - 1], indentation(line)):
             end += 1
         yield start, end
 
 
 def _first_mark(lines: list[str], index: int, earliest: int) -> int:
-    first, depth = index, _depth(lines[index])
+    first, depth = index, indentation(lines[index])
     for above in range(index - 1, earliest - 1, -1):
-        if _depth(lines[above]) == depth and _MARK.match(lines[above]):
+        if indentation(lines[above]) == depth and _MARK.match(lines[above]):
             first = above
-        elif _depth(lines[above]) <= depth and not lines[above].lstrip().startswith(")"):
+        elif indentation(lines[above]) <= depth and not lines[above].lstrip().startswith(")"):
             break
     return first
 
 
 def _belongs(line: str, previous: str, depth: int) -> bool:
-    if _depth(line) != depth:
-        return _depth(line) > depth
-    has_ended = _depth(previous) == depth and previous.endswith(("}", ";", "end"))
+    if indentation(line) != depth:
+        return indentation(line) > depth
+    has_ended = indentation(previous) == depth and previous.endswith(("}", ";", "end"))
     return not has_ended and _GOES_ON.match(line) is not None
-
-
-def _depth(line: str) -> int:
-    return len(line) - len(line.lstrip())

@@ -77,8 +77,5 @@ def _free_name(directory: Path, wanted: str, is_free: Callable[[str], bool]) -> 
     """The first of `a.txt`, `a-2.txt` and so on that is free, and is neither a folder's nor git's."""
     path = PurePath(wanted)
     numbered = (str(path.with_stem(f"{path.stem}-{number}")) for number in itertools.count(2))
-    return next(
-        name
-        for name in itertools.chain([wanted], numbered)
-        if name.casefold() != ".git" and not stat.S_ISDIR(file_mode(directory / name)) and is_free(name)
-    )
+    names = (name for name in itertools.chain([wanted], numbered) if name.casefold() != ".git")
+    return next(name for name in names if not stat.S_ISDIR(file_mode(directory / name)) and is_free(name))

@@ -100,9 +100,8 @@ class Engine:
                 assert loop.project
                 stored = await self._records.projects.settings_of(loop.project.path)
                 found = stored.recipe if recipe.source == "user" else recipe
-                await self._records.projects.put_settings(
-                    loop.project.path, replace(stored, recipe=found, checks=checks)
-                )
+                settings = replace(stored, recipe=found, checks=checks)
+                await self._records.projects.put_settings(loop.project.path, settings)
             case _:
                 for chat, message in self._narrate(loop, effect):
                     await self._records.outbox.add(chat, message)

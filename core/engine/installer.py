@@ -166,11 +166,8 @@ class Installer:
         """Removes what the search left, apart from installed packages and whatever holds work."""
         directory, work = self._repository.directory, await self._ignored_files.names()
         products = set(await self._untracked("--directory")).intersection(self._record().left_by_search or ())
-        await self._remove(
-            name
-            for name in products
-            if not holds_packages(directory / name) and not any(Path(file).is_relative_to(name) for file in work)
-        )
+        holding_work = {name for name in products if any(Path(file).is_relative_to(name) for file in work)}
+        await self._remove(name for name in products - holding_work if not holds_packages(directory / name))
 
     async def _remove(self, untracked: Iterable[str]) -> None:
         for name in set(untracked).difference(self._record().supplied):

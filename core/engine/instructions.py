@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 
-from core.git.repository import GitError, Repository
+from core.git.process import GitError
+from core.git.repository import Repository
 from core.loop.state import Loop
 from core.text import printable
 

@@ -18,19 +18,7 @@ from core.engine.turns import Reporter, Turns, check_page, commit_message, may_u
 from core.engine.workspace import LoopWorkspace, WorkspaceFactory
 from core.errors import UserError
 from core.loop import events as e
-from core.loop.jobs import (
-    CheckPage,
-    Close,
-    Job,
-    Prepare,
-    Revert,
-    RunAction,
-    RunGate,
-    RunTurn,
-    SaveForPause,
-    TakeBaseline,
-    Wait,
-)
+from core.loop import jobs as j
 from core.loop.state import Loop
 from core.loop.verdict import Verdict
 from core.ports import Actions
@@ -53,10 +41,10 @@ class JobRunner:
     async def perform(self, loop: Loop, observe: Reporter) -> e.JobEnded:
         job = loop.job
         assert job
-        if isinstance(job, Wait):
+        if isinstance(job, j.Wait):
             await self._wait(job)
             return e.JobEnded(loop.job_number, e.Completed())
-        if job in (SaveForPause(), Close("cancelled")):
+        if job in (j.SaveForPause(), j.Close("cancelled")):
             return await self._attempt(loop, job, observe)
         while True:
             await self.disk_space.wait()
@@ -66,7 +54,7 @@ class JobRunner:
             if not (_full_disk_could_cause(ended.outcome) and self.disk_space.shortage()):
                 return ended
 
-    async def _attempt(self, loop: Loop, job: Job, observe: Reporter) -> e.JobEnded:
+    async def _attempt(self, loop: Loop, job: j.Job, observe: Reporter) -> e.JobEnded:
         started = time.monotonic()
         cached = self._open.pop(loop.id, None)
         workspace = cached or LoopWorkspace(self._workspaces, loop)
@@ -77,7 +65,7 @@ class JobRunner:
             expected = isinstance(error, UserError | OSError)
             log.error("job failed", loop=loop.id, job=job.job, error=str(error), exc_info=not expected)
             outcome = e.Blocked(str(error) if expected else f"A fault in ralphbot itself: {error!r}")
-        if not isinstance(job, SaveForPause | Close) and not isinstance(outcome, e.Blocked):
+        if not isinstance(job, j.SaveForPause | j.Close) and not isinstance(outcome, e.Blocked):
             self._open[loop.id] = workspace
         return e.JobEnded(
             loop.job_number,
@@ -93,7 +81,7 @@ class JobRunner:
         """Drops the cached workspace, after its directory was changed from outside."""
         self._open.pop(loop_id, None)
 
-    async def _wait(self, job: Wait) -> None:
+    async def _wait(self, job: j.Wait) -> None:
         cooldown = Cooldown(job.until, f"Another loop found {job.agent} unavailable.")
         self._agents.hold(job.agent, cooldown)
         try:
@@ -131,35 +119,35 @@ class _JobRun:
     async def report(self, seen: Activity | Usage | e.ApprovalUsed) -> None:
         await self.observe(self.workspace.masked(seen) if isinstance(seen, Activity) else seen)
 
-    async def perform(self, job: Job, *, is_open: bool) -> e.Outcome:  # noqa: C901 (a table)
-        assert not isinstance(job, Wait)
-        if isinstance(job, SaveForPause | Close) and not self.loop.directory:
+    async def perform(self, job: j.Job, *, is_open: bool) -> e.Outcome:  # noqa: C901 (a table)
+        assert not isinstance(job, j.Wait)
+        if isinstance(job, j.SaveForPause | j.Close) and not self.loop.directory:
             return e.Closed()
         if not is_open:
             await self.workspace.open(self.loop)
         await self.workspace.throwaway.recover()
         await self.commit_attachments()
-        if isinstance(job, RunTurn | TakeBaseline):
+        if isinstance(job, j.RunTurn | j.TakeBaseline):
             self.workspace.take_in([file for guidance in self.loop.unread for file in guidance.files])
         match job:
-            case Prepare():
+            case j.Prepare():
                 return await self.prepare()
-            case RunTurn("setup"):
+            case j.RunTurn("setup"):
                 return await self.setup_turn()
-            case RunTurn():
+            case j.RunTurn():
                 return await self.turn(job)
-            case TakeBaseline() | RunGate():
+            case j.TakeBaseline() | j.RunGate():
                 return await self.gate(job)
-            case CheckPage():
+            case j.CheckPage():
                 return await self.check_page(job)
-            case RunAction():
+            case j.RunAction():
                 return await self.executor.act(self.loop, job.action, self.workspace.directory)
-            case Revert():
+            case j.Revert():
                 return await self.revert(job)
-            case SaveForPause():
+            case j.SaveForPause():
                 await self.save_work()
                 return e.Completed()
-            case Close():
+            case j.Close():
                 return await self.close(job)
             case _:
                 assert_never(job)
@@ -178,7 +166,7 @@ class _JobRun:
             self.workspace.take_in(self.loop.attachments)
             self.head = await self.workspace.repository.checkpoint("Add the attached files")
 
-    async def turn(self, job: RunTurn) -> e.Outcome:
+    async def turn(self, job: j.RunTurn) -> e.Outcome:
         loop, workspace = self.loop, self.workspace
         if job.kind == "work" and (goals := [check.command for check in loop.checks if check.goal]):
             await (await workspace.gate(network=self.network)).watch(goals)
@@ -186,9 +174,8 @@ class _JobRun:
         if loop.mode.stories:
             # Their views are committed, and must not pass for the agent's work.
             self.head = await workspace.repository.checkpoint("Update the stories", force=staying)
-        outcome = await self.turns.take(
-            job.kind, await self.executor.offered(loop) if job.kind in ("plan", "work") else {}
-        )
+        actions = await self.executor.offered(loop) if job.kind in ("plan", "work") else {}
+        outcome = await self.turns.take(job.kind, actions)
         if not await workspace.is_intact():
             await workspace.open(loop)
             return e.Crashed(DELETED)
@@ -204,15 +191,14 @@ class _JobRun:
             async with self.workspace.running_checks():
                 return await self.turns.take("setup", {})
 
-    async def gate(self, job: TakeBaseline | RunGate) -> Verdict | e.RecipesTried:
+    async def gate(self, job: j.TakeBaseline | j.RunGate) -> Verdict | e.RecipesTried:
         loop, workspace = self.loop, self.workspace
         # What the checks write is dropped, and what a person edited during a pause must not go with it.
         self.head = await workspace.repository.checkpoint(UNFINISHED)
-        if isinstance(job, TakeBaseline) and workspace.installer:
+        if isinstance(job, j.TakeBaseline) and workspace.installer:
             async with workspace.installer.searching():
-                return await RecipeSearch(
-                    workspace, loop, self.agents.takes_setup_turns(loop.agent), self.network
-                ).run()
+                search = RecipeSearch(workspace, loop, self.agents.takes_setup_turns(loop.agent), self.network)
+                return await search.run()
         gate = await workspace.gate(network=self.network)
         if problems := await self.install_again():
             return Verdict(problems=problems)
@@ -233,9 +219,9 @@ class _JobRun:
             return f"The project no longer installs: `{error.command}` {error.how}.\n{error.output}"
         return ""
 
-    async def run_checks(self, gate: Gate, job: TakeBaseline | RunGate) -> Verdict:
+    async def run_checks(self, gate: Gate, job: j.TakeBaseline | j.RunGate) -> Verdict:
         loop = self.loop
-        if isinstance(job, TakeBaseline):
+        if isinstance(job, j.TakeBaseline):
             return await gate.take_baseline([check.command for check in loop.checks if not check.goal])
         strict = job.final or loop.mode.stories
         verdict = await gate.judge(
@@ -248,13 +234,13 @@ class _JobRun:
             return replace(verdict, cautions=(*verdict.cautions, f"The checks changed {names}, and that was dropped."))
         return verdict
 
-    async def check_page(self, job: CheckPage) -> e.Outcome:
+    async def check_page(self, job: j.CheckPage) -> e.Outcome:
         await self.workspace.shell(writable=True, network=self.network)
         self.head = await self.workspace.repository.checkpoint(UNFINISHED)
         async with self.workspace.throwaway.opened():
             return await check_page(self.turns, job.page)
 
-    async def revert(self, job: Revert) -> e.Completed:
+    async def revert(self, job: j.Revert) -> e.Completed:
         await self.workspace.commit(self.loop, UNFINISHED)
         await self.workspace.repository.restore(job.to)
         self.head = await self.workspace.commit(self.loop, f"Go back to {job.to[:10]}")
@@ -264,7 +250,7 @@ class _JobRun:
         self.head = await self.workspace.commit(self.loop, "Update the stories" if self.loop.proven else UNFINISHED)
         await self.workspace.publish()
 
-    async def close(self, job: Close) -> e.Closed:
+    async def close(self, job: j.Close) -> e.Closed:
         loop, workspace = self.loop, self.workspace
         await self.save_work()
         changed = await workspace.repository.changed_files(loop.base)

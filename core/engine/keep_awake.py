@@ -6,11 +6,12 @@ from contextlib import suppress
 from subprocess import DEVNULL, Popen
 
 from core.loop.state import Loop
+from core.ports import Watcher
 
 _CAFFEINATE = "/usr/bin/caffeinate" if sys.platform == "darwin" else None
 
 
-class KeepAwake:
+class KeepAwake(Watcher):
     """Runs `caffeinate` while any loop has a job. With `-w` it ends with this process, however that ends."""
 
     def __init__(self, program: str | None = _CAFFEINATE) -> None:

@@ -1,6 +1,7 @@
 """Finds the recipe under which a project's tests load and run. The run that proves a recipe is the baseline too."""
 
 import asyncio
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -17,7 +18,7 @@ from core.loop.events import RecipesTried
 from core.loop.state import Loop
 from core.loop.task import Recipe
 from core.projects.dependencies import SetupError
-from core.projects.packages import Package, find_packages, is_on
+from core.projects.packages import Package, find_packages
 from core.projects.recipes import ONLY_PYTEST, TOOLCHAINS, declared_recipes, must_be_installed
 from core.text import head, one_line, tail
 
@@ -146,9 +147,8 @@ class RecipeSearch:
         """Tries the declared commands. A package takes its next while its install fails or its tests do not run."""
         waiting = await asyncio.to_thread(self._all_declared, packages)
         while waiting:
-            parts = {
-                package: _part(package, commands[0], alone=len(waiting) == 1) for package, commands in waiting.items()
-            }
+            alone = len(waiting) == 1
+            parts = {package: _part(package, commands[0], alone=alone) for package, commands in waiting.items()}
             try:
                 trial = await self._install(Recipe(" && ".join(parts.values())), tuple(parts.values()))
             except SetupError as error:
@@ -162,12 +162,8 @@ class RecipeSearch:
             if trial.works:
                 return trial
             folders = {folder_of(command) for command in trial.not_running}
-            behind = [
-                one
-                for one in waiting
-                if waiting[one][1:] and (one.folder in folders or not one.folder or "" in folders)
-            ]
-            if not behind:
+            affected = [one for one in waiting if one.folder in folders or not one.folder or "" in folders]
+            if not (behind := [one for one in affected if waiting[one][1:]]):
                 break
             waiting |= {package: waiting[package][1:] for package in behind}
         return None
@@ -188,7 +184,7 @@ class RecipeSearch:
         if package.ecosystem == "python" and not commands:
             lacks_pytest = any("pytest" in command and folder_of(command) == package.folder for command in not_started)
             commands = [ONLY_PYTEST] if lacks_pytest else []
-        if is_on(path, toolchain.program) or (package.ecosystem == "python" and not commands):
+        if shutil.which(toolchain.program, path=path) or (package.ecosystem == "python" and not commands):
             return commands
         self._agent_cannot_help = True
         self._failures[package.folder] = (
@@ -218,15 +214,13 @@ class RecipeSearch:
     async def _install(self, recipe: Recipe, parts: tuple[str, ...] = ()) -> _Trial:
         """Installs the recipe and runs the checks. Raises SetupError if the recipe fails."""
         assert self.workspace.installer and self.loop.project
-        log.info(
-            "trying a recipe" if recipe.command else "trying with no install", loop=self.loop.id, recipe=recipe.command
-        )
+        attempt = "trying a recipe" if recipe.command else "trying with no install"
+        log.info(attempt, loop=self.loop.id, recipe=recipe.command)
         self._in_place = None
         await self.workspace.installer.install_afresh(recipe, parts, network=self.network)
         given = [check.command for check in self.loop.checks if not check.goal]
-        added = [
-            check for check in (*self.loop.project.settings.added, *recipe.checks) if check not in self.loop.dropped
-        ]
+        chosen = (*self.loop.project.settings.added, *recipe.checks)
+        added = [check for check in chosen if check not in self.loop.dropped]
         gate = await self.workspace.gate(network=self.network)
         async with self.workspace.running_checks():
             self._in_place = _Trial(recipe, await gate.measure(given, added, self.loop.dropped))

@@ -129,9 +129,8 @@ class Turns:
         """Runs the turn with the agent `name`, which was selected for `wanted`: by default, for the loop's agent."""
         loop, workspace = self.loop, self.workspace
         monitor = TurnMonitor(loop, turn.shell, self.observe)
-        turn = replace(
-            turn, prompt=self.workspace.masked(turn.prompt), permit=monitor.permit, supervised=loop.mode.supervised
-        )
+        prompt = workspace.masked(turn.prompt)
+        turn = replace(turn, prompt=prompt, permit=monitor.permit, supervised=loop.mode.supervised)
         log.info(f"{turn.kind} turn started", loop=loop.id, agent=name, step=turn.step)
         outcome: e.Outcome
         try:

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import re
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -23,10 +23,10 @@ from core.engine.instructions import ProjectInstructions
 from core.engine.view_files import ViewFiles
 from core.files import path_inside, remove_tree
 from core.git import history
+from core.git.process import GitError
 from core.git.recovery import DirectoryRecovery, ThrowawayTree
-from core.git.repository import PATCHES, GitError, Repository, added_lines
+from core.git.repository import PATCHES, Repository, added_lines
 from core.loop.state import Loop
-from core.loop.task import Project
 from core.messages import File
 from core.ports import Views
 from core.projects.checkout import Checkout
@@ -72,10 +72,6 @@ class WorkspaceFactory:
     def folder_for(self, loop_id: str) -> Path:
         """The folder where the engine keeps a loop's baseline."""
         return self.home / "loops" / loop_id
-
-    def cache_of(self, project: Project) -> Path:
-        """The folder for the downloads that a project's loops share."""
-        return self.workspace / "caches" / folder_name(project.path)
 
     def directory_of(self, chat: str) -> Path:
         return self.workspace / "chats" / folder_name(chat)
@@ -124,7 +120,7 @@ class LoopWorkspace:
             repository=self.repository,
             ignored_files=self.ignored_files,
             scratch=self._scratch,
-            cache=DownloadCache(self._workspaces.cache_of(loop.project)),
+            cache=DownloadCache(self._workspaces.workspace / "caches" / folder_name(loop.project.path)),
             shell=self._shell,
             apply_exclusions=self._open_repository,
         )
@@ -155,9 +151,8 @@ class LoopWorkspace:
         await self._open_repository()
         if loop.mode.stories:
             with suppress(GitError):
-                self._earlier_log = workspaces.views.decoded(
-                    await self.repository.read(loop.base or "HEAD", self._view_files.path_of(workspaces.views.log))
-                )
+                path = self._view_files.path_of(workspaces.views.log)
+                self._earlier_log = workspaces.views.decoded(await self.repository.read(loop.base or "HEAD", path))
 
     async def _open_repository(self) -> None:
         unwanted = self.installer.dependencies.exclude if self.installer else IGNORED
@@ -181,9 +176,8 @@ class LoopWorkspace:
         return self._shell(network=False).env["PATH"]
 
     def _shell(self, network: bool, *, writable: bool = True, readable: Sequence[Path] = ()) -> Shell:
-        shell = partial(
-            self._workspaces.sandbox.shell, self.directory, self._scratch, writable=writable, network=network
-        )
+        sandbox = self._workspaces.sandbox
+        shell = partial(sandbox.shell, self.directory, self._scratch, writable=writable, network=network)
         readable = [self.repository.git_dir, *readable]
         if place := self._loop.place:
             readable += map(Path, place.readable)
@@ -220,11 +214,8 @@ class LoopWorkspace:
     @asynccontextmanager
     async def running_checks(self) -> AsyncIterator[list[str]]:
         """Drops what is written inside the block, so commit first. Yields the loop's work that git ignores."""
-        async with AsyncExitStack() as stack:
-            ignored = (
-                await stack.enter_async_context(self.ignored_files.making_by_products()) if self.ignored_files else []
-            )
-            await stack.enter_async_context(self.throwaway.opened())
+        by_products = self.ignored_files.making_by_products() if self.ignored_files else nullcontext([])
+        async with by_products as ignored, self.throwaway.opened():
             yield ignored
 
     @property

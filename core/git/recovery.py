@@ -6,7 +6,8 @@ from contextlib import asynccontextmanager, suppress
 
 from core.errors import UserError
 from core.git import history
-from core.git.repository import GitError, Repository
+from core.git.process import GitError
+from core.git.repository import Repository
 
 
 class DirectoryRecovery:

@@ -18,8 +18,6 @@ from core.git.submodules import Submodules
 from core.sandbox.process import Captured
 from core.text import head, printable
 
-__all__ = ["GitError", "Repository"]
-
 _PLACEHOLDER = ".ralphbot-placeholder"
 _STORABLE = (stat.S_IFREG, stat.S_IFLNK)
 _SHA256_LENGTH = 64

@@ -28,12 +28,11 @@ _INCLUDE = b"[include]\n\tpath = info/project-config\n"
 
 def ignored_in(directory: Path) -> list[str]:
     """The gitignore patterns for that checkout as it is now."""
-    shown = [
-        pattern
-        for pattern, markers in _IGNORED_BESIDE.items()
-        if any(os.path.lexists(directory / marker) for marker in markers)
-    ]
-    return [*IGNORED, *shown]
+    patterns = list(IGNORED)
+    for pattern, markers in _IGNORED_BESIDE.items():
+        if any(os.path.lexists(directory / marker) for marker in markers):
+            patterns.append(pattern)
+    return patterns
 
 
 def exceptions_for(tracked_folders: Iterable[str]) -> list[str]:

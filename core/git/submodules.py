@@ -26,7 +26,6 @@ class Submodules:
                 await self._git("read-tree", f"--prefix={path}/", commit)
 
     def missing(self) -> list[str]:
-        """The submodules that have no folder."""
         return [path for path in self._paths if not os.path.lexists(self._directory / path)]
 
     def empty(self) -> list[str]:

@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from core.files import put_inside, remove_inside, remove_tree
-from core.git.repository import GitError, Repository
+from core.git.process import GitError
+from core.git.repository import Repository
 from core.projects.source import Source
 from core.text import printable
 
@@ -22,6 +23,7 @@ _NAMESPACE = re.compile(r"^refs/(?:heads|tags|remotes/[^/]+)/")
 _MAX_NAME_BYTES = 200
 _ATTEMPTS = 20
 
+_REF_FOLDERS = ("refs/heads", "refs/tags", "refs/remotes")
 _ORIGIN = "refs/remotes/origin/"
 
 
@@ -40,7 +42,6 @@ class Branch:
         self._source, self._prefix = source, f"refs/ralphbot/{owner}/"
 
     async def reservation(self) -> Reservation | None:
-        """The loop's reservation, if it has one."""
         listed = await self._source.git("for-each-ref", "--count=1", "--format=%(refname) %(objectname)", self._prefix)
         return Reservation(*listed.removeprefix(self._prefix).split(" ")) if listed else None
 
@@ -83,7 +84,7 @@ class Branch:
 
     async def _names(self) -> list[str]:
         """The names that are taken: branches, tags, and remote branches, which a push would meet."""
-        refs = await self._source.git("for-each-ref", "--format=%(refname)", "refs/heads", "refs/tags", "refs/remotes")
+        refs = await self._source.git("for-each-ref", "--format=%(refname)", *_REF_FOLDERS)
         return ["HEAD", "@", *(_NAMESPACE.sub("", ref) for ref in refs.split()), *await self._checked_out()]
 
     async def _checked_out(self) -> list[str]:
@@ -119,9 +120,7 @@ def _folders(name: str) -> set[str]:
 async def mirror_refs(source: Source, repository: Repository, branch: str, *, is_clone: bool) -> None:
     """Names the history's own branch `branch`, and gives it every other ref as the project has it now."""
     own, git_dir = f"refs/heads/{branch}", repository.git_dir
-    listed = await source.git(
-        "for-each-ref", "--format=%(refname) %(objectname) %(symref)", "refs/heads", "refs/tags", "refs/remotes"
-    )
+    listed = await source.git("for-each-ref", "--format=%(refname) %(objectname) %(symref)", *_REF_FOLDERS)
     rows = [line.split(" ") for line in listed.split("\n") if line]
     refs = {name: commit for name, commit, target in rows if not target}
     if is_clone:

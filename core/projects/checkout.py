@@ -66,9 +66,8 @@ class Checkout:
         self._complete = repository.git_dir / "checked-out"
         self._wanted = ""
         self._is_clone = bool(project.url)
-        self.ignored_files = IgnoredFiles(
-            repository, repository.directory.with_name(f"{repository.directory.name}.kept")
-        )
+        kept = repository.directory.with_name(f"{repository.directory.name}.kept")
+        self.ignored_files = IgnoredFiles(repository, kept)
 
     @property
     def readable(self) -> list[Path]:

@@ -137,9 +137,8 @@ class SetupError(UserError):
     def __init__(self, command: str, ran: Finished) -> None:
         self.command, self.timed_out = command, ran.timed_out
         self.how = f"took over {SETUP_MINUTES} minutes" if ran.timed_out else f"failed with exit code {ran.exit_code}"
-        self.output = "\n".join(
-            tail(printable(text).strip(), 1000) for text in (ran.stdout, ran.stderr) if text.strip()
-        )
+        printed = [text for text in (ran.stdout, ran.stderr) if text.strip()]
+        self.output = "\n".join(tail(printable(text).strip(), 1000) for text in printed)
         super().__init__(f"The set-up command `{command}` {self.how}. Mend it or what it needs.\n{self.output}".strip())
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from core.files import make_inside, move_inside, read_inside, remove_inside, remove_tree, write_inside
 from core.git.repository import Repository
-from core.text import head, printable
+from core.text import first_few, head, printable
 
 CAUTION = "Not proven for the branch alone"
 _BY_PRODUCTS = "by-products.json"
@@ -98,7 +98,7 @@ class IgnoredFiles:
         by_reason: dict[str, list[str]] = {}
         for name in names:
             by_reason.setdefault(self._reason(name), []).append(name)
-        return "; ".join(f"{reason} {_some(group)}" for reason, group in by_reason.items())
+        return "; ".join(f"{reason} {first_few(group, _NAMED)}" for reason, group in by_reason.items())
 
     def _reason(self, name: str) -> str:
         """Why a file is not committed. A nested repository is listed as its folder."""
@@ -135,8 +135,3 @@ def _make_room(root: Path, name: str) -> None:
     remove_inside(root, name)
     if (folder := Path(name).parent).name:
         make_inside(root, str(folder))
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else ""
-    return ", ".join(head(name, 100) for name in names[:_NAMED]) + more

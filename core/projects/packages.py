@@ -1,16 +1,15 @@
 """A repository's own files and its packages, which are the folders that have a manifest."""
 
-import json
 import os
 import re
-import shutil
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from core.files import read_inside
+from core.json_paths import object_at, parse_object
 
 _FOREIGN = frozenset({"node_modules", "__pycache__", "site-packages", "bower_components"})
 _FOREIGN_AT_TOP = frozenset({"venv", "vendor", "target", "build", "dist"})
@@ -81,15 +80,12 @@ def find_packages(directory: Path) -> list[Package]:
     for folder, files, _ in sorted(walk(directory)):
         if _AUXILIARY_FOLDER.search(folder) or folder.startswith(submodules):
             continue
-        for ecosystem in _ecosystems(files):
+        ecosystems = [name for name, manifest in _MANIFESTS.items() if any(map(manifest.fullmatch, files))]
+        for ecosystem in ecosystems:
             package = Package(folder.removesuffix("/"), ecosystem)
             if not any(_includes(directory, other, package) for other in packages):
                 packages.append(package)
     return sorted(packages, key=lambda package: (package.folder, list(_MANIFESTS).index(package.ecosystem)))
-
-
-def _ecosystems(files: Sequence[str]) -> Iterator[Ecosystem]:
-    return (ecosystem for ecosystem, manifest in _MANIFESTS.items() if any(map(manifest.fullmatch, files)))
 
 
 def _includes(directory: Path, outer: Package, inner: Package) -> bool:
@@ -103,7 +99,7 @@ def _includes(directory: Path, outer: Package, inner: Package) -> bool:
         case "cargo":
             return "workspace" in read_toml(folder, "Cargo.toml")
         case "python":
-            return outer == inner or "workspace" in table(read_toml(folder, "pyproject.toml"), "tool", "uv")
+            return outer == inner or "workspace" in object_at(read_toml(folder, "pyproject.toml"), "tool", "uv")
         case "make":
             return _tests_subfolders("\n".join(text_of(folder, name) for name in MAKEFILES))
         case "cmake":
@@ -124,7 +120,7 @@ def _matches(folder: Path, pattern: str) -> bool:
 
 def node_workspaces(folder: Path) -> list[str]:
     """The patterns of the folders of a workspace's members."""
-    listed = package_json(text_of(folder, "package.json")).get("workspaces")
+    listed = parse_object(text_of(folder, "package.json")).get("workspaces")
     listed = listed.get("packages") if isinstance(listed, dict) else listed
     for_pnpm = re.findall(r"""^ *- *["']?([^"'#\s]+)""", text_of(folder, "pnpm-workspace.yaml"), re.MULTILINE)
     return [*map(str, listed if isinstance(listed, list) else ()), *for_pnpm]
@@ -132,22 +128,10 @@ def node_workspaces(folder: Path) -> list[str]:
 
 def node_manager(folder: Path) -> tuple[str, str]:
     """The package manager that a package asks for, and the version, if it pins one."""
-    asked = str(package_json(text_of(folder, "package.json")).get("packageManager"))
+    asked = str(parse_object(text_of(folder, "package.json")).get("packageManager"))
     if pinned := re.match(r"(npm|pnpm|yarn|bun)@(\d[\w.-]*)?", asked):
         return pinned[1], pinned[2] or ""
     return next((name for file, name in NODE_LOCK_FILES.items() if text_of(folder, file)), "npm"), ""
-
-
-def is_on(path: str, program: str) -> bool:
-    return shutil.which(program, path=path) is not None
-
-
-def package_json(text: str) -> dict[str, Any]:
-    try:
-        package = json.loads(text)
-    except (ValueError, RecursionError):
-        return {}
-    return package if isinstance(package, dict) else {}
 
 
 def read_toml(folder: Path, name: str) -> dict[str, Any]:
@@ -156,10 +140,3 @@ def read_toml(folder: Path, name: str) -> dict[str, Any]:
         return tomllib.loads(text_of(folder, name))
     except (ValueError, RecursionError):
         return {}
-
-
-def table(settings: dict[str, Any], *keys: str) -> dict[str, Any]:
-    """The table under those keys. Empty if there is none."""
-    for key in keys:
-        settings = inner if isinstance(inner := settings.get(key), dict) else {}
-    return settings

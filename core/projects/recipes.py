@@ -3,23 +3,14 @@
 import configparser
 import re
 import shlex
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from core.projects.packages import (
-    Ecosystem,
-    Package,
-    is_on,
-    node_manager,
-    node_workspaces,
-    package_json,
-    read_toml,
-    table,
-    text_of,
-    walk,
-)
+from core.json_paths import object_at, parse_object
+from core.projects.packages import Ecosystem, Package, node_manager, node_workspaces, read_toml, text_of, walk
 
 _PNPM_BY_LOCK_VERSION = {"5": "7", "6": "8"}
 _DEFAULT_PNPM = "9"
@@ -82,7 +73,7 @@ def must_be_installed(directory: Path, package: Package) -> bool:
 
 
 def _has_node_dependencies(folder: Path) -> bool:
-    package = package_json(text_of(folder, "package.json"))
+    package = parse_object(text_of(folder, "package.json"))
     return bool(package.get("dependencies") or package.get("devDependencies") or node_workspaces(folder))
 
 
@@ -94,7 +85,8 @@ def _node_recipes(folder: Path, path: str) -> list[str]:
         return ["npm ci", *with_npm] if is_locked else with_npm
     release = _release_of(folder, manager, version)
     # A manager of another version would fetch the pinned one by itself, from wherever it likes.
-    provide = f"npm install --global --prefix ~/.local {release} && " if version or not is_on(path, manager) else ""
+    is_usable = not version and shutil.which(manager, path=path)
+    provide = "" if is_usable else f"npm install --global --prefix ~/.local {release} && "
     frozen = "--immutable" if release.startswith("@yarnpkg") else "--frozen-lockfile"
     return [f"{provide}{manager} install {frozen}", f"{provide}CI=false {manager} install", *with_npm]
 
@@ -114,7 +106,7 @@ def _release_of(folder: Path, manager: str, version: str) -> str:
 def python_recipes(folder: Path) -> list[str]:
     """The commands to try: the lock file's own tool, then pip with what the tests need, with more, and with less."""
     declared = _PythonNeeds(folder)
-    if not declared.names_anything:
+    if not (declared.is_package or declared.names or text_of(folder, "Pipfile")):
         return []
     for_tests = _TESTS if any(map(_TESTS.fullmatch, declared.names)) else _DEVELOPMENT
     installs = [
@@ -140,16 +132,12 @@ class _PythonNeeds:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         pyproject = read_toml(folder, "pyproject.toml")
-        self._project, self._poetry = table(pyproject, "project"), table(pyproject, "tool", "poetry")
-        self._extras = table(self._project, "optional-dependencies") or dict.fromkeys(_legacy_extras(folder))
-        self._groups = table(pyproject, "dependency-groups")
+        self._project, self._poetry = object_at(pyproject, "project"), object_at(pyproject, "tool", "poetry")
+        self._extras = object_at(self._project, "optional-dependencies") or dict.fromkeys(_legacy_extras(folder))
+        self._groups = object_at(pyproject, "dependency-groups")
         self._requirements = dict(_requirements_files(folder))
         self.is_package = bool(self._project or self._poetry or text_of(folder, "setup.py"))
         self.names = [*self._extras, *self._groups, *self._requirements.values()]
-
-    @property
-    def names_anything(self) -> bool:
-        return bool(self.is_package or self.names or text_of(self._folder, "Pipfile"))
 
     def locked(self, wanted: re.Pattern[str]) -> Iterator[list[str]]:
         """The steps that use the lock file's tool, which is installed first, so the machine needs none of them."""
@@ -159,7 +147,7 @@ class _PythonNeeds:
             sync = "uv sync -q --frozen --inexact --all-packages --python .venv/bin/python"
             yield [f"{_PIP} uv", " ".join([sync, *options])]
         elif self._poetry or text_of(self._folder, "poetry.lock"):
-            groups += _matching(table(self._poetry, "group"), _TESTS)
+            groups += _matching(object_at(self._poetry, "group"), _TESTS)
             install = " ".join(["~/poetry/bin/poetry install -n", *_options("-E", extras), *_options("--with", groups)])
             yield ["python3 -m venv ~/poetry", f"~/poetry/bin/{_PIP} poetry", install]
         elif text_of(self._folder, "Pipfile"):

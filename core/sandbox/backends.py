@@ -120,7 +120,8 @@ def _mounts(policy: Policy) -> list[str]:
     mounts: dict[Path, tuple[str, ...]] = {Path("/proc"): ("--proc",), Path("/dev"): ("--dev",)}
     mounts |= {link: ("--symlink", target) for link, target in links.items() if not view.shows(link)}
     mounts |= {path: ("--ro-bind-try", str(path)) for path in view.shown}
-    mounts |= {path: ("--tmpfs",) if path.is_dir() else ("--ro-bind", "/dev/null") for path in _present(view.holes())}
+    holes = [path for path in view.holes() if os.access(path, os.F_OK)]
+    mounts |= {path: ("--tmpfs",) if path.is_dir() else ("--ro-bind", "/dev/null") for path in holes}
     mounts[directory] = ("--bind" if policy.writable else "--ro-bind", str(directory))
     mounts[scratch] = ("--bind", str(scratch))
     # Mount points must not be made in a folder where the agent can plant links.
@@ -129,10 +130,6 @@ def _mounts(policy: Policy) -> list[str]:
     # Root can change the kernel's settings without any capability.
     mounts |= {path: ("--ro-bind-try", str(path)) for path in (Path("/proc/sys"), Path("/proc/sysrq-trigger"))}
     return [word for path in sorted(mounts) for word in (*mounts[path], str(path))] + ["--remount-ro", "/"]
-
-
-def _present(paths: Sequence[Path]) -> list[Path]:
-    return [path for path in paths if os.access(path, os.F_OK)]
 
 
 class Landlock:
@@ -158,7 +155,7 @@ class Landlock:
             (policy.directory, _EVERYTHING if policy.writable else _READ),
             (policy.scratch, _EVERYTHING),
         ]
-        return _LandlockLauncher(self, ProcessSupervisor(policy.directory), rules, policy.network)
+        return _LandlockLauncher(policy.directory, self, rules, policy.network)
 
     @contextmanager
     def ruleset(self, rules: Rules, network: bool) -> Iterator[int]:
@@ -193,21 +190,17 @@ class Landlock:
 
 
 @dataclass(frozen=True)
-class _LandlockLauncher:
+class _LandlockLauncher(ProcessSupervisor):
     """Starts a command through the supervisor, with a Landlock ruleset."""
 
     landlock: Landlock
-    supervisor: ProcessSupervisor
     rules: Rules
     network: bool
 
     @contextmanager
     def prepare(self, argv: Sequence[str], lifeline: int) -> Iterator[Launch]:
         with self.landlock.ruleset(self.rules, self.network) as ruleset:
-            yield Launch(self.supervisor.command(argv, lifeline, ruleset), [ruleset])
-
-    def interrupt(self, pid: int) -> None:
-        self.supervisor.interrupt(pid)
+            yield Launch(self.command(argv, lifeline, ruleset), [ruleset])
 
 
 def _read_rules(view: FileView) -> Rules:
@@ -239,21 +232,17 @@ class Seatbelt:
             raise UnavailableError(f"it needs macOS, with {SANDBOX_EXEC}")
 
     def launcher(self, policy: Policy) -> Launcher:
-        return _SeatbeltLauncher(ProcessSupervisor(policy.directory), [SANDBOX_EXEC, *seatbelt_options(policy)])
+        return _SeatbeltLauncher(policy.directory, [SANDBOX_EXEC, *seatbelt_options(policy)])
 
 
 @dataclass(frozen=True)
-class _SeatbeltLauncher:
+class _SeatbeltLauncher(ProcessSupervisor):
     """Starts a command under `sandbox-exec`, through the supervisor."""
 
-    supervisor: ProcessSupervisor
     prefix: Sequence[str]
 
     def prepare(self, argv: Sequence[str], lifeline: int) -> AbstractContextManager[Launch]:
-        return self.supervisor.prepare([*self.prefix, "--", *argv], lifeline)
-
-    def interrupt(self, pid: int) -> None:
-        self.supervisor.interrupt(pid)
+        return super().prepare([*self.prefix, "--", *argv], lifeline)
 
 
 def seatbelt_options(policy: Policy) -> list[str]:

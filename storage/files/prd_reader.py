@@ -12,7 +12,7 @@ from itertools import islice
 from typing import get_args
 
 from core.errors import UserError
-from core.loop.plan import TITLE_LENGTH, Step
+from core.loop.plan import TITLE_LENGTH, Step, StepStatus
 from core.loop.task import TaskFile
 from core.loop.verdict import Quality
 from core.text import both_ends, one_line, printable
@@ -174,15 +174,10 @@ class Story:
         title = one_line(wording, TITLE_LENGTH)
         details = [wording, *map(_wording, self.node.items_of("description", "details"))]
         details += map(_wording, self.node.items_of("notes"))
-        return Step(
-            title,
-            criteria=tuple(filter(None, map(_wording, self.node.items_of(*CRITERIA)))),
-            description="\n".join(
-                detail for detail in dict.fromkeys(details) if detail.split() not in ([], title.split())
-            ),
-            story=self.id,
-            status="done" if self.finished else "open",
-        )
+        description = "\n".join(one for one in dict.fromkeys(details) if one.split() not in ([], title.split()))
+        criteria = tuple(filter(None, map(_wording, self.node.items_of(*CRITERIA))))
+        status: StepStatus = "done" if self.finished else "open"
+        return Step(title, criteria=criteria, description=description, story=self.id, status=status)
 
 
 def story_list(root: Node) -> Node | None:

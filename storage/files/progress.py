@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from core.loop.plan import Step
 from core.loop.state import Loop
-from core.text import one_line, printable
+from core.text import indentation, one_line, printable
 
 PATH = "progress.txt"
 DIGEST_LENGTH, PATTERNS_LENGTH, LEARNING_LENGTH, ENTRY_LINE = 1000, 650, 300, 3000
@@ -64,14 +64,12 @@ def _learnings(lines: list[str]) -> Iterator[str]:
         if found := _LEARNINGS.match(line):
             label = line
             yield found[1] or ""
-        elif _SECTION_END.match(line) or (_BULLET.match(label) and line.strip() and _indent(line) <= _indent(label)):
+        elif _SECTION_END.match(line) or (
+            _BULLET.match(label) and line.strip() and indentation(line) <= indentation(label)
+        ):
             label = ""
         elif label:
             yield line
-
-
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip())
 
 
 def _fitting(texts: Iterable[str], budget: int) -> list[str]:

@@ -16,7 +16,6 @@ class Projects(Table):
         await self._db.write(sql, project.name, project.path, project.url)
 
     async def remove(self, project: Project) -> None:
-        """Removes a project and its settings."""
         async with self._db.transaction():
             await self._db.write("DELETE FROM projects WHERE name = ?", project.name)
             await self._db.write("DELETE FROM project_settings WHERE path = ?", project.path)

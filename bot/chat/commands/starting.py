@@ -112,15 +112,8 @@ async def enqueue(context: MessageContext, trigger: Trigger, origin: Origin) -> 
     if ahead:
         paused = ", which is paused" if ahead[0].state == "paused" else ""
         more = f" and {len(ahead) - 1} more" if len(ahead) > 1 else ""
-        text: Part = [
-            "🕓 Queued: ",
-            quoted(loop.title),
-            ". It starts after ",
-            quoted(ahead[0].title),
-            paused,
-            more,
-            ".",
-        ]
+        after: Part = [". It starts after ", quoted(ahead[0].title), paused, more, "."]
+        text: Part = ["🕓 Queued: ", quoted(loop.title), after]
         await context.send(message(text, buttons=[Button("Cancel", "/cancel", loop.id)], loop=loop.id))
     else:
         await context.acknowledge()

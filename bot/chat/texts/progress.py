@@ -41,7 +41,8 @@ def card(loop: Loop, activity: str = "") -> Message:
         buttons.insert(0, Button("Pause", "/pause", loop.id))
     warned = [cautions(loop), _no_tests(loop)]
     footer = [_now(loop, activity), _bar(loop) + _spent(loop)]
-    text = lines(["🚀 ", bold(loop.title), " — Ralph Loop started"], _project(loop), *_progress(loop), *warned, *footer)
+    project: Part = ["On ", code(loop.project.name), ", branch ", code(loop.branch)] if loop.project else ""
+    text = lines(["🚀 ", bold(loop.title), " — Ralph Loop started"], project, *_progress(loop), *warned, *footer)
     return message(text, role="card", buttons=() if loop.ended else buttons, loop=loop.id)
 
 
@@ -67,10 +68,6 @@ def plan(loop: Loop) -> Message:
 
 def cautions(loop: Loop) -> Part:
     return lines(*(quoted(f"⚠️ {one_line(caution, CAUTION_LENGTH)}") for caution in loop.cautions[:CAUTIONS_SHOWN]))
-
-
-def _project(loop: Loop) -> Part:
-    return ["On ", code(loop.project.name), ", branch ", code(loop.branch)] if loop.project else ""
 
 
 def _no_tests(loop: Loop) -> Part:

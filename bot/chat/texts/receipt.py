@@ -4,7 +4,7 @@ from bot.chat.texts.progress import figures
 from core.checks.commands import runs_tests
 from core.loop.state import Loop
 from core.loop.verdict import CheckResult, Tally, Verdict
-from core.text import count, head, one_line
+from core.text import count, first_few, head, one_line
 
 LISTED = 20
 MARKS = {"passed": "✓", "proved nothing": "?"}
@@ -16,7 +16,7 @@ def evidence(loop: Loop) -> str:
     verdict = loop.verdict or Verdict()
     cautions = list(verdict.cautions)
     cautions += [
-        f"{label}: {_some(names, 3)}."
+        f"{label}: {first_few(names, 3)}."
         for label, names in (("Flaky", loop.flaky), ("Tests let go", loop.excused), ("Edited tests", verdict.edited))
         if names
     ]
@@ -47,7 +47,7 @@ def details(loop: Loop) -> str:
     lines += [f"Action: {line}" for line in loop.acted]
     lines += [f"Dropped by you: {one_line(command, 200)}" for command in loop.dropped]
     if verdict.edited[3:]:
-        lines.append(f"Edited tests and runner settings: {_some(verdict.edited, LISTED)}")
+        lines.append(f"Edited tests and runner settings: {first_few(verdict.edited, LISTED)}")
     if loop.cleanup == "undone":
         lines.append("The cleanup broke a check or broke off, and was undone.")
     lines += [f"{step.story or step.title}: {proof}" for step in loop.steps for proof in step.evidence][:LISTED]
@@ -76,8 +76,3 @@ def _against(now: Tally, before: Tally | None) -> str:
 def _counts(tally: Tally) -> str:
     numbers = ((tally.passed, "passing"), (tally.failed, "failing"), (tally.skipped, "skipped"))
     return ", ".join(f"{number:,} {label}" for number, label in numbers if number) or "none failing"
-
-
-def _some(names: tuple[str, ...], most: int) -> str:
-    shown = ", ".join(head(name, 100) for name in names[:most])
-    return f"{shown} and {len(names) - most:,} more" if names[most:] else shown

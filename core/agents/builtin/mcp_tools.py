@@ -59,7 +59,8 @@ class _Connection:
         self._client = Client(transport_to(server, shell, self._stderr), read_timeout_seconds=CALL_SECONDS)
 
     def tools(self, may_change: bool) -> list[Tool[None]]:
-        return [self._offer(tool) for tool in self._listed if may_change or _only_reads(tool)]
+        read_only = [tool for tool in self._listed if tool.annotations and tool.annotations.read_only_hint]
+        return [self._offer(tool) for tool in (self._listed if may_change else read_only)]
 
     async def hold(self) -> None:
         try:
@@ -90,10 +91,6 @@ class _Connection:
     def _describe(self, error: BaseException) -> str:
         secrets = (self._server.url, *self._server.env.values(), *self._server.headers.values())
         return describe_error(error, self._stderr, secrets)
-
-
-def _only_reads(tool: types.Tool) -> bool:
-    return bool(tool.annotations and tool.annotations.read_only_hint)
 
 
 def _portable_name(name: str) -> str:

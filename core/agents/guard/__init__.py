@@ -9,8 +9,6 @@ from core.agents.guard.rules import DELETES, TOO_DEEP, Danger, dangers_of, delet
 from core.agents.guard.script import commands_in
 from core.sandbox.environment import private
 
-__all__ = ["Danger", "danger_in"]
-
 
 def danger_in(command: str, directory: Path, scratch: Path) -> Danger | None:
     """The worst thing that this line of shell would do when run in `directory`."""

@@ -11,32 +11,15 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 import acp
+from acp import schema
 from acp.client import ClientSideConnection
-from acp.schema import (
-    AllowedOutcome,
-    DeniedOutcome,
-    ImageContentBlock,
-    PermissionOption,
-    RequestPermissionResponse,
-    TextContentBlock,
-    ToolCallUpdate,
-)
 from pydantic import ValidationError
 
 from core.agents.programs.failures import Failure, FailureClassifier
-from core.agents.programs.stream import (
-    EventStream,
-    JsonObject,
-    at,
-    count_at,
-    first_text,
-    list_at,
-    number_at,
-    object_at,
-    text_at,
-)
+from core.agents.programs.stream import EventStream
 from core.agents.programs.usage import price
 from core.agents.protocol import Activity, AgentCrashed, AgentMisconfigured, Observer, Turn, Usage
+from core.json_paths import JsonObject, at, count_at, first_text, list_at, number_at, object_at, text_at
 from core.tasks import in_background
 from core.text import one_line, printable, tail
 
@@ -183,8 +166,8 @@ class _AcpSession:
             await connection.close()
 
     async def request_permission(
-        self, tool_call: ToolCallUpdate, options: list[PermissionOption], **_: object
-    ) -> RequestPermissionResponse:
+        self, tool_call: schema.ToolCallUpdate, options: list[schema.PermissionOption], **_: object
+    ) -> schema.RequestPermissionResponse:
         command = self._transcript.command_of(tool_call.model_dump(by_alias=True, exclude_none=True))
         if refusal := command and await self._turn.permit(command):
             self._refusals.append(f"`{command}` did not run. {refusal}")
@@ -192,8 +175,9 @@ class _AcpSession:
         wanted = "reject_once" if refusal else "allow_once"
         for option in options:
             if option.kind == wanted:
-                return RequestPermissionResponse(outcome=AllowedOutcome(outcome="selected", option_id=option.option_id))
-        return RequestPermissionResponse(outcome=DeniedOutcome(outcome="cancelled"))
+                selected = schema.AllowedOutcome(outcome="selected", option_id=option.option_id)
+                return schema.RequestPermissionResponse(outcome=selected)
+        return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
 
     async def _open(self, connection: ClientSideConnection) -> tuple[str, bool]:
         """Opens a session, and returns its id and whether it takes pictures."""
@@ -217,17 +201,17 @@ class _AcpSession:
         if self._turn.pictures and not takes_pictures:
             raise AgentCrashed(f"{self._failures.title} takes no pictures.")
         pictures = [
-            ImageContentBlock(type="image", data=base64.b64encode(each.png).decode(), mime_type="image/png")
+            schema.ImageContentBlock(type="image", data=base64.b64encode(each.png).decode(), mime_type="image/png")
             for each in self._turn.pictures
         ]
-        prompt: list[Any] = [TextContentBlock(type="text", text=self._turn.prompt), *pictures]
+        prompt: list[Any] = [schema.TextContentBlock(type="text", text=self._turn.prompt), *pictures]
         for _ in range(MAX_PROMPTS):
             response = await connection.prompt(session_id=session_id, prompt=prompt)
             await self._report(self._transcript.usage_in(response.model_dump(by_alias=True)))
             if not self._refusals or self._transcript.has_last_word:
                 break
             # A rejection cannot carry its reason, and some programs stop at one to hear from the user.
-            prompt = [TextContentBlock(type="text", text="\n".join([*self._refusals, "Go on with the task."]))]
+            prompt = [schema.TextContentBlock(type="text", text="\n".join([*self._refusals, "Go on with the task."]))]
             self._refusals.clear()
         if response.stop_reason != "end_turn" and not self._transcript.has_last_word:
             raise AgentCrashed(f"{self._failures.title} stopped without an answer ({response.stop_reason}).")

@@ -8,19 +8,10 @@ from dataclasses import dataclass
 from core.agents.programs.failures import FailureClassifier, believable
 from core.agents.programs.home import LoginFile
 from core.agents.programs.program import Program, ProgramAgent
-from core.agents.programs.stream import (
-    EventStream,
-    JsonObject,
-    at,
-    count_at,
-    first_text,
-    list_at,
-    number_at,
-    object_at,
-    text_at,
-)
+from core.agents.programs.stream import EventStream
 from core.agents.programs.usage import price
 from core.agents.protocol import Activity, Observer, Turn, Usage
+from core.json_paths import JsonObject, at, count_at, first_text, list_at, number_at, object_at, text_at
 from core.text import one_line
 
 _IN_A_REPLY = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")

@@ -7,9 +7,10 @@ from core.agents.programs.failures import FailureClassifier, status_in
 from core.agents.programs.home import LoginFile, ProgramHome, pick_variables, read_settings
 from core.agents.programs.hook import asking_hook
 from core.agents.programs.program import Program, ProgramAgent
-from core.agents.programs.stream import EventStream, JsonObject, at, count_at, list_at, object_at, text_at
+from core.agents.programs.stream import EventStream
 from core.agents.programs.usage import LogMeter, Tokens, UsageEntry
 from core.agents.protocol import Activity, AgentMisconfigured, Observer, Turn
+from core.json_paths import JsonObject, at, count_at, list_at, object_at, text_at
 from core.text import one_line
 
 _CONFIG, _LOGIN = (LoginFile(".codex", name, "CODEX_HOME") for name in ("config.toml", "auth.json"))

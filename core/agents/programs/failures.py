@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from core.agents.programs.stream import EventStream
 from core.agents.protocol import AgentCrashed, AgentMisconfigured, AgentUnavailable
 from core.secrets import credentials_among, mask_credentials
-from core.text import one_line, printable, tail
+from core.text import any_of, one_line, printable, tail
 
 Failure = AgentCrashed | AgentMisconfigured | AgentUnavailable
 
@@ -38,23 +38,19 @@ _CLOCK = re.compile(
 )
 
 
-def _any_of(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.IGNORECASE)
-
-
-_REFUSED = _any_of(
+_REFUSED = any_of(
     r"(invalid|incorrect|missing)[ _-](x-)?api[ _-]?key",
     r"api[ _]key (is )?(not valid|invalid|missing|expired)",
     r"not logged in|please (run /login|log ?in|sign in)|(log|sign) ?in again|unauthori[sz]ed|invalid_grant",
     r"authentication[ _](error|failed|required)|token (has |is |was )?(expired|revoked)",
 )
-_NO_CREDIT = _any_of(r"credit balance|insufficient[_ ](quota|credits|balance|funds)|billing_error")
-_NO_MODEL = _any_of(r"model[_ ]?not[_ ]?found|unknown model|model\b.{0,80}(does not|may not) exist")
-_LIMITED = _any_of(
+_NO_CREDIT = any_of(r"credit balance|insufficient[_ ](quota|credits|balance|funds)|billing_error")
+_NO_MODEL = any_of(r"model[_ ]?not[_ ]?found|unknown model|model\b.{0,80}(does not|may not) exist")
+_LIMITED = any_of(
     r"(rate|usage|session|weekly)[ _-]?limit|hit your .{0,30}limit|limit reached",
     r"too many requests|resource[_ ]exhausted|quota|exhausted your",
 )
-_DOWN = _any_of(
+_DOWN = any_of(
     r"overloaded|high demand|service unavailable|bad gateway|internal server error|server_error",
     r"connection (error|refused|reset|failed)|(unable to|cannot) connect|request timed out|fetch failed",
     r"stream disconnected|error sending request|\bE(CONNREFUSED|CONNRESET|NOTFOUND|TIMEDOUT|AI_AGAIN)\b",

@@ -10,9 +10,10 @@ from core.agents.programs.failures import FailureClassifier, status_in
 from core.agents.programs.home import LoginFile, ProgramHome, read_settings
 from core.agents.programs.hook import asking_hook
 from core.agents.programs.program import Program, ProgramAgent
-from core.agents.programs.stream import EventStream, JsonObject, at, count_at, first_text, object_at, text_at
+from core.agents.programs.stream import EventStream
 from core.agents.programs.usage import LogMeter, Tokens, UsageEntry
 from core.agents.protocol import Activity, Observer, Turn
+from core.json_paths import JsonObject, at, count_at, first_text, object_at, text_at
 from core.text import one_line
 
 # It would retry for minutes. The engine waits better, but then the turn starts over.

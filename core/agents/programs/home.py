@@ -10,10 +10,10 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from core.agents.programs.stream import JsonObject, parse_object
 from core.agents.protocol import AgentMisconfigured
 from core.decoding import decode
 from core.files import make_inside, read_inside, remove_inside, replace_whole, write_inside
+from core.json_paths import JsonObject, parse_object
 from core.tasks import in_background
 from core.text import one_line
 

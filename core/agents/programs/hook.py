@@ -10,9 +10,9 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from core.agents.programs.stream import parse_object, text_at
 from core.agents.protocol import Turn
 from core.files import read_inside, remove_inside, write_inside
+from core.json_paths import parse_object, text_at
 from core.tasks import in_background
 
 FOLDER = "questions"
@@ -43,7 +43,7 @@ exec "$(command -v bash || echo /bin/sh)" "$@"
 @asynccontextmanager
 async def asking_hook(turn: Turn) -> AsyncIterator[str]:
     """The line of shell for a program to run before each command, with the tool call as JSON on standard input."""
-    async with _answering(turn, _command_in) as script:
+    async with _answering(turn, lambda call: text_at(parse_object(call), "tool_input", "command")) as script:
         yield f"/bin/sh {shlex.quote(str(script))} || exit 2"
 
 
@@ -82,7 +82,3 @@ async def _keep_answering(turn: Turn, read: Callable[[str], str]) -> None:
             write_inside(scratch, f"{FOLDER}/{name}.answer", refusal.encode(errors="replace"))
             answered += 1
             await asyncio.sleep(0)
-
-
-def _command_in(question: str) -> str:
-    return text_at(parse_object(question), "tool_input", "command")

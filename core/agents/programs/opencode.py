@@ -1,4 +1,4 @@
-"""opencode, on the stream of `opencode run`. Its model, its retries and its end show pick_variables in its log."""
+"""opencode, on the stream of `opencode run`. Its model, its retries and its end show only in its log."""
 
 import asyncio
 import json
@@ -12,20 +12,11 @@ from core.agents.programs.failures import Failure, FailureClassifier
 from core.agents.programs.home import LoginFile, ProgramHome, loose_json, pick_variables, read_settings
 from core.agents.programs.hook import asking_shell
 from core.agents.programs.program import Program, ProgramAgent
-from core.agents.programs.stream import (
-    EventStream,
-    JsonObject,
-    at,
-    count_at,
-    first_text,
-    list_at,
-    number_at,
-    object_at,
-    text_at,
-)
+from core.agents.programs.stream import EventStream
 from core.agents.programs.usage import price
 from core.agents.protocol import Activity, AgentMisconfigured, Observer, Turn, Usage
 from core.decoding import decode
+from core.json_paths import JsonObject, at, count_at, first_text, list_at, number_at, object_at, text_at
 from core.text import one_line
 
 # It would retry for a minute or more, unseen. The engine waits better, but then the turn starts over.

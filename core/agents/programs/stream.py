@@ -5,15 +5,13 @@ import json
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any
 
 from core.agents.protocol import AgentCrashed
+from core.json_paths import JsonObject, parse_object
 from core.sandbox.process import Process
 from core.sandbox.shell import BadCommandError, Shell
 from core.tasks import in_background
 from core.text import printable, tail
-
-JsonObject = Mapping[str, Any]
 
 GRACE_SECONDS = 2.0
 KEPT_ERROR = 4000
@@ -103,42 +101,3 @@ async def _lines(reader: asyncio.StreamReader) -> AsyncIterator[str]:
             return
         yield line.decode(errors="replace")
         await asyncio.sleep(0)  # A flood must not starve the other loops.
-
-
-def parse_object(text: str | bytes) -> JsonObject:
-    """The JSON object in a text. Anything else counts as an empty one."""
-    with suppress(ValueError, RecursionError):
-        return object_at(json.loads(text))
-    return {}
-
-
-def at(event: object, *path: str) -> object:
-    for name in path:
-        event = event.get(name) if isinstance(event, Mapping) else None
-    return event
-
-
-def text_at(event: object, *path: str) -> str:
-    return value if isinstance(value := at(event, *path), str) else ""
-
-
-def first_text(event: object, *names: str) -> str:
-    return next(filter(None, (text_at(event, name) for name in names)), "")
-
-
-def number_at(event: object, *path: str) -> float:
-    """The number at that path, or 0 if it cannot be a count, a price or a time."""
-    value = at(event, *path)
-    return value if isinstance(value, int | float) and 0 < value < 1e15 else 0
-
-
-def count_at(event: object, *path: str) -> int:
-    return int(number_at(event, *path))
-
-
-def list_at(event: object, *path: str) -> list[object]:
-    return value if isinstance(value := at(event, *path), list) else []
-
-
-def object_at(event: object, *path: str) -> JsonObject:
-    return value if isinstance(value := at(event, *path), dict) else {}

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from core.agents.programs.home import ProgramHome
-from core.agents.programs.stream import JsonObject, parse_object
 from core.agents.protocol import Observer, Usage
+from core.json_paths import JsonObject, parse_object
 
 MAX_LOG_BYTES = 32 * 1024 * 1024
 

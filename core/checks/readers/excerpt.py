@@ -57,9 +57,8 @@ def _pytest(lines: list[str]) -> _Excerpt | None:
 
 
 def _python(lines: list[str]) -> _Excerpt | None:
-    frames = {
-        index: f"{match[1]}:{match[2]}" for index, line in enumerate(lines) if (match := _PYTHON_FRAME.match(line))
-    }
+    matches = map(_PYTHON_FRAME.match, lines)
+    frames = {index: f"{match[1]}:{match[2]}" for index, match in enumerate(matches) if match}
     if not frames:
         return None
     start = next((index for index in range(max(frames), len(lines)) if not lines[index].startswith(" ")), None)

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from core.agents.guard import Danger, danger_in
+from core.agents.guard import danger_in
+from core.agents.guard.rules import Danger
 
 DIRECTORY, SCRATCH = Path("/tmp/home/build/loop"), Path("/tmp/home/scratch")
 

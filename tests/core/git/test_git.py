@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from core.git.repository import GitError, Repository
+from core.git.process import GitError
+from core.git.repository import Repository
 from tests.support.harness import ROOT
 
 EXCLUDE = ["/memory/plan.md"]
