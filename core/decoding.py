@@ -37,11 +37,8 @@ def _best_reading(data: bytes) -> "CharsetMatch | None":
 
     # With no threshold, a text that is mostly symbols keeps its reading as UTF-8.
     readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    return min(filter(_is_text, readings), key=_rank, default=None)
-
-
-def _is_text(reading: "CharsetMatch") -> bool:
-    return "\0" not in str(reading) and _NEVER_IN_TEXT.isdisjoint(str(reading)[:SNIFFED])
+    texts = [one for one in readings if "\0" not in str(one) and _NEVER_IN_TEXT.isdisjoint(str(one)[:SNIFFED])]
+    return min(texts, key=_rank, default=None)
 
 
 def _rank(reading: "CharsetMatch") -> tuple[bool, float, bool]:

@@ -8,7 +8,7 @@ meanwhile leads the engine elsewhere, and no FIFO blocks it.
 
 import os
 import stat
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
 from tempfile import NamedTemporaryFile
@@ -16,6 +16,7 @@ from typing import Any, BinaryIO
 
 from core.decoding import decode
 from core.errors import UserError
+from core.messages import File
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
@@ -121,15 +122,12 @@ def _folder(
     current = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
     try:
         for name in names:
-            current = _step(current, enter(current, name))
+            inner = enter(current, name)
+            os.close(current)
+            current = inner
         yield current
     finally:
         os.close(current)
-
-
-def _step(old: int, new: int) -> int:
-    os.close(old)
-    return new
 
 
 def _open(parent: int, name: str) -> int:
@@ -215,6 +213,12 @@ def read_settings_file(path: Path) -> str:
     if text is None:
         raise UserError(f"{path} is not text: save it as UTF-8.")
     return text
+
+
+def discard(files: Iterable[File]) -> None:
+    """Deletes the bot's own copies of these files."""
+    for file in files:
+        Path(file.path).unlink(missing_ok=True)
 
 
 def to_keys(value: object, keys: Mapping[str, str]) -> dict[str, Any]:

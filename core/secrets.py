@@ -84,13 +84,10 @@ def _mark(name: str) -> str:
 def _spellings(value: str) -> set[str]:
     """The value as it is, and as JSON, Python, an address or a summary on one line would show it."""
     escaped = {json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1], repr(value)[1:-1]}
-    lines = filter(_is_distinctive, map(str.strip, value.splitlines()))
+    long_lines = [line for line in map(str.strip, value.splitlines()) if len(line) >= MIN_MASKED_LINE_LENGTH]
+    # Every PEM key has the same first and last lines.
+    lines = [line for line in long_lines if not re.fullmatch(r"-----[A-Z ]+-----", line)]
     return {value, *escaped, quote(value), quote(value, safe=""), " ".join(value.split()), *lines}
-
-
-def _is_distinctive(line: str) -> bool:
-    """Whether a line is worth masking alone. Every PEM key has the same first and last lines."""
-    return len(line) >= MIN_MASKED_LINE_LENGTH and not re.fullmatch(r"-----[A-Z ]+-----", line)
 
 
 def _pattern(masks: Mapping[str, str]) -> re.Pattern[str]:

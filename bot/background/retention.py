@@ -13,7 +13,6 @@ from bot.services import Services
 from bot.settings.values import DAY
 from core.engine.workspace import LoopWorkspace
 from core.files import remove_tree
-from core.loop.state import Loop
 
 log = structlog.get_logger()
 
@@ -57,7 +56,9 @@ async def _clear(services: Services, loop_id: str, before: float) -> bool:
         return False
     latest = await store.loops.current_in(loop.queue)
     is_latest = latest is not None and latest.id == loop_id
-    if (is_latest and _is_still_addressable(loop)) or not await store.retention.retire(loop_id, before):
+    # /resume, /undo or /diff can still mean the latest loop. The vault returns only to one that stopped.
+    is_addressable = is_latest and (not loop.place or loop.state == "stopped")
+    if is_addressable or not await store.retention.retire(loop_id, before):
         return False
     try:
         await asyncio.to_thread(LoopWorkspace(services.workspaces, loop).discard, last_in_its_place=is_latest)
@@ -66,11 +67,6 @@ async def _clear(services: Services, loop_id: str, before: float) -> bool:
         return False
     await store.retention.drop_rows_of(loop_id)
     return True
-
-
-def _is_still_addressable(latest: Loop) -> bool:
-    """Whether /resume, /undo or /diff can still mean this loop. The vault returns only to one that stopped."""
-    return not latest.place or latest.state == "stopped"
 
 
 def _unmodified(paths: Iterable[Path], since: float) -> list[Path]:

@@ -80,6 +80,7 @@ def new_loop(
         raise UserError(objection)
     asked = task_in_goal(services, trigger.goal) if origin.project else trigger.goal
     title = one_line(printable(task.title or _goal(task, asked)), TITLE_LENGTH)
+    slug = "-".join(re.findall(r"[a-z0-9]+", title.lower())[:BRANCH_WORDS])[:40] or "loop"
     rights = Rights.of(incoming.user, services.members.owner, services.settings)
     return Loop(
         id=secrets.token_hex(5),
@@ -94,7 +95,7 @@ def new_loop(
         plan_only=flags.dry_run,
         project=origin.project,
         start_from=origin.branch,
-        branch=(task.branch or _branch_name(title)) if origin.project else "",
+        branch=(task.branch or f"ralph/{slug}") if origin.project else "",
         notes=origin.notes,
         source=task.source,
         promise=flags.completion_promise or task.promise,
@@ -147,10 +148,6 @@ def _limits(settings: Settings, flags: Flags, task: TaskFile, mode: Mode) -> Lim
         remind_seconds=settings.remind_after,
         approval_seconds=settings.approval_timeout,
     )
-
-
-def _branch_name(title: str) -> str:
-    return "ralph/" + ("-".join(re.findall(r"[a-z0-9]+", title.lower())[:BRANCH_WORDS])[:40] or "loop")
 
 
 async def new_run(services: Services, schedule: Schedule) -> Loop:

@@ -3,7 +3,6 @@
 import os
 import re
 import secrets
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import chain, count
 from pathlib import Path
@@ -198,11 +197,8 @@ async def add_project(services: Services, url: str, name: str = "") -> Project:
     await remote.clone(added, services.workspaces.git_login)
     # Another chat may have taken the name during the clone.
     async with services.store.database.transaction():
-        added = replace(added, name=_free_name(name, [*await known_projects(services), *reserved]))
+        taken = [*await known_projects(services), *reserved]
+        names = chain([name], (f"{name[:SHORT_NAME_LENGTH]}-{number}" for number in count(2)))
+        added = replace(added, name=next(one for one in names if is_project_name(one) and one.lower() not in taken))
         await services.store.projects.put(added)
     return replace(added, setup=services.settings.setup_of(added.name))
-
-
-def _free_name(wanted: str, taken: Collection[str]) -> str:
-    names = chain([wanted], (f"{wanted[:SHORT_NAME_LENGTH]}-{number}" for number in count(2)))
-    return next(name for name in names if is_project_name(name) and name.lower() not in taken)

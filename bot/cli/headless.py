@@ -109,15 +109,12 @@ async def _wait_for_lock(settings: Settings, chat: str) -> ProcessLock:
 async def reply(settings: Settings, text: str) -> int:
     """Answer the open loop. A command such as /skip is carried out; anything else, even a trigger, is the answer."""
     name, _ = parse_command(text) or ("", "")
-    if name == "project" and not await _has_open_loop(settings):
-        return await _project_command(settings, text)
+    if name == "project":
+        async with Store.open(settings.home) as store:
+            loop = await _loop_meant(store)
+        if loop is None or loop.state not in OPEN:
+            return await _project_command(settings, text)
     return await _send(settings, text, OPEN, "No loop is waiting for an answer.")
-
-
-async def _has_open_loop(settings: Settings) -> bool:
-    async with Store.open(settings.home) as store:
-        loop = await _loop_meant(store)
-    return loop is not None and loop.state in OPEN
 
 
 async def _project_command(settings: Settings, text: str) -> int:

@@ -21,7 +21,7 @@ from core.actions.executor import ActionExecutor
 from core.engine.engine import CANCELLING, NEED_A_SLOT
 from core.engine.workspace import WorkspaceFactory, folder_of
 from core.errors import UserError
-from core.files import write_inside
+from core.files import discard, write_inside
 from core.loop import events as e
 from core.loop.jobs import Close, Prepare, RunAction, RunTurn, SaveForPause, Wait
 from core.loop.state import Loop
@@ -104,7 +104,7 @@ class CoordinatorApi:
             await asyncio.to_thread(self._store_files, report)
             if not isinstance(event.outcome, e.Blocked):
                 placement = Placement(report.worker, report.worker, event.head, report.saved)
-                self.store.database.after_commit(partial(serialization.discard, _delivered(loop, event)))
+                self.store.database.after_commit(partial(discard, _delivered(loop, event)))
             await self.store.placements.put(folder_of(loop), replace(placement, stalled=False))
             outcome = serialization.outcome_at(event.outcome, self.workspaces.spool)
             await self.engine.post(loop.id, replace(event, outcome=outcome))

@@ -84,11 +84,6 @@ def in_spool(files: Iterable[File], spool: Path) -> tuple[File, ...]:
     return tuple(replace(file, path=str(spool / Path(file.path).name)) for file in files)
 
 
-def discard(files: Iterable[File]) -> None:
-    for file in files:
-        Path(file.path).unlink(missing_ok=True)
-
-
 def files_for(loop: Loop) -> tuple[File, ...]:
     """The spooled files that the loop's job moves into its directory."""
     match loop.job:

@@ -23,9 +23,9 @@ from bot.settings import Settings
 from core.agents.protocol import Activity, Usage
 from core.engine.engine import CANCELLING
 from core.engine.job_runner import JobRunner
-from core.engine.queries import SentFiles, WorkspaceQueries
-from core.engine.workspace import LoopWorkspace, WorkspaceFactory
+from core.engine.workspace import LoopWorkspace, SentFiles, WorkspaceFactory, WorkspaceQueries
 from core.errors import UserError
+from core.files import discard
 from core.loop import events as e
 from core.loop.jobs import TakeBaseline
 from core.loop.state import Loop
@@ -125,7 +125,7 @@ class WorkerApi:
         event = serialization.pack(ended)
         report = calls.ReportEvent(loop.id, self.name, key="", event=event, files=blobs, baseline=baseline, saved=saved)
         await self.executor.ask(report)
-        serialization.discard(files)
+        discard(files)
 
     async def _save(self, loop: Loop, home: Placement, head: str) -> str:
         if home.saved and (home.holder, home.head) == (self.name, head):
@@ -183,7 +183,7 @@ class WorkerApi:
     async def _files(self, asked: calls.GetFiles) -> tuple[SentFiles, serialization.FileBlobs]:
         sent = await WorkspaceQueries(self.workspaces).files(self._localized(asked.order), asked.name)
         blobs = await asyncio.to_thread(serialization.FileBlobs.of, sent.files)
-        serialization.discard(sent.files)
+        discard(sent.files)
         return sent, blobs
 
     async def _push(self, asked: calls.PushBranch) -> str:

@@ -14,8 +14,8 @@ from dotenv.parser import parse_stream
 from pydantic import ValidationError
 
 from bot.settings.model import Settings
-from core.decoding import decode
 from core.errors import UserError
+from core.files import read_settings_file
 
 _FOLDERS = ("RALPH_HOME", "RALPH_WORKSPACE", "RALPH_VAULT")
 
@@ -35,21 +35,10 @@ def load_settings(env_file: Path | None = None) -> Settings:
     return _validated(sources, env_file)
 
 
-def read_env_text(path: Path) -> str:
-    """The file's text, in whichever encoding an editor saved it."""
-    try:
-        text = decode(path.read_bytes())
-    except OSError as error:
-        raise UserError(f"Cannot read {path} ({error.strerror}): settings need a file that you may read.") from None
-    if text is None:
-        raise UserError(f"{path} is not text: save it as UTF-8.")
-    return text
-
-
 def _variables_in(path: Path) -> dict[str, str]:
     """The file's variables, unexpanded: `$NAME` is left for the shell that runs RALPH_AGENT_COMMAND."""
     variables = {}
-    for line in parse_stream(io.StringIO(read_env_text(path), newline=None)):
+    for line in parse_stream(io.StringIO(read_settings_file(path), newline=None)):
         written = line.original.string
         if line.error or (line.key and line.value is None):
             number = line.original.line + written[: -len(written.lstrip())].count("\n")
@@ -95,7 +84,7 @@ def save_values(path: Path, values: Mapping[str, str]) -> None:
 
 
 def _text_of(path: Path) -> str:
-    return read_env_text(path) if os.access(path, os.F_OK) else ""
+    return read_settings_file(path) if os.access(path, os.F_OK) else ""
 
 
 def _with_values(text: str, values: Mapping[str, str]) -> str:

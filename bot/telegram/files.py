@@ -17,6 +17,7 @@ from bot.chat.texts.spans import code, quoted
 from bot.telegram.api import Api, ApiError, Refused, TemporaryError
 from bot.voice.transcribers import Transcriber
 from core.errors import UserError
+from core.files import discard
 from core.messages import MAX_FILE_BYTES, File, Message
 from core.tasks import in_background
 from core.text import printable
@@ -138,8 +139,7 @@ class Contents:
     transcript: str = ""
 
     def discard(self) -> None:
-        for file in self.files:
-            Path(file.path).unlink(missing_ok=True)
+        discard(self.files)
 
 
 class ContentFetcher:

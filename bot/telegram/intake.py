@@ -202,7 +202,8 @@ class Intake:
             try:
                 update = types.Update.model_validate(json.loads(row.payload), context={"bot": self._api.bot})
                 await self._supergroups.learn_from(update.message)
-                chat = self._chat_of(update)
+                origin = UserContextMiddleware.resolve_event_context(update)
+                chat = chat_key(self._supergroups.first_id(origin.chat.id), origin.thread_id) if origin.chat else ""
             except Exception as error:
                 log.warning("Set aside an update that does not parse", receipt=row.id, error=type(error).__name__)
                 unreadable.append(row.id)
@@ -231,7 +232,3 @@ class Intake:
                 await self._inbox.set_aside(receipt)
         else:
             await self._inbox.close(envelope.receipts)
-
-    def _chat_of(self, update: types.Update) -> str:
-        context = UserContextMiddleware.resolve_event_context(update)
-        return chat_key(self._supergroups.first_id(context.chat.id), context.thread_id) if context.chat else ""

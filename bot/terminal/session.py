@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from bot.access.chats import TERMINAL
@@ -19,6 +18,7 @@ from bot.chat.context import Incoming
 from bot.chat.conversation import Conversation
 from bot.chat.texts.progress import headline
 from bot.services import Services
+from core.files import discard
 from core.loop.state import Loop
 from core.messages import Message
 from core.ports import Watcher
@@ -40,9 +40,7 @@ def show(message: Message) -> None:
         text += "\n" + "  ".join(f"[{button.command}]" for button in message.buttons)
     paths = [printable(file.origin or file.path) for file in message.files]
     print(text, *paths, sep="\n", end="\n\n", flush=True)
-    for file in message.files:
-        if file.origin:
-            Path(file.path).unlink(missing_ok=True)
+    discard(file for file in message.files if file.origin)
 
 
 async def print_outbox(outbox: Outbox, chat: str, *, except_role: str = "") -> None:

@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from logging.handlers import RotatingFileHandler
-from pathlib import Path
 
 from bot.chat.texts.spans import bold, lines, message, quoted
 from bot.services import Services
 from bot.vault.folders import Folders
 from bot.vault.texts import when
+from core.files import discard
 from core.text import head, one_line, printable
 from storage.sqlite.vault_tasks import VaultTask
 
@@ -56,7 +56,5 @@ class VaultLog:
             loop = await self._store.loops.get(unsent.message.loop)
             task = await self._store.vault_tasks.get(loop.lane) if loop else None
             self.write(f"{task.name}: {unsent.message.text}" if task else unsent.message.text)
-            for copy in unsent.message.files:
-                if copy.origin:
-                    Path(copy.path).unlink(missing_ok=True)
+            discard(copy for copy in unsent.message.files if copy.origin)
             await self._store.outbox.close(unsent.id)

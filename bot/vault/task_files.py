@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from email import message_from_bytes, policy
-from email.message import EmailMessage, MIMEPart
+from email.message import MIMEPart
 from pathlib import Path, PurePath
 
 from bot.access.chats import VAULT_CHAT
@@ -61,17 +61,13 @@ async def _mail(data: bytes) -> TaskContent:
     mail = message_from_bytes(raw, policy=policy.default)
     try:
         headers = [f"{name}: {mail[name]}" for name in _HEADERS if name in mail]
-        body = await _body(mail)
+        main = mail.get_body(("plain", "html"))
+        body = "" if main is None else await text_of(_bytes(main), str(main.get("Content-Type", "")))
         attachments = {_name(number, part): _bytes(part) for number, part in enumerate(mail.iter_attachments(), 1)}
     except (Unreadable, ValueError, LookupError, AttributeError, TypeError) as error:
         raise UserError(f"It is not an email that I can read ({error}). Paste its text into a note.") from None
     goal = "\n".join([_MAIL, "", *headers, "", both_ends(body.strip(), MAX_GOAL_LENGTH)])
     return TaskContent(printable(goal), True, attachments)
-
-
-async def _body(mail: EmailMessage) -> str:
-    part = mail.get_body(("plain", "html"))
-    return "" if part is None else await text_of(_bytes(part), str(part.get("Content-Type", "")))
 
 
 def _bytes(part: MIMEPart) -> bytes:

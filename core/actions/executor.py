@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import starmap
 from pathlib import Path
@@ -32,33 +32,27 @@ class ActionQuota:
     always_asks: bool = False
 
 
+@dataclass
 class ActionExecutor:
     """Lists the actions that a loop may use, holds unsafe ones for approval, and runs each at most once."""
 
-    def __init__(
-        self,
-        handlers: Callable[[], Awaitable[Sequence[ActionHandler]]],
-        home: Path,
-        secrets: Secrets,
-        decode: Callable[[bytes], str] = lambda _data: "",
-    ) -> None:
-        """Without `decode`, only the names of a loop's attachments bring up an action."""
-        self._handlers = handlers
-        self._home = home
-        self._secrets = secrets
-        self._decode = decode
-        self.quotas: dict[str, ActionQuota] = {}
+    handlers: Callable[[], Awaitable[Sequence[ActionHandler]]]
+    home: Path
+    secrets: Secrets
+    decode: Callable[[bytes], str] = lambda _data: ""
+    """Reads a loop's attachments. Without it, only their names bring up an action."""
+    quotas: dict[str, ActionQuota] = field(default_factory=dict)
 
     async def offered(self, loop: Loop) -> dict[str, str]:
         """The descriptions of the actions that this task has use for, by name."""
         if not (handlers := await self._handlers_for(loop)):
             return {}
-        wanted = {None, *await asyncio.to_thread(topics_of, loop, self._decode)}
+        wanted = {None, *await asyncio.to_thread(topics_of, loop, self.decode)}
         useful = [handler for handler in handlers.values() if getattr(handler, "topic", None) in wanted]
         return {handler.name: handler.description for handler in useful}
 
     async def act(self, loop: Loop, action: Action, directory: Path) -> e.ActionOutcome:
-        marker = ActionMarker(self._home / "loops" / loop.id / f"action-{action.number}")
+        marker = ActionMarker(self.home / "loops" / loop.id / f"action-{action.number}")
         if (earlier := marker.read()) is not None:
             if not earlier:
                 return e.ActionInDoubt("ralphbot stopped while carrying it out.")
@@ -66,7 +60,7 @@ class ActionExecutor:
         if (handler := (await self._handlers_for(loop)).get(action.name)) is None:
             return e.ActionEnded("No such action is available to this loop.", succeeded=False)
         args = json.loads(action.args)
-        secrets_in = partial(self._secrets.names_in, loop.chat)
+        secrets_in = partial(self.secrets.names_in, loop.chat)
         context = ActionContext(directory, bool(action.approved_by), loop.bookmark, secrets_in=secrets_in)
         try:
             assessment = await handler.assess(args, context)
@@ -82,11 +76,11 @@ class ActionExecutor:
             ended = e.ActionEnded(printable(str(failure)), succeeded=False)
         except InDoubt as doubt:
             return e.ActionInDoubt(printable(str(doubt)))
-        await asyncio.to_thread(marker.end, to_keys(self._secrets.masked(loop.chat, ended), _MARKER_KEYS))
+        await asyncio.to_thread(marker.end, to_keys(self.secrets.masked(loop.chat, ended), _MARKER_KEYS))
         return ended
 
     async def _handlers_for(self, loop: Loop) -> dict[str, ActionHandler]:
-        return {handler.name: handler for handler in await self._handlers()} if loop.may_act else {}
+        return {handler.name: handler for handler in await self.handlers()} if loop.may_act else {}
 
     def _reason_not_to_run(self, loop: Loop, action: Action, assessment: Assessment) -> e.ActionOutcome | None:
         args = json.loads(action.args)

@@ -1,19 +1,22 @@
-"""The gate's rules: what one report means beside its baseline. Each rule is one pass over the results."""
+"""The gate's rules: what one report means beside its baseline, each in one pass, and how a refusal is worded."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 from core.checks.report import Report, Status
 from core.loop.verdict import Quality, Tally
-from core.text import count
+from core.text import count, head, one_line, printable, tail
 
 # pytest and unittest exit 5 when they find no test.
 _EXITS_OF_AN_EMPTY_SUITE = (0, 5)
 # As in `! pytest` or `pytest --collect-only`: passing tests are not what such a goal asks for.
 _ASKS_SOMETHING_ELSE = re.compile(r"(^|\s)!\s|\$\?|\|\s*grep|\s--(version|help|co|collect-only|no-run|list)(\s|$)")
 _ALWAYS_REPORTS = re.compile(r"((\S*python[\d.]* -m )?pytest|node --test)(\s|$)(?!.*(junit|PYTEST_ADDOPTS))")
+LENGTH = 2_900
+MAX_CHECKS, MAX_NAMES, MAX_DETAILED = 6, 20, 5
+_MAX_LEADING_LINE = 240
 
 
 @dataclass(frozen=True)
@@ -178,3 +181,65 @@ def _findings(report: Report) -> Mapping[str, int]:
 
 def found_no_test(report: Report) -> bool:
     return report.tests is not None and not report.tests and report.exit_code in _EXITS_OF_AN_EMPTY_SUITE
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """A check that the gate refused, with its report and how that compares with the baseline."""
+
+    command: str
+    report: Report
+    comparison: Comparison
+
+
+def describe(refusals: Sequence[Refusal]) -> str:
+    """Says what the gate refused, briefly enough for a prompt and for a phone."""
+    shown = refusals[:MAX_CHECKS]
+    parts = [_describe_one(refusal, LENGTH // len(shown)) for refusal in shown]
+    if rest := refusals[MAX_CHECKS:]:
+        parts.append(f"And {count(len(rest), 'more check')}.")
+    return printable("\n\n".join(parts))
+
+
+def _describe_one(refusal: Refusal, budget: int) -> str:
+    report, comparison = refusal.report, refusal.comparison
+    outcome = "could not be judged" if report.trouble else "failed"
+    text = f"`{one_line(refusal.command, budget // 8)}` {outcome}. {head(comparison.objection, budget // 4)}".rstrip()
+    if failures := list(dict.fromkeys([*_failed_groups(report, comparison.vanished), *comparison.failures])):
+        share = (budget - len(text)) * (2 if comparison.vanished else 3) // 3
+        text += _listed(count(len(failures), "failure"), failures, report.details, share)
+    if vanished := comparison.vanished:
+        title = f"{count(len(vanished), 'test')} of the baseline now missing or skipped"
+        text += _listed(title, vanished, {}, (budget - len(text)) * 2 // 3)
+    explained = any(report.details.get(name) for name in failures[:MAX_DETAILED])
+    if not explained and (output := report.output.strip()) and (left := budget - len(text) - 10) > 80:
+        text += f"\nOutput:\n{tail(output, left)}"
+    return head(text, budget)
+
+
+def _failed_groups(report: Report, vanished: Sequence[str]) -> list[str]:
+    """The files and groups that failed as a whole, and so took these tests with them."""
+    groups = {"::".join(name.split("::")[:depth]) for name in vanished for depth in range(1, name.count("::") + 1)}
+    return [name for name, status in (report.tests or {}).items() if status == "failed" and name in groups]
+
+
+def _listed(title: str, names: Sequence[str], details: Mapping[str, str], budget: int) -> str:
+    """Each name with its error and place. The first few share what is left for the rest of their details."""
+    budget -= len(title) + len("\n:\n… and 1,000,000 more")
+    entries: list[str] = []
+    rests: list[list[str]] = []
+    for name in names[:MAX_NAMES]:
+        detail = details.get(name, "").strip()
+        lines = [] if detail == name else detail.splitlines()
+        entry = "\n  ".join([f"- {one_line(name, 200)}", *(head(line, _MAX_LEADING_LINE) for line in lines[:2])])
+        if entries and len(entry) > budget:
+            break
+        entries.append(entry)
+        rests.append(lines[2:])
+        budget -= len(entry) + 1
+    share = budget // min(len(entries), MAX_DETAILED)
+    for index, rest in enumerate(rests[:MAX_DETAILED]):
+        if rest and share > 40:
+            entries[index] += head("\n  ".join(["", *rest]), share)
+    more = [f"… and {len(names) - len(entries):,} more"] if len(names) > len(entries) else []
+    return "\n".join(["", f"{title}:", *entries, *more])

@@ -56,6 +56,7 @@ _RUNNERS = {
 _CMAKE_BUILD = '"$TMPDIR/cmake$PWD"'
 _CMAKE_TEST_SWITCH = re.compile(r"(?i:option)\s*\(\s*(\w*(?i:tests?|testing))\s+\"[^\"]*\"\s*(?:OFF|Off|off)?\s*\)")
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|tests?\.py")
+_PYTEST_STYLE = re.compile(r"\bpytest\b|^(async )?def test", re.MULTILINE)
 _OWN_FILES = {"pytest": ("pytest.ini", "pytest.toml"), "ruff": ("ruff.toml",), "mypy": ("mypy.ini",)}
 _SHARED_FILES = ("pyproject.toml", "setup.cfg", "tox.ini")
 _OWN_PYTHONS = (".venv/bin/python", "venv/bin/python")
@@ -260,7 +261,7 @@ async def _test_command(shell: Shell, folder: str, tests: list[str]) -> str:
     if not wants_pytest and "django" in text_of(directory, "manage.py"):
         return f"{await _python(shell, folder, 'django')} manage.py test"
     sources = [text_of(directory, name) for name in tests[:_SAMPLED_FILES]]
-    plain_unittest = not wants_pytest and all(map(_is_unittest, sources))
+    plain_unittest = not wants_pytest and all("unittest" in text and not _PYTEST_STYLE.search(text) for text in sources)
     # pytest does not collect test.py or tests.py.
     collected = any("_" in Path(name).name for name in tests)
     if (collected or not plain_unittest) and (pytest := await _python_tool(shell, folder, "pytest")):
@@ -268,10 +269,6 @@ async def _test_command(shell: Shell, folder: str, tests: list[str]) -> str:
     if plain_unittest and (discovery := _discovery(directory, tests)) is not None:
         return f"{await _python(shell, folder, 'unittest')} -m unittest{discovery}"
     return "python3 -m pytest"
-
-
-def _is_unittest(source: str) -> bool:
-    return "unittest" in source and not re.search(r"\bpytest\b|^(async )?def test", source, re.MULTILINE)
 
 
 def _discovery(directory: Path, tests: list[str]) -> str | None:

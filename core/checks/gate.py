@@ -8,11 +8,21 @@ from pathlib import Path
 
 from core.checks.baseline import Baseline
 from core.checks.commands import could_run, is_linter, proves_nothing, runs_tests, why_nothing_passed
-from core.checks.compare import Comparison, Rules, compare, named, reach, second_opinion, tally, withholds_report
+from core.checks.compare import (
+    Comparison,
+    Refusal,
+    Rules,
+    compare,
+    describe,
+    named,
+    reach,
+    second_opinion,
+    tally,
+    withholds_report,
+)
 from core.checks.counting import distinct_tests, total
 from core.checks.detect import detect
 from core.checks.judged_files import hashes_of, judged_files, judged_text, named_files, only_adds_tests
-from core.checks.problems import Refusal, describe
 from core.checks.report import Report
 from core.checks.run import run_check
 from core.git.recovery import ThrowawayTree

@@ -23,6 +23,7 @@ _IGNORED_BESIDE = {
 # These outrank the agent's .gitattributes: no content is rewritten, and no text is kept out of a diff.
 _NO_CONVERSION = b"* -ident -working-tree-encoding !diff\n"
 _BYTE_FOR_BYTE = b"* -text -filter -ident -working-tree-encoding !diff\n"
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 _INCLUDE = b"[include]\n\tpath = info/project-config\n"
 
 
@@ -81,11 +82,7 @@ def _attributes(rules: ProjectRules) -> bytes:
 def _write_settings(git_dir: Path, rules: ProjectRules) -> None:
     put_inside(git_dir, "info/global-attributes", rules.global_attributes)
     settings = {**rules.line_end_settings, "attributesFile": str(git_dir / "info/global-attributes")}
-    lines = "".join(f'\t{name} = "{_escaped(value)}"\n' for name, value in settings.items())
+    lines = "".join(f'\t{name} = "{value.translate(_ESCAPES)}"\n' for name, value in settings.items())
     put_inside(git_dir, "info/project-config", os.fsencode(f"[core]\n{lines}"))
     if _INCLUDE not in (config := (git_dir / "config").read_bytes()):
         write_inside(git_dir, "config", config + _INCLUDE)
-
-
-def _escaped(value: str) -> str:
-    return value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")

@@ -8,16 +8,12 @@ from core.loop.verdict import Page
 from core.text import printable
 
 
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
 def _as_text(value: object) -> object:
     return "\n".join(map(str, value)) if isinstance(value, list) else value
 
 
 Text = Annotated[str, BeforeValidator(lambda value: printable(value) if isinstance(value, str) else value)]
-Texts = Annotated[list[Text], BeforeValidator(_as_list)]
+Texts = Annotated[list[Text], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
 class _Lenient(BaseModel):

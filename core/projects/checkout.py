@@ -104,7 +104,7 @@ class Checkout:
             await repository.submodules.fill(repository.submodules.empty())
         if not reserved:
             return await self.publish()
-        await self._mirror_refs(reserved.name)
+        await mirror_refs(self._source, repository, reserved.name, is_clone=self._is_clone)
         return reserved.name
 
     async def publish(self) -> str:
@@ -117,7 +117,7 @@ class Checkout:
             self._branch.advance(reserved, head) if reserved else self._branch.reserve(self._wanted, head)
         )
         if not reserved or published.name != reserved.name:
-            await self._mirror_refs(published.name)
+            await mirror_refs(self._source, self._repository, published.name, is_clone=self._is_clone)
         return published.name
 
     def clear(self) -> None:
@@ -137,9 +137,6 @@ class Checkout:
             await self._repository.hold_back_filtered()
         self._complete.touch()
         await asyncio.to_thread(self.ignored_files.forget)
-
-    async def _mirror_refs(self, branch: str) -> None:
-        await mirror_refs(self._source, self._repository, branch, is_clone=self._is_clone)
 
     async def _follow(self, rules: ProjectRules) -> None:
         """Gives the repository the user's rules, with those that follow from the commit it started at."""

@@ -53,16 +53,13 @@ def walk(directory: Path) -> Iterator[tuple[str, list[str], list[str]]]:
             continue
         folders = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
         yield folder, [entry.name for entry in entries if entry.is_file(follow_symlinks=False)], folders
-        waiting += [f"{folder}{name}/" for name in folders if _is_own(folder, name)]
+        foreign = _FOREIGN if folder else _FOREIGN | _FOREIGN_AT_TOP
+        waiting += [f"{folder}{name}/" for name in folders if not name.startswith(".") and name not in foreign]
 
 
 def text_of(directory: Path, name: str) -> str:
     """A file's text. Empty if there is no such regular file."""
     return (read_inside(directory, name, _MAX_SETTINGS_LENGTH) or b"").decode("utf-8-sig", errors="replace")
-
-
-def _is_own(parent: str, name: str) -> bool:
-    return not (name.startswith(".") or name in _FOREIGN or (not parent and name in _FOREIGN_AT_TOP))
 
 
 @dataclass(frozen=True)

@@ -125,21 +125,17 @@ class Sandbox:
 def _base_view_and_variables(hidden: Sequence[Path]) -> tuple[FileView, dict[str, str]]:
     """What every command may read, and the variables that it starts with."""
     system = [Path(name) for name in (*_SYSTEM, *(_MAC_SYSTEM if sys.platform == "darwin" else ()))]
+    homes = [os.environ.get("HOME")]
+    with suppress(KeyError):
+        homes.append(pwd.getpwuid(os.getuid()).pw_dir)
     # The home of a system account may be a system folder.
-    private = _real(hidden) | (_real(_homes()) - _real(system))
+    private = _real(hidden) | (_real(Path(home) for home in homes if home) - _real(system))
     variables = environment.inherited({**environment.index_variables(os.environ), **os.environ})
     toolchains = Toolchains(variables, private)
     variables = toolchains.variables | variables
     secrets = [path for path in (*toolchains.credentials, *map(Path, _SYSTEM_SECRETS)) if os.access(path, os.R_OK)]
     wanted = [*system, *toolchains.readable, *environment.named_files(variables)]
     return FileView(private | _real(secrets)).including(path for path in wanted if os.access(path, os.F_OK)), variables
-
-
-def _homes() -> list[Path]:
-    homes = [os.environ.get("HOME")]
-    with suppress(KeyError):
-        homes.append(pwd.getpwuid(os.getuid()).pw_dir)
-    return [Path(home) for home in homes if home]
 
 
 def _real(paths: Iterable[Path]) -> frozenset[Path]:

@@ -26,7 +26,10 @@ class Toolchains:
         for folder in map(Path, dict.fromkeys(variables["PATH"].split(os.pathsep))):
             if folder.is_absolute() and os.access(folder, os.R_OK) and folder not in _SYSTEM_PROGRAMS:
                 self._add_folder(folder)
-                self._add_programs(folder)
+                for program in _programs(folder):
+                    self._add_program(program)
+                    if interpreter := _interpreter(program):
+                        self._add_program(interpreter)
 
     def _add_folder(self, folder: Path) -> None:
         if folder in self.readable or folder in _SYSTEM_PROGRAMS:
@@ -63,12 +66,6 @@ class Toolchains:
             self.variables.setdefault("ASDF_DATA_DIR", str(prefix))
         elif prefix.name == ".volta":
             self.variables.setdefault("VOLTA_HOME", str(prefix))
-
-    def _add_programs(self, folder: Path) -> None:
-        for program in _programs(folder):
-            self._add_program(program)
-            if interpreter := _interpreter(program):
-                self._add_program(interpreter)
 
     def _add_program(self, program: Path) -> None:
         if program.parent.name in _PROGRAM_FOLDERS:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from core.loop.state import Loop
-from storage.files.prd_reader import FLAGS, Node, Story, parse, stories_in
+from storage.files.prd_reader import FLAGS, Story, parse, stories_in
 
 PATH = "prd.json"
 
@@ -49,7 +49,9 @@ def _flip(story: Story, usual_key: str) -> _Flip:
         key, value = flag
         return _Flip(story.id, story.finished, value.start, value.end, _flag(not story.finished, key.text, value.value))
     end = story.node.members[-1][1].end
-    added = f",{_spacing(story.node)}{json.dumps(usual_key)}: {_flag(True, usual_key, None)}"
+    before_last_key = story.node.source[story.node.start : story.node.members[-1][0].start]
+    spacing = before_last_key[len(before_last_key.rstrip()) :]
+    added = f",{spacing}{json.dumps(usual_key)}: {_flag(True, usual_key, None)}"
     return _Flip(story.id, False, end, end, added)
 
 
@@ -60,11 +62,6 @@ def _flag(finished: bool, key: str, old: object) -> str:
     if type(old) is int:
         return str(int(finished))
     return f'"{json.dumps(finished)}"' if isinstance(old, str) else json.dumps(finished)
-
-
-def _spacing(story: Node) -> str:
-    before_last_key = story.source[story.start : story.members[-1][0].start]
-    return before_last_key[len(before_last_key.rstrip()) :]
 
 
 def _generated(loop: Loop) -> str:

@@ -277,6 +277,7 @@ def _task(root: Node) -> TaskFile:
     goal = root.text_of("description", "goal", "overview")
     upcoming = next((step for step in steps if not step.passed), steps[0])
     title = root.text_of("project", "projectName", "name", "title", "feature") or goal or upcoming.title
+    feedback = root.get("feedbackCommands")
     return TaskFile(
         "prd",
         title,
@@ -284,7 +285,7 @@ def _task(root: Node) -> TaskFile:
         source=root.source,
         steps=steps,
         branch=root.text_of("branchName", "branch"),
-        feedback=_feedback(root),
+        feedback=tuple(dict.fromkeys(_commands(feedback))) if feedback else (),
         quality=_quality(root),
     )
 
@@ -317,11 +318,6 @@ def _check_dependencies(stories: list[Story], needs: dict[str, list[str]]) -> No
         first = next(story for story in stories if story.id == cycle[0])
         named = " ".join(both_ends(" → ".join(cycle), CYCLE_LENGTH).split())
         raise first.node.fault(f"dependency cycle {named}. Remove one of these dependencies.") from None
-
-
-def _feedback(root: Node) -> tuple[str, ...]:
-    given = root.get("feedbackCommands")
-    return tuple(dict.fromkeys(_commands(given))) if given else ()
 
 
 def _commands(given: Node) -> list[str]:

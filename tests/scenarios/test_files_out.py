@@ -2,7 +2,7 @@ from pathlib import Path
 from zipfile import ZipFile
 
 from bot.terminal.session import show
-from core.engine.bundle import FileBundle, SourceFolder
+from core.engine.attachments import FileBundle, SourceFolder
 from core.messages import File, Message, Span
 from core.secrets import Secrets
 from tests.support.harness import git
@@ -66,7 +66,7 @@ def test_files_of_one_name_keep_their_folders_and_a_zip_past_the_limit_says_so(t
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "index").write_bytes(bytes(range(200)))
     assert [file.name for file in packed().files] == ["files.zip"]
-    monkeypatch.setattr("core.engine.bundle.MAX_FILE_BYTES", 300)
+    monkeypatch.setattr("core.engine.attachments.MAX_FILE_BYTES", 300)
     assert not packed().files and "/files NAME" in packed().unsent[0]
 
 

@@ -3,7 +3,6 @@
 import secrets
 import time
 from dataclasses import replace
-from pathlib import Path
 
 from bot.access.chats import TERMINAL, is_terminal
 from bot.chat.commands.secrets import drop_login
@@ -12,6 +11,7 @@ from bot.chat.new_loop import new_run
 from bot.chat.texts import schedules as texts
 from bot.chat.timing import USAGE, next_time, split_timing, zone, zone_named
 from core.errors import UserError
+from core.files import discard
 from storage.sqlite.schedules import Schedule
 
 NONE_HERE = f"Nothing is scheduled here. {USAGE}"
@@ -88,8 +88,7 @@ def _refuse_what_cannot_run(context: MessageContext) -> None:
     incoming = context.incoming
     if is_terminal(incoming.chat) and incoming.chat != TERMINAL:
         raise UserError("Schedules run in the chat that `ralphbot serve` opens. Make it there.")
-    for file in incoming.files:
-        Path(file.path).unlink(missing_ok=True)
+    discard(incoming.files)
     if incoming.files:
         raise UserError("A schedule holds no files. Put what matters in the task, or the file in a project.")
 

@@ -3,7 +3,6 @@
 import secrets
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from bot.chat.addressing import STALE
 from bot.chat.commands.secrets import drop_login
@@ -15,6 +14,7 @@ from bot.chat.texts.spans import Part, message, quoted
 from bot.chat.triggers import Trigger, parse_task, suggested_mode
 from bot.services import Services
 from core.errors import UserError
+from core.files import discard
 from core.loop.modes import MODES
 from core.loop.state import Loop
 from core.loop.task import Project
@@ -106,8 +106,7 @@ async def enqueue(context: MessageContext, trigger: Trigger, origin: Origin) -> 
         context.record.last_by_address = True
     elif not origin.branch:
         context.record.last_by_address = False
-    for task_file in set(context.incoming.files) - set(files):
-        context.store.database.after_commit(partial(Path(task_file.path).unlink, missing_ok=True))
+    context.store.database.after_commit(partial(discard, set(context.incoming.files) - set(files)))
     await context.warn_if_halted()
     if ahead:
         paused = ", which is paused" if ahead[0].state == "paused" else ""

@@ -76,7 +76,8 @@ class ToolCallEmulator(ModelWrapper):
         endings = parameters.output_tools
         tools = [*endings, *parameters.function_tools]
         instructions = [part.content for part in parameters.instruction_parts or []]
-        briefing = "\n".join([*instructions, HOW_TO_ACT, *map(_described, tools)])
+        listed = [f"- {one.name} {_shape(_arguments(one))}: {one_line(one.description or '', 600)}" for one in tools]
+        briefing = "\n".join([*instructions, HOW_TO_ACT, *listed])
         conversation = _alternating(briefing, messages, parameters)
         if self._capabilities.takes_schemas:
             try:
@@ -105,10 +106,6 @@ def _is_repeating(messages: list[ModelMessage]) -> bool:
 
 def _arguments(tool: ToolDefinition) -> dict[str, Any]:
     return InlineDefsJsonSchemaTransformer(tool.parameters_json_schema).walk()
-
-
-def _described(tool: ToolDefinition) -> str:
-    return f"- {tool.name} {_shape(_arguments(tool))}: {one_line(tool.description or '', 600)}"
 
 
 def _shape(schema: object) -> str:

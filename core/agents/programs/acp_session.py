@@ -145,9 +145,10 @@ class _AcpSession:
 
     async def listen(self) -> None:
         async for event in self._stream:
+            has_content = text_at(event, "method") or "result" in event or object_at(event, "error")
             if event.get("method") == "session/update":
                 await self._report(self._transcript.add(object_at(event, "params", "update")))
-            elif _is_message(event):
+            elif event.get("jsonrpc") == "2.0" and "id" in event and has_content:
                 self._transport.incoming.put_nowait(dict(event))
         self._transport.incoming.put_nowait(None)
 
@@ -226,8 +227,3 @@ class _AcpSession:
         if error.code == _AUTH_REQUIRED:
             return self._failures.classify(message, 401)
         return self._failures.classify(message, error.code if error.code in range(400, 600) else 0)
-
-
-def _is_message(event: JsonObject) -> bool:
-    has_content = text_at(event, "method") or "result" in event or object_at(event, "error")
-    return event.get("jsonrpc") == "2.0" and "id" in event and bool(has_content)

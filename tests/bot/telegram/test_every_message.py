@@ -15,7 +15,7 @@ import pytest
 from bot.chat.commands.table import COMMANDS
 from bot.chat.notice_router import narrate
 from bot.chat.texts import progress
-from bot.telegram import notices as transport
+from bot.telegram import files as transport
 from bot.telegram.render import keyboard, render, units
 from core.loop import notices
 from core.loop.jobs import Ending

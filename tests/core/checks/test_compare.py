@@ -3,8 +3,7 @@ import random
 import pytest
 
 from core.checks.baseline import Baseline
-from core.checks.compare import Comparison, Rules, compare, reach, second_opinion
-from core.checks.problems import Refusal, describe
+from core.checks.compare import Comparison, Refusal, Rules, compare, describe, reach, second_opinion
 from core.checks.report import Report
 from core.loop.verdict import Check
 

@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from core.checks.compare import Rules, compare
-from core.checks.problems import Refusal, describe
+from core.checks.compare import Refusal, Rules, compare, describe
 from tests.support.checked_project import CheckedProject
 from tests.support.requirements import PYTHON_PACKAGES, needs
 
