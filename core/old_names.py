@@ -354,6 +354,7 @@ MOVED: dict[str, str] = {
     "core.checks.page:camera_files": "core.checks.page:screenshot_files",
     "core.checks.page:photograph": "core.checks.page:take_screenshot",
     "core.checks.problems": "core.checks.compare",
+    "core.checks.problems:LENGTH": "core.checks.compare:PROBLEMS_LENGTH",
     "core.checks.problems:MOST_CHECKS": "core.checks.compare:MAX_CHECKS",
     "core.checks.problems:MOST_DETAILED": "core.checks.compare:MAX_DETAILED",
     "core.checks.problems:MOST_NAMES": "core.checks.compare:MAX_NAMES",
@@ -567,6 +568,7 @@ RENAMED: dict[str, dict[str, str]] = {
 """For a class or a function, by its path today: the old name of each field, method or argument, and the new one."""
 
 ARGUMENTS: dict[str, str] = {
+    "event": "data",
     "exchange": "context",
     "members": "self",
     "office": "api",

@@ -14,7 +14,7 @@ _EXITS_OF_AN_EMPTY_SUITE = (0, 5)
 # As in `! pytest` or `pytest --collect-only`: passing tests are not what such a goal asks for.
 _ASKS_SOMETHING_ELSE = re.compile(r"(^|\s)!\s|\$\?|\|\s*grep|\s--(version|help|co|collect-only|no-run|list)(\s|$)")
 _ALWAYS_REPORTS = re.compile(r"((\S*python[\d.]* -m )?pytest|node --test)(\s|$)(?!.*(junit|PYTEST_ADDOPTS))")
-LENGTH = 2_900
+PROBLEMS_LENGTH = 2_900
 MAX_CHECKS, MAX_NAMES, MAX_DETAILED = 6, 20, 5
 _MAX_LEADING_LINE = 240
 
@@ -195,7 +195,7 @@ class Refusal:
 def describe(refusals: Sequence[Refusal]) -> str:
     """Says what the gate refused, briefly enough for a prompt and for a phone."""
     shown = refusals[:MAX_CHECKS]
-    parts = [_describe_one(refusal, LENGTH // len(shown)) for refusal in shown]
+    parts = [_describe_one(refusal, PROBLEMS_LENGTH // len(shown)) for refusal in shown]
     if rest := refusals[MAX_CHECKS:]:
         parts.append(f"And {count(len(rest), 'more check')}.")
     return printable("\n\n".join(parts))
