@@ -35,8 +35,9 @@ from core.agents.registry import AgentRegistry
 from core.engine.engine import Engine
 from core.engine.job_runner import JobRunner
 from core.engine.keep_awake import KeepAwake
+from core.engine.queries import WorkspaceQueries
 from core.engine.timers import Timers
-from core.engine.workspace import WorkspaceFactory, WorkspaceQueries
+from core.engine.workspace import WorkspaceFactory
 from core.errors import UserError
 from core.messages import Message
 from core.ports import Narrator

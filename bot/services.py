@@ -11,8 +11,9 @@ from bot.settings import Settings
 from core.actions.executor import ActionExecutor
 from core.agents.registry import AgentRegistry
 from core.engine.engine import Engine
+from core.engine.queries import WorkspaceQueries
 from core.engine.timers import Timers
-from core.engine.workspace import WorkspaceFactory, WorkspaceQueries
+from core.engine.workspace import WorkspaceFactory
 from core.loop.events import TimerFired
 from core.loop.state import Loop
 from core.ports import Watcher

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from bot.cluster.rpc import Call
 from bot.cluster.serialization import FileBlobs
-from core.engine.workspace import SentFiles
+from core.engine.queries import SentFiles
 from core.loop.state import Loop
 from storage.sqlite.placements import Placement
 

@@ -14,7 +14,8 @@ from bot.cluster import calls
 from bot.cluster.rpc import Call, ask, queue_of
 from bot.cluster.serialization import in_spool, to_bytes, to_text, unpack
 from core.agents.registry import AgentRegistry
-from core.engine.workspace import SentFiles, WorkspaceFactory, WorkspaceQueries, folder_of
+from core.engine.queries import SentFiles, WorkspaceQueries
+from core.engine.workspace import WorkspaceFactory, folder_of
 from core.errors import UserError
 from core.files import read_inside, write_inside
 from core.loop import events as e

@@ -23,7 +23,8 @@ from bot.settings import Settings
 from core.agents.protocol import Activity, Usage
 from core.engine.engine import CANCELLING
 from core.engine.job_runner import JobRunner
-from core.engine.workspace import LoopWorkspace, SentFiles, WorkspaceFactory, WorkspaceQueries
+from core.engine.queries import SentFiles, WorkspaceQueries
+from core.engine.workspace import LoopWorkspace, WorkspaceFactory
 from core.errors import UserError
 from core.files import discard
 from core.loop import events as e

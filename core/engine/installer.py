@@ -14,7 +14,8 @@ from core.files import read_inside, remove_inside, remove_tree, write_inside
 from core.git.recovery import ThrowawayTree
 from core.git.repository import Repository
 from core.loop.task import Project, Recipe
-from core.projects.dependencies import Dependencies, DownloadCache, SetupError, holds_packages
+from core.projects.dependencies import Dependencies, SetupError, holds_packages
+from core.projects.download_cache import DownloadCache
 from core.projects.ignored_files import IgnoredFiles
 from core.sandbox.shell import Shell
 

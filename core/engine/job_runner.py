@@ -12,9 +12,10 @@ from core.agents.protocol import Activity, Usage
 from core.agents.registry import AgentRegistry, Cooldown
 from core.checks.gate import Gate
 from core.engine.installer import UNFINISHED
+from core.engine.page_check import check_page
 from core.engine.recipe_search import RecipeSearch
 from core.engine.timers import Timers
-from core.engine.turns import Reporter, Turns, check_page, commit_message, may_use_network
+from core.engine.turns import Reporter, Turns, commit_message, may_use_network
 from core.engine.workspace import LoopWorkspace, WorkspaceFactory
 from core.errors import UserError
 from core.loop import events as e

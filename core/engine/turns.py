@@ -1,4 +1,4 @@
-"""The turns of an agent, a review of a web page included: their prompts, their limits and their outcomes."""
+"""One turn of an agent: its prompt, its limits while it runs, and the outcome that the machine gets."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
@@ -6,18 +6,15 @@ from dataclasses import dataclass, replace
 
 import structlog
 
-from core.agents.prompt import build_look_prompt, build_prompt
-from core.agents.protocol import Activity, AgentCrashed, AgentMisconfigured, AgentUnavailable, Picture, Turn, Usage
+from core.agents.prompt import build_prompt
+from core.agents.protocol import Activity, AgentCrashed, AgentMisconfigured, AgentUnavailable, Turn, Usage
 from core.agents.registry import AgentRegistry, Cooldown
 from core.agents.results import UnusableAnswer, read_iteration, read_result
-from core.checks.page import screenshot_files, take_screenshot
 from core.engine.workspace import LoopWorkspace
-from core.files import write_inside
 from core.loop import events as e
 from core.loop.jobs import TurnKind
-from core.loop.results import Result, ReviewResult, SetupResult, WorkResult
+from core.loop.results import Result, SetupResult, WorkResult
 from core.loop.state import Loop
-from core.loop.verdict import Page
 from core.sandbox.shell import Shell
 from core.text import duration, one_line, printable
 
@@ -26,7 +23,6 @@ MAX_HELD_COMMAND_LENGTH = 3000
 Reporter = Callable[[Activity | Usage | e.ApprovalUsed], Awaitable[None]]
 
 log = structlog.get_logger()
-PICTURE = "screenshot.png"
 
 
 def may_use_network(loop: Loop, agent: str) -> bool:
@@ -187,31 +183,3 @@ def commit_message(loop: Loop, kind: TurnKind, outcome: e.Outcome) -> str:
         subject = "Answer the review" if loop.review.findings else f"Iteration {loop.iteration}: {loop.title}"
     body = outcome.summary if isinstance(outcome, WorkResult) else "The turn broke off."
     return f"{one_line(printable(subject), 72)}\n\n{one_line(body, 1000)}"
-
-
-async def check_page(turns: Turns, page: Page) -> e.Outcome:
-    workspace, loop = turns.workspace, turns.loop
-    if isinstance(name := turns.agents.select(loop.agent, guarded=loop.mode.supervised), Cooldown):
-        return e.Unavailable(name.reason, name.until)
-    agent = turns.agents.get(name)
-    browser = await workspace.shell(writable=True, readable=screenshot_files(), network=may_use_network(loop, name))
-    shot = await take_screenshot(browser, page)
-    if shot.problems or not shot.png:
-        return e.PageChecked(problems=shot.problems, doubt=shot.no_browser)
-    if not agent.sees_pictures:
-        return e.PageChecked(workspace.spooled(PICTURE, shot.png), doubt="the agent cannot see pictures")
-    shell = await turns.shell_for(name, writable=False)
-    write_inside(shell.scratch, PICTURE, shot.png)
-    picture = shell.scratch / PICTURE
-    instructions = await workspace.instructions.text(loop)
-    prompt = build_look_prompt(loop, picture, answers_in_text=agent.answers_in_text, project_instructions=instructions)
-    turn = Turn("review", prompt, loop.step_number, loop.iteration, shell, pictures=(Picture(shot.png, picture),))
-    match await turns.run(name, turn):
-        case ReviewResult(approved=True):
-            return e.PageChecked(workspace.spooled(PICTURE, shot.png))
-        case ReviewResult(findings=findings):
-            return e.PageChecked(problems="\n".join([f"The reviewer looked at {page.url} and refused it.", *findings]))
-        case e.Unavailable() | e.Blocked() | e.CutShort() as obstacle:
-            return obstacle
-        case _:
-            return e.PageChecked(workspace.spooled(PICTURE, shot.png), doubt="the reviewer gave no verdict")

@@ -1,4 +1,4 @@
-"""A loop's workspace: its directory, its history and its sandbox, and what a person may ask of it between jobs."""
+"""A loop's workspace: its directory, the history beside it, and the sandbox around it."""
 
 import asyncio
 import hashlib
@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from pathlib import Path, PurePath
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 from uuid import uuid4
@@ -20,7 +20,6 @@ from core.engine.disk_space import DiskSpace
 from core.engine.installer import Installer
 from core.engine.instructions import ProjectInstructions
 from core.engine.view_files import ViewFiles
-from core.errors import UserError
 from core.files import path_inside, remove_tree
 from core.git import history
 from core.git.process import GitError
@@ -31,7 +30,7 @@ from core.messages import File
 from core.ports import Views
 from core.projects import remote
 from core.projects.checkout import Checkout
-from core.projects.dependencies import DownloadCache
+from core.projects.download_cache import DownloadCache
 from core.projects.remote import GitLogin
 from core.sandbox.sandbox import Sandbox
 from core.sandbox.shell import Shell
@@ -289,45 +288,3 @@ class LoopWorkspace:
 
     def _normal(self, paths: Iterable[str]) -> list[str]:
         return list(dict.fromkeys(path_inside(self.directory, path) or path for path in paths))
-
-
-@dataclass(frozen=True)
-class SentFiles:
-    """The files that are ready to send, and a line for each that cannot be sent."""
-
-    files: tuple[File, ...]
-    unsent: tuple[str, ...]
-
-
-class WorkspaceQueries:
-    """Serves /diff, /files and /pr from a loop's workspace."""
-
-    def __init__(self, workspaces: WorkspaceFactory) -> None:
-        self._workspaces = workspaces
-
-    async def diff(self, loop: Loop, limit: int) -> str:
-        return await LoopWorkspace(self._workspaces, loop).diff(loop, limit) if loop.base else ""
-
-    async def files(self, loop: Loop, name: str) -> SentFiles:
-        """The loop's files of that name, or all of them if the name is empty."""
-        workspace = LoopWorkspace(self._workspaces, loop)
-        paths = [path for path in await workspace.produced(loop) if name in ("", path, PurePath(path).name)]
-        if not paths:
-            raise UserError("This loop made no file of that name. /files sends them all." if name else "No files yet.")
-        bundle = await workspace.send_out(paths, loop.head)
-        return SentFiles(tuple(bundle.files), tuple(bundle.unsent))
-
-    async def push(self, loop: Loop) -> str:
-        """Pushes the loop's branch, and returns where to."""
-        project, workspaces = loop.project, self._workspaces
-        assert project
-        if workspaces.secrets.of(loop.chat):
-            added = await remote.added_on(project, loop.branch, loop.base, continued=bool(loop.start_from))
-            for name in workspaces.secrets.names_in(loop.chat, added):
-                raise UserError(
-                    f"Nothing was pushed: a commit on {loop.branch} holds the value of the secret {name}. "
-                    f"Rewrite the branch without it, or /secret remove {name} if it may be public."
-                )
-        url = await remote.origin(project)
-        await remote.push(project, loop.branch, loop.base, workspaces.git_login)
-        return url

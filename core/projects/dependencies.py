@@ -1,4 +1,4 @@
-"""The packages that a checkout's tests need: stand-ins for the user's, or a recipe's install and its downloads."""
+"""Makes a project's tests runnable in a checkout: with stand-ins for the user's packages, or by a recipe."""
 
 import asyncio
 import json
@@ -33,12 +33,6 @@ _SET_UP = "set-up"
 _BUILDING = threading.Lock()
 # Nobody can answer a question, and a hook has no repository to go into.
 _UNATTENDED = {"CI": "true", "HUSKY": "0", "POETRY_KEYRING_ENABLED": "false", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
-# Where pip, uv, Poetry, Go, npm, pnpm, yarn, Cargo, Bundler and Maven keep them, under HOME.
-_CACHE_FOLDERS = (
-    *(".cache", "go/pkg/mod", ".npm/_cacache", ".local/share/pnpm/store", ".yarn/berry/cache"),
-    *(".cargo/registry", ".cargo/git", ".bundle/cache", ".m2/repository"),
-)
-_STAMP = "stamp"
 
 
 @dataclass(frozen=True)
@@ -247,52 +241,3 @@ def holds_packages(folder: Path) -> bool:
 
 def _is_folder(path: Path) -> bool:
     return os.access(path, os.X_OK) and path.is_dir() and not path.is_symlink()
-
-
-class DownloadCache:
-    """A project's cache of downloaded packages, which is copied into each loop's private home.
-
-    It is renewed only from an install that ran before any work, so nothing that an agent wrote reaches another loop.
-    """
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-
-    def copy_to(self, home: Path) -> None:
-        """Copies the cache to a new home. A copy that breaks off is removed, since tools trust their caches."""
-        try:
-            stamp = self._stamp()
-            _copy_caches(self._folder, home)
-            os.utime(self._folder)
-            if stamp != self._stamp():
-                remove_tree(home)
-        except OSError:
-            remove_tree(home)
-
-    def renew_from(self, home: Path, stamp: str) -> None:
-        """Replaces the cache with a home's, unless `stamp`, which stands for what was installed, is unchanged."""
-        if self._stamp() == stamp:
-            return
-        draft, old = (self._folder.with_name(f"{self._folder.name}.{os.urandom(4).hex()}") for _ in range(2))
-        with suppress(OSError):
-            draft.mkdir(parents=True)
-            _copy_caches(home, draft)
-            (draft / _STAMP).write_text(stamp)
-            with suppress(FileNotFoundError):
-                self._folder.rename(old)
-            draft.rename(self._folder)
-        remove_tree(draft)
-        remove_tree(old)
-
-    def _stamp(self) -> str:
-        with suppress(OSError):
-            return (self._folder / _STAMP).read_text()
-        return ""
-
-
-def _copy_caches(source: Path, target: Path) -> None:
-    """Copies the cache folders, and follows no link that an install may have put in their place."""
-    real = source.parent.resolve() / source.name
-    for name in _CACHE_FOLDERS:
-        if (real / name).is_dir() and (real / name).resolve() == real / name:
-            shutil.copytree(real / name, target / name, symlinks=True)
