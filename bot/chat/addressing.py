@@ -67,6 +67,11 @@ class LoopResolver:
         """The loops outside the chat's own queue that wait for its answer."""
         return [loop for loop in await self.store.loops.asking(self.chat) if self._reaches(loop)]
 
+    async def paused_for(self, reason: str) -> list[Loop]:
+        """The loops that wait for this chat with a pause of that reason."""
+        loops = (*await self.store.loops.open_in(self.chat), *await self.asking())
+        return [loop for loop in loops if loop.pause and loop.pause.reason == reason]
+
     async def _candidates(self, purpose: Purpose) -> list[Loop]:
         """The loops that a message which names none may be for, likeliest first."""
         loops = self.store.loops
@@ -75,7 +80,7 @@ class LoopResolver:
             case "text":
                 return own or self._sole_asker(await self.asking())
             case "secret" | "setup":
-                return [loop for loop in (*own, *await self.asking()) if loop.pause and loop.pause.reason == purpose]
+                return await self.paused_for(purpose)
             case "forget":
                 recent = await loops.recent_in(self.chat, SEARCHED) or await loops.recent_beside(self.chat, SEARCHED)
                 return [loop for loop in recent if loop.ended] or recent

@@ -27,10 +27,9 @@ def parse_answer(loop: Loop, text: str, by: str = "the user") -> Request | None:
         "/resume": Resumed(number),
         "/skip": Skipped(number),
         "/cancel": Cancelled(number),
-        "/stop": Cancelled(number),
     }
-    if words in commands:
-        return commands[words]
+    if command := commands.get("/cancel" if words == "/stop" else words):
+        return command
     if not words or rule_of(loop).text_is == "secret":
         return None
     if accepts(loop, "yes") and _YES.fullmatch(words):
@@ -39,7 +38,10 @@ def parse_answer(loop: Loop, text: str, by: str = "the user") -> Request | None:
         return commands["/reject"]
     if rule_of(loop).text_is == "guidance" and (command := commands.get(f"/{words}")) and fits(loop, command):
         return command
-    return _new_limit(loop, words) or UserMessage(choice_at(loop, words) or text, pause=number)
+    # Where the choices are figures themselves, a figure is meant as it stands.
+    offers_figures = loop.pause and any(choice[:1].isdigit() for choice in loop.pause.choices)
+    choice = None if offers_figures else choice_at(loop, words)
+    return _new_limit(loop, words) or UserMessage(choice or text, pause=number)
 
 
 def choice_at(loop: Loop, number: str) -> str | None:

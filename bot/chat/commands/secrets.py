@@ -133,8 +133,8 @@ def _bare(name: str, value: str) -> str:
 async def _keep(context: MessageContext, name: str, value: str) -> None:
     _check(name, value := _bare(name, value))
     await context.begin()
-    if (loop := await _asking(context)) and name != _name_wanted(loop):
-        loop = None
+    asking = filter(None, [await _asking(context), *await context.resolver.paused_for("secret")])
+    loop = next((loop for loop in asking if _name_wanted(loop) == name), None)
     for chat in {context.incoming.chat, (loop or context.incoming).chat}:
         await context.store.keyring.put(chat, name, value)
     await context.reply("Kept ", code(name), ", encrypted. This chat's turns get it as an environment variable.")

@@ -15,6 +15,7 @@ YES_AND_NO = {
     **{reason: {"Approve": "/approve"} for reason in ("start", "plan")},
     **{reason: {"Allow more": "/approve"} for reason in ("budget", "time")},
     **{reason: {"Approve": "/approve", "Reject": "/reject"} for reason in ("command", "action")},
+    "daily": {"Retry": "/retry"},
     "doubt": {"Retry": "/retry", "Go on": "/reject"},
     "setup": {"Retry": "/retry", "Go on unchecked": "/approve"},
 }
@@ -131,7 +132,7 @@ def _buttons(loop: Loop, pause: Pause) -> list[Button]:
     choices = enumerate(pause.choices[:MAX_CHOICES], 1)
     buttons = [Button(one_line(choice, 40), f"/choose {number}", target) for number, choice in choices]
     if accepts(loop, "approve"):
-        label = "Accept as it is" if pause.reason == "review" else "Let those tests go"
+        label = "Accept as it is" if pause.reason == "review" else "Drop those tests"
         buttons.append(Button(label, "/approve", target))
     if accepts(loop, "reject"):
         buttons.append(Button("Do without it", "/reject", target))

@@ -17,7 +17,11 @@ def evidence(loop: Loop) -> str:
     cautions = list(verdict.cautions)
     cautions += [
         f"{label}: {first_few(names, 3)}."
-        for label, names in (("Flaky", loop.flaky), ("Tests let go", loop.excused), ("Edited tests", verdict.edited))
+        for label, names in (
+            ("Flaky", loop.flaky),
+            ("Tests dropped by you", loop.excused),
+            ("Edited tests", verdict.edited),
+        )
         if names
     ]
     cautions += [

@@ -44,6 +44,7 @@ def test_words_that_settle_a_pause(reason, text, meant):
         ("failures", "approve"),
         ("failures", "skip the slow test"),
         ("question", "skip"),
+        ("failures", "stop"),
     ],
 )
 def test_other_words_go_to_the_agent(reason, text):
@@ -53,6 +54,14 @@ def test_other_words_go_to_the_agent(reason, text):
 @pytest.mark.parametrize(("text", "meant"), [("2", "blue"), ("3", "3"), ("0", "0")])
 def test_a_number_is_the_choice_shown_under_it(text, meant):
     assert parse_answer(paused("question", ("red", "blue")), text).text == meant
+
+
+def test_a_number_stands_for_itself_where_the_choices_are_numbers():
+    assert parse_answer(paused("question", ("2", "4", "8")), "2").text == "2"
+
+
+def test_the_daily_limit_offers_no_button_that_lifts_it():
+    assert [button.command for button in pause_message(paused("daily")).buttons] == ["/retry", "/cancel"]
 
 
 @pytest.mark.parametrize("reason", PAUSE_RULES)
