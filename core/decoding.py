@@ -16,9 +16,10 @@ _NEVER_IN_TEXT = frozenset(map(chr, (*range(7), *range(14, 26))))
 _DOS_END_OF_FILE = "\x1a"
 
 
-def decode(data: bytes, *, keep_line_ends: bool = False) -> str | None:
-    """The text of a file, or None if the file is binary."""
-    if (reading := _best_reading(data)) is None:
+def decode(data: bytes, *, keep_line_ends: bool = False, allow_controls: bool = False) -> str | None:
+    """The text of a file, or None if the file is binary. `allow_controls` is for logs and other programs' output."""
+    reading = _best_reading(data)
+    if reading is None or not (allow_controls or _NEVER_IN_TEXT.isdisjoint(str(reading)[:SNIFFED])):
         return None
     text = str(reading).lstrip("\ufeff").removesuffix(_DOS_END_OF_FILE)
     return text if keep_line_ends else text.replace("\r\n", "\n").replace("\r", "\n")
@@ -37,8 +38,7 @@ def _best_reading(data: bytes) -> "CharsetMatch | None":
 
     # With no threshold, a text that is mostly symbols keeps its reading as UTF-8.
     readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    texts = [one for one in readings if "\0" not in str(one) and _NEVER_IN_TEXT.isdisjoint(str(one)[:SNIFFED])]
-    return min(texts, key=_rank, default=None)
+    return min((one for one in readings if "\0" not in str(one)), key=_rank, default=None)
 
 
 def _rank(reading: "CharsetMatch") -> tuple[bool, float, bool]:

@@ -43,8 +43,8 @@ def _decoded(content: bytes, content_type: str) -> str | None:
     header["Content-Type"] = content_type
     if charset := header.get_content_charset():
         with suppress(LookupError, ValueError):
-            content = content.decode(charset).encode()
-    return decode(content, keep_line_ends=True)
+            content = content.decode(charset, errors="replace").encode()
+    return decode(content, keep_line_ends=True, allow_controls=True)
 
 
 async def _parse_in_child(kind: str, content: bytes) -> str:

@@ -3,6 +3,7 @@ import codecs
 import pytest
 
 from core.decoding import decode
+from core.documents import text_of
 
 TEXT = "Café “menu” — 5 €\nsecond line\n"
 
@@ -38,3 +39,12 @@ def test_binary_is_not_text(data):
 )
 def test_encodings_are_told_apart(text, encoding):
     assert decode(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize("log", ["8=FIX.4.2\x019=65\n", "8=FIX.4.2\x019=65\n\n"])
+async def test_a_log_with_control_characters_is_a_document_but_no_task(log):
+    assert decode(log.encode()) is None and await text_of(log.encode()) == log
+
+
+async def test_a_stray_byte_leaves_the_declared_charset_in_force():
+    assert await text_of("Größe ".encode() + b"\xe9", "text/plain; charset=utf-8") == "Größe \ufffd"

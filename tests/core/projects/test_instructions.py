@@ -41,7 +41,7 @@ def reader(repository):
         ({"AGENTS.md": RULES, "CLAUDE.md": "Other"}, "AGENTS.md"),
         ({"CLAUDE.md": RULES}, "CLAUDE.md"),
         ({"AGENTS.md": " \n", "CLAUDE.md": RULES}, "CLAUDE.md"),
-        ({"AGENTS.md": b"\x89PNG\0\1", "CLAUDE.md": RULES}, "CLAUDE.md"),
+        ({"AGENTS.md": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "CLAUDE.md": RULES}, "CLAUDE.md"),
         ({"AGENTS.md/notes": "Other", "CLAUDE.md": RULES}, "CLAUDE.md"),
         ({"AGENTS.md": RULES.replace("\n", "\r\n").encode("utf-16")}, "AGENTS.md"),
         ({"AGENTS.md": RULES.encode("utf-8-sig")}, "AGENTS.md"),
