@@ -18,6 +18,7 @@ MIN_MASKED_LINE_LENGTH = 16
 _CREDENTIAL_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|AUTHORIZATION|WEBHOOK|HEADERS", re.IGNORECASE)
 _PROVIDER_KEY = re.compile(r"\b(?:sk-|AIza)[\w*.-]{8,}")
 MIN_CREDENTIAL_LENGTH = 8
+_MAX_PLACEHOLDER_LENGTH = 3
 _HIDDEN = "[hidden]"
 
 
@@ -121,15 +122,15 @@ def credentials_among(*tables: Mapping[str, str]) -> list[str]:
     return [value for value in named if len(value) >= MIN_CREDENTIAL_LENGTH]
 
 
-def mask_credentials(text: str, secrets: Iterable[str | None]) -> str:
-    """The text with `[hidden]` in place of each of the operator's credentials, and of whatever looks like an API key.
+def mask_credentials(text: str, secrets: Iterable[str | None], *, guess_keys: bool = False) -> str:
+    """The text with `[hidden]` in place of each of the operator's credentials.
 
-    A header's value is a scheme and then the token, so its words are masked too. A short value is masked only where
-    it stands as a word, since a placeholder such as "x" would garble the rest.
+    A header's value is a scheme and then the token, so its words are masked too. A placeholder such as "x" is masked
+    only where it stands as a word. `guess_keys` is for a provider's errors, which may quote a key in part.
     """
     values = set(filter(None, secrets))
     values |= {word for value in values for word in value.split() if len(word) >= MIN_CREDENTIAL_LENGTH}
     for value in sorted(values, key=len, reverse=True):
-        is_short = len(value) < MIN_CREDENTIAL_LENGTH
+        is_short = len(value) <= _MAX_PLACEHOLDER_LENGTH
         text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", _HIDDEN, text) if is_short else text.replace(value, _HIDDEN)
-    return _PROVIDER_KEY.sub(_HIDDEN, text)
+    return _PROVIDER_KEY.sub(_HIDDEN, text) if guess_keys else text

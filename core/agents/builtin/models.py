@@ -212,7 +212,7 @@ def _quoted(error: Exception, key: str) -> str:
     text = str(error)
     if status := getattr(error, "status_code", None):
         text = f"HTTP {status}: {_message(getattr(error, 'body', None))}"
-    return one_line(printable(mask_credentials(text, [key])), QUOTED_ERROR).rstrip(".")
+    return one_line(printable(mask_credentials(text, [key], guess_keys=True)), QUOTED_ERROR).rstrip(".")
 
 
 def _message(body: object) -> str:

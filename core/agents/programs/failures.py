@@ -100,7 +100,7 @@ class FailureClassifier:
         return AgentCrashed(f"{ended}:\n{said}" if said else f"{ended}.")
 
     def masked(self, text: str) -> str:
-        return mask_credentials(printable(text), [*credentials_among(self.variables), *self.tokens()])
+        return mask_credentials(printable(text), [*credentials_among(self.variables), *self.tokens()], guess_keys=True)
 
 
 def status_in(message: str) -> int:
