@@ -88,7 +88,16 @@ class _GoneLoader(_Loader):
         _warn(module.__name__, MOVED[module.__name__])
 
 
+def _public_names(module: str) -> list[str]:
+    """What `from module import *` gives: its names of today, and its old ones."""
+    today = vars(import_module(MOVED.get(module, module)))
+    old = [path.partition(":")[2] for path in MOVED if path.startswith(f"{module}:")]
+    return [name for name in (*today, *old) if not name.startswith("_")]
+
+
 def _look_up(module: str, name: str) -> Any:
+    if name == "__all__":
+        return _public_names(module)
     path = MOVED.get(f"{module}:{name}")
     if not path and module in MOVED and not name.startswith("__") and f"{module}.{name}" not in MOVED:
         path = f"{MOVED[module]}:{name}"
@@ -128,9 +137,12 @@ def _taking_old_arguments(function: Callable[..., Any], new_by_old: Mapping[str,
         return function
 
     def translated(keywords: Mapping[str, Any]) -> dict[str, Any]:
+        result = dict(keywords)
+        # The old name wins, since `dataclasses.replace` passes the new one too.
         for old in keywords.keys() & names.keys():
             _warn(f"The argument {old}", names[old])
-        return {names.get(name, name): value for name, value in keywords.items()}
+            result[names[old]] = result.pop(old)
+        return result
 
     def call(*arguments: Any, **keywords: Any) -> Any:
         return function(*arguments, **translated(keywords))

@@ -202,13 +202,13 @@ def replace_whole(path: Path, data: bytes) -> None:
             Path(draft.name).unlink(missing_ok=True)
 
 
-def read_settings_file(path: Path) -> str:
-    """The text of one of the operator's own files. A missing one is empty, and an unreadable one is a UserError."""
+def read_settings_file(path: Path, *, missing_ok: bool = False) -> str:
+    """The text of one of the operator's own files. One that cannot be read is a UserError."""
     try:
         text = decode(path.read_bytes())
-    except FileNotFoundError:
-        return ""
     except OSError as error:
+        if missing_ok and isinstance(error, FileNotFoundError):
+            return ""
         raise UserError(f"Cannot read {path} ({error.strerror}): make it a file that you may read.") from None
     if text is None:
         raise UserError(f"{path} is not text: save it as UTF-8.")

@@ -14,16 +14,16 @@ OLDER_FILES = 4
 class LogFile:
     """Appends to the log and rotates it, under a lock that all processes share."""
 
-    def __init__(self, home: Path, most_bytes: int = MAX_BYTES) -> None:
+    def __init__(self, home: Path, max_bytes: int = MAX_BYTES) -> None:
         self.path = home / "logs" / "ralphbot.log"
-        self._most_bytes = most_bytes
+        self._max_bytes = max_bytes
         self._files = [self.path, *(self.path.with_suffix(f".log.{age + 1}") for age in range(OLDER_FILES))]
 
     def append(self, line: str) -> None:
         """Appends a line. On a full disk the line is dropped, and the work goes on."""
         with suppress(OSError), self._locked(), self.path.open("ab") as file:
             file.write(f"{line}\n".encode())
-            if file.tell() >= self._most_bytes:
+            if file.tell() >= self._max_bytes:
                 self._rotate()
 
     def erase(self, loop_id: str) -> None:

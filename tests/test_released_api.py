@@ -3,12 +3,14 @@
 import inspect
 import subprocess
 import sys
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 from core.compat import OldNameWarning, renamed
+from core.loop.plan import Step
 
 pytestmark = pytest.mark.filterwarnings("ignore::core.compat.OldNameWarning")
 
@@ -74,3 +76,11 @@ def test_an_old_import_works_in_a_new_interpreter():
     script = "from core.engine.site import Site; from bot.chat import approving; print(Site.open, approving.approve)"
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert ran.stdout.count("<function") == 2
+
+
+def test_a_star_import_and_replace_take_old_names():
+    names = {}
+    with pytest.warns(OldNameWarning):
+        exec("from core.engine.site import *; from core.projects.remote import *", names)
+        assert replace(Step("Dig"), sight="no browser").page_doubt == "no browser"
+    assert {"Site", "folder_name", "Login", "clone"} <= names.keys()

@@ -20,7 +20,7 @@ from core.messages import File
 
 
 class Conversation:
-    """The entry point through which a transport has messages handled."""
+    """Admits users, answers strangers, and routes each message to a command or a loop."""
 
     def __init__(self, services: Services) -> None:
         self._services = services
@@ -62,7 +62,7 @@ class Conversation:
         return tuple(file for file in files if file not in again)
 
     async def _with_free_names(self, incoming: Incoming) -> tuple[File, ...]:
-        """The message's files, each renamed if a file that no turn has seen yet has its name."""
+        """The message's files, each renamed if its name clashes with a file that still waits for the agent."""
         store = self._services.store
         unread = [guidance for loop in await store.loops.open_in(incoming.chat) for guidance in loop.unread]
         waiting = [*(await store.chats.get(incoming.chat)).files, *(file for one in unread for file in one.files)]

@@ -114,9 +114,9 @@ def reply(context: typer.Context, text: list[str], env_file: EnvFile = None) -> 
 
 
 def _read_unseen() -> str:
-    from bot.terminal.session import ask_unseen
+    from bot.terminal.session import prompt_for_secret
 
-    answer = ask_unseen("Answer: ") if sys.stdin.isatty() else sys.stdin.read().replace("\r\n", "\n")
+    answer = prompt_for_secret("Answer: ") if sys.stdin.isatty() else sys.stdin.read().replace("\r\n", "\n")
     if not answer.strip():
         raise UserError("Standard input held no answer. Pipe one in, or give it as an argument.")
     return answer.strip()

@@ -33,7 +33,7 @@ from storage.sqlite.store import Store
 
 @dataclass(frozen=True)
 class CoordinatorApi:
-    """Answers the workers' calls. A worker that has lost a loop can change nothing but the money spent."""
+    """Answers the workers' calls. It accepts a job's result only from the worker that the loop is assigned to."""
 
     store: Store
     engine: ClusterEngine
@@ -142,7 +142,7 @@ def _delivered(loop: Loop, ended: e.JobEnded) -> tuple[File, ...]:
 
 
 class LocalActivities:
-    """The steps of a loop's workflow that run in the bot, beside its database."""
+    """The Temporal activities that run in the bot: they pick the next job, end a wait, or report a stall."""
 
     def __init__(self, store: Store, engine: ClusterEngine) -> None:
         self._store = store

@@ -31,7 +31,7 @@ RETRY_SECONDS = 2
 
 
 class ClusterEngine(Engine):
-    """An engine that has workers run the jobs. The vault's loops, and loops begun on this machine, stay here."""
+    """An engine that sends jobs to workers. The vault's loops, and those begun outside the cluster, run here."""
 
     def __init__(self, store: Store, narrate: Narrator, runner: JobRunner, max_parallel: int) -> None:
         super().__init__(store, narrate, runner, max_parallel)
@@ -71,7 +71,7 @@ class ClusterEngine(Engine):
                 loop, _ = decide(loop, unpack(waiting.payload), time.time())
             await self.post(loop_id, event)
             if isinstance(event, TimerFired):
-                # The reminders look for the next one at once.
+                # Apply it now, because the reminders read the next due time straight away.
                 await self.catch_up(loop_id)
             return decide(loop, event, time.time())[0] != loop
 
@@ -125,7 +125,7 @@ class ClusterEngine(Engine):
 
     async def _loops_with_events(self) -> list[str]:
         sources = await self._store.inbox.sources_waiting()
-        # Events under a lost key are never handled, and must not be waited for.
+        # Events that can no longer be decrypted are never handled, and must not be waited for.
         ours = [source for source in sources if source.startswith(SOURCE) and await self._store.inbox.unhandled(source)]
         return [source.removeprefix(SOURCE) for source in ours]
 

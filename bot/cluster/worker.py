@@ -37,7 +37,7 @@ from storage.sqlite.placements import Placement
 
 log = structlog.get_logger()
 
-HURRIED_PUSH_TIMEOUT = 5
+CANCEL_PUSH_TIMEOUT = 5
 HEARTBEAT_INTERVAL = timedelta(seconds=1)
 # Jobs wait for their slot inside the activity, where their heartbeats show that the worker is there.
 MAX_JOBS = 10_000
@@ -54,13 +54,13 @@ class Checkpoints:
     url: str
     login: remote.GitLogin
 
-    async def save(self, workspace: LoopWorkspace, worker: str, head: str, *, hurried: bool) -> str:
+    async def save(self, workspace: LoopWorkspace, worker: str, head: str, *, is_cancelling: bool) -> str:
         """Pushes the checkpoint and returns the remote's branch, or nothing if it is not there."""
         if not (self.url and head):
             return ""
         branch = f"refs/heads/ralphbot/{worker}/{workspace.repository.git_dir.name}"
         try:
-            async with asyncio.timeout(HURRIED_PUSH_TIMEOUT if hurried else None):
+            async with asyncio.timeout(CANCEL_PUSH_TIMEOUT if is_cancelling else None):
                 await self._git(workspace, "push", "--no-verify", "--no-follow-tags", self.url, f"+{head}:{branch}")
         except (UserError, TimeoutError) as error:
             log.error("the checkpoint stays on this worker alone", error=str(error) or "The remote is too slow.")
@@ -132,7 +132,7 @@ class WorkerApi:
         if home.saved and (home.holder, home.head) == (self.name, head):
             return home.saved
         workspace = LoopWorkspace(self.workspaces, loop)
-        return await self.checkpoints.save(workspace, self.name, head, hurried=loop.job == CANCELLING)
+        return await self.checkpoints.save(workspace, self.name, head, is_cancelling=loop.job == CANCELLING)
 
     async def _prepare(self, order: calls.JobOrder) -> Loop:
         loop = self._localized(order)

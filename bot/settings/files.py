@@ -84,7 +84,7 @@ def save_values(path: Path, values: Mapping[str, str]) -> None:
 
 
 def _text_of(path: Path) -> str:
-    return read_settings_file(path) if os.access(path, os.F_OK) else ""
+    return read_settings_file(path, missing_ok=True)
 
 
 def _with_values(text: str, values: Mapping[str, str]) -> str:

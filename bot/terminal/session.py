@@ -19,6 +19,7 @@ from bot.chat.conversation import Conversation
 from bot.chat.texts.progress import headline
 from bot.services import Services
 from core.files import discard
+from core.loop.pauses import rule_of
 from core.loop.state import Loop
 from core.messages import Message
 from core.ports import Watcher
@@ -147,7 +148,7 @@ class Session(Watcher):
         while self._typed:
             await self._conversation.handle(Incoming(self._chat, TERMINAL, self._typed.pop(0)))
         loops = [loop for loop in await store.loops.open_in(self._chat) if only in ("", loop.id)]
-        self._secret_is_due = any(loop.pause and loop.pause.reason == "secret" for loop in loops)
+        self._secret_is_due = any(rule_of(loop).text_is == "secret" for loop in loops)
         self._echo.hide(self._reading and self._secret_is_due)
         await print_outbox(store.outbox, self._chat)
         awaits_input = self._reading and (stay or bool(loops))
@@ -185,7 +186,7 @@ def messages(lines: TextIO, secret_is_due: Callable[[], bool]) -> Iterator[str]:
     yield text
 
 
-def ask_unseen(prompt: str) -> str:
+def prompt_for_secret(prompt: str) -> str:
     echo = Echo()
     echo.hide(True)
     try:

@@ -35,7 +35,7 @@ class VaultConfig(BaseModel, defer_build=True, frozen=True):
 
 def read_config(vault: Path) -> VaultConfig:
     path = vault / FILE_NAME
-    text = read_settings_file(path)
+    text = read_settings_file(path, missing_ok=True)
     given = _parse_object(path, text)
     # Other tools may keep keys of their own here, but a slip must not leave a default in force unnoticed.
     for key in given.keys() - VaultConfig.model_fields.keys():

@@ -161,7 +161,7 @@ class Vault(Watcher):
                 if loop := self._retries.pop(task.id, None):
                     delay = duration(max(loop.retry_at - time.time(), 0))
                     await self._log.record(task, f"retry {loop.failures} in {delay}, after: {last_error(loop)}")
-                await self._task_sync.tend(task)
+                await self._task_sync.sync(task)
         async with self._catching_errors("Approvals"):
             await self._requests.follow(requests_among(await self._running()))
 

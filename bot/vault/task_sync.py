@@ -3,7 +3,7 @@
     Needs_Action ──▶ Work ──▶ Done, Failed, or back to Needs_Action with a question or an error
 
 Every move begins or ends at the task's own place in Work, and is written down before it is made. So whether a file is
-in that place tells which side of the move a crash fell on, and `tend` goes on from there.
+in that place tells which side of the move a crash fell on, and `sync` goes on from there.
 """
 
 import secrets
@@ -55,7 +55,7 @@ class TaskSync:
             folder = self._folders.free_folder(name, await self._tasks.live(chat))
             task = await self._tasks.put(VaultTask(secrets.token_hex(5), chat, name, folder))
         move(path, self._folders.held(task))
-        await self.tend(task)
+        await self.sync(task)
 
     def find(self, task: VaultTask) -> Path | None:
         """The file of a task that was handed back, whatever it is called now."""
@@ -69,7 +69,7 @@ class TaskSync:
             await self._tasks.put(replace(task, stage="cancelled", path="", seen=()))
             await self._log.record(task, "withdrawn, since its file was taken away.")
 
-    async def tend(self, task: VaultTask) -> None:
+    async def sync(self, task: VaultTask) -> None:
         """Take the task's next step, whichever its stage and its loop call for."""
         loop = await self._store.loops.get(task.loop)
         is_held = self._folders.holds(task)
@@ -140,7 +140,7 @@ class TaskSync:
                 if still_asks:
                     await self._answer(task, loop, self._services.workspaces.secrets.masked(task.chat, written))
                 task = await self._tasks.put(replace(task, stage="open"))
-            await self.tend(task)
+            await self.sync(task)
         elif not still_asks and (path := self.find(task)):
             await self.take(path, task)
 

@@ -125,7 +125,7 @@ class CommandAction:
 
 def read_toml(file: Path, model: type[Model], context: object) -> Model:
     """Reads and validates a TOML file. A missing file counts as empty."""
-    lines = read_settings_file(file).split("\n")
+    lines = read_settings_file(file, missing_ok=True).split("\n")
     try:
         return model.model_validate(tomllib.loads("\n".join(lines)), context=context)
     except tomllib.TOMLDecodeError as error:

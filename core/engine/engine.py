@@ -29,7 +29,7 @@ CANCELLING = Close("cancelled")
 
 
 class Engine:
-    """Applies events to loops, stores the result, and runs each loop's job."""
+    """Runs the loops' state machine, with one transaction for each event and one asyncio task for each job."""
 
     def __init__(self, records: Records, narrate: Narrator, runner: JobRunner, max_parallel: int) -> None:
         self._records = records
@@ -107,7 +107,7 @@ class Engine:
                     await self._records.outbox.add(chat, message)
 
     async def settle(self) -> None:
-        """Waits until the snapshots show every submitted event. Here they always do, but not in a cluster."""
+        """Waits until every submitted event has been applied. Only a cluster's engine has to wait."""
 
     @property
     def is_busy(self) -> bool:

@@ -92,6 +92,9 @@ def folder_name(key: str) -> str:
 class LoopWorkspace:
     """One loop's directory, with its git history, its views and its sandboxed shells."""
 
+    offline = False
+    """Released callers set this to close the network. The engine passes `network` to each shell instead."""
+
     def __init__(self, workspaces: WorkspaceFactory, loop: Loop) -> None:
         self._workspaces, self._loop = workspaces, loop
         self.spooled = workspaces.spooled
@@ -176,6 +179,7 @@ class LoopWorkspace:
         return self._shell(network=False).env["PATH"]
 
     def _shell(self, network: bool, *, writable: bool = True, readable: Sequence[Path] = ()) -> Shell:
+        network = network and not self.offline
         sandbox = self._workspaces.sandbox
         shell = partial(sandbox.shell, self.directory, self._scratch, writable=writable, network=network)
         readable = [self.repository.git_dir, *readable]

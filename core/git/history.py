@@ -13,7 +13,7 @@ _MAX_LOOSE = 4096
 
 @dataclass(frozen=True)
 class TreeEntry:
-    """A file, link, folder or submodule in a commit. `mode` is git's, such as 100644."""
+    """The mode, type and object id of one entry of `git ls-tree`, without its path."""
 
     mode: str
     kind: str
@@ -25,7 +25,7 @@ class TreeEntry:
 
 
 async def entries(git_dir: Path, commit: str, paths: Iterable[str] = ()) -> dict[str, TreeEntry]:
-    """All that a commit holds, or what it holds at, above and below those paths."""
+    """A commit's entries: all of them, or only those paths with their parent folders and their contents."""
     listing = await list_names(git_dir, git_dir, ["ls-tree", "-r", "-t", "-z", "--end-of-options", commit, *paths])
     return {path: TreeEntry(*details.split()) for details, _, path in (line.partition("\t") for line in listing)}
 
@@ -59,7 +59,7 @@ async def pack_if_due(git_dir: Path) -> None:
     """Packs loose objects. `git gc` would drop what no branch holds, and its children would outlive the bot."""
     objects = git_dir / "objects"
     with suppress(OSError):
-        # As in git, one of the 256 folders stands for all.
+        # As git does, estimate the number of loose objects from one of their 256 folders.
         if len([*(objects / "17").iterdir()]) * 256 > _MAX_LOOSE:
             names = "".join(f"{path.parent.name}{path.name}\n" for path in objects.glob("??/[0-9a-f]*"))
             await run_git(git_dir, git_dir, ["pack-objects", "--quiet", str(objects / "pack/pack")], names.encode(), 0)

@@ -71,7 +71,7 @@ class Draft(Loop):
         self.attempts = ()
         self.claim = self.page = None
 
-    def void_proof(self) -> None:
+    def invalidate_proof(self) -> None:
         self.verdict, self.proven = None, False
 
     def put(self, number: int, step: Step) -> None:

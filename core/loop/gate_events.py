@@ -73,7 +73,7 @@ def reviewed(loop: Draft, result: ReviewResult) -> None:
 
 def cleaned_up(loop: Draft, ended: e.JobEnded) -> None:
     loop.cleanup = "on trial"
-    loop.void_proof()
+    loop.invalidate_proof()
     if not (isinstance(ended.outcome, WorkResult) and ended.outcome.status in ("done", "obsolete", "continue")):
         _undo_cleanup(loop)
 
@@ -93,7 +93,7 @@ def _refused(loop: Draft, problems: str) -> None:
 def _undo_cleanup(loop: Draft) -> None:
     loop.cleanup = "undone"
     loop.revert_to = loop.before_cleanup
-    loop.void_proof()
+    loop.invalidate_proof()
 
 
 def _add_checks(loop: Draft, checks: Iterable[Check]) -> None:

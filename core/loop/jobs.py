@@ -37,14 +37,14 @@ class RunTurn:
 
 @dataclass(frozen=True)
 class TakeBaseline:
-    """Run the checks before any work. On a project, first find the recipe that makes them run."""
+    """Run the checks before any work. On a project, first find the command that installs it."""
 
     job: Literal["baseline"] = "baseline"
 
 
 @dataclass(frozen=True)
 class RunGate:
-    """Run the gate. The `final` one runs the goal checks too."""
+    """Check that the work broke nothing. If `final`, also run the checks that show the goal is met."""
 
     final: bool
     job: Literal["judge"] = "judge"
@@ -52,7 +52,7 @@ class RunGate:
 
 @dataclass(frozen=True)
 class CheckPage:
-    """Open the page in a browser, and have a reviewer judge the picture."""
+    """Open a web page in a browser, and have a reviewer judge a screenshot."""
 
     page: Page
     job: Literal["look"] = "look"
@@ -85,14 +85,14 @@ class Wait:
 
 @dataclass(frozen=True)
 class SaveForPause:
-    """Leave the directory fit for a person to look at during a pause."""
+    """Commit unfinished work, so that a person can inspect it during a pause."""
 
     job: Literal["park"] = "park"
 
 
 @dataclass(frozen=True)
 class Close:
-    """Save what is there, remove the view files and collect the results."""
+    """Commit what is left, remove the generated plan and progress files, and collect the results."""
 
     ending: Ending
     reason: str = ""

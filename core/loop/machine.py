@@ -41,7 +41,7 @@ def _record(loop: Draft, event: e.Event) -> None:
             if loop.state == "queued":
                 _began(loop, event)
         case e.TimerFired():
-            user_events.kept_waiting(loop)
+            user_events.timer_fired(loop)
         case e.Spent():
             loop.tokens += event.tokens
             if event.cost_usd is not None:

@@ -37,7 +37,7 @@ def count_turn(loop: Draft, turn: RunTurn, ended: e.JobEnded) -> None:
     if turn.kind == "work":
         loop.iterations += 1
         loop.idle = 0 if ended.changed_since else loop.idle + 1
-        loop.void_proof()
+        loop.invalidate_proof()
         loop.page_seen = False
         loop.review = replace(loop.review, outcome="due")
 

@@ -33,7 +33,7 @@ def told(loop: Draft, words: e.UserMessage) -> None:
         loop.go_on()
 
 
-def kept_waiting(loop: Draft) -> None:
+def timer_fired(loop: Draft) -> None:
     if not action_events.expire(loop) and loop.due_at is not None and loop.due_at <= loop.now:
         loop.reminded = True
         loop.tell(notices.Paused(reminder=True))
@@ -64,7 +64,7 @@ def skipped(loop: Draft) -> None:
     if loop.step and loop.has_baseline:
         action_events.abandon(loop, "the user skipped the step")
         loop.go_on()
-        loop.void_proof()
+        loop.invalidate_proof()
         loop.end_step("skipped")
 
 
@@ -77,7 +77,7 @@ def undone(loop: Draft) -> None:
     action_events.abandon(loop, "the user undid the step")
     loop.go_on()
     loop.start_afresh()
-    loop.void_proof()
+    loop.invalidate_proof()
     loop.put(begun[-1], step.undone())
     loop.checks = tuple(check for check in loop.checks if check not in step.added_checks)
     loop.review = Review()
@@ -182,5 +182,5 @@ def _grant_more(loop: Draft, pause: Pause) -> None:
 def _rerun_gate(loop: Draft) -> None:
     """Run the gate again on the agent's claim, with no new turn, since the user has changed the gate."""
     loop.go_on()
-    loop.void_proof()
+    loop.invalidate_proof()
     loop.claim = "done"

@@ -20,7 +20,7 @@ _STAMP = "stamp"
 
 
 class DownloadCache:
-    """A project's cache of downloaded packages, which is copied into each loop's private home."""
+    """A project's package cache, copied to each loop's HOME. Only an install before any work updates it."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

@@ -20,8 +20,6 @@ _DELETED = "deleted-in-submodules.json"
 _NAMED = 3
 _IGNORED = "git ignores"
 _GENERATED = "the recipe made"
-_EDITED_IN_SUBMODULE = "a submodule holds"
-_DELETED_IN_SUBMODULE = "a submodule holds the deleted"
 
 
 class IgnoredFiles:
@@ -30,6 +28,7 @@ class IgnoredFiles:
     def __init__(self, repository: Repository, kept: Path) -> None:
         self._repository, self._directory, self.kept = repository, repository.directory, kept
         self._reasons: dict[str, str] = {}
+        self._deleted: set[str] = set()
 
     async def names(self) -> list[str]:
         """The files that the last checkpoint left out, less dependencies, caches and by-products."""
@@ -62,7 +61,7 @@ class IgnoredFiles:
         if named:
             named -= {".git", *(await self._repository.git("ls-files", "-z")).split("\0")}
         names = sorted(named.union(await self.names()))
-        deleted = [name for name in names if self._reasons.get(name) == _DELETED_IN_SUBMODULE]
+        deleted = [name for name in names if name in self._deleted]
         write_inside(self._repository.git_dir, _DELETED, json.dumps(deleted).encode())
         for name in names:
             if name not in deleted and os.path.lexists(self._directory / name):
@@ -88,9 +87,11 @@ class IgnoredFiles:
         for name, driver in self._repository.filtered.held.items():
             if self.stamp(name):
                 reasons[name] = f"the git filter “{head(driver, 40)}”, which ralphbot does not run, covers"
+        self._deleted = set()
         for name in await self._repository.changed_in_submodules():
-            is_there = self._has(name) or (self._directory / name).is_symlink() or name.endswith("/")
-            reasons[name] = _EDITED_IN_SUBMODULE if is_there else _DELETED_IN_SUBMODULE
+            if not (self._has(name) or (self._directory / name).is_symlink() or name.endswith("/")):
+                self._deleted.add(name)
+            reasons[name] = "a submodule holds the deleted" if name in self._deleted else "a submodule holds"
         self._reasons |= reasons
         return list(reasons)
 
@@ -106,7 +107,7 @@ class IgnoredFiles:
         return next((self._reasons[one] for one in listed if one in self._reasons), _IGNORED)
 
     def _where(self, names: Sequence[str]) -> str:
-        return "" if all(self._reason(name) == _DELETED_IN_SUBMODULE for name in names) else f" Kept in {self.kept}"
+        return "" if self._deleted.issuperset(names) else f" Kept in {self.kept}"
 
     def _keep(self, name: str) -> None:
         """Keeps a file by a hard link, since a job that runs again would commit a moved one as deleted."""

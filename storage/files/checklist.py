@@ -55,7 +55,7 @@ class _Item:
 
 @dataclass
 class _Outline:
-    """A parsed checklist. `listed` counts the characters in its items, optional ones too; `unlisted` the rest."""
+    """A parsed checklist. Its characters in items (`listed`) and in prose (`unlisted`) show whether it is a plan."""
 
     title: str = ""
     items: list[_Item] = field(default_factory=list)

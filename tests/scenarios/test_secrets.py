@@ -16,7 +16,7 @@ import structlog
 
 from bot.app import serve_telegram
 from bot.cli.headless import refuse_command
-from bot.terminal.session import Session, ask_unseen, messages
+from bot.terminal.session import Session, messages, prompt_for_secret
 from core.errors import UserError
 from core.loop.results import WorkResult
 from core.messages import Message
@@ -246,7 +246,7 @@ def test_reply_leaves_no_line_of_a_paste_for_the_shell(monkeypatch):
     with os.fdopen(keyboard, "wb", buffering=0) as keys, os.fdopen(terminal) as stdin:
         monkeypatch.setattr(sys, "stdin", stdin)
         keys.write(f"{PEM}\n".encode())
-        assert ask_unseen("Answer: ") == f"{PEM}\n"
+        assert prompt_for_secret("Answer: ") == f"{PEM}\n"
 
 
 async def test_the_terminal_takes_a_whole_paste_and_does_not_echo_it(bot, agent, asking, monkeypatch):
@@ -286,3 +286,11 @@ def test_masking_knows_common_spellings_and_spoils_neither_itself_nor_a_status()
     result = secrets.masked("chat", secrets.masked("chat", WorkResult(status="failed", summary="PASSWORD failed")))
     assert (result.status, result.summary) == ("failed", "$DB_PASSWORD $WEAK")
     assert secrets.masked("another", odd) == odd
+
+
+async def test_a_named_secret_reaches_its_loop_whatever_message_it_replies_to(bot, asking):
+    asking()
+    await bot.say("ralph loop log in")
+    queued = await bot.say("ralph loop paint the shed")
+    await bot.say(f"/secret DB_PASS {VALUE}", reply_to=queued)
+    assert (await bot.loops())[0].state == "done"

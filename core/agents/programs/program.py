@@ -16,7 +16,7 @@ from core.agents.protocol import AgentMisconfigured, Turn
 
 @dataclass(frozen=True)
 class Program:
-    """Describes an agent program: its executable, its npm `package`, its variables and its login files."""
+    """An agent program's executable, npm package, environment variables and login files."""
 
     title: str
     executable: str
@@ -27,10 +27,10 @@ class Program:
     """The variables that make it pay by the token, and not by a subscription."""
     logins: tuple[LoginFile, ...]
     log_in: str
-    """The cure for a refused key, as a sentence."""
+    """What to tell the user when the login or the key is refused."""
 
     def find(self) -> str | None:
-        """Finds the executable on the bot's PATH. The sandbox's may start with a folder that the agent can write."""
+        """Finds the executable on the bot's PATH, since the sandbox's PATH may hold a folder that the agent writes."""
         return _which(self.executable)
 
 
