@@ -560,7 +560,7 @@ RENAMED: dict[str, dict[str, str]] = {
     "core.engine.turns:Turns": {"roster": "agents", "site": "workspace"},
     "core.engine.workspace:LoopWorkspace": {"leftovers": "ignored_files", "rescue": "recovery", "sites": "workspaces"},
     "core.engine.workspace:WorkspaceFactory": {"room": "disk_space"},
-    "core.engine.workspace:WorkspaceQueries": {"sites": "workspaces"},
+    "core.engine.queries:WorkspaceQueries": {"sites": "workspaces"},
     "core.loop.draft:Draft": {"void_proof": "invalidate_proof"},
     "core.loop.plan:Step": {"sight": "page_doubt"},
     "core.projects.branch:Branch": {"claim": "reservation"},
