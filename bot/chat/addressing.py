@@ -97,7 +97,7 @@ class LoopResolver:
 
     def _sole_asker(self, asking: list[Loop]) -> list[Loop]:
         """The only outside loop that asks, unless the text is a command word or would drop that loop's action."""
-        if len(asking) != 1 or isinstance(parse_answer(asking[0], self.text), Cancelled | Skipped):
+        if len(asking) != 1 or isinstance(parse_answer(asking[0], f"/{self.text}"), Cancelled | Skipped):
             return []
         return asking if not asking[0].actions or is_yes_or_no(self.text) else []
 
