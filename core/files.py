@@ -207,7 +207,7 @@ def read_settings_file(path: Path, *, missing_ok: bool = False) -> str:
     try:
         text = decode(path.read_bytes())
     except OSError as error:
-        if missing_ok and isinstance(error, FileNotFoundError):
+        if missing_ok and isinstance(error, FileNotFoundError | NotADirectoryError):
             return ""
         raise UserError(f"Cannot read {path} ({error.strerror}): make it a file that you may read.") from None
     if text is None:
