@@ -63,7 +63,7 @@ async def test_a_new_failure_costs_the_attempt_and_the_receipt_shows_the_counts(
 async def test_one_tap_lets_a_removed_test_go(bot, agent, project):
     await choose(bot, project(SHOP))
     agent.plan, agent.work = plans("Remove discounts"), works("sed -i '/def test_discount/,$d' test_shop.py")
-    end = await bot.press(await bot.say("ralph loop remove discounts"), "Drop those tests go")
+    end = await bot.press(await bot.say("ralph loop remove discounts"), "Drop those tests")
     assert all(words in end.text for words in ("Task complete", "test_discount", "Edited tests: test_shop.py"))
     assert agent.steps == [1, 1]
 

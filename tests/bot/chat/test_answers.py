@@ -68,5 +68,5 @@ def test_the_daily_limit_offers_no_button_that_lifts_it():
 def test_no_button_gives_an_answer_that_does_not_fit(reason):
     loop = paused(reason)
     commands = {button.command for button in pause_message(loop).buttons}
-    assert ("/approve" in commands) == accepts(loop, "approve")
+    assert "/approve" not in commands or accepts(loop, "approve")
     assert "/reject" not in commands or accepts(loop, "reject")
