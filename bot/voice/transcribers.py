@@ -78,7 +78,7 @@ class HostedTranscriber:
         import aiohttp
 
         form = aiohttp.FormData({"model": self._model, "prompt": HINT})
-        form.add_field("file", recording.read_bytes(), filename=f"voice{recording.suffix}")
+        form.add_field("file", await asyncio.to_thread(recording.read_bytes), filename=f"voice{recording.suffix}")
         headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
         try:
             async with (
