@@ -48,6 +48,7 @@ class Draft(Loop):
 
     def go_on(self) -> None:
         """Set the loop running after a person's word. That resets the failures, never the iterations or the money."""
+        self.proven = False  # They may have edited the files while the loop stood still.
         self.state, self.stop_reason = "running", ""
         self.job = self.pause = None
         self.failures = self.idle = self.retry_at = 0

@@ -1,7 +1,7 @@
 import pytest
 
 from core.loop import events as e
-from core.loop.jobs import Revert, RunGate, RunTurn
+from core.loop.jobs import Close, Revert, RunGate, RunTurn
 from core.loop.modes import PRD, SPRINT
 from core.loop.results import ReviewResult
 from core.loop.verdict import Check, Verdict
@@ -33,7 +33,7 @@ TRANSITIONS = {
     "findings get a work turn": (PRD, [*STORIES, NO], WORK, 2),
     "then the gate, then the reviewer": (PRD, [*STORIES, NO, DONE, GREEN], REVIEW, 2),
     "the third refusal pauses": (PRD, [*STORIES, *[NO, DONE, GREEN] * 2, NO], "paused", 2),
-    "the user may overrule it": (PRD, [*STORIES, *[NO, DONE, GREEN] * 2, NO, e.Approved()], CLEANUP, 2),
+    "the user may overrule it": (PRD, [*STORIES, *[NO, DONE, GREEN] * 2, NO, e.Approved(), GREEN], CLEANUP, 2),
     "no verdict is no approval": (PRD, [*STORIES, *[e.Crashed("prose")] * 3], "paused", 2),
     "the cleanup is gated": (PRD, [*STORIES, YES, DONE], FINAL, 2),
     "and ends the loop": (PRD, [*STORIES, YES, DONE, GREEN], "done", 2),
@@ -92,3 +92,9 @@ def test_a_cleanup_that_breaks_the_gate_is_undone_from_its_first_turn():
     driver.end_job(DONE)
     driver.end_job(RED, changed=False)
     assert Revert(start) in driver.jobs
+
+
+def test_a_pause_during_the_close_sends_the_work_through_the_gate_again():
+    driver = Driver(new_loop(), by_hand=(Close, RunGate)).play(plan("a"), DONE, GREEN)
+    assert driver.loop.job == Close("done")
+    assert driver.play(e.PauseAsked(at_once=True), e.Resumed()).loop.job == FINAL
