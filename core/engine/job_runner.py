@@ -253,6 +253,8 @@ class _JobRun:
 
     async def close(self, job: j.Close) -> e.Closed:
         loop, workspace = self.loop, self.workspace
+        if loop.revert_to:
+            await self.revert(j.Revert(loop.revert_to))
         await self.save_work()
         changed = await workspace.repository.changed_files(loop.base)
         leaked = await workspace.leaked(loop)

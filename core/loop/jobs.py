@@ -92,7 +92,7 @@ class SaveForPause:
 
 @dataclass(frozen=True)
 class Close:
-    """Commit what is left, remove the generated plan and progress files, and collect the results."""
+    """Finish a revert that is due, commit what is left, remove the generated files, and collect the results."""
 
     ending: Ending
     reason: str = ""
