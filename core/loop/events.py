@@ -216,6 +216,8 @@ class Closed:
     leaked: tuple[str, ...] = ()
     off_branch: str = ""
     """Which work is not on the branch, why, and where it is kept."""
+    blocked: str = ""
+    """Why a cancelled loop's work could not be collected. The other fields then say nothing about it."""
 
 
 Obstacle = Unavailable | CommandHeld | Blocked | DailyLimitReached

@@ -105,8 +105,8 @@ def _job_ended(loop: Draft, job: j.Job, ended: e.JobEnded) -> None:  # noqa: C90
     match job, ended.outcome:
         case j.SaveForPause(), e.Completed() | e.Closed() | e.Blocked():
             pass
-        case j.Close("cancelled") as close, e.Blocked():
-            _closed(loop, close, e.Closed())
+        case j.Close("cancelled") as close, e.Blocked(reason):
+            _closed(loop, close, e.Closed(blocked=reason))
         case _, e.Blocked(reason):
             loop.hold(Pause("blocked", reason))
         case j.RunTurn() | j.CheckPage(), e.DailyLimitReached(spent):
@@ -155,7 +155,9 @@ def _job_ended(loop: Draft, job: j.Job, ended: e.JobEnded) -> None:  # noqa: C90
 
 
 def _closed(loop: Draft, close: j.Close, closed: e.Closed) -> None:
-    if close.ending != "done" or not loop.unread or loop.plan_only:
+    if not closed.blocked:
+        loop.revert_to = ""
+    if close.ending != "done" or not loop.owes_a_turn or loop.plan_only:
         loop.state, loop.stop_reason = close.ending, close.reason
         loop.tell(notices.Ended(closed))
 

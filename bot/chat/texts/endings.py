@@ -114,9 +114,16 @@ def _cancelled(loop: Loop, closed: Closed) -> list[Part]:
     steps = f"{finished} of {len(loop.steps)} steps done. " if loop.steps else ""
     return [
         ["⏹ ", bold("Ralph Loop cancelled"), ": ", quoted(loop.title)],
-        [steps, ["Kept: ", _names(closed.changed)] if closed.changed else "No file had been changed."],
-        [_branch(loop), progress.figures(loop)] if closed.changed else "",
+        [steps, _kept(closed)],
+        "The last step was being taken back, and its changes may still be there." if loop.revert_to else "",
+        [_branch(loop), progress.figures(loop)] if closed.changed or closed.blocked else "",
     ]
+
+
+def _kept(closed: Closed) -> Part:
+    if closed.blocked:
+        return ["⚠️ I could not save or list its changes: ", sentence(head(closed.blocked, SUMMARY_LENGTH))]
+    return ["Kept: ", _names(closed.changed)] if closed.changed else "No file had been changed."
 
 
 def _branch(loop: Loop) -> Part:
