@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from core.loop import notices
 from core.loop.jobs import Job, SaveForPause, Wait
 from core.loop.pauses import rule_of
-from core.loop.plan import Step, StepStatus, phases
+from core.loop.plan import Step, StepStatus, holding_back, phases
 from core.loop.state import Attempt, Loop, Pause
 from core.text import both_ends, head, one_line
 
@@ -76,12 +76,12 @@ class Draft(Loop):
         self.verdict, self.proven = None, False
 
     def put(self, number: int, step: Step) -> None:
-        self.steps = (*self.steps[: number - 1], step, *self.steps[number:])
+        self.steps = holding_back((*self.steps[: number - 1], step, *self.steps[number:]))
 
     def reopen_step(self) -> None:
-        """Mark the current step as needing more work or, with none open, the last step."""
+        """Mark the current step as needing more work or, with none open, the last that is not held back."""
         self.promise_kept = False
-        if number := self.step_number or len(self.steps):
+        if number := self.step_number or self.last_step_number:
             self.put(number, replace(self.steps[number - 1], status="open", own_work_done=False))
 
     def end_step(self, status: StepStatus) -> None:

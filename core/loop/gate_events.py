@@ -5,16 +5,17 @@ from dataclasses import replace
 
 from core.loop import events as e
 from core.loop import notices
-from core.loop.draft import SUMMARY_LENGTH, Draft
+from core.loop.draft import ERROR_LENGTH, SUMMARY_LENGTH, Draft
 from core.loop.jobs import RunGate
 from core.loop.results import ReviewResult, WorkResult
-from core.loop.state import Review
+from core.loop.state import Pause, Review
 from core.loop.verdict import Check, Verdict
-from core.text import head
+from core.text import both_ends, head
 
 MAX_CHECKS = 40
 MAX_FINDINGS = 20
 KEPT_FLAKY = 50
+RED_AFTER_SKIP = "The checks fail without the skipped step. Say what to do, or /drop a check that no longer applies."
 
 
 def add_goal_checks(loop: Draft, commands: Iterable[str]) -> None:
@@ -81,6 +82,11 @@ def cleaned_up(loop: Draft, ended: e.JobEnded) -> None:
 def _refused(loop: Draft, problems: str) -> None:
     if loop.cleanup == "on trial":
         _undo_cleanup(loop)
+        return
+    if loop.steps and not loop.has_work and loop.steps[loop.last_step_number - 1].status == "skipped":
+        # To reopen that step would be to ignore the /skip.
+        loop.record_attempt(problems, loop.last_strategy)
+        loop.hold(Pause("blocked", f"{RED_AFTER_SKIP}\n{both_ends(problems, ERROR_LENGTH)}"))
         return
     if loop.step or not loop.review.findings:
         loop.reopen_step()

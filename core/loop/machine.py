@@ -163,7 +163,7 @@ def _closed(loop: Draft, close: j.Close, closed: e.Closed) -> None:
 
 
 def _start_next(loop: Draft) -> None:
-    if loop.unread and not loop.has_work and loop.cleanup != "on trial":
+    if loop.owes_a_turn and not loop.has_work and loop.cleanup != "on trial":
         user_events.reopen_for_guidance(loop)
     match next_job(loop):
         case Pause("start" | "plan" as approval) if loop.preapproved:

@@ -76,6 +76,10 @@ class Step:
     ended_at: float = 0
     by_agent: bool = False
     """A plan turn wrote it. Any other came with the user's task file."""
+    depends_on: tuple[str, ...] = ()
+    """The ids of the stories that must pass first."""
+    held_back: bool = False
+    """It is skipped only because it depends on a story that is."""
 
     @property
     def text(self) -> str:
@@ -105,7 +109,28 @@ class Step:
 
     def undone(self) -> "Step":
         fresh = Step(self.title, self.phase, self.criteria, self.description, self.story, by_agent=self.by_agent)
-        return replace(fresh, substeps=tuple(replace(substep, done=False) for substep in self.substeps))
+        substeps = tuple(replace(substep, done=False) for substep in self.substeps)
+        return replace(fresh, substeps=substeps, depends_on=self.depends_on)
+
+
+def holding_back(steps: Sequence[Step]) -> tuple[Step, ...]:
+    """Skip each open step that depends on a skipped one, and reopen each that no longer does.
+
+    One pass is enough, since steps are in working order.
+    """
+    skipped: set[str] = set()
+    settled = []
+    for step in steps:
+        must_wait = not skipped.isdisjoint(step.depends_on)
+        if must_wait and step.status == "open":
+            settled.append(replace(step, status="skipped", held_back=True))
+        elif step.held_back and not must_wait:
+            settled.append(replace(step, status="open", held_back=False))
+        else:
+            settled.append(step)
+        if settled[-1].status == "skipped":
+            skipped.add(step.story)
+    return tuple(settled)
 
 
 @dataclass(frozen=True)

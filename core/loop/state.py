@@ -227,6 +227,9 @@ class Loop:
     announced: bool = False
     """Whether the start message has gone out."""
 
+    guidance_at_skip: int = 0
+    """How much guidance had come by the last /skip."""
+
     @property
     def ended(self) -> bool:
         return self.state in ("done", "stopped", "cancelled")
@@ -254,6 +257,16 @@ class Loop:
     @property
     def step(self) -> Step | None:
         return self.steps[number - 1] if (number := self.step_number) else None
+
+    @property
+    def owes_a_turn(self) -> bool:
+        """Whether unread guidance must get a turn before the end. What came before a /skip does not take that back."""
+        return len(self.guidance) > max(self.guidance_read, self.guidance_at_skip)
+
+    @property
+    def last_step_number(self) -> int:
+        """The number of the last step that is not held back, or 0 when there is none."""
+        return max((number for number, step in enumerate(self.steps, 1) if not step.held_back), default=0)
 
     @property
     def iteration(self) -> int:

@@ -66,6 +66,7 @@ def skipped(loop: Draft) -> None:
         loop.go_on()
         loop.invalidate_proof()
         loop.end_step("skipped")
+        loop.guidance_at_skip = len(loop.guidance)
 
 
 def undone(loop: Draft) -> None:

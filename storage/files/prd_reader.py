@@ -177,7 +177,8 @@ class Story:
         description = "\n".join(one for one in dict.fromkeys(details) if one.split() not in ([], title.split()))
         criteria = tuple(filter(None, map(_wording, self.node.items_of(*CRITERIA))))
         status: StepStatus = "done" if self.finished else "open"
-        return Step(title, criteria=criteria, description=description, story=self.id, status=status)
+        needed = tuple(self.depends_on)
+        return Step(title, criteria=criteria, description=description, story=self.id, status=status, depends_on=needed)
 
 
 def story_list(root: Node) -> Node | None:

@@ -42,7 +42,7 @@ def _done(loop: Loop, closed: Closed) -> list[Part]:
     if loop.plan_only:
         return ["📋 Dry run: this is the plan, and none of it was done.", progress.plan(loop).spans]
     heading: Part = ["🎉 ", bold("Task complete"), ": ", quoted(loop.title)]
-    skipped = _titles("Skipped: ", [step for step in loop.steps if step.status == "skipped"])
+    skipped = _skipped(loop)
     files: Part = ["Files: ", _names(closed.changed) or "none changed"]
     if loop.lane:
         footer = [_branch(loop), quoted(receipt.evidence(loop)), " ", files]
@@ -56,6 +56,16 @@ def _done(loop: Loop, closed: Closed) -> list[Part]:
         [_branch(loop), progress.figures(loop)],
         fold(details) if (details := receipt.details(loop)) else "",
     ]
+
+
+def _skipped(loop: Loop) -> Part:
+    by_user = [step for step in loop.steps if step.status == "skipped" and not step.held_back]
+    unread = "No turn was finished after your last message." if loop.unread else ""
+    return lines(_titles("Skipped: ", by_user), _held_back(loop), unread) if by_user else ""
+
+
+def _held_back(loop: Loop) -> Part:
+    return _titles("Held back, for depending on a skipped story: ", [step for step in loop.steps if step.held_back])
 
 
 def _result(loop: Loop, closed: Closed) -> list[Part]:
@@ -86,7 +96,8 @@ def _stopped(loop: Loop, closed: Closed) -> list[Part]:
         _tried(loop) if loop.mode.plans else _unfinished(loop, closed),
         "No turn has acted on your last message." if loop.unread else "",
         _titles("Done: ", [step for step in loop.steps if step.passed]),
-        _titles("Not done: ", [step for step in loop.steps if not step.passed]),
+        _titles("Not done: ", [step for step in loop.steps if not (step.passed or step.held_back)]),
+        _held_back(loop),
         [_branch(loop), progress.figures(loop), way_on],
     ]
 

@@ -23,6 +23,12 @@ CHECK = Check("make test")
 PASSED = Verdict((CheckResult(CHECK, "passed", Tally(3)),), tests=Tally(3))
 UNCHECKED = Verdict(cautions=("No test ran.",))
 RECIPE = Recipe("make install")
+STORIES = (
+    Step("Dig", story="A"),
+    Step("Sow", story="B", depends_on=("A",)),
+    Step("Paint the fence", story="C"),
+    Step("Reap", story="D", depends_on=("B",)),
+)
 ACTIONS = [{"name": "send_mail", "args": {"to": "ada@example.org"}}, {"name": "read_mail"}]
 
 BLOCKED = e.Blocked("The disk is full.")
@@ -179,7 +185,7 @@ class RandomRun:
             id=name,
             limits=limits,
             checks=(CHECK,),
-            steps=(Step("From a task file"),) if mode.plans and self.chance(0.3) else (),
+            steps=self.one_of((Step("From a task file"),), STORIES) if mode.plans and self.chance(0.3) else (),
             project=Project("beans", "/beans") if self.chance(0.4) else None,
             plan_only=mode.plans and self.chance(0.05),
             preapproved=self.chance(0.2),
