@@ -162,7 +162,7 @@ def check_changed(loop: Draft, change: e.CheckChanged) -> None:
 def pause_asked(loop: Draft, at_once: bool) -> None:
     if loop.state == "waiting" or (loop.state == "running" and at_once):
         loop.hold(Pause("asked"))
-    elif loop.state == "running":
+    elif loop.state == "running" and not isinstance(loop.job, Close):
         loop.pause_wanted = loop.pause_wanted or Pause("asked")
 
 

@@ -61,7 +61,8 @@ async def pause(context: MessageContext, _: str) -> None:
     if loop.state == "paused":
         raise UserError("It is paused already. /status shows what it waits for.")
     if not (loop.state == "running" and loop.pause_wanted):
-        await context.request(loop, e.PauseAsked(), otherwise=f"Nothing to pause: the loop is {loop.state}.")
+        state = "ending" if loop.state == "running" else loop.state
+        await context.request(loop, e.PauseAsked(), otherwise=f"Nothing to pause: the loop is {state}.")
     if loop.state == "running":
         await context.reply("Pausing when this turn ends. /cancel ends it at once.")
 
@@ -81,7 +82,13 @@ async def resume(context: MessageContext, what: str) -> None:
 
 async def skip(context: MessageContext, _: str) -> None:
     to = await context.recipient()
-    await context.request(to.loop, e.Skipped(to.pause), otherwise="There is no step to skip.")
+    await context.request(to.loop, e.Skipped(to.pause), otherwise=_why_no_skip(to.loop))
+
+
+def _why_no_skip(loop: Loop) -> str:
+    if loop.has_baseline or loop.ended or not loop.mode.plans:
+        return "There is no step to skip."
+    return "Nothing was skipped: the loop is still getting ready. Send /skip again once a step has begun."
 
 
 async def undo(context: MessageContext, _: str) -> None:

@@ -9,7 +9,19 @@ import pytest
 from core.loop import events as e
 from core.loop import notices
 from core.loop.draft import Effect
-from core.loop.jobs import CheckPage, Close, Ending, Job, RunAction, RunGate, RunTurn, SaveForPause, TurnKind, Wait
+from core.loop.jobs import (
+    CheckPage,
+    Close,
+    Ending,
+    Job,
+    Revert,
+    RunAction,
+    RunGate,
+    RunTurn,
+    SaveForPause,
+    TurnKind,
+    Wait,
+)
 from core.loop.machine import decide
 from core.loop.setup_events import MAX_SETUP_TURNS
 from core.loop.state import Loop, PauseReason, State
@@ -190,6 +202,11 @@ def test_a_loop_is_done_only_after_a_final_gate_passed_on_its_head(d):
     assert last.event.head == d.after.head
 
 
+@whenever(finishes)
+def test_a_person_has_had_no_pause_to_edit_in_since_that_gate(d):
+    assert ends_a_gate(next(past for past in d.history() if past.before.pause or ends_a_gate(past)))
+
+
 @whenever(lambda d: d.after.proven and not d.before.proven)
 def test_only_a_passing_final_gate_proves_the_work(d):
     assert d.before.job == RunGate(final=True) and not d.outcome.problems
@@ -208,7 +225,7 @@ def test_a_page_is_looked_at_before_its_step_is_judged(d):
 @whenever(finishes)
 def test_a_loop_that_is_done_has_nothing_left_to_do(d):
     loop = d.after
-    assert not (loop.step or loop.actions or loop.unread or loop.review.findings or loop.revert_to)
+    assert not (loop.step or loop.actions or loop.owes_a_turn or loop.review.findings or loop.revert_to)
     assert loop.mode.plans or loop.promise_kept
     assert loop.mode.critic == "none" or loop.review.outcome != "due"
     assert not loop.mode.cleans_up or loop.cleanup in ("kept", "undone")
@@ -222,12 +239,64 @@ def test_only_a_passing_gate_ticks_a_step(d):
 
 @whenever(lambda d: passed_steps(d.before) - passed_steps(d.after))
 def test_only_the_last_step_loses_its_tick_without_an_undo(d):
-    assert isinstance(d.event, e.Undone) or passed_steps(d.before) - passed_steps(d.after) == {len(d.before.steps)}
+    if not isinstance(d.event, e.Undone):
+        (number,) = passed_steps(d.before) - passed_steps(d.after)
+        assert all(step.held_back for step in d.before.steps[number:])
 
 
 @whenever(lambda d: set(d.before.checks) - set(d.after.checks))
 def test_only_a_person_removes_a_check(d):
     assert isinstance(d.event, e.CheckChanged | e.Undone)
+
+
+# Commands.
+
+
+def skipped_steps(loop):
+    return {number for number, step in enumerate(loop.steps, 1) if step.status == "skipped" and not step.held_back}
+
+
+@whenever(lambda d: isinstance(d.event, e.Skipped | e.Undone | e.PauseAsked | e.Cancelled) and d.after != d.before)
+def test_a_command_that_is_taken_is_carried_out(d):
+    """The chat refuses one that changes nothing, and gives the reason."""
+    match d.event:
+        case e.Skipped():
+            assert d.before.step_number in skipped_steps(d.after)
+        case e.Undone():
+            assert isinstance(d.after.job, Revert) and d.after.job in d.effects
+        case e.PauseAsked():
+            assert d.after.pause or (d.after.pause_wanted and not isinstance(d.after.job, Close))
+        case e.Cancelled():
+            assert d.effects[-1] == Close("cancelled")
+
+
+@whenever(lambda d: skipped_steps(d.before) - skipped_steps(d.after))
+def test_only_a_person_takes_back_a_skip(d):
+    assert isinstance(d.event, e.Undone | e.UserMessage) or d.before.owes_a_turn or d.before.job == RunTurn("plan")
+
+
+@whenever(lambda d: any(step.depends_on for step in d.after.steps))
+def test_a_story_is_held_back_exactly_while_one_that_it_needs_is_skipped(d):
+    stories = {step.story: step for step in d.after.steps}
+    for step in d.after.steps:
+        assert step.held_back == any(stories[name].status == "skipped" for name in step.depends_on)
+        assert step.status == "skipped" or not step.held_back
+
+
+@whenever(lambda d: d.after.job == RunTurn("work") and d.after.step and d.after.step.depends_on)
+def test_no_story_is_worked_on_before_those_that_it_needs_have_passed(d):
+    assert set(d.after.step.depends_on) <= {step.story for step in d.after.steps if step.passed}
+
+
+@whenever(lambda d: d.before.revert_to and d.after.ended and not d.before.ended)
+def test_a_revert_that_is_due_is_left_to_the_close_and_forgotten_only_if_that_worked(d):
+    assert d.before.job == Close("cancelled")
+    assert bool(d.after.revert_to) == isinstance(d.outcome, e.Blocked)
+
+
+@whenever(lambda d: d.before.job == Close("cancelled") and isinstance(d.outcome, e.Blocked))
+def test_a_blocked_close_does_not_pass_for_one_that_found_no_change(d):
+    assert notices.Ended(e.Closed(blocked=d.outcome.reason)) in d.effects
 
 
 # Getting a project ready.
