@@ -46,6 +46,8 @@ class Delays:
     card: float = 2
     card_in_group: float = 10
     webhook_check: float = 60
+    overtake: float = 2
+    """How long a cancel waits for its turn before it goes ahead of its chat's earlier messages."""
 
     def backoff(self, failures: int) -> float:
         return min(self.first_retry * (1 << min(failures - 1, 16)), self.longest_retry)

@@ -19,7 +19,6 @@ from bot.voice.transcribers import Transcriber
 from core.errors import UserError
 from core.files import discard
 from core.messages import MAX_FILE_BYTES, File, Message
-from core.tasks import in_background
 from core.text import printable
 
 DOWNLOAD_BYTES = 20 * 1024 * 1024
@@ -31,7 +30,6 @@ VOICE_MINUTES = 10
 _TOO_BIG = "it is over 20 MB, the most that Telegram lets a bot download"
 
 Cancellation = Callable[[], Coroutine[Any, Any, None]]
-"""Returns once the chat has asked to cancel, which must not wait minutes for a transcript."""
 NO_VOICE = spans.message(
     "Voice notes are not set up, so please type that. ",
     ["My owner can install ralphbot's ", code("voice"), " extra, or set ", code("RALPH_VOICE_URL"), "."],
@@ -149,14 +147,19 @@ class ContentFetcher:
         self._spool = spool
         self._transcribe = transcribe
 
-    async def contents(self, messages: Sequence[types.Message], receipt: int, cancelled: Cancellation) -> Contents:
-        """Fetches everything or raises `FileRefused`, since a task with a part missing is another task."""
+    async def contents(
+        self, messages: Sequence[types.Message], receipt: int, cancelled: Cancellation | None = None
+    ) -> Contents:
+        """Fetches everything or raises `FileRefused`, since a task with a part missing is another task.
+
+        `cancelled` is a released argument that has no effect, since a cancel does not wait for this.
+        """
         contents = Contents()
         try:
             for message in messages:
                 label = f"{receipt}-{message.message_id}"
                 if message.voice:
-                    words = await self._transcript(message.voice, label, cancelled)
+                    words = await self._transcript(message.voice, label)
                     contents.transcript = f"{contents.transcript}\n{words}".strip()
                 elif attachment := attachment_of(message):
                     contents.files.append(await self._download(attachment, label))
@@ -171,7 +174,7 @@ class ContentFetcher:
         except ApiError as error:
             raise FileRefused(not_received(attachment.name, str(error))) from None
 
-    async def _transcript(self, voice: types.Voice, label: str, cancelled: Cancellation) -> str:
+    async def _transcript(self, voice: types.Voice, label: str) -> str:
         if not self._transcribe:
             raise FileRefused(NO_VOICE)
         if voice.duration > VOICE_MINUTES * 60:
@@ -180,7 +183,7 @@ class ContentFetcher:
         attachment = Attachment(voice.file_id, f"voice.{suffix}", voice.file_size)
         recording = Path((await self._download(attachment, label)).path)
         try:
-            words = (await _unless(cancelled, self._transcribe(recording))).strip()
+            words = (await self._transcribe(recording)).strip()
         except UserError as failure:
             raise FileRefused(not_heard(str(failure))) from None
         finally:
@@ -188,14 +191,6 @@ class ContentFetcher:
         if not words:
             raise FileRefused(not_heard("I heard no words in it"))
         return words
-
-
-async def _unless(cancelled: Cancellation, transcript: Coroutine[Any, Any, str]) -> str:
-    async with in_background(transcript) as transcribing, in_background(cancelled()) as cancelling:
-        await asyncio.wait([transcribing, cancelling], return_when=asyncio.FIRST_COMPLETED)
-    if transcribing.cancelled():
-        raise UserError("you cancelled before I had heard it")
-    return str(transcribing.result())
 
 
 def not_sent(name: str, reason: str) -> Message:

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import structlog
@@ -19,6 +20,7 @@ from bot.telegram.address import chat_key
 from bot.telegram.api import Api, Delays, Supergroups
 from bot.telegram.keyed_tasks import KeyedTasks
 from bot.telegram.render import TEXT_UNITS, units
+from core.tasks import in_background
 from storage.sqlite.database import despite_full_disk
 from storage.sqlite.inbox import Inbox, Received
 
@@ -27,6 +29,8 @@ log = structlog.get_logger()
 _COMMAND = re.compile(r"(/[a-z][\w-]*)(?:@(\w+))?(?=[\s:,]|$)", re.IGNORECASE)
 LONG_UNITS = 4000
 PASTE_GAP_SECONDS = 2
+
+UpdateTest = Callable[[types.Update], Awaitable[bool]]
 
 
 def text_of(message: types.Message) -> str:
@@ -83,6 +87,11 @@ class PendingUpdate:
         message = self.update.message
         return text_of(message) if message else ""
 
+    @property
+    def sender(self) -> int | None:
+        event = self.update.message or self.update.callback_query
+        return event.from_user.id if event and event.from_user else None
+
 
 class Backlog:
     """One chat's queue of updates. It joins those that were sent as one: a paste, an album, forwards."""
@@ -107,13 +116,20 @@ class Backlog:
             pieces.append(piece)
         return pieces
 
-    async def until(self, wanted: Callable[[types.Update], Awaitable[bool]]) -> None:
-        """Returns once a wanted update is in the queue, and leaves it there."""
+    async def until(self, wanted: UpdateTest) -> PendingUpdate:
+        """Returns the first wanted update once one is in the queue, and leaves it there."""
         while True:
             self._grew.clear()
-            if any([await wanted(arrival.update) for arrival in list(self._waiting)]):
-                return
+            for arrival in list(self._waiting):
+                if await wanted(arrival.update):
+                    return arrival
             await self._grew.wait()
+
+    def take_early(self, arrival: PendingUpdate) -> list[PendingUpdate]:
+        """Removes an update out of its turn, and returns those that were ahead of it."""
+        ahead = list(takewhile(lambda other: other is not arrival, self._waiting))
+        del self._waiting[len(ahead)]
+        return ahead
 
     async def _continuation(self, last: PendingUpdate) -> PendingUpdate | None:
         message = last.update.message
@@ -131,11 +147,7 @@ class Backlog:
         return None
 
     def _next_from(self, user: types.User | None) -> PendingUpdate | None:
-        for arrival in self._waiting:
-            event = arrival.update.message or arrival.update.callback_query
-            if user and event and event.from_user and event.from_user.id == user.id:
-                return arrival
-        return None
+        return next((arrival for arrival in self._waiting if user and arrival.sender == user.id), None)
 
 
 def joined_text(pieces: list[PendingUpdate]) -> str:
@@ -175,13 +187,24 @@ class Envelope:
 
 
 class Intake:
-    """Stores updates and dispatches them: in order within a chat, and chats concurrently."""
+    """Stores updates and dispatches them: in order within a chat, and chats concurrently.
 
-    def __init__(self, api: Api, inbox: Inbox, dispatcher: Dispatcher, supergroups: Supergroups) -> None:
+    Only a cancel leaves that order, when it has waited too long behind a download, a transcript or a clone.
+    """
+
+    def __init__(
+        self,
+        api: Api,
+        inbox: Inbox,
+        dispatcher: Dispatcher,
+        supergroups: Supergroups,
+        is_cancel: UpdateTest | None = None,
+    ) -> None:
         self._api = api
         self._inbox = inbox
         self._dispatcher = dispatcher
         self._supergroups = supergroups
+        self._is_cancel = is_cancel
         self._source = f"telegram:{api.bot.id}"
         self._backlogs: dict[str, Backlog] = {}
         self.kinds = dispatcher.resolve_used_update_types()
@@ -215,8 +238,32 @@ class Intake:
 
     async def _drain(self, chat: str) -> None:
         while backlog := self._backlogs.get(chat):
-            await self._dispatch(chat, await backlog.take())
+            pieces = await backlog.take()
+            async with in_background(self._dispatch(chat, pieces)) as dispatching:
+                await self._let_cancels_pass(chat, pieces, dispatching)
+                await dispatching
         self._backlogs.pop(chat, None)
+
+    async def _let_cancels_pass(self, chat: str, in_hand: list[PendingUpdate], dispatching: asyncio.Task[None]) -> None:
+        """Dispatches each cancel that becomes overdue before `dispatching` ends. No cancel passes another."""
+        if not self._is_cancel or await self._is_cancel(in_hand[0].update):
+            return
+        backlog = self._backlogs[chat]
+        while True:
+            async with in_background(self._overdue(backlog, self._is_cancel)) as overdue:
+                await asyncio.wait([dispatching, overdue], return_when=asyncio.FIRST_COMPLETED)
+            if dispatching.done():
+                return
+            cancel = overdue.result()
+            # Only the sender's own are marked, since they may have no right to stop what others asked for.
+            own = [one.receipt for one in (*in_hand, *backlog.take_early(cancel)) if one.sender == cancel.sender]
+            await despite_full_disk(partial(self._inbox.mark_overtaken, own))
+            await self._dispatch(chat, [cancel])
+
+    async def _overdue(self, backlog: Backlog, wanted: UpdateTest) -> PendingUpdate:
+        arrival = await backlog.until(wanted)
+        await asyncio.sleep(arrival.at + self._api.timing.overtake - time.monotonic())
+        return arrival
 
     async def _dispatch(self, chat: str, pieces: list[PendingUpdate]) -> None:
         update = pieces[0].update

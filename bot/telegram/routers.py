@@ -124,10 +124,9 @@ class UpdateHandlers:
         )
 
     async def _contents(self, messages: Sequence[types.Message], envelope: Envelope) -> Contents:
-        cancelled = partial(envelope.later.until, self._cancels)
-        return await self.fetcher.contents(messages, envelope.receipts[0], cancelled)
+        return await self.fetcher.contents(messages, envelope.receipts[0])
 
-    async def _cancels(self, update: types.Update) -> bool:
+    async def is_cancel(self, update: types.Update) -> bool:
         if (press := update.callback_query) and (button := render.pressed(press.data or "", ())):
             return self.conversation.is_cancel(button.command) and await self._admitted(press)
         if (message := update.message) and not is_from_someone_else(message):

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 from storage.sqlite.database import Table
 
+_OVERTAKEN = "overtaken"
+"""The source of the rows that mark others. A mark's key is the marked row's id, and it ages out as handled rows do."""
+
 
 @dataclass(frozen=True)
 class Received:
@@ -48,6 +51,21 @@ class Inbox(Table):
             "WHERE id IN (SELECT value FROM json_each(?)) AND state != 'handled'",
             json.dumps([*receipts]),
         )
+
+    async def mark_overtaken(self, receipts: Iterable[int]) -> None:
+        """Records that a later cancel was handled before these rows."""
+        await self._db.write(
+            "INSERT OR IGNORE INTO inbox (source, key, payload, received_at, state) "
+            "SELECT ?, value, '', ?, 'handled' FROM json_each(?)",
+            *(_OVERTAKEN, time.time(), json.dumps([*receipts])),
+        )
+
+    async def is_overtaken(self, receipts: Iterable[int]) -> bool:
+        mark = await self._db.row(
+            "SELECT 1 FROM inbox WHERE source = ? AND key IN (SELECT value FROM json_each(?))",
+            *(_OVERTAKEN, json.dumps([str(receipt) for receipt in receipts])),
+        )
+        return mark is not None
 
     async def set_aside(self, receipt: int) -> None:
         """Keeps what could not be handled, out of the way of what follows."""

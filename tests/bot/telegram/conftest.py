@@ -40,6 +40,9 @@ class Rig:
     def is_trigger(self, text):
         return text.startswith("ralph loop")
 
+    def is_cancel(self, text):
+        return text == "/cancel"
+
     async def handle(self, incoming):
         if incoming.text == "raise":
             raise RuntimeError(f"broken near {self.telegram.token}")
