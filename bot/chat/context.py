@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from bot.access.rights import Rights
@@ -14,6 +14,7 @@ from core.errors import UserError
 from core.loop.events import Request
 from core.loop.state import Loop
 from core.messages import File, Message, Span
+from core.text import one_line
 from storage.sqlite.chats import ChatRecord
 from storage.sqlite.store import Store
 
@@ -143,8 +144,18 @@ class MessageContext:
         """Submit the request, if the sender has the rights. One that changes nothing is refused with `otherwise`."""
         self.rights.require_for(loop, request)
         await self.begin()
+        await self.refuse_if_overtaken()
         if not await self.services.engine.submit(loop.id, request):
             raise UserError(STALE if self.incoming.target else otherwise)
+
+    async def refuse_if_overtaken(self) -> None:
+        """Refuse to start or steer work for a message that its sender's later cancel went ahead of. Its files stay."""
+        if await self.store.inbox.is_overtaken(self.incoming.receipts):
+            self.record.files += self.incoming.files
+            what = f"“{one_line(self.incoming.text, 60)}”" if self.incoming.text else "your earlier message"
+            names = ", ".join(file.name for file in self.incoming.files)
+            kept = f" Kept {names} for the next loop." if names else ""
+            raise UserError(f"I did not act on {what}, since you sent a cancel or a stop after it.{kept}")
 
     async def send(self, reply: Message) -> None:
         await self.begin()
@@ -176,6 +187,7 @@ async def handling(services: Services, incoming: Incoming) -> AsyncIterator[Mess
         context = MessageContext(services, incoming, deepcopy(before), scope)
         yield context
         await context.begin()
-        if context.record != before:
-            await store.chats.put(incoming.chat, context.record)
+        # Only what changed is written, since a cancel may have overtaken this message and changed the rest.
+        if changed := {name: value for name, value in vars(context.record).items() if value != getattr(before, name)}:
+            await store.chats.put(incoming.chat, replace(await store.chats.get(incoming.chat), **changed))
         await store.inbox.close(incoming.receipts)

@@ -99,6 +99,7 @@ async def enqueue(context: MessageContext, trigger: Trigger, origin: Origin) -> 
     files = (*context.record.files, *files)
     loop = new_loop(context.services, context.incoming, trigger, task, files, origin)
     await context.begin()
+    await context.refuse_if_overtaken()
     ahead = await context.open_loops()
     await context.services.engine.enqueue(loop)
     context.record.files = []

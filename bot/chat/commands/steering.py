@@ -70,6 +70,7 @@ async def pause(context: MessageContext, _: str) -> None:
 async def resume(context: MessageContext, what: str) -> None:
     if what.lower() == "all":
         context.rights.require_owner(OWNER_HALTS)
+        await context.refuse_if_overtaken()
         await context.services.kill_switch.lift()
         await context.reply("Work goes on from where it was halted.")
         return

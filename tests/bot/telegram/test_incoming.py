@@ -273,4 +273,28 @@ async def test_a_cancel_does_not_wait_for_a_transcript(served, telegram, speech)
     telegram.say("/cancel@ralph_test_bot", chat=GROUP)
     await served.sees("Ralph Loop cancelled", GROUP)
     released.set()
-    assert telegram.holding("before I had heard it", GROUP) and not telegram.holding("🎤", GROUP)
+    await served.sees("🎤 slowly", GROUP)
+    assert [loop.state for loop in await served.bot.loops()] == ["cancelled"]
+
+
+async def test_stop_all_does_not_wait_for_a_clone_and_an_earlier_resume_does_not_lift_it(served, telegram):
+    asked, released = asyncio.Event(), asyncio.Event()
+
+    async def stall(_):
+        asked.set()
+        await released.wait()
+        return web.Response(status=404)
+
+    app = web.Application()
+    app.router.add_get("/{path:.*}", stall)
+    async with Server(app, host="127.0.0.1") as remote:
+        await served.start()
+        telegram.say(f"/project add {remote.make_url('/ada/shop.git')}")
+        await eventually(asked.is_set)
+        telegram.say("/resume all")
+        telegram.say("/stop all")
+        await served.sees("All work is halted")
+        released.set()
+        await served.sees("Could not clone")
+        await served.sees("I did not act on “/resume all”")
+    assert served.bot.services.kill_switch.is_on
