@@ -66,10 +66,11 @@ class LimitSet:
 
 @dataclass(frozen=True)
 class CheckChanged:
-    """A person replaced a check or, with an empty `replacement`, dropped it."""
+    """A person replaced a check or, with an empty `replacement`, dropped it. `others` are dropped with it."""
 
     check: Check
     replacement: str = ""
+    others: tuple[Check, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -150,11 +150,13 @@ def limit_set(loop: Draft, new: e.LimitSet) -> None:
 
 def check_changed(loop: Draft, change: e.CheckChanged) -> None:
     old = change.check
-    if not loop.pause or old not in loop.checks:
+    named = (old, *change.others)
+    if not loop.pause or any(check not in loop.checks for check in named):
         return
     new = replace(old, command=change.replacement, replaces=old.replaces or old.command)
-    loop.checks = tuple(check for check in (new if one == old else one for one in loop.checks) if check.command)
-    loop.dropped += (old.command,)
+    kept = (new if check == old else check for check in loop.checks if check not in change.others)
+    loop.checks = tuple(check for check in kept if check.command)
+    loop.dropped += tuple(check.command for check in named)
     if loop.verdict and loop.verdict.problems:
         _rerun_gate(loop)
 

@@ -1,12 +1,16 @@
 """The commands that change a loop's course, its limits or its checks, and those that answer its pause."""
 
+import re
+import time
+
 from bot.chat.addressing import STALE
 from bot.chat.answers import choice_at, parse_answer
 from bot.chat.context import MessageContext
 from bot.chat.flags import Flags, with_flag
-from bot.chat.texts.spans import Part, code, lines
+from bot.chat.texts.spans import Part, code, joined, lines
 from core.errors import UserError
 from core.loop import events as e
+from core.loop.machine import decide
 from core.loop.pauses import PAUSE_RULES
 from core.loop.state import Loop
 from core.text import dollars, duration
@@ -143,25 +147,32 @@ async def show_checks(context: MessageContext, _: str) -> None:
         [f"{number}. ", code(check.command), " (must pass by the end)" if check.goal else ""]
         for number, check in enumerate((await context.loop()).checks, 1)
     ]
-    how = "At a pause, /drop N removes one, and /replace N COMMAND changes it."
+    how = "At a pause, /drop N removes one or more, and /replace N COMMAND changes it."
     await context.reply(lines(*rows, how) if rows else "This loop has no checks.")
 
 
 async def drop_check(context: MessageContext, number: str) -> None:
-    await _change_check(context, number, "")
+    """Drop the checks with these numbers, as in `1 3`, `1,3` or `1 and 3`."""
+    await _change_checks(context, re.sub(r",|\band\b", " ", number).split(), "")
 
 
 async def replace_check(context: MessageContext, argument: str) -> None:
     words = argument.split(maxsplit=1)
     if len(words) < 2:
         raise UserError("Write it as: /replace N COMMAND. /checks shows the numbers.")
-    await _change_check(context, *words)
+    await _change_checks(context, words[:1], words[1])
 
 
-async def _change_check(context: MessageContext, number: str, command: str) -> None:
+async def _change_checks(context: MessageContext, numbers: list[str], command: str) -> None:
     loop = await context.loop()
-    check = {str(place): check for place, check in enumerate(loop.checks, 1)}.get(number)
-    if check is None:
-        raise UserError("Name a check by its number. /checks shows them.")
-    await context.request(loop, e.CheckChanged(check, command), otherwise="A check can be changed only at a pause.")
-    await context.reply("Replaced " if command else "Dropped ", code(check.command), ".")
+    by_number = {str(place): check for place, check in enumerate(loop.checks, 1)}
+    if not numbers or not by_number.keys() >= set(numbers):
+        raise UserError("Name a check by its number. /checks shows them. Nothing was changed.")
+    checks = [by_number[number] for number in dict.fromkeys(numbers)]
+    change = e.CheckChanged(checks[0], command, others=tuple(checks[1:]))
+    await context.request(loop, change, otherwise="A check can be changed only at a pause.")
+    after, _ = decide(loop, change, time.time())
+    await context.reply(
+        ["Replaced " if command else "Dropped ", joined(", ", [code(check.command) for check in checks]), ". "],
+        "The loop is still paused." if after.pause else "The loop goes on, and runs its checks again.",
+    )
