@@ -34,6 +34,7 @@ def told(loop: Draft, words: e.UserMessage) -> None:
 
 
 def timer_fired(loop: Draft) -> None:
+    loop.paused_at = min(loop.paused_at, loop.now)  # The clock may have been set back.
     if not action_events.expire(loop) and loop.due_at is not None and loop.due_at <= loop.now:
         loop.reminded = True
         loop.tell(notices.Paused(reminder=True))
