@@ -19,15 +19,15 @@ from bot.chat.context import Incoming, Quote, handling
 from bot.chat.conversation import Conversation
 from bot.chat.new_loop import Origin
 from bot.chat.triggers import Trigger, parse_command
+from bot.cli.attachments import spool_files
 from bot.services import Services
 from bot.settings import Settings
 from bot.terminal.session import Session, print_outbox
-from core.engine.workspace import WorkspaceFactory, folder_name
+from core.engine.workspace import folder_name
 from core.errors import UserError
 from core.loop.events import PauseAsked
 from core.loop.state import Loop
 from core.loop.task import Project
-from core.messages import File
 from core.projects import remote
 from core.projects.checkout import enclosing_repository
 from storage.locks import ProcessLock
@@ -59,7 +59,8 @@ async def run(settings: Settings, trigger: Trigger, paths: Sequence[Path], proje
         if objection := services.store.keyring.secrets.objection_to(chat, trigger.flags.checks):
             raise UserError(objection)
         trigger = services.store.keyring.secrets.masked(chat, trigger)
-        incoming = Incoming(chat, TERMINAL, files=tuple(_spooled(path, services.workspaces) for path in paths))
+        files = await asyncio.to_thread(spool_files, paths, services.workspaces)
+        incoming = Incoming(chat, TERMINAL, files=files)
         async with handling(services, incoming) as context:
             trigger = replace(trigger, goal=await drop_login(context, trigger.goal))
             origin = await starting.after_last_loop(context, on) if carry_on else Origin(on)
@@ -222,10 +223,3 @@ async def _reloaded(store: Store, loop_id: str) -> Loop:
     loop = await store.loops.get(loop_id)
     assert loop
     return loop
-
-
-def _spooled(path: Path, workspaces: WorkspaceFactory) -> File:
-    try:
-        return workspaces.spooled(path.name, path.read_bytes())
-    except OSError as error:
-        raise UserError(f"Cannot read --file {path}: {error.strerror or error}.") from None
