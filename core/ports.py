@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
@@ -21,8 +22,17 @@ class Transactions(Protocol):
     def after_commit(self, callback: Callable[[], None]) -> None: ...
 
 
+@dataclass(frozen=True)
+class DamagedLoop:
+    """What is still known of a loop whose snapshot cannot be read."""
+
+    id: str
+    chat: str
+    queue: str
+
+
 class LoopStore(Protocol):
-    """Stores loops' snapshots and events."""
+    """Stores loops' snapshots and events. Every read leaves out the loops whose snapshots are damaged."""
 
     async def add(self, loop: Loop) -> None: ...
 
@@ -36,6 +46,21 @@ class LoopStore(Protocol):
 
     async def unsettled(self) -> list[Loop]:
         """The loops that have a job under way or are queued."""
+
+    async def all_open(self) -> list[Loop]: ...
+
+    async def saved_at(self, loop_id: str) -> float:
+        """The time of the loop's last event, or 0."""
+
+    @property
+    def damaged(self) -> Sequence[DamagedLoop]:
+        """The damaged loops that this process's reads have met."""
+
+    def on_damage(self, listener: Callable[[], None]) -> None:
+        """Calls the listener whenever `damaged` grows."""
+
+    async def set_aside(self, loop_id: str) -> bool:
+        """Takes a loop out of its queue for good, and keeps its row. False if that was done before."""
 
 
 class NoteStore(Protocol):
@@ -52,7 +77,7 @@ class SpendingStore(Protocol):
 
     async def add(self, user: str, usd: float, at: float) -> None: ...
 
-    async def spent(self, user: str, since: float) -> float: ...
+    async def spent(self, user: str, since: float, until: float) -> float: ...
 
 
 class ProjectStore(Protocol):

@@ -130,7 +130,7 @@ async def _project_command(settings: Settings, text: str) -> int:
 
 
 async def resume(settings: Settings) -> int:
-    return await _send(settings, "/resume", (*OPEN, "stopped"), "There is no loop to resume.")
+    return await _send(settings, "/resume", (*OPEN, "queued", "stopped"), "There is no loop to resume.")
 
 
 async def cancel(settings: Settings) -> int:
@@ -151,7 +151,7 @@ async def _send(settings: Settings, text: str, states: Sequence[str], otherwise:
     async with open_app(settings, check_agent=goes_on and not loop.agent, check_actions=goes_on) as services:
         if goes_on:
             _refuse_while_halted(services)
-        if not _is_command(text, "resume") or loop.state != "running":
+        if not _is_command(text, "resume") or loop.state not in ("running", "queued"):
             await Conversation(services).handle(answer)
         return await _drive(services, lock, loop, alone=not goes_on)
 
@@ -220,6 +220,6 @@ def _exit_code(loop: Loop) -> int:
 
 
 async def _reloaded(store: Store, loop_id: str) -> Loop:
-    loop = await store.loops.get(loop_id)
-    assert loop
+    if (loop := await store.loops.get(loop_id)) is None:
+        raise UserError(f"The record of loop {loop_id} is damaged or gone. Run its task again.")
     return loop

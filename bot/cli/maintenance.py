@@ -1,6 +1,7 @@
 """The commands that look after the database: `status`, `backup`, `restore` and `tidy`."""
 
 import json
+import sys
 import time
 from pathlib import Path
 
@@ -18,6 +19,8 @@ async def status(settings: Settings, *, as_json: bool) -> int:
     if (settings.home / FILE_NAME).exists():
         async with Store.open(settings.home) as store:
             loops = await store.loops.all()
+            for loop_id in [*await store.loops.ids_set_aside(), *(damaged.id for damaged in store.loops.damaged)]:
+                print(f"ralphbot: loop {loop_id} is left out, since its record is damaged.", file=sys.stderr)
     if as_json:
         print(json.dumps([_as_json(loop) for loop in loops], indent=2))
     else:

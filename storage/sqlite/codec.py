@@ -18,7 +18,7 @@ def encode(value: object) -> str:
         return json.dumps(to_jsonable_python(value), ensure_ascii=False).encode(errors="replace").decode()
 
 
-def decode(kind: type[T], text: str) -> T:
+def decode(kind: type[T], text: str | bytes) -> T:
     value: T = _adapter(kind).validate_json(text)  # type: ignore[arg-type]
     return value
 

@@ -1,18 +1,21 @@
 """Loops' snapshots, and the journal of the events that made them. The column `chat` holds a loop's `queue`."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from core.errors import UserError
 from core.loop.events import Event, name_of
 from core.loop.state import Loop
+from core.ports import DamagedLoop
 from storage.sqlite.codec import decode, encode
-from storage.sqlite.database import Table
+from storage.sqlite.database import Database, Table
 
 # Raise it when a snapshot changes in a way that defaults cannot bridge, and upgrade the older ones in `_loaded`.
 SNAPSHOT_VERSION = 1
 IS_OPEN = "state IN ('queued', 'running', 'paused', 'waiting')"
 HAS_ENDED = "state IN ('done', 'stopped', 'cancelled')"
+IS_SET_ASIDE = "state = 'damaged'"
 IN_A_LANE = "chat > ?1 || '#' AND chat < ?1 || '$'"
 
 
@@ -26,7 +29,12 @@ class JournalEntry:
 
 
 class Loops(Table):
-    """Stores and finds loops' snapshots and journals."""
+    """Stores and finds loops' snapshots and journals. Every read leaves out the loops whose snapshots are damaged."""
+
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
+        self._damaged: dict[int, DamagedLoop] = {}
+        self._listeners: list[Callable[[], None]] = []
 
     async def add(self, loop: Loop) -> None:
         await self._db.write(
@@ -78,7 +86,7 @@ class Loops(Table):
 
     async def latest_chat(self, prefix: str) -> str:
         """The chat with that prefix that has the newest open loop, else the newest loop."""
-        sql = f"SELECT chat FROM loops WHERE chat GLOB ? ORDER BY {HAS_ENDED}, seq DESC LIMIT 1"
+        sql = f"SELECT chat FROM {self._readable} WHERE chat GLOB ? ORDER BY {HAS_ENDED}, seq DESC LIMIT 1"
         row = await self._db.row(sql, f"{prefix}*")
         return str(row[0]) if row else prefix
 
@@ -89,6 +97,11 @@ class Loops(Table):
         """The loop whose timer is due first, in the chats that match the GLOB pattern."""
         # The + keeps SQLite off the index of chats, which would take it through every finished loop.
         return next(iter(await self._where("due_at IS NOT NULL AND +chat GLOB ? ORDER BY due_at LIMIT 1", chats)), None)
+
+    async def paused_after(self, chats: str, at: float) -> list[Loop]:
+        """The loops with a timer whose pause is dated later than `at`, in the chats that match the GLOB pattern."""
+        paused_at = "iif(json_valid(snapshot), json_extract(snapshot, '$.paused_at'), 0)"
+        return await self._where(f"due_at > ?2 AND +chat GLOB ?1 AND {paused_at} > ?2", chats, at)
 
     async def all(self) -> list[Loop]:
         return await self._where("TRUE ORDER BY seq")
@@ -101,13 +114,52 @@ class Loops(Table):
         sql = "SELECT at, kind, event FROM journal WHERE loop = ? ORDER BY id DESC LIMIT ?"
         return [JournalEntry(*row) for row in reversed(await self._db.rows(sql, loop_id, most))]
 
+    async def saved_at(self, loop_id: str) -> float:
+        """The time of the loop's last event, or 0."""
+        return next((entry.at for entry in await self.journal(loop_id, 1)), 0)
+
+    @property
+    def damaged(self) -> list[DamagedLoop]:
+        """The damaged loops that this process's reads have met."""
+        return list(self._damaged.values())
+
+    def on_damage(self, listener: Callable[[], None]) -> None:
+        """Calls the listener whenever `damaged` grows."""
+        self._listeners.append(listener)
+
+    async def set_aside(self, loop_id: str) -> bool:
+        """Takes a loop out of its queue for good, and keeps its row. False if that was done before."""
+        sql = f"UPDATE loops SET {IS_SET_ASIDE}, busy = 0, due_at = NULL WHERE id = ? AND NOT {IS_SET_ASIDE}"
+        return bool(await self._db.write(f"{sql} RETURNING 1", loop_id))
+
+    async def ids_set_aside(self) -> list[str]:
+        rows = await self._db.rows(f"SELECT id FROM loops WHERE {IS_SET_ASIDE} ORDER BY seq")
+        return [loop_id for (loop_id,) in rows]
+
+    @property
+    def _readable(self) -> str:
+        damaged = ", ".join(map(str, self._damaged))
+        return f"(SELECT * FROM loops WHERE NOT {IS_SET_ASIDE} AND seq NOT IN ({damaged})) AS loops"
+
     async def _where(self, condition: str, *values: object) -> list[Loop]:
-        rows = await self._db.rows(f"SELECT id, version, snapshot FROM loops WHERE {condition}", *values)
-        return [_loaded(row) for row in rows]
+        # As bytes, since a damaged snapshot need not be text.
+        sql = f"SELECT seq, id, chat, version, CAST(snapshot AS BLOB) FROM {self._readable} WHERE {condition}"
+        rows = await self._db.rows(sql, *values)
+        loops = []
+        for seq, loop_id, queue, version, snapshot in rows:
+            try:
+                loops.append(_loaded(loop_id, version, snapshot))
+            except ValueError:
+                self._damaged[seq] = DamagedLoop(loop_id, re.sub(r"#\w+$", "", queue), queue)
+        if len(loops) == len(rows):
+            return loops
+        for listener in self._listeners:
+            listener()
+        # Asked again, since a damaged row may have used up a LIMIT.
+        return await self._where(condition, *values)
 
 
-def _loaded(row: Any) -> Loop:
-    loop_id, version, snapshot = row
+def _loaded(loop_id: str, version: int, snapshot: bytes) -> Loop:
     if version > SNAPSHOT_VERSION:
         raise UserError(f"Loop {loop_id} was saved by a newer ralphbot and was left untouched. Upgrade ralphbot.")
     return decode(Loop, snapshot)

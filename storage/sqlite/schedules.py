@@ -77,6 +77,11 @@ class Schedules:
         """The schedule that is due first, in the chats that match the GLOB pattern."""
         return next(iter(await self._where("due_at IS NOT NULL AND chat GLOB ? ORDER BY due_at LIMIT 1", chats)), None)
 
+    async def due_after(self, chats: str, at: float) -> list[Schedule]:
+        """The schedules that are due later than `at`, in the chats that match the GLOB pattern."""
+        return await self._where("due_at > ? AND chat GLOB ?", at, chats)
+
     async def _where(self, condition: str, *values: object) -> list[Schedule]:
-        rows = await self._db.rows(f"SELECT record FROM schedules WHERE {condition}", *values)
+        # A damaged record is left out, or it would hold up every other chat's schedules.
+        rows = await self._db.rows(f"SELECT record FROM schedules WHERE json_valid(record) AND {condition}", *values)
         return [decode(Schedule, record) for (record,) in rows]
