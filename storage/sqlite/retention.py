@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import aiosqlite
+
 from core.loop.events import Began, name_of
 from core.loop.state import Loop
 from core.messages import Message
@@ -10,6 +12,8 @@ from storage.sqlite.codec import decode, encode
 from storage.sqlite.database import Table
 from storage.sqlite.inbox import Inbox
 from storage.sqlite.loops import HAS_ENDED, IN_A_LANE, Loops
+
+DELETED_AT_ONCE = 1000
 
 _OLD = f"""
     {HAS_ENDED} AND NOT busy
@@ -21,7 +25,7 @@ _FILES_AWAITED = """
         UNION ALL SELECT message FROM outbox WHERE state = 'new'
         UNION ALL SELECT record FROM chats
         UNION ALL SELECT record FROM schedules
-    ), json_tree(document) AS node WHERE node.key = 'path'
+    ), json_tree(iif(json_valid(document), document, 'null')) AS node WHERE node.key = 'path'
 """
 _FILES_NAMED = """
     SELECT DISTINCT node.atom FROM (
@@ -42,7 +46,7 @@ class Retention(Table):
 
     async def ended_before(self, time: float) -> list[str]:
         """The loops that still have their journal, oldest first."""
-        return [loop_id for (loop_id,) in await self._db.rows(f"SELECT id FROM loops WHERE {_OLD} ORDER BY seq", time)]
+        return await self._scan(f"SELECT id FROM loops WHERE {_OLD} ORDER BY seq", time)
 
     async def retire(self, loop_id: str, time: float) -> Loop | None:
         """Marks a loop as cleared, so that nothing reopens it while its files go. None if something has."""
@@ -66,11 +70,19 @@ class Retention(Table):
                 await self._db.write(sql, loop_id)
 
     async def drop_updates_before(self, time: float) -> None:
-        await self._db.write("DELETE FROM inbox WHERE state = 'handled' AND received_at < ?", time)
+        old = "SELECT id FROM inbox WHERE state = 'handled' AND received_at < ? LIMIT ?"
+        while await self._db.write(f"DELETE FROM inbox WHERE id IN ({old}) RETURNING 1", time, DELETED_AT_ONCE):
+            pass
 
     async def files_awaited(self) -> list[str]:
         """The paths that something may yet take in or send."""
-        return [str(path) for (path,) in await self._db.rows(_FILES_AWAITED)]
+        return await self._scan(_FILES_AWAITED)
+
+    async def _scan(self, sql: str, *values: object) -> list[str]:
+        """Reads one column of whole tables, on a connection of its own so that no chat waits for it."""
+        (path,) = await self._db.row("SELECT file FROM pragma_database_list WHERE name = 'main'")
+        async with aiosqlite.connect(path) as connection:
+            return [str(value) for (value,) in await connection.execute_fetchall(sql, values)]
 
 
 class Forgetting(Table):
