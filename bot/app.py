@@ -22,7 +22,7 @@ from bot.chat.conversation import Conversation
 from bot.chat.live_cards import LiveCards
 from bot.chat.notice_router import NoticeRouter
 from bot.logs import configure_logs
-from bot.services import KillSwitch, Services
+from bot.services import KillSwitch, Services, may_run_loops
 from bot.settings import Settings
 from bot.settings.actions import ActionRegistry, declared_actions
 from bot.settings.agents import agent_registry
@@ -122,6 +122,7 @@ async def _open_services(
         executor = ActionExecutor(ActionRegistry(settings), settings.home, workspaces.secrets, workspaces.views.decoded)
         router = NoticeRouter(lambda: members.owner if settings.telegram_bot_token else "", workspaces.secrets)
         engine = make_engine(store, router, JobRunner(workspaces, agents, executor, timers), settings.max_parallel)
+        engine.admits = partial(may_run_loops, members)
         engine.subscribe(KeepAwake())
         try:
             yield Services(

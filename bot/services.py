@@ -6,13 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from bot.access.chats import TERMINAL, VAULT_CHAT
 from bot.access.members import Members
 from bot.settings import Settings
 from core.actions.executor import ActionExecutor
 from core.agents.registry import AgentRegistry
 from core.engine.engine import Engine
 from core.engine.queries import WorkspaceQueries
-from core.engine.timers import Timers
+from core.engine.timers import CLOCK_TOLERANCE, Timers
 from core.engine.workspace import WorkspaceFactory
 from core.loop.events import TimerFired
 from core.loop.state import Loop
@@ -22,6 +23,11 @@ from storage.sqlite.store import Store
 HALTED = "🛑 All work is halted until the owner sends /resume all or removes the STOP file."
 # Synced and mounted folders report no changes, so the file is polled, but only while it matters.
 POLL_INTERVAL = 0.5
+
+
+def may_run_loops(members: Members, user: str) -> bool:
+    """Whether the user is still in. The terminal and the vault are on no list, and always are."""
+    return user in (TERMINAL, VAULT_CHAT) or members.admits(user)
 
 
 class KillSwitch(Watcher):
@@ -99,6 +105,9 @@ class Services:
         """Fires the due timers of the loops in these chats (a GLOB pattern), and returns when the next is due."""
         upcoming = []
         for queues in (chats, f"{chats}#*"):
+            # A pause from before the clock was set back is dated anew when its timer fires.
+            for misdated in await self.store.loops.paused_after(queues, time.time() + CLOCK_TOLERANCE):
+                await self.engine.record(misdated.id, TimerFired())
             while (loop := await self.store.loops.next_due(queues)) and loop.due_at:
                 if loop.due_at > time.time():
                     upcoming.append(loop.due_at)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -12,12 +12,15 @@ import structlog
 
 from core.agents.protocol import Activity, Usage
 from core.engine.job_runner import JobRunner
-from core.loop.events import ApprovalUsed, Began, DailyLimitReached, Event, JobEnded, Spent
-from core.loop.jobs import CheckPage, Close, Job, RunGate, RunTurn, TakeBaseline, Wait
+from core.engine.slots import FairSlots
+from core.engine.timers import CLOCK_TOLERANCE
+from core.loop.events import ApprovalUsed, Began, Cancelled, Completed, DailyLimitReached, Event, JobEnded, Spent
+from core.loop.jobs import CheckPage, Close, Job, RunAction, RunGate, RunTurn, TakeBaseline, Wait
 from core.loop.machine import decide
 from core.loop.notices import Notice, RecipeFound, Record, Remember
 from core.loop.state import Loop
-from core.ports import Narrator, Records, Watcher
+from core.messages import Message, Span
+from core.ports import DamagedLoop, Narrator, Records, Watcher
 from core.tasks import cancel_once, end_task
 
 log = structlog.get_logger()
@@ -26,6 +29,10 @@ MAX_RETRY_DELAY = 30
 DAY = 24 * 3600
 NEED_A_SLOT = RunTurn | TakeBaseline | RunGate | CheckPage
 CANCELLING = Close("cancelled")
+DAMAGED = (
+    "⚠️ My record of loop {loop} is damaged, so I have set that loop aside. Its files are kept. "
+    "If it had not finished, send its task again."
+)
 
 
 class Engine:
@@ -37,13 +44,17 @@ class Engine:
         self._loops = records.loops
         self._narrate = narrate
         self._runner = runner
-        self._slots = asyncio.Semaphore(max_parallel)
+        self._slots = FairSlots(max_parallel)
         self._latest_task: dict[str, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._waits: set[asyncio.Task[None]] = set()
         self._stopping = False
         self._halt_conditions: list[Callable[[], bool]] = []
+        self._owns: Callable[[str], bool] = lambda _chat: False
+        self.admits: Callable[[str], bool] = lambda _user: True
+        """Whether a user's loops may run. Those of anyone else are cancelled."""
         self.watchers: list[Watcher] = []
+        self._loops.on_damage(self._damage_found)
 
     def subscribe(self, watcher: Watcher) -> None:
         self.watchers.append(watcher)
@@ -57,13 +68,50 @@ class Engine:
 
     async def recover(self, owns: Callable[[str], bool]) -> None:
         """Resumes the unfinished loops of the chats that this process `owns`."""
+        self._owns = owns
+        await self._cancel_unadmitted()
+        await self._set_aside_damaged()
         for loop in await self._loops.unsettled():
             if not owns(loop.chat) or loop.id in self._latest_task:
                 continue
-            if loop.job:
+            if isinstance(loop.job, Wait) and await self._loops.saved_at(loop.id) > time.time() + CLOCK_TOLERANCE:
+                # Its end was worked out from a clock that has since been set back.
+                await self.submit(loop.id, JobEnded(loop.job_number, Completed()))
+            elif loop.job:
                 self._launch(loop)
             else:
                 await self._begin_next(loop.queue)
+
+    async def _cancel_unadmitted(self) -> None:
+        loops = [loop for loop in await self._loops.all_open() if self._owns(loop.chat) and not self.admits(loop.user)]
+        # Queued ones first, or the end of a running one would start them.
+        for loop in sorted(loops, key=lambda loop: loop.state != "queued"):
+            await self._cancel_as_unadmitted(loop)
+
+    async def _cancel_as_unadmitted(self, loop: Loop) -> None:
+        log.info("cancelling the loop of a user who is no longer in", loop=loop.id, user=loop.user)
+        await self.record(loop.id, Cancelled())
+
+    def _damage_found(self) -> None:
+        """Acts in a task of its own, since the read that met the damage may be in a transaction that fails."""
+        if not self._stopping:
+            self._tasks.add(task := asyncio.create_task(self._set_aside_damaged()))
+            task.add_done_callback(self._tasks.discard)
+
+    async def _set_aside_damaged(self) -> None:
+        for damaged in self._loops.damaged:
+            if self._owns(damaged.chat):
+                await self._until_stored(damaged.id, partial(self._set_aside, damaged))
+
+    async def _set_aside(self, damaged: DamagedLoop) -> None:
+        if task := self._latest_task.get(damaged.id):
+            await end_task(task)
+        async with self._transactions.transaction():
+            if await self._loops.set_aside(damaged.id):
+                log.error("set aside a loop whose snapshot is damaged", loop=damaged.id)
+                text = Span(DAMAGED.format(loop=damaged.id))
+                await self._records.outbox.add(damaged.chat, Message((text,), role="ending"))
+                await self._begin_next(damaged.queue)
 
     async def enqueue(self, loop: Loop) -> None:
         async with self._transactions.transaction():
@@ -149,22 +197,29 @@ class Engine:
             del self._latest_task[loop_id]
 
     async def _run_job(self, loop: Loop, replaced: asyncio.Task[None] | None) -> None:
-        if replaced:
-            # Two jobs of one loop never overlap.
-            await end_task(replaced)
-        async with self._slots if isinstance(loop.job, NEED_A_SLOT) else nullcontext():
+        # Requested while the loop's last job still has its slot, or that would always go to someone else.
+        with self._slots.request(loop.user) if isinstance(loop.job, NEED_A_SLOT) else nullcontext() as granted:
+            if replaced:
+                # Two jobs of one loop never overlap.
+                await end_task(replaced)
+            if granted:
+                await granted.wait()
             # Guidance may have come while the job waited for its slot.
             latest = await self._loops.get(loop.id)
             if latest is None or latest.job_number != loop.job_number:
                 return
+            if isinstance(loop.job, NEED_A_SLOT | RunAction) and not self.admits(loop.user):
+                await self._cancel_as_unadmitted(loop)
+                return
             observe = partial(self._observe, latest)
             ended = await self.over_daily_limit(latest) or await self._runner.perform(latest, observe)
-        await self.record(loop.id, ended)
+            await self.record(loop.id, ended)
 
     async def over_daily_limit(self, loop: Loop) -> JobEnded | None:
         if not (isinstance(loop.job, RunTurn | CheckPage) and loop.limits.daily_usd):
             return None
-        spent = await self._records.ledger.spent(loop.user, time.time() - DAY)
+        now = time.time()
+        spent = await self._records.ledger.spent(loop.user, now - DAY, now + CLOCK_TOLERANCE)
         return JobEnded(loop.job_number, DailyLimitReached(spent)) if spent >= loop.limits.daily_usd else None
 
     async def _observe(self, loop: Loop, seen: Activity | Usage | ApprovalUsed) -> None:
@@ -182,9 +237,12 @@ class Engine:
 
     async def record(self, loop_id: str, event: Event) -> None:
         """Submits an event that nobody would send again, and retries until it is stored, even through a full disk."""
+        await self._until_stored(loop_id, partial(self.submit, loop_id, event))
+
+    async def _until_stored(self, loop_id: str, write: Callable[[], Awaitable[object]]) -> None:
         for tries in count():
             try:
-                await self.submit(loop_id, event)
+                await write()
                 return
             except Exception as error:
                 log.error("cannot save progress; trying again", loop=loop_id, error=str(error))

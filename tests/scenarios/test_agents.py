@@ -11,6 +11,7 @@ from core.agents.protocol import Activity, AgentMisconfigured, AgentUnavailable,
 from core.agents.registry import Cooldown
 from core.engine.timers import Timers
 from core.loop.results import PlanResult, WorkResult
+from tests.support.clock import clock_ahead
 from tests.support.harness import FRIEND, OWNER
 from tests.support.model_server import Call, ModelServer, Refusal
 from tests.support.waiting import eventually
@@ -116,6 +117,21 @@ async def test_after_a_restart_the_wait_ends_by_itself(bot, claude, monkeypatch)
         await waiting(bot)
         await bot.stop()
     await bot.restart()
+    await bot.settled()
+    assert len(claude.turns) == 2 and (await bot.loop()).ended
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_a_wait_from_under_a_wrong_clock_ends_when_that_is_put_right(bot, claude, monkeypatch, restarts):
+    monkeypatch.setattr("core.engine.timers.CLOCK_CHECK_INTERVAL", 0.01)
+    with clock_ahead():
+        claude.will(limited(HOUR))
+        await bot.send(ONE_TURN)
+        await eventually(bot.services.timers._scheduler.get_jobs)
+        if restarts:
+            await bot.stop()
+    if restarts:
+        await bot.restart()
     await bot.settled()
     assert len(claude.turns) == 2 and (await bot.loop()).ended
 
