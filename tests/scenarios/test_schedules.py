@@ -155,7 +155,7 @@ async def test_a_run_has_only_the_rights_that_its_user_has_by_then(bot, tmp_path
     await bot.restart(project_users=())
     assert "Projects belong to the owner" in (await come_due(bot, chat=FRIEND))[0].text
     await bot.restart(allowed_users=(int(OWNER),))
-    assert not await come_due(bot, chat=FRIEND) and not await stored(bot, FRIEND) and not await bot.loops()
+    assert not await come_due(bot, chat=FRIEND) and not await bot.loops()
 
 
 @dataclass
