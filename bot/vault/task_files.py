@@ -1,5 +1,6 @@
 """Reads a task file, and makes the loop that runs it."""
 
+import asyncio
 from dataclasses import dataclass, field, replace
 from email import message_from_bytes, policy
 from email.message import MIMEPart
@@ -37,8 +38,24 @@ class TaskContent:
     attachments: dict[str, bytes] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class _Mail:
+    """The parts of an email. Its body is not yet decoded."""
+
+    headers: list[str]
+    body: bytes
+    content_type: str
+    attachments: dict[str, bytes]
+
+
 async def read_task(path: Path) -> TaskContent:
     """Read a note or an email as a task. A file that is none is a UserError that says why."""
+    content = await asyncio.to_thread(_read_file, path)
+    return TaskContent(content) if isinstance(content, str) else await _read_mail(content)
+
+
+def _read_file(path: Path) -> str | bytes:
+    """A note's goal, or an email's bytes."""
     if (data := notes.read(path)) is None:
         raise UserError("It is a link, or a file that I may not read. Put a readable copy in its place.")
     if len(data) > notes.MAX_BYTES:
@@ -48,26 +65,34 @@ async def read_task(path: Path) -> TaskContent:
     if not notes.own_lines(text):
         raise UserError("It is empty, or has only front matter. Write the task in its text.")
     if path.suffix.lower() == ".eml":
-        return await _mail(text.encode() if b"\0" in data or data.startswith(b"\xef\xbb\xbf") else data)
+        return text.encode() if b"\0" in data or data.startswith(b"\xef\xbb\xbf") else data
     goal = printable(notes.without_notes(text)).strip()
     if len(goal) > MAX_GOAL_LENGTH:
         raise UserError(f"It is too large: over {MAX_GOAL_LENGTH:,} characters. Name it in a short note instead.")
-    return TaskContent(goal)
+    return goal
 
 
-async def _mail(data: bytes) -> TaskContent:
+def _parse_mail(data: bytes) -> _Mail:
     # Latin-1 keeps every byte, and each part names its own encoding.
     raw = notes.without_notes(data.decode("latin-1")).encode("latin-1").lstrip()
     mail = message_from_bytes(raw, policy=policy.default)
+    main = mail.get_body(("plain", "html"))
+    return _Mail(
+        headers=[f"{name}: {mail[name]}" for name in _HEADERS if name in mail],
+        body=b"" if main is None else _bytes(main),
+        content_type="" if main is None else str(main.get("Content-Type", "")),
+        attachments={_name(number, part): _bytes(part) for number, part in enumerate(mail.iter_attachments(), 1)},
+    )
+
+
+async def _read_mail(data: bytes) -> TaskContent:
     try:
-        headers = [f"{name}: {mail[name]}" for name in _HEADERS if name in mail]
-        main = mail.get_body(("plain", "html"))
-        body = "" if main is None else await text_of(_bytes(main), str(main.get("Content-Type", "")))
-        attachments = {_name(number, part): _bytes(part) for number, part in enumerate(mail.iter_attachments(), 1)}
+        mail = await asyncio.to_thread(_parse_mail, data)
+        body = await text_of(mail.body, mail.content_type) if mail.body else ""
     except (Unreadable, ValueError, LookupError, AttributeError, TypeError) as error:
         raise UserError(f"It is not an email that I can read ({error}). Paste its text into a note.") from None
-    goal = "\n".join([_MAIL, "", *headers, "", both_ends(body.strip(), MAX_GOAL_LENGTH)])
-    return TaskContent(printable(goal), True, attachments)
+    goal = "\n".join([_MAIL, "", *mail.headers, "", both_ends(body.strip(), MAX_GOAL_LENGTH)])
+    return TaskContent(printable(goal), True, mail.attachments)
 
 
 def _bytes(part: MIMEPart) -> bytes:
