@@ -1,17 +1,18 @@
-"""The vault on disk. A file is only ever renamed, and never onto another."""
+"""The vault on disk. A user's file is only ever renamed, and never onto another."""
 
 import asyncio
 import os
 import re
 import stat
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path, PurePath
 
 from bot.access.chats import VAULT_CHAT
+from bot.vault import notes
 from core.actions.vault_files import FILES, FOLDERS
 from core.engine.workspace import folder_name
 from core.files import sync
@@ -83,7 +84,7 @@ class Folders:
 
     async def settled_arrivals(self) -> list[InboxFile]:
         """The arrivals, after a wait: any that is still `is_unchanged` has been quiet for long enough."""
-        if arrivals := self.arrivals():
+        if arrivals := await asyncio.to_thread(self.arrivals):
             quiet = time.time() - max(arrival.touched for arrival in arrivals) / 1e9
             await asyncio.sleep(QUIET_SECONDS - max(quiet, 0))
         return arrivals
@@ -100,6 +101,11 @@ class Folders:
 
     def plan(self, task: VaultTask) -> Path:
         return self.root / "Plans" / f"{task.folder}.plan.md"
+
+    def dashboards(self) -> Iterator[Path]:
+        """The places for the dashboard, best first. Tasks can neither read nor move any of them."""
+        yield self.root / "Dashboard.md"
+        yield from (self.root / "Logs" / f"{stem}.md" for stem in _numbered("Dashboard"))
 
     def free_folder(self, name: str, live: Sequence[VaultTask]) -> str:
         def is_free(folder: str) -> bool:
@@ -130,6 +136,13 @@ def free(path: Path) -> Path:
     stem, suffix = _split(path.name)
     others = (path.with_name(name + suffix) for name in _numbered(_cut(stem, MAX_STEM_LENGTH)))
     return next(one for one in chain([path], others) if not os.path.lexists(one))
+
+
+def may_write(path: Path, is_own: Callable[[str], object]) -> bool:
+    """Whether nothing of the user's is at that path: it is free, an empty file, or a text that `is_own`."""
+    if not os.path.lexists(path):
+        return True
+    return notes.read(path) == b"" or bool(is_own(notes.text_of(path)))
 
 
 def move(source: Path, target: Path) -> None:
