@@ -9,7 +9,7 @@ from logging.handlers import RotatingFileHandler
 from bot.chat.texts.spans import bold, lines, message, quoted
 from bot.services import Services
 from bot.vault.folders import Folders
-from bot.vault.texts import when
+from bot.vault.texts import log_line, when
 from core.files import discard
 from core.text import head, one_line, printable
 from storage.sqlite.vault_tasks import VaultTask
@@ -35,7 +35,7 @@ class VaultLog:
         self._path.parent.mkdir(exist_ok=True)
         # Opened for each line, since sync tools replace files.
         with closing(RotatingFileHandler(self._path, "a", MAX_BYTES, OLDER_FILES, "utf-8")) as file:
-            file.emit(logging.makeLogRecord({"msg": line}))
+            file.emit(logging.makeLogRecord({"msg": log_line(line)}))
 
     def follow_kill_switch(self) -> None:
         if (halted := self._services.kill_switch.is_on) != self._halted:
