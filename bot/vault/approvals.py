@@ -1,5 +1,6 @@
 """Actions that wait for approval, as files. A file only points at a pause: what runs is what the database holds."""
 
+import asyncio
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ APPROVED = "Approved"
 REJECTED = "Rejected"
 FILED = "Logs/Requests"
 _MARK = re.compile(r"<!-- ralphbot request ([\w-]+) -->")
+_LAPSES = re.compile(r" It lapses at [-\d :]+ UTC\.\Z")
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,11 @@ class ApprovalFiles:
 
     async def follow(self, requests: Sequence[ApprovalRequest]) -> None:
         """Write the missing request files, submit the answers of moved ones, and put the stale ones away."""
+        for loop_id, answer in await asyncio.to_thread(self._follow_files, requests):
+            await self._engine.submit(loop_id, answer)
+
+    def _follow_files(self, requests: Sequence[ApprovalRequest]) -> list[tuple[str, Approved | Rejected]]:
+        answers = []
         files = [path for folder in (PENDING, APPROVED, REJECTED) for path in self._folders.files_in(folder)]
         found = {path: self._mark_of(path, requests) for path in files}
         for request in requests:
@@ -76,11 +83,12 @@ class ApprovalFiles:
             if not places:
                 write_inside(self._folders.root / PENDING, request.name, request.text.encode())
             elif answer := _answer(request, places):
-                await self._engine.submit(request.loop.id, answer)
+                answers.append((request.loop.id, answer))
         wanted = {"", *(request.mark for request in requests)}
         for path in (path for path, mark in found.items() if mark not in wanted):
             move(path, free(self._folders.root / FILED / path.name))
             self._log.write(f"{path.parent.name}/{path.name} is settled or stale, and was moved to {FILED}.")
+        return answers
 
     def _mark_of(self, path: Path, requests: Sequence[ApprovalRequest]) -> str:
         """The mark of the request that the file is for, or empty if it is no request."""
@@ -99,7 +107,8 @@ def _answer(request: ApprovalRequest, places: dict[str, Path]) -> Approved | Rej
     if PENDING in places:
         # A copy is no answer. But whoever changes the arguments and then approves in chat must not get the old ones.
         return None if _trimmed(request.arguments) in text else edited
-    if text != _trimmed(request.text):
+    # The time of the lapse changes when the clock is set back.
+    if _LAPSES.sub("", text) != _LAPSES.sub("", _trimmed(request.text)):
         return edited
     return Approved(number, f"a person, who moved the request to {APPROVED}")
 

@@ -18,6 +18,7 @@ from bot.vault.task_files import read_task
 from bot.vault.task_sync import TaskSync
 from bot.vault.texts import last_error
 from core.actions.executor import ActionQuota
+from core.engine.timers import CLOCK_TOLERANCE
 from core.errors import UserError
 from core.loop.events import Resumed
 from core.loop.jobs import RunAction, Wait
@@ -69,10 +70,14 @@ class Vault(Watcher):
     async def run(self) -> None:
         while True:
             await self.cycle(repeats=True)
-            await self._sync_until(lambda _loops: time.time() >= (self._status.next_cycle or 0))
+            await self._sync_until(lambda _loops: self._next_cycle_is_due())
             while self._services.kill_switch.is_on:
                 await self._report()
                 await asyncio.sleep(POLL_INTERVAL)
+
+    def _next_cycle_is_due(self) -> bool:
+        """Whether its time has come, or the clock has been set back to before the last cycle."""
+        return not (self._status.last_cycle or 0) - CLOCK_TOLERANCE < time.time() < (self._status.next_cycle or 0)
 
     async def cycle(self, *, repeats: bool = False) -> None:
         if self._status.last_cycle:
@@ -115,25 +120,25 @@ class Vault(Watcher):
         handed_back = await self._handed_back()
         for arrival in arrivals:
             async with self._catching_errors(arrival.path.name):
-                if self._is_due(arrival, task := handed_back.get(arrival.path)):
+                if await self._is_due(arrival, task := handed_back.get(arrival.path)):
                     await self._task_sync.take(arrival.path, task)
 
     async def _handed_back(self) -> dict[Path, VaultTask]:
         found = {}
         for task in await self._store.vault_tasks.live(self.chat):
             if task.stage in ("asking", "returned") and not self._folders.holds(task):
-                if path := self._task_sync.find(task):
+                if path := await asyncio.to_thread(self._task_sync.find, task):
                     found[path] = task
                 else:
                     await self._task_sync.withdraw(task)
         return found
 
-    def _is_due(self, arrival: InboxFile, task: VaultTask | None) -> bool:
-        if self._services.kill_switch.is_on or not arrival.is_unchanged:
-            return False
+    async def _is_due(self, arrival: InboxFile, task: VaultTask | None) -> bool:
         if task and task.stage == "asking":
-            return bool(notes.written_since(arrival.path, task.seen))
-        return self._quota.left > 0
+            is_wanted = bool(await asyncio.to_thread(notes.written_since, arrival.path, task.seen))
+        else:
+            is_wanted = self._quota.left > 0
+        return is_wanted and arrival.is_unchanged and not self._services.kill_switch.is_on
 
     async def _sync_until(self, is_over: Callable[[Sequence[Loop]], bool]) -> None:
         """Keeps the folders in step with the loops until `is_over` holds for those that are open, or until STOP."""

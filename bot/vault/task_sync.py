@@ -6,6 +6,7 @@ Every move begins or ends at the task's own place in Work, and is written down b
 in that place tells which side of the move a crash fell on, and `sync` goes on from there.
 """
 
+import asyncio
 import secrets
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +17,7 @@ from bot.chat.answers import parse_answer
 from bot.services import Services
 from bot.vault import notes, texts
 from bot.vault.config import VaultConfig
-from bot.vault.folders import INBOX, Folders, free, move
+from bot.vault.folders import INBOX, Folders, free, may_write, move
 from bot.vault.log import VaultLog
 from bot.vault.task_files import loop_for, read_task
 from core.errors import UserError
@@ -24,11 +25,12 @@ from core.files import write_inside
 from core.loop.events import Cancelled, Resumed
 from core.loop.pauses import rule_of
 from core.loop.state import Loop
+from core.tasks import finish_despite_cancellation
 from core.text import printable
-from storage.files import memory
 from storage.sqlite.vault_tasks import Stage, VaultTask
 
 BY = "a person, in the task's file"
+_PLAN_HEADING = "# Ralph Loop — "
 _FOLDER_OF = {"asking": INBOX, "returned": INBOX, "done": "Done", "failed": "Failed", "cancelled": "Failed"}
 
 
@@ -72,11 +74,13 @@ class TaskSync:
     async def sync(self, task: VaultTask) -> None:
         """Take the task's next step, whichever its stage and its loop call for."""
         loop = await self._store.loops.get(task.loop)
-        is_held = self._folders.holds(task)
         if loop and loop.steps:
-            self._show_plan(task, loop)
+            await asyncio.to_thread(self._show_plan, task, loop)
+        is_held = self._folders.holds(task)
         if task.leaving:
             await self._deliver(task)
+        elif task.loop and not loop:
+            await self._fail_without_loop(task)
         elif task.stage in ("taken", "returned") and is_held:
             await self._start(task, loop)
         elif task.stage == "taken":
@@ -86,6 +90,16 @@ class TaskSync:
         elif loop and task.stage == "open":
             await (self._report_loop(task, loop) if is_held else self.withdraw(task))
 
+    async def _fail_without_loop(self, task: VaultTask) -> None:
+        """Send a task whose loop was set aside to Failed, from Work or from Needs_Action."""
+        if self._folders.holds(task):
+            await self._append(task, f"{task.loop}.damaged", texts.damaged())
+            await self._send(task, "failed", texts.DAMAGED)
+        elif path := await asyncio.to_thread(self.find, task):
+            await self.take(path, task)
+        else:
+            await self.withdraw(task)
+
     async def _start(self, task: VaultTask, earlier: Loop | None) -> None:
         held = self._folders.held(task)
         try:
@@ -94,54 +108,58 @@ class TaskSync:
             await self._refuse(task, str(reason))
             return
         self._folders.work(task).mkdir(exist_ok=True)
+        if earlier and await asyncio.to_thread(notes.digests, held) == task.seen:
+            # It goes on at its step, so that no finished step repeats its actions.
+            loop = earlier
+        else:
+            place = self._folders.place(task)
+            loop = await asyncio.to_thread(loop_for, self._services, task, reading, place, self.config.mode, earlier)
         self._services.executor.quotas[task.chat].left -= 1
         async with self._store.database.transaction():
             await self._log.record(task, f"{'started again' if earlier else 'started'} in Work/{task.folder}.")
-            if earlier and notes.digests(held) == task.seen:
-                # It goes on at its step, so that no finished step repeats its actions.
-                await self._engine.submit((loop := earlier).id, Resumed())
-            else:
-                loop = loop_for(self._services, task, reading, self._folders.place(task), self.config.mode, earlier)
-                await self._engine.enqueue(loop)
+            await (self._engine.submit(loop.id, Resumed()) if loop is earlier else self._engine.enqueue(loop))
             await self._tasks.put(replace(task, stage="open", loop=loop.id, rounds=task.rounds + 1))
 
     async def _refuse(self, task: VaultTask, reason: str) -> None:
         """Send a file that is no task to Failed. Unless it is blank, it is left unchanged with the reason beside it."""
         note = texts.refused(task.name, reason)
-        if notes.is_blank(held := self._folders.held(task)):
-            notes.append(held, task.id, "refused", note)
+        if await asyncio.to_thread(notes.is_blank, self._folders.held(task)):
+            await self._append(task, "refused", note)
         else:
             write_inside(self._folders.root / "Failed", f"{task.folder}.{task.id}.error.md", f"{note}\n".encode())
         await self._send(task, "failed", reason)
 
     async def _report_loop(self, task: VaultTask, loop: Loop) -> None:
-        held = self._folders.held(task)
         key = f"{loop.id}.{loop.job_number}"
         if is_asking(loop):
-            notes.append(held, task.id, f"{loop.id}.{notes.QUESTION}{loop.pause_number}", texts.question(loop))
+            await self._append(task, f"{loop.id}.{notes.QUESTION}{loop.pause_number}", texts.question(loop))
             await self._send(replace(task, asked=loop.pause_number), "asking")
         elif loop.state == "done":
-            notes.append(held, task.id, key, texts.done(task, loop, self._folders.made_by(task)))
+            await self._append(task, key, await asyncio.to_thread(texts.done, task, loop, self._folders.made_by(task)))
             await self._send(task, "done")
         elif loop.state == "cancelled":
-            notes.append(held, task.id, key, texts.failed(task, loop, for_good=True))
+            await self._append(task, key, texts.failed(task, loop, for_good=True))
             await self._send(task, "cancelled")
         elif loop.state == "stopped":
             for_good = task.rounds > 1 or not self.config.enable_self_healing
-            notes.append(held, task.id, key, texts.failed(task, loop, for_good=for_good))
+            await self._append(task, key, texts.failed(task, loop, for_good=for_good))
             trouble = f"{texts.why_it_ended(loop)}\n{texts.last_error(loop)}"
             await self._send(task, "failed" if for_good else "returned", trouble)
+
+    async def _append(self, task: VaultTask, key: str, note: str) -> None:
+        await finish_despite_cancellation(asyncio.to_thread(notes.append, self._folders.held(task), task.id, key, note))
 
     async def _read_answer(self, task: VaultTask, loop: Loop) -> None:
         still_asks = is_asking(loop) and loop.pause_number == task.asked
         if self._folders.holds(task):
-            written = notes.written_since(self._folders.held(task), task.seen)
+            written = await asyncio.to_thread(notes.written_since, self._folders.held(task), task.seen)
+            written = await asyncio.to_thread(self._services.workspaces.secrets.masked, task.chat, written)
             async with self._store.database.transaction():
                 if still_asks:
-                    await self._answer(task, loop, self._services.workspaces.secrets.masked(task.chat, written))
+                    await self._answer(task, loop, written)
                 task = await self._tasks.put(replace(task, stage="open"))
             await self.sync(task)
-        elif not still_asks and (path := self.find(task)):
+        elif not still_asks and (path := await asyncio.to_thread(self.find, task)):
             await self.take(path, task)
 
     async def _answer(self, task: VaultTask, loop: Loop, words: str) -> None:
@@ -157,7 +175,7 @@ class TaskSync:
 
     async def _send(self, task: VaultTask, stage: Stage, trouble: str = "") -> None:
         folder = _FOLDER_OF[stage]
-        seen = notes.digests(self._folders.held(task)) if folder == INBOX else ()
+        seen = await asyncio.to_thread(notes.digests, self._folders.held(task)) if folder == INBOX else ()
         async with self._store.database.transaction():
             task = await self._tasks.put(replace(task, stage=stage, leaving=True, seen=seen))
             await self._log.record(task, f"{stage}, so it goes to {folder}. {trouble}")
@@ -175,6 +193,6 @@ class TaskSync:
 
     def _show_plan(self, task: VaultTask, loop: Loop) -> None:
         path = self._folders.plan(task)
-        plan = printable(memory.render(loop)).encode()
-        if notes.read(path) != plan:
+        plan = printable(texts.plan(loop)).encode()
+        if notes.read(path) != plan and may_write(path, lambda text: text.startswith(_PLAN_HEADING)):
             write_inside(path.parent, path.name, plan)
