@@ -32,7 +32,7 @@ from bot.vault.cycle import Vault
 from bot.voice.transcribers import transcriber
 from core.actions.executor import ActionExecutor
 from core.agents.registry import AgentRegistry
-from core.engine.engine import Engine
+from core.engine.engine import Admits, Engine
 from core.engine.job_runner import JobRunner
 from core.engine.keep_awake import KeepAwake
 from core.engine.queries import WorkspaceQueries
@@ -112,7 +112,7 @@ def _require_temporal() -> None:
 
 @asynccontextmanager
 async def _open_services(
-    settings: Settings, agents: AgentRegistry, make_engine: Callable[[Store, Narrator, JobRunner, int], Engine]
+    settings: Settings, agents: AgentRegistry, make_engine: Callable[[Store, Narrator, JobRunner, int, Admits], Engine]
 ) -> AsyncIterator[Services]:
     async with Store.open(settings.home) as store:
         members = await Members.load(settings.allowed_users, store)
@@ -121,8 +121,8 @@ async def _open_services(
         timers = Timers()
         executor = ActionExecutor(ActionRegistry(settings), settings.home, workspaces.secrets, workspaces.views.decoded)
         router = NoticeRouter(lambda: members.owner if settings.telegram_bot_token else "", workspaces.secrets)
-        engine = make_engine(store, router, JobRunner(workspaces, agents, executor, timers), settings.max_parallel)
-        engine.admits = partial(may_run_loops, members)
+        runner = JobRunner(workspaces, agents, executor, timers)
+        engine = make_engine(store, router, runner, settings.max_parallel, partial(may_run_loops, members))
         engine.subscribe(KeepAwake())
         try:
             yield Services(

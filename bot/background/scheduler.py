@@ -81,7 +81,7 @@ class Scheduler:
                 await self._start_or_skip(schedule, now)
             else:
                 await self._move(schedule, after=now + DORMANT_SECONDS)
-                log.info("removed the schedule of a user who is no longer in", chat=schedule.chat, user=schedule.user)
+                log.info("put off the schedule of a user who is no longer in", chat=schedule.chat, user=schedule.user)
         return None
 
     async def _run_due_now(self) -> float | None:

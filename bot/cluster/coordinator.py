@@ -66,6 +66,8 @@ class CoordinatorApi:
         if not (due := await self._due(fetch.loop, fetch.job, fetch.worker)):
             return None
         loop, placement = due
+        if isinstance(loop.job, NEED_A_SLOT | RunAction) and await self.engine.cancel_if_unadmitted(loop):
+            return None
         try:
             ended = await self.engine.over_daily_limit(loop)
             actions = await self.executor.offered(loop) if isinstance(loop.job, RunTurn) else {}

@@ -16,7 +16,7 @@ from bot.chat.texts.spans import Part, message, quoted
 from bot.cluster.rpc import BOT_QUEUE
 from bot.cluster.serialization import pack, unpack
 from bot.cluster.workflow import LoopWorkflow
-from core.engine.engine import Engine
+from core.engine.engine import Admits, Engine, anyone
 from core.engine.job_runner import JobRunner
 from core.loop.events import Event, TimerFired, name_of
 from core.loop.machine import decide
@@ -33,8 +33,10 @@ RETRY_SECONDS = 2
 class ClusterEngine(Engine):
     """An engine that sends jobs to workers. The vault's loops, and those begun outside the cluster, run here."""
 
-    def __init__(self, store: Store, narrate: Narrator, runner: JobRunner, max_parallel: int) -> None:
-        super().__init__(store, narrate, runner, max_parallel)
+    def __init__(
+        self, store: Store, narrate: Narrator, runner: JobRunner, max_parallel: int, admits: Admits = anyone
+    ) -> None:
+        super().__init__(store, narrate, runner, max_parallel, admits)
         self._store = store
         self._signals: asyncio.Queue[tuple[str, str]] = asyncio.Queue()
         self.at_work: set[str] = set()

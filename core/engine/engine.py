@@ -34,11 +34,20 @@ DAMAGED = (
     "If it had not finished, send its task again."
 )
 
+Admits = Callable[[str], bool]
+"""Whether a user's loops may run. Those of anyone else are cancelled."""
+
+
+def anyone(_user: str) -> bool:
+    return True
+
 
 class Engine:
     """Runs the loops' state machine, with one transaction for each event and one asyncio task for each job."""
 
-    def __init__(self, records: Records, narrate: Narrator, runner: JobRunner, max_parallel: int) -> None:
+    def __init__(
+        self, records: Records, narrate: Narrator, runner: JobRunner, max_parallel: int, admits: Admits = anyone
+    ) -> None:
         self._records = records
         self._transactions = records.database
         self._loops = records.loops
@@ -51,8 +60,7 @@ class Engine:
         self._stopping = False
         self._halt_conditions: list[Callable[[], bool]] = []
         self._owns: Callable[[str], bool] = lambda _chat: False
-        self.admits: Callable[[str], bool] = lambda _user: True
-        """Whether a user's loops may run. Those of anyone else are cancelled."""
+        self._admits = admits
         self.watchers: list[Watcher] = []
         self._loops.on_damage(self._damage_found)
 
@@ -83,14 +91,18 @@ class Engine:
                 await self._begin_next(loop.queue)
 
     async def _cancel_unadmitted(self) -> None:
-        loops = [loop for loop in await self._loops.all_open() if self._owns(loop.chat) and not self.admits(loop.user)]
+        loops = [loop for loop in await self._loops.all_open() if self._owns(loop.chat)]
         # Queued ones first, or the end of a running one would start them.
         for loop in sorted(loops, key=lambda loop: loop.state != "queued"):
-            await self._cancel_as_unadmitted(loop)
+            await self.cancel_if_unadmitted(loop)
 
-    async def _cancel_as_unadmitted(self, loop: Loop) -> None:
+    async def cancel_if_unadmitted(self, loop: Loop) -> bool:
+        """Cancels the loop if its user has been taken off the list, and returns whether it did."""
+        if self._admits(loop.user):
+            return False
         log.info("cancelling the loop of a user who is no longer in", loop=loop.id, user=loop.user)
         await self.record(loop.id, Cancelled())
+        return True
 
     def _damage_found(self) -> None:
         """Acts in a task of its own, since the read that met the damage may be in a transaction that fails."""
@@ -208,8 +220,7 @@ class Engine:
             latest = await self._loops.get(loop.id)
             if latest is None or latest.job_number != loop.job_number:
                 return
-            if isinstance(loop.job, NEED_A_SLOT | RunAction) and not self.admits(loop.user):
-                await self._cancel_as_unadmitted(loop)
+            if isinstance(loop.job, NEED_A_SLOT | RunAction) and await self.cancel_if_unadmitted(loop):
                 return
             observe = partial(self._observe, latest)
             ended = await self.over_daily_limit(latest) or await self._runner.perform(latest, observe)
