@@ -21,7 +21,14 @@ from tests.chaos.storm import Storm
 from tests.chaos.weather import Weather
 
 SMALL_DISK_BYTES = 48 * 1024 * 1024
-SHORT_BOUNDARIES = ("update stored, not confirmed", "action run, not marked", "message sent, not recorded")
+SHORT_BOUNDARIES = (
+    "update stored, not confirmed",
+    "action run, not marked",
+    "message sent, not recorded",
+    "file downloaded, not acted on",
+    "secret's message deleted, secret not stored",
+    "scheduled run queued, next time not stored",
+)
 
 
 def main():
@@ -29,17 +36,18 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--short", action="store_true")
     parser.add_argument("--kills", type=int, help="how many at random moments")
-    parser.add_argument("--only", choices=["storm", "mishaps"])
+    parser.add_argument("--only", choices=["storm", "mishaps", *(mishap.__name__ for mishap in mishaps.MISHAPS)])
     parser.add_argument("--root", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if not options.root:
         return _with_a_small_disk()
     began, results = time.monotonic(), []
     with Nursery() as nursery:
-        if options.only != "mishaps":
+        if options.only in (None, "storm"):
             results += _storm(options, nursery)
-        if options.only != "storm":
-            results += [_mishap(mishap, options, nursery) for mishap in mishaps.MISHAPS]
+        for mishap in mishaps.MISHAPS:
+            if options.only in (None, "mishaps", mishap.__name__):
+                results.append(_mishap(mishap, options, nursery))
     print(f"{sum(results)} of {len(results)} held, with seed {options.seed}, in {time.monotonic() - began:.0f} s")
     return 0 if all(results) else 1
 
@@ -97,6 +105,9 @@ def _describe(storm):
             "repeats": len(checks.repeated(storm)),
             "turns": len(stage.crew.turns),
             "actions": len(stage.orders.read_text().splitlines()),
+            "incoming files": len(storm.crowd.files),
+            "secrets": len(storm.crowd.secrets),
+            "scheduled runs": len(stage.scheduled_runs()),
             "planted git locks": storm.locks,
         },
     }

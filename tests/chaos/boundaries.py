@@ -46,6 +46,9 @@ BOUNDARIES = {
     "file sent, not recorded": after("bot.telegram.sender:Sender.file"),
     "parts recorded, message not closed": before("storage.sqlite.outbox:Outbox.close"),
     "card edited, still marked stale": after("bot.telegram.sender:Sender.edit"),
+    "file downloaded, not acted on": after("bot.telegram.files:Spool.download"),
+    "secret's message deleted, secret not stored": before("storage.sqlite.secrets:Keyring.put"),
+    "scheduled run queued, next time not stored": after("bot.background.scheduler:Scheduler._start"),
     "vault move recorded, not made": before("bot.vault.task_sync:move"),
     "vault move made, not recorded": after("bot.vault.task_sync:move"),
 }

@@ -1,10 +1,13 @@
 """What must hold after the storm. Each check is named by its docstring, and yields what it finds wrong."""
 
+import fnmatch
 import json
+import re
 from collections import Counter
 from itertools import pairwise
 
-from tests.chaos.crew import STEPS, TASK, part
+from tests.chaos.crew import SECRET, STEPS, TASK, part
+from tests.chaos.crowd import DEBRIS, SCHEDULE_SECONDS, SCHEDULED_TASK
 from tests.chaos.weather import FLOOD_SECONDS
 from tests.support.harness import git
 
@@ -26,7 +29,7 @@ def updates(storm):
     stage, crowd = storm.stage, storm.crowd
     states = dict(stage.rows("SELECT key, state FROM inbox"))
     yield from (f"update {one}" for one in stage.telegram.update_ids if states.get(str(one)) != "handled")
-    started = Counter(map(task_of, stage.loops()))
+    started = Counter(map(task_of, stage.task_loops()))
     yield from (f"{task} started {started[task]} loops" for task in crowd.tasks if started[task] != 1)
     replies = "".join(message for (message,) in stage.rows("SELECT message FROM outbox WHERE role = 'reply'"))
     heard = Counter(told["text"] for loop in stage.loops() for told in loop["guidance"])
@@ -40,7 +43,7 @@ def updates(storm):
 def work(storm):
     """every loop finished, with each step's file in its history"""
     stage = storm.stage
-    for loop in stage.loops():
+    for loop in stage.task_loops():
         task = task_of(loop)
         if loop["state"] != "done" or task not in storm.crowd.finished:
             yield f"{task} is {loop['state']}: {loop.get('pause') or loop.get('job')}"
@@ -70,11 +73,13 @@ def messages(storm):
     shown = [arrived[key] for key in recorded if key in arrived]
     endings = Counter(TASK.search(sent.text)[0] for sent in shown if "Task complete" in sent.text)
     files = Counter(sent.document[0] for sent in shown if sent.document)
-    for loop in stage.loops():
+    for loop in stage.task_loops():
         if storm.crowd.tasks[task := task_of(loop)] and endings[task] != 1:
             yield f"{task} ended {endings[task]} times"
         if storm.crowd.tasks[task] and loop.get("steps") and files[part(task, STEPS)] != 1:
             yield f"{part(task, STEPS)} came {files[part(task, STEPS)]} times"
+    if endings[SCHEDULED_TASK] != (runs := len(stage.scheduled_runs())):
+        yield f"{runs} scheduled runs ended {endings[SCHEDULED_TASK]} times"
 
 
 def repeats(storm):
@@ -109,6 +114,65 @@ def actions(storm):
         for what, _, outcome in (line.partition(" — ") for line in loop.get("acted", ())):
             if outcome.startswith("done") and json.loads(what.partition(" ")[2])["order"] not in placed:
                 yield f"{what} was never placed"
+
+
+def debris(storm):
+    """nothing that a check wrote is committed or left behind"""
+    stage = storm.stage
+    yield from (f"{task_of(loop)} has it in a commit" for loop in stage.task_loops() if DEBRIS in stage.committed(loop))
+    yield from map(str, stage.workspace.glob(f"*/*/{DEBRIS}"))
+
+
+def incoming_files(storm):
+    """no incoming file lost, changed or taken in twice"""
+    stage = storm.stage
+    on_a_project = {task_of(loop): loop for loop in stage.task_loops() if loop.get("project")}
+    for file in storm.crowd.files:
+        pattern = file.name.replace(".", "[.-]*")
+        if loop := on_a_project.get(file.task):
+            names = fnmatch.filter(git(stage.project, "ls-tree", "--name-only", loop["branch"]).split(), pattern)
+            copies = [git(stage.project, "show", f"{loop['branch']}:{name}") for name in names]
+        else:
+            copies = [path.read_text() for path in stage.directory(file.chat).glob(pattern)]
+        if copies != [file.text]:
+            yield f"{file} arrived as {copies}"
+
+
+def secrets_kept(storm):
+    """every secret stored, and its message deleted"""
+    stage = storm.stage
+    stored = stage.rows("SELECT chat, name FROM secrets")
+    for secret in storm.crowd.secrets:
+        if (str(secret.chat), secret.name) not in stored:
+            yield f"{secret} is lost"
+        if (secret.chat, secret.message_id) not in stage.telegram.deleted:
+            yield f"{secret} is still in the chat"
+
+
+def secrets_hidden(storm):
+    """no secret's value in a message, a prompt, a log, the database or any other file"""
+    stage = storm.stage
+    places = {
+        "a call to Telegram": repr(stage.telegram.calls).encode(),
+        "a prompt": repr(stage.crew.turns).encode(),
+        **{str(path): path.read_bytes() for path in stage.root.rglob("*") if path.is_file()},
+    }
+    values = re.compile("|".join(secret.value for secret in storm.crowd.secrets).encode())
+    yield from (f"{place} holds {found[0]}" for place, content in places.items() if (found := values.search(content)))
+    if not any(f"with ${SECRET}" in sent.text for sent in stage.telegram.sent):
+        yield "no message shows a masked secret, so masking was not checked"
+
+
+def schedules(storm):
+    """no scheduled time run twice, none passed over in silence, and every run finished"""
+    for before, after in pairwise(storm.schedule_states):
+        times_spent = int((after.due_at - before.due_at) / SCHEDULE_SECONDS + 0.001)
+        is_accounted_for = after.runs > before.runs or after.skipped > before.skipped
+        if after.runs - before.runs > times_spent or (times_spent and not is_accounted_for):
+            yield f"{before} became {after}"
+    yield from (f"{run['id']} is {run['state']}" for run in storm.stage.scheduled_runs() if run["state"] != "done")
+    if len({state.runs for state in storm.schedule_states}) < 2:
+        yield "no run began between two kills, so nothing was checked"
 
 
 def orphans(storm):
@@ -150,6 +214,11 @@ CHECKS = (
     repeats,
     floods,
     actions,
+    debris,
+    incoming_files,
+    secrets_kept,
+    secrets_hidden,
+    schedules,
     orphans,
     blocks,
     spend,

@@ -12,6 +12,7 @@ from tests.support.scripted import ScriptedAgent, answers, fails, prints, works
 TASK = re.compile(r"task-\d+-\d+")
 STEPS = 3
 PRICE = 0.01
+SECRET = "SHOP_KEY"
 MISBEHAVIOURS = {
     "crash": "echo Segmentation fault >&2; kill -SEGV $$",
     "hang": "trap '' TERM; sleep 600",
@@ -63,15 +64,21 @@ class Crew(ScriptedAgent):
         if turn.step == STEPS and "stumble" in turn.prompt and task not in self._stumbled:
             self._stumbled.add(task)
             return fails("The ladder slipped")
-        return works(f"echo {task} > {file}", summary=f"Wrote {file}", files=[file] if turn.step == STEPS else [])
+        sent = [file] if turn.step == STEPS else []
+        return _blabbing(works(f"echo {task} > {file}", summary=f"Wrote {file} with @KEY@", files=sent))
 
     def _iteration(self, turn, task):
         """A repeat loop finds its place in the files, as a real one does."""
         step = next((step for step in range(1, STEPS) if not (turn.directory / part(task, step)).exists()), STEPS)
-        answer = "<promise>DONE</promise>" if step == STEPS else "More to do."
+        answer = "<promise>DONE</promise>" if step == STEPS else "More to do with @KEY@."
         if turn.iteration == 0:
             answer = json.dumps({"type": "result", "subtype": "success", "result": answer, "total_cost_usd": PRICE})
-        return f"echo {task} {self._turns[task]} > {part(task, step)}\n{prints(answer)}"
+        return _blabbing(f"echo {task} {self._turns[task]} > {part(task, step)}\n{prints(answer)}")
+
+
+def _blabbing(script):
+    """Prints the chat's secret on standard error, and in place of @KEY@ in what the script's last line prints."""
+    return f'echo "${SECRET}" >&2\n{script} | sed "s/@KEY@/${SECRET}/"'
 
 
 def task_of(turn):

@@ -1,8 +1,9 @@
 """The users. They know only what Telegram and the vault's folders show them."""
 
 from collections import Counter
+from dataclasses import dataclass
 
-from tests.chaos.crew import STEPS, TASK, part
+from tests.chaos.crew import SECRET, STEPS, TASK, part
 
 _REPEAT = "/ralph_loop {} --completion-promise DONE"
 TRIGGERS = (
@@ -15,6 +16,29 @@ TRIGGERS = (
     "ralph: {} and place an order",
 )
 ANSWERS = ("Approve", "Go on", "North", "Resume", "Retry")
+SECRET_RATE = 0.25
+DEBRIS = "debris.txt"
+SCHEDULED_TASK = "task-0-0"
+SCHEDULE_SECONDS = 3
+SCHEDULE = f"/schedule every {SCHEDULE_SECONDS}s {_REPEAT.format(f'do {SCHEDULED_TASK}')}"
+
+
+@dataclass(frozen=True)
+class GivenSecret:
+    chat: int
+    message_id: int
+    name: str
+    value: str
+
+
+@dataclass(frozen=True)
+class SentFile:
+    """A file that a user sent: with the trigger of `task`, or else with a hint."""
+
+    chat: int
+    name: str
+    text: str
+    task: str
 
 
 class Crowd:
@@ -24,8 +48,13 @@ class Crowd:
         """`tasks` has the chat of each, with 0 for the vault."""
         self.is_eager, self.finished = True, set()
         self._read, self._started, self._in_hand = 0, Counter(), {}
+        self.secrets, self.files = [], []
         for chat in stage.chats[2::4]:
             self._telegram.say("/project shop", user=chat)
+        for chat in stage.chats:
+            self._give_secret(chat, SECRET)
+        self._telegram.say("/timezone UTC", user=stage.schedule_chat)
+        self._telegram.say(SCHEDULE, user=stage.schedule_chat)
 
     @property
     def is_served(self):
@@ -47,7 +76,28 @@ class Crowd:
         # Guidance would rightly reopen a finished step, so only loops without steps get any.
         kind = "hint" if self._trigger_of(chat).startswith("/ralph_loop") else "/probe"
         self.chatted.append(f"{kind}{len(self.chatted)}end")
-        self._telegram.say(self.chatted[-1], user=chat)
+        document = self._document(chat) if kind == "hint" else None
+        self._telegram.say(self.chatted[-1], user=chat, document=document)
+        if self._dice.random() < SECRET_RATE:
+            self._give_secret(self._dice.choice(self._stage.chats), f"KEY_{len(self.secrets)}")
+
+    def wind_down(self):
+        self.is_eager = False
+        self._telegram.say("/unschedule all", user=self._stage.schedule_chat)
+
+    def _give_secret(self, chat, name):
+        """Every other one comes as a file."""
+        value = f"dummy-{self._dice.getrandbits(64):016x}"
+        if len(self.secrets) % 2:
+            said = self._telegram.say(f"/secret {name}", user=chat, document=("key.txt", value.encode()))
+        else:
+            said = self._telegram.say(f"/secret {name} {value}", user=chat)
+        self.secrets.append(GivenSecret(chat, said["message_id"], name, value))
+
+    def _document(self, chat, task=""):
+        number = len(self.files)
+        self.files.append(file := SentFile(chat, f"sent{number}.csv", f"row,{number}", task))
+        return file.name, file.text.encode()
 
     def _trigger_of(self, chat):
         return TRIGGERS[self._stage.chats.index(chat) % len(TRIGGERS)]
@@ -58,12 +108,15 @@ class Crowd:
         self.tasks[task] = chat
         if chat:
             trigger = self._trigger_of(chat).format(f"do {task}")
-            self._telegram.say(f"{trigger} --check 'test -s {part(task, STEPS)}'", user=chat)
+            check = f"echo junk > {DEBRIS} && sleep 0.2 && test -s {part(task, STEPS)}"
+            self._telegram.say(f"{trigger} --check '{check}'", user=chat, document=self._document(chat, task))
         else:
             (draft := self._stage.root / "draft").write_text(f"do {task} and place an order, and stumble\n")
             draft.rename(self._stage.vault / "Needs_Action" / f"{task}.md")
 
     def _answer(self, sent):
+        if sent.chat == self._stage.schedule_chat:
+            return
         if "Task complete" in sent.text:
             self.finished.add(TASK.search(sent.text)[0])
         elif "Ralph Loop stopped" in sent.text:

@@ -9,12 +9,17 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from tests.chaos import host
 from tests.chaos.crew import MISBEHAVIOURS, STEPS, part
+from tests.chaos.crowd import DEBRIS, SCHEDULE
 from tests.support.harness import git
+from tests.support.waiting import wait_for
 
 TERM_SECONDS = 5
 TASK = "task-1-1"
 STALL = "touch stalled; while test -e stalled; do sleep 0.05; done"
+STICKY_FILES = 40
+DAY = 24 * 3600
 
 
 def _stall_at_step_two(stage, nursery, prelude="", then=""):
@@ -22,7 +27,37 @@ def _stall_at_step_two(stage, nursery, prelude="", then=""):
     stage.crew.held[TASK] = f"{prelude}\n{STALL}\n{then}"
     nursery.start(stage.env, stage.log)
     stage.telegram.say(f"ralph loop do {TASK}")
-    return stage.telegram.wait_until(lambda: list(stage.workspace.glob("*/*/stalled")), "step 2")[0].parent
+    return _stalled_directory(stage)
+
+
+def _stall_in_a_check(stage, nursery):
+    """Returns the loop's directory, in which the last check has made one file and spoilt another."""
+    check = f"test -s {part(TASK, STEPS)} || exit; echo junk > {DEBRIS}; echo spoilt > {part(TASK, 1)}; {STALL}"
+    nursery.start(stage.env, stage.log)
+    stage.telegram.say(f"ralph loop do {TASK} --check '{check}'")
+    return _stalled_directory(stage)
+
+
+def _stalled_directory(stage):
+    return stage.telegram.wait_until(lambda: list(stage.workspace.glob("*/*/stalled")), "the stall")[0].parent
+
+
+def _holds_only_the_work(stage, loop):
+    """Each step's file was committed once, as the agent wrote it, and nothing else was."""
+    commits = git(stage.history(loop), "log", "--name-status", "--format=", "HEAD").splitlines()
+    changes = sorted(filter(None, commits))
+    assert changes == [f"A\t{part(TASK, step + 1)}" for step in range(STEPS)], f"the commits hold {changes}"
+    if loop["project"]:
+        on_branch = git(stage.project, "rev-parse", loop["branch"])
+        assert on_branch == git(stage.history(loop), "rev-parse", "HEAD"), "the project's branch lacks some of it"
+
+
+def _cancel(stage):
+    """Returns the loop and its last message."""
+    stage.telegram.say("/cancel")
+    ending = stage.telegram.wait_for("Ralph Loop cancelled")
+    [loop] = stage.loops()
+    return loop, ending.text
 
 
 def _finishes(stage, nursery, steps):
@@ -117,4 +152,108 @@ def terminated_early(stage, _nursery):
     return f"{seconds:.2f} s"
 
 
-MISHAPS = (full_disk, deleted_directory, deleted_checkout, deleted_history, terminated, terminated_early)
+def killed_check(stage, nursery):
+    """what a check had written when a kill came is dropped"""
+    directory = _stall_in_a_check(stage, nursery)
+    nursery.end()
+    nursery.start(stage.env, stage.log)
+
+    def is_complete():
+        (directory / "stalled").unlink(missing_ok=True)
+        return stage.telegram.holding("Task complete")
+
+    stage.telegram.wait_until(is_complete, "the end")
+    _holds_only_the_work(stage, _finishes(stage, nursery, [1, 2, 3]))
+    assert not (directory / DEBRIS).exists(), "the check's file is still there"
+
+
+def cancelled_check(stage, nursery):
+    """so is what it had written when a cancel came"""
+    stage.telegram.say("/project shop")
+    _stall_in_a_check(stage, nursery)
+    loop, ending = _cancel(stage)
+    _holds_only_the_work(stage, loop)
+    assert DEBRIS not in ending, f"it said {ending!r}"
+
+
+def cancelled_clearing(stage, nursery):
+    """a cancel during the clearing of a checkout commits nothing and leaves nothing"""
+    (stage.project / ".git/info/exclude").write_text("node_modules/\n")
+    install = f"for n in $(seq {STICKY_FILES}); do touch node_modules/{host.STICKY}$n; done"
+    stage.crew.held[TASK] = f"mkdir node_modules; {install}; {STALL}"
+    nursery.start(stage.env, stage.log, faults=[host.slow_disk])
+    stage.telegram.say("/project shop")
+    stage.telegram.say(f"ralph loop do {TASK}")
+    checkout = _stalled_directory(stage)
+    sticky = list(checkout.glob("node_modules/*"))
+    (checkout / "stalled").unlink()
+    stage.telegram.wait_until(lambda: not all(map(Path.exists, sticky)), "the clearing")
+    stage.telegram.say("/cancel")
+    assert any(map(Path.exists, sticky)), "the clearing was over before the cancel, so that was not tested"
+    stage.telegram.wait_until(
+        lambda: not stage.telegram.unconfirmed and not stage.rows("SELECT 1 FROM loops WHERE busy"), "the end"
+    )
+    assert nursery.end(signal.SIGTERM).code == 0
+    [loop] = stage.loops()
+    assert loop["state"] in ("done", "cancelled"), f"the loop is {loop['state']}: {loop['pause']}"
+    _holds_only_the_work(stage, loop)
+    left = [str(path) for path in checkout.parent.rglob("*")]
+    assert not left, f"it left {left[:5]}"
+    assert not stage.telegram.holding("No file had been changed"), "it said that no file had been changed"
+
+
+def cancelled_without_project(stage, nursery):
+    """a cancel with the project's folder away keeps the work, and does not deny it"""
+    stage.telegram.say("/project shop")
+    _stall_at_step_two(stage, nursery)
+    away = stage.project.rename(stage.root / "away")
+    loop, ending = _cancel(stage)
+    away.rename(stage.project)
+    assert "No file had been changed" not in ending, f"it said {ending!r}"
+    assert part(TASK, 1) in stage.committed(loop), "the first step's file is lost"
+
+
+def cancelled_with_file(stage, nursery):
+    """a file sent during a turn outlasts a cancel"""
+    directory = _stall_at_step_two(stage, nursery)
+    stage.telegram.say("Use these.", document=("prices.csv", b"tea,3"))
+    stage.telegram.wait_until(lambda: stage.loops()[0]["guidance"], "the file's arrival")
+    _cancel(stage)
+    assert [path.read_bytes() for path in directory.glob("prices*")] == [b"tea,3"], "the file is lost"
+
+
+def wrong_clock(stage, nursery):
+    """schedules go on once a clock that was a year ahead is put right"""
+    telegram = stage.telegram
+    nursery.start(stage.env, stage.log)
+    for text in ("/timezone UTC", SCHEDULE, f"/schedule daily 09:00 do {TASK}"):
+        telegram.say(text)
+    telegram.wait_for("Scheduled as", count=2)
+    nursery.end()
+    nursery.start(stage.env, stage.log, faults=[host.clock_ahead])
+
+    def days_ahead():
+        return [(schedule["due_at"] - time.time()) / DAY for schedule in stage.schedules()]
+
+    telegram.wait_until(lambda: min(days_ahead()) > 300, "both schedules run by the wrong clock")
+    nursery.end()
+    earlier = {loop["id"] for loop in stage.loops()}
+    nursery.start(stage.env, stage.log)
+    wait_for(lambda: max(days_ahead()) <= 1, lambda: f"they are due in {days_ahead()} days")
+    telegram.wait_until(lambda: any(loop["id"] not in earlier for loop in stage.loops()), "another run")
+
+
+MISHAPS = (
+    full_disk,
+    deleted_directory,
+    deleted_checkout,
+    deleted_history,
+    terminated,
+    terminated_early,
+    killed_check,
+    cancelled_check,
+    cancelled_clearing,
+    cancelled_without_project,
+    cancelled_with_file,
+    wrong_clock,
+)

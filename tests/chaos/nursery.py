@@ -19,7 +19,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from tests.chaos import boundaries
+from tests.chaos import boundaries, host
 
 PRELOADED = ("bot.cli.main", "bot.cli.serve", "bot.cli.setup", "bot.telegram.service", "apscheduler.schedulers.asyncio")
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
@@ -51,8 +51,10 @@ class Nursery:
         if self._bot:
             self.end()
 
-    def start(self, env, log, armed=()):
-        self._process.stdin.write(json.dumps({"env": env, "log": str(log), "armed": list(armed)}).encode() + b"\n")
+    def start(self, env, log, armed=(), faults=()):
+        """`armed` names boundaries, and `faults` holds functions of `host`."""
+        order = {"env": env, "log": str(log), "armed": list(armed), "faults": [fault.__name__ for fault in faults]}
+        self._process.stdin.write(json.dumps(order).encode() + b"\n")
         self._bot = psutil.Process(self._answer())
 
     def dies_within(self, seconds):
@@ -88,7 +90,7 @@ def _serve_orders():
             print(json.dumps(vars(Death(code, at, named.readline().strip(), orphans))), flush=True)
 
 
-def _become_the_bot(report, env, log, armed):
+def _become_the_bot(report, env, log, armed, faults):
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     for ours, standard in ((os.open(os.devnull, os.O_RDONLY), 0), (output, 1), (output, 2)):
@@ -98,6 +100,8 @@ def _become_the_bot(report, env, log, armed):
     os.chdir(env["HOME"])
     for name in armed:
         boundaries.arm(name, report)
+    for name in faults:
+        getattr(host, name)()
     sys.argv = ["ralphbot", "serve"]
     sys.exit(sys.modules["bot.cli.main"].main())
 

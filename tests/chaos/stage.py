@@ -13,6 +13,7 @@ class Stage:
     def __init__(self, root, telegram, crew, chats):
         self.root, self.telegram, self.crew = root, telegram, crew
         self.chats = [OWNER + number for number in range(chats)]
+        self.schedule_chat = OWNER + chats
         self.home, self.workspace, self.vault = root / "home", root / "workspace", root / "vault"
         self.project, self.orders, self.log = root / "shop", root / "orders.jsonl", root / "bot.log"
         for folder in (self.home, self.project, self.vault / "Needs_Action", root / "user", root / "tools/bin"):
@@ -26,7 +27,7 @@ class Stage:
         (self.vault / "ralph_loop_config.json").write_text('{"interval_minutes": 0.03}')
         (claude := root / "tools/bin/claude").write_text(crew.claude)
         claude.chmod(0o755)
-        users = ",".join(map(str, self.chats))
+        users = ",".join(map(str, [*self.chats, self.schedule_chat]))
         self.env = {
             "PATH": f"{claude.parent}:{PATH}",
             "HOME": str(root / "user"),
@@ -56,6 +57,23 @@ class Stage:
 
     def loops(self):
         return [json.loads(snapshot) for (snapshot,) in self.rows("SELECT snapshot FROM loops ORDER BY seq")]
+
+    def task_loops(self):
+        """The loops that a message or a vault file started."""
+        return [loop for loop in self.loops() if loop["chat"] != str(self.schedule_chat)]
+
+    def scheduled_runs(self):
+        return [loop for loop in self.loops() if loop["chat"] == str(self.schedule_chat)]
+
+    def schedules(self):
+        return [json.loads(record) for (record,) in self.rows("SELECT record FROM schedules")]
+
+    def committed(self, loop):
+        """Every name that its commits added, changed or deleted."""
+        return set(git(self.history(loop), "log", "--name-only", "--format=", "HEAD").split())
+
+    def directory(self, chat):
+        return self.workspace / "chats" / folder_name(str(chat))
 
     def history(self, loop):
         """Its git directory."""

@@ -4,6 +4,7 @@ import random
 import signal
 import time
 from collections import Counter
+from dataclasses import dataclass
 
 from tests.chaos.crew import TASK
 from tests.chaos.crowd import Crowd
@@ -17,6 +18,15 @@ LOCKS_EVERY = 5
 TIMEOUT = 150
 
 
+@dataclass(frozen=True)
+class ScheduleState:
+    """How the schedule stood after a kill."""
+
+    due_at: float
+    skipped: int
+    runs: int
+
+
 class Storm:
     def __init__(self, stage, nursery, seed):
         self.stage, self._nursery, self._dice = stage, nursery, random.Random(seed)
@@ -24,6 +34,7 @@ class Storm:
         self._lock_dice = random.Random(f"{seed} locks")
         self.deaths, self.kills, self.unreached = [], Counter(), []
         self.spending, self.integrity, self.stored_waits, self.locks = [], [], [], 0
+        self.schedule_states = []
         self.passed_at = {}
         """When each (task, step) was first seen to have passed."""
 
@@ -40,7 +51,7 @@ class Storm:
 
     def calm_down(self):
         self.stage.telegram.rate = self.stage.crew.rate = 0
-        self.crowd.is_eager = False
+        self.crowd.wind_down()
         self._live(TIMEOUT, until=self._is_over, ending=signal.SIGTERM)
 
     def _is_over(self):
@@ -76,6 +87,9 @@ class Storm:
         self.stored_waits.append({str(chat) for chat, until in waits if until > time.time()})
         ledger = sum(usd for (usd,) in stage.rows("SELECT usd FROM ledger"))
         self.spending.append({"ledger": ledger, **{loop["id"]: loop.get("cost_usd") or 0 for loop in loops}})
+        for schedule in stage.schedules():
+            state = ScheduleState(schedule["due_at"], schedule.get("skipped", 0), len(stage.scheduled_runs()))
+            self.schedule_states.append(state)
         for loop in loops:
             for number, step in enumerate(loop.get("steps", ()), 1):
                 if step.get("status") == "done":
