@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import compare, iterating, serving, vault
+from benchmarks import compare, isolation, iterating, serving, vault
 
 ROWS = {
     "iteration": iterating.iteration,
@@ -14,6 +14,8 @@ ROWS = {
     "launch": iterating.launch,
     "status": serving.status,
     "crowd": serving.crowd,
+    "checkpoint": isolation.checkpoint,
+    "bigfile": isolation.big_file,
     "idle": serving.idle,
     "compare": compare.compare_runs,
     "vault": vault.idle_cycle,

@@ -52,6 +52,20 @@ class Bot:
         return _figure(Path(f"/proc/{self.process.pid}/status"), "VmHWM") / 1024
 
     @property
+    def resident_mib(self) -> float:
+        return _figure(Path(f"/proc/{self.process.pid}/status"), "VmRSS") / 1024
+
+    @property
+    def git_mib(self) -> float:
+        """The resident memory of the largest git process that it runs now."""
+        sizes = [0]
+        for process in psutil.Process(self.process.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                if process.name() == "git":
+                    sizes.append(process.memory_info().rss)
+        return max(sizes) / 2**20
+
+    @property
     def sleeps(self) -> int:
         """How often its threads have gone to sleep, and so how often they were woken."""
         threads = Path(f"/proc/{self.process.pid}/task").glob("*/status")
