@@ -13,12 +13,12 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from tests.chaos import checks, mishaps
+from tests.chaos.agent import FaultyAgent
 from tests.chaos.boundaries import BOUNDARIES
-from tests.chaos.crew import Crew
-from tests.chaos.nursery import Nursery
-from tests.chaos.stage import Stage
-from tests.chaos.storm import Storm
-from tests.chaos.weather import Weather
+from tests.chaos.installation import Installation
+from tests.chaos.kill_run import KillRun
+from tests.chaos.launcher import Launcher
+from tests.chaos.telegram import FaultyTelegram
 
 SMALL_DISK_BYTES = 48 * 1024 * 1024
 SHORT_BOUNDARIES = (
@@ -36,18 +36,18 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--short", action="store_true")
     parser.add_argument("--kills", type=int, help="how many at random moments")
-    parser.add_argument("--only", choices=["storm", "mishaps", *(mishap.__name__ for mishap in mishaps.MISHAPS)])
+    parser.add_argument("--only", choices=["kills", "mishaps", *(mishap.__name__ for mishap in mishaps.MISHAPS)])
     parser.add_argument("--root", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if not options.root:
         return _with_a_small_disk()
     began, results = time.monotonic(), []
-    with Nursery() as nursery:
-        if options.only in (None, "storm"):
-            results += _storm(options, nursery)
+    with Launcher() as launcher:
+        if options.only in (None, "kills"):
+            results += _kill_run(options, launcher)
         for mishap in mishaps.MISHAPS:
             if options.only in (None, "mishaps", mishap.__name__):
-                results.append(_mishap(mishap, options, nursery))
+                results.append(_mishap(mishap, options, launcher))
     print(f"{sum(results)} of {len(results)} held, with seed {options.seed}, in {time.monotonic() - began:.0f} s")
     return 0 if all(results) else 1
 
@@ -76,57 +76,57 @@ def _with_a_small_disk():
 
 
 @contextmanager
-def _stage(root, seed, chats=1):
-    with Weather(random.Random(f"{seed} weather")) as telegram, closing(Crew(seed)) as crew:
-        yield Stage(root, telegram, crew, chats)
+def _installation(root, seed, chats=1):
+    with FaultyTelegram(random.Random(f"{seed} telegram")) as telegram, closing(FaultyAgent(seed)) as agent:
+        yield Installation(root, telegram, agent, chats)
 
 
-def _storm(options, nursery):
+def _kill_run(options, launcher):
     chats, kills, boundaries = (4, 10, SHORT_BOUNDARIES) if options.short else (20, 200, BOUNDARIES)
-    with _stage(options.root / "storm", options.seed, chats) as stage:
-        storm = Storm(stage, nursery, options.seed)
-        storm.rage(options.kills or kills, boundaries)
-        storm.calm_down()
-        _describe(storm)
-        return [_report(check.__doc__, list(check(storm))) for check in checks.CHECKS]
+    with _installation(options.root / "kills", options.seed, chats) as bot:
+        run = KillRun(bot, launcher, options.seed)
+        run.kill(options.kills or kills, boundaries)
+        run.finish()
+        _describe(run)
+        return [_report(check.__doc__, list(check(run))) for check in checks.CHECKS]
 
 
-def _describe(storm):
-    stage = storm.stage
+def _describe(run):
+    bot = run.bot
     figures = {
-        "kills": storm.kills,
-        "loops": Counter(loop["mode"]["name"] for loop in stage.loops()),
-        "Telegram's faults": stage.telegram.faults,
-        "agents' faults": stage.crew.misbehaved,
+        "kills": run.kills,
+        "loops": Counter(loop["mode"]["name"] for loop in bot.loops()),
+        "Telegram's faults": bot.telegram.faults,
+        "agents' faults": bot.agent.misbehaved,
         "traffic": {
-            "chats": len(stage.chats),
-            "updates": len(stage.telegram.update_ids),
-            "messages": len(stage.telegram.sent),
-            "repeats": len(checks.repeated(storm)),
-            "turns": len(stage.crew.turns),
-            "actions": len(stage.orders.read_text().splitlines()),
-            "incoming files": len(storm.crowd.files),
-            "secrets": len(storm.crowd.secrets),
-            "scheduled runs": len(stage.scheduled_runs()),
-            "planted git locks": storm.locks,
+            "chats": len(bot.chats),
+            "updates": len(bot.telegram.update_ids),
+            "messages": len(bot.telegram.sent),
+            "repeats": len(checks.repeated(run)),
+            "turns": len(bot.agent.turns),
+            "actions": len(bot.orders.read_text().splitlines()),
+            "incoming files": len(run.users.files),
+            "secrets": len(run.users.secrets),
+            "scheduled runs": len(bot.scheduled_runs()),
+            "planted git locks": run.locks,
         },
     }
     for title, counts in figures.items():
         print(f"{title}: {', '.join(f'{count} {name}' for name, count in sorted(counts.items()))}")
 
 
-def _mishap(mishap, options, nursery):
+def _mishap(mishap, options, launcher):
     root = options.root / mishap.__name__
     if mishap is mishaps.full_disk and not os.path.ismount(root):
         print(f"NOT RUN  {mishap.__doc__}: bubblewrap cannot mount a small disk here")
         return options.short
-    with _stage(root, options.seed) as stage:
+    with _installation(root, options.seed) as bot:
         try:
-            figure = mishap(stage, nursery)
+            figure = mishap(bot, launcher)
         except AssertionError as failure:
-            return _report(mishap.__doc__, [str(failure), stage.log.read_text()[-1500:] if stage.log.exists() else ""])
+            return _report(mishap.__doc__, [str(failure), bot.log.read_text()[-1500:] if bot.log.exists() else ""])
         finally:
-            nursery.clear()
+            launcher.clear()
     return _report(mishap.__doc__ + (f" ({figure})" if figure else ""), [])
 
 

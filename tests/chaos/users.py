@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from tests.chaos.crew import SECRET, STEPS, TASK, part
+from tests.chaos.agent import SECRET, STEPS, TASK, part
 
 _REPEAT = "/ralph_loop {} --completion-promise DONE"
 TRIGGERS = (
@@ -41,20 +41,20 @@ class SentFile:
     task: str
 
 
-class Crowd:
-    def __init__(self, stage, dice):
-        self._stage, self._telegram, self._dice = stage, stage.telegram, dice
+class Users:
+    def __init__(self, bot, dice):
+        self._bot, self._telegram, self._dice = bot, bot.telegram, dice
         self.tasks, self.chatted, self.undone = {}, [], set()
         """`tasks` has the chat of each, with 0 for the vault."""
         self.is_eager, self.finished = True, set()
         self._read, self._started, self._in_hand = 0, Counter(), {}
         self.secrets, self.files = [], []
-        for chat in stage.chats[2::4]:
+        for chat in bot.chats[2::4]:
             self._telegram.say("/project shop", user=chat)
-        for chat in stage.chats:
+        for chat in bot.chats:
             self._give_secret(chat, SECRET)
-        self._telegram.say("/timezone UTC", user=stage.schedule_chat)
-        self._telegram.say(SCHEDULE, user=stage.schedule_chat)
+        self._telegram.say("/timezone UTC", user=bot.schedule_chat)
+        self._telegram.say(SCHEDULE, user=bot.schedule_chat)
 
     @property
     def is_served(self):
@@ -65,25 +65,25 @@ class Crowd:
         self._read += len(news)
         for sent in news:
             self._answer(sent)
-        self.finished |= {path.stem for path in (self._stage.vault / "Done").glob("task-*.md")}
-        for chat in (0, *self._stage.chats):
+        self.finished |= {path.stem for path in (self._bot.vault / "Done").glob("task-*.md")}
+        for chat in (0, *self._bot.chats):
             if self.is_eager and (chat not in self._in_hand or self._in_hand[chat] in self.finished):
                 self._start(chat)
 
     def chatter(self):
         """Messages whose handling can be counted afterwards."""
-        chat = self._dice.choice(self._stage.chats)
+        chat = self._dice.choice(self._bot.chats)
         # Guidance would rightly reopen a finished step, so only loops without steps get any.
         kind = "hint" if self._trigger_of(chat).startswith("/ralph_loop") else "/probe"
         self.chatted.append(f"{kind}{len(self.chatted)}end")
         document = self._document(chat) if kind == "hint" else None
         self._telegram.say(self.chatted[-1], user=chat, document=document)
         if self._dice.random() < SECRET_RATE:
-            self._give_secret(self._dice.choice(self._stage.chats), f"KEY_{len(self.secrets)}")
+            self._give_secret(self._dice.choice(self._bot.chats), f"KEY_{len(self.secrets)}")
 
-    def wind_down(self):
+    def stop_starting(self):
         self.is_eager = False
-        self._telegram.say("/unschedule all", user=self._stage.schedule_chat)
+        self._telegram.say("/unschedule all", user=self._bot.schedule_chat)
 
     def _give_secret(self, chat, name):
         """Every other one comes as a file."""
@@ -100,7 +100,7 @@ class Crowd:
         return file.name, file.text.encode()
 
     def _trigger_of(self, chat):
-        return TRIGGERS[self._stage.chats.index(chat) % len(TRIGGERS)]
+        return TRIGGERS[self._bot.chats.index(chat) % len(TRIGGERS)]
 
     def _start(self, chat):
         self._started[chat] += 1
@@ -111,11 +111,11 @@ class Crowd:
             check = f"echo junk > {DEBRIS} && sleep 0.2 && test -s {part(task, STEPS)}"
             self._telegram.say(f"{trigger} --check '{check}'", user=chat, document=self._document(chat, task))
         else:
-            (draft := self._stage.root / "draft").write_text(f"do {task} and place an order, and stumble\n")
-            draft.rename(self._stage.vault / "Needs_Action" / f"{task}.md")
+            (draft := self._bot.root / "draft").write_text(f"do {task} and place an order, and stumble\n")
+            draft.rename(self._bot.vault / "Needs_Action" / f"{task}.md")
 
     def _answer(self, sent):
-        if sent.chat == self._stage.schedule_chat:
+        if sent.chat == self._bot.schedule_chat:
             return
         if "Task complete" in sent.text:
             self.finished.add(TASK.search(sent.text)[0])

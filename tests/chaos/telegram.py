@@ -24,7 +24,7 @@ class Flood:
     life: int
 
 
-class Weather(TelegramEmulator):
+class FaultyTelegram(TelegramEmulator):
     def __init__(self, dice):
         super().__init__()
         self.rate, self.life = 0, 0

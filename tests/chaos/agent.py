@@ -23,7 +23,7 @@ MOST_MISBEHAVIOURS = 2
 """For one task, so that no mode gives up on it."""
 
 
-class Crew(ScriptedAgent):
+class FaultyAgent(ScriptedAgent):
     def __init__(self, seed):
         super().__init__()
         self.seed, self.rate = seed, 0
@@ -65,7 +65,7 @@ class Crew(ScriptedAgent):
             self._stumbled.add(task)
             return fails("The ladder slipped")
         sent = [file] if turn.step == STEPS else []
-        return _blabbing(works(f"echo {task} > {file}", summary=f"Wrote {file} with @KEY@", files=sent))
+        return _leaking(works(f"echo {task} > {file}", summary=f"Wrote {file} with @KEY@", files=sent))
 
     def _iteration(self, turn, task):
         """A repeat loop finds its place in the files, as a real one does."""
@@ -73,10 +73,10 @@ class Crew(ScriptedAgent):
         answer = "<promise>DONE</promise>" if step == STEPS else "More to do with @KEY@."
         if turn.iteration == 0:
             answer = json.dumps({"type": "result", "subtype": "success", "result": answer, "total_cost_usd": PRICE})
-        return _blabbing(f"echo {task} {self._turns[task]} > {part(task, step)}\n{prints(answer)}")
+        return _leaking(f"echo {task} {self._turns[task]} > {part(task, step)}\n{prints(answer)}")
 
 
-def _blabbing(script):
+def _leaking(script):
     """Prints the chat's secret on standard error, and in place of @KEY@ in what the script's last line prints."""
     return f'echo "${SECRET}" >&2\n{script} | sed "s/@KEY@/${SECRET}/"'
 

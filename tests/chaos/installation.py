@@ -9,9 +9,9 @@ from tests.support.harness import PATH, git
 from tests.support.telegram import OWNER
 
 
-class Stage:
-    def __init__(self, root, telegram, crew, chats):
-        self.root, self.telegram, self.crew = root, telegram, crew
+class Installation:
+    def __init__(self, root, telegram, agent, chats):
+        self.root, self.telegram, self.agent = root, telegram, agent
         self.chats = [OWNER + number for number in range(chats)]
         self.schedule_chat = OWNER + chats
         self.home, self.workspace, self.vault = root / "home", root / "workspace", root / "vault"
@@ -25,9 +25,9 @@ class Stage:
         action = "[actions.{}]\ndescription = 'Place an order'\ncommand = {}\nsafe = {}\n".format
         (self.home / "actions.toml").write_text(action("post", command, "true") + action("pay", command, "false"))
         (self.vault / "ralph_loop_config.json").write_text('{"interval_minutes": 0.03}')
-        (claude := root / "tools/bin/claude").write_text(crew.claude)
+        (claude := root / "tools/bin/claude").write_text(agent.claude)
         claude.chmod(0o755)
-        users = ",".join(map(str, [*self.chats, self.schedule_chat]))
+        ids = ",".join(map(str, [*self.chats, self.schedule_chat]))
         self.env = {
             "PATH": f"{claude.parent}:{PATH}",
             "HOME": str(root / "user"),
@@ -39,8 +39,8 @@ class Stage:
             "RALPH_VAULT": str(self.vault),
             "RALPH_PROJECTS": f"shop={self.project}",
             "RALPH_AGENT": "command",
-            "RALPH_AGENT_COMMAND": crew.command,
-            **dict.fromkeys(("RALPH_ALLOWED_USERS", "RALPH_ACTION_USERS", "RALPH_PROJECT_USERS"), users),
+            "RALPH_AGENT_COMMAND": agent.command,
+            **dict.fromkeys(("RALPH_ALLOWED_USERS", "RALPH_ACTION_USERS", "RALPH_PROJECT_USERS"), ids),
         }
 
     def rows(self, sql):

@@ -27,14 +27,14 @@ ORPHAN_SECONDS = 5
 
 
 @dataclass
-class Death:
+class Exit:
     code: int
     at: float
     boundary: str
     orphans: list[str]
 
 
-class Nursery:
+class Launcher:
     """It runs one bot at a time."""
 
     def __enter__(self):
@@ -67,7 +67,7 @@ class Nursery:
             if self.dies_within(patience):
                 break
         self._bot = None
-        return Death(**self._answer())
+        return Exit(**self._answer())
 
     def _answer(self):
         return json.loads(self._process.stdout.readline())
@@ -81,16 +81,16 @@ def _serve_orders():
     for line in sys.stdin:
         heard, report = os.pipe()
         if not (pid := os.fork()):
-            _become_the_bot(report, **json.loads(line))
+            _run_the_bot(report, **json.loads(line))
         os.close(report)
         print(pid, flush=True)
         code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         at, orphans = time.monotonic(), _orphans()
         with os.fdopen(heard) as named:
-            print(json.dumps(vars(Death(code, at, named.readline().strip(), orphans))), flush=True)
+            print(json.dumps(vars(Exit(code, at, named.readline().strip(), orphans))), flush=True)
 
 
-def _become_the_bot(report, env, log, armed, faults):
+def _run_the_bot(report, env, log, armed, faults):
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     for ours, standard in ((os.open(os.devnull, os.O_RDONLY), 0), (output, 1), (output, 2)):
