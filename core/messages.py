@@ -52,6 +52,8 @@ class Message:
     loop: str = ""
     asks_secret: bool | None = None
     """Set on a pause. It is None on one that an earlier release stored."""
+    question: str = ""
+    """The key of what it asks, such as a loop's pause or an offer. An answer is good for that question alone."""
 
     @property
     def text(self) -> str:

@@ -497,6 +497,7 @@ MOVED: dict[str, str] = {
 RENAMED: dict[str, dict[str, str]] = {
     "bot.background.scheduler:Reminders": {"ring": "run_due"},
     "bot.background.scheduler:Scheduler": {"ring": "run_due"},
+    "bot.chat.commands.steering:approve": {"_": "words"},
     "bot.chat.strangers:StrangerHandler": {"exchange": "context"},
     "bot.cluster.coordinator:CoordinatorApi": {"desk": "executor", "sites": "workspaces"},
     "bot.cluster.coordinator:LocalActivities": {"move": "dispatch"},

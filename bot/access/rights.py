@@ -46,10 +46,21 @@ class Rights:
             return
         if isinstance(request, Approved) and rule_of(loop).only_owner_approves:
             self.require_owner("Only the bot's owner can approve that.")
-        if loop.project:
-            self.require("projects")
-        if loop.may_act:
-            self.require("actions")
+        for right in self.lacking_for(loop):
+            self.require(right)
+
+    def lacking_for(self, loop: Loop) -> list[Right]:
+        return self._lacking(projects=bool(loop.project), actions=loop.may_act)
+
+    def require_for_schedule(self, author: "Rights", *, on_project: bool) -> None:
+        """To change another user's schedule, the user needs every right that its runs use."""
+        if author.user != self.user:
+            for right in self._lacking(projects=on_project, actions="actions" in author.held):
+                self.require(right)
+
+    def _lacking(self, *, projects: bool, actions: bool) -> list[Right]:
+        used: dict[Right, bool] = {"projects": projects, "actions": actions}
+        return [right for right, is_used in used.items() if is_used and right not in self.held]
 
 
 def asks_owner(owner: str, loop: Loop) -> bool:

@@ -1,22 +1,45 @@
-"""Finds the loop that a message is for, and the pause that it answers."""
+"""Finds the loop that a message is for, and the pause that it answers.
 
+A message is for the loop whose handle it names, else for that of its button or of the message that it replies to. A yes
+or a no that names no loop answers the bot's latest question. Anything else is for the chat's own open loop, or its
+last. Where that could be the wrong loop or the wrong request, a UserError asks the sender to say which.
+"""
+
+import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from bot.access.chats import TERMINAL
+from bot.access.chats import TERMINAL, is_vault
 from bot.access.rights import asks_owner
-from bot.chat.answers import is_yes_or_no, parse_answer
+from bot.chat.answers import is_plain_text, is_yes_or_no
 from core.errors import UserError
-from core.loop.events import Cancelled, Skipped
+from core.loop.pauses import accepts, must_be_read, question_of, rule_of
 from core.loop.state import Loop
+from core.text import one_line
 from storage.sqlite.store import Store
 
+if TYPE_CHECKING:
+    from bot.chat.context import Quote
+
 STALE = "That no longer applies. /status shows where things stand."
+NO_SUCH_HANDLE = "No loop here has that handle. /history and /status list them."
+NO_LOOP_YET = "No loop has run here yet. Write “Start Ralph Loop on” and your task."
 HANDLE_LENGTH = 6
 SEARCHED = 100
+LISTED = 8
 
-Purpose = Literal["command", "answer", "text", "secret", "setup", "forget", "command line"]
-"""What the message is. `answer` is a command that answers a pause, and `text` is no command at all."""
+HANDLE = re.compile(rf"[0-9a-f]{{{HANDLE_LENGTH},}}", re.IGNORECASE)
+ASKS_FOR_TASK = "task"
+ASKS_FOR_DETAIL = "detail"
+"""The keys of the questions that belong to no loop and no offer."""
+
+Purpose = Literal["command", "answer", "approval", "text", "setup", "forget", "command line"]
+"""What the message is. `approval` is /approve or /reject, `answer` is any other command that answers a pause, and
+`text` is no command at all."""
+
+
+def handle_of(loop: Loop) -> str:
+    return loop.id[:HANDLE_LENGTH]
 
 
 @dataclass(frozen=True)
@@ -29,91 +52,206 @@ class Recipient:
 
 @dataclass(frozen=True)
 class LoopResolver:
-    """Picks the loop for one message: by its handle, its button or the message it replies to, else by its purpose."""
+    """Picks the loop for one message."""
 
     store: Store
     chat: str
     text: str = ""
+    """The sender's own words, if the message holds nothing else."""
+    handle: str = ""
     target: str = ""
     """The pressed button's LOOP or LOOP.PAUSE."""
-    quoted_loop: str = ""
+    quote: "Quote | None" = None
+    message_id: int | None = None
     is_owners_chat: bool = False
 
-    async def resolve(self, purpose: Purpose, handle: str = "") -> Recipient | None:
-        """None if no loop fits. A stale button, a wrong handle and an unclear answer are a UserError."""
-        if handle:
-            return Recipient(await self._by_handle(handle))
-        if self.target:
-            if (pressed := await self._within_reach(self.target.partition(".")[0])) is None:
-                raise UserError(STALE)
-            return Recipient(pressed, self.pressed_pause)
-        loop = await self.quoted(or_ended=purpose == "setup") if purpose != "forget" else None
-        loop = loop or next(iter(await self._candidates(purpose)), None)
-        if loop is None:
-            return None
-        return Recipient(loop, loop.pause_number if purpose == "answer" and loop.pause else None)
+    async def resolve(self, purpose: Purpose) -> Recipient | None:
+        """None if no loop fits. A stale answer, a wrong handle and an unclear message are a UserError."""
+        if purpose == "text":
+            return await self._for_text()
+        loop = await self.named() or await self._unnamed(purpose)
+        if loop and loop.pause and purpose in ("answer", "approval"):
+            return await self._answering(loop)
+        return Recipient(loop, self.pressed_pause) if loop else None
 
     @property
     def pressed_pause(self) -> int | None:
         number = self.target.partition(".")[2]
         return int(number) if number.isdecimal() else None
 
-    async def quoted(self, *, or_ended: bool = False) -> Loop | None:
-        """The open loop whose message was replied to."""
-        loop = await self._within_reach(self.quoted_loop) if self.quoted_loop else None
-        return loop if loop and (or_ended or not loop.ended) else None
+    @property
+    def names_a_loop(self) -> bool:
+        return bool(self.handle or self.target or (self.quote and self.quote.loop))
+
+    async def named(self) -> Loop | None:
+        """The loop of the message's handle, button or reply. One that is out of this chat's reach is refused."""
+        if self.handle:
+            if loop := await self.with_handle(self.handle):
+                return loop
+            raise UserError(NO_SUCH_HANDLE)
+        if not self.names_a_loop:
+            return None
+        if loop := await self._within_reach(self.target.partition(".")[0]) or await self.quoted():
+            return loop
+        raise UserError(STALE)
+
+    async def quoted(self) -> Loop | None:
+        """The loop whose message was replied to."""
+        return await self._within_reach(self.quote.loop) if self.quote else None
+
+    async def with_handle(self, handle: str) -> Loop | None:
+        if not HANDLE.fullmatch(handle):
+            return None
+        ids = await self.store.forgetting.ids_beginning(self.chat, handle.lower())
+        if self.is_owners_chat:
+            ids += [loop.id for loop in await self.store.loops.all_open() if loop.id.startswith(handle.lower())]
+        found = [loop for loop_id in dict.fromkeys(ids) if (loop := await self._within_reach(loop_id))]
+        if len(found) > 1:
+            in_full = ", ".join(loop.id for loop in found)
+            raise UserError(f"Several loops here have that handle. Name one in full: {in_full}.")
+        return next(iter(found), None)
+
+    async def question(self) -> str:
+        """The question that a yes or a no would answer: the one that it replies to, else the chat's latest."""
+        if self.handle:
+            return ""
+        return self.quote.question if self.quote else await self.store.outbox.latest_question(self.chat)
 
     async def asking(self) -> list[Loop]:
         """The loops outside the chat's own queue that wait for its answer."""
-        return [loop for loop in await self.store.loops.asking(self.chat) if self._reaches(loop)]
+        return [loop for loop in await self.store.loops.asking(self.chat) if self._asks_here(loop)]
+
+    async def waiting(self) -> list[Loop]:
+        """Every loop that waits for this chat's answer, its own first."""
+        return [*(loop for loop in await self.store.loops.open_in(self.chat) if loop.pause), *await self.asking()]
+
+    async def others(self) -> list[Loop]:
+        """The open loops that a message reaches only by naming them: scheduled runs, and those that ask here."""
+        loops = [*await self.store.loops.beside(self.chat), *await self.asking()]
+        return list({loop.id: loop for loop in loops}.values())
 
     async def paused_for(self, reason: str) -> list[Loop]:
         """The loops that wait for this chat with a pause of that reason."""
-        loops = (*await self.store.loops.open_in(self.chat), *await self.asking())
-        return [loop for loop in loops if loop.pause and loop.pause.reason == reason]
+        return [loop for loop in await self.waiting() if loop.pause and loop.pause.reason == reason]
 
-    async def _candidates(self, purpose: Purpose) -> list[Loop]:
-        """The loops that a message which names none may be for, likeliest first."""
+    async def awaits_free_answer(self) -> bool:
+        """Whether the message's loop asks a question, which any text or file may answer."""
+        named = await self.with_handle(self.handle) or await self.quoted()
+        loops = [named] if self.names_a_loop else await self.store.loops.open_in(self.chat)
+        return any(loop and rule_of(loop).text_is == "answer" for loop in loops)
+
+    async def _unnamed(self, purpose: Purpose) -> Loop | None:
+        """The loop of a command that names none."""
         loops = self.store.loops
-        own = await loops.open_in(self.chat)
         match purpose:
-            case "text":
-                return own or self._sole_asker(await self.asking())
-            case "secret" | "setup":
-                return await self.paused_for(purpose)
+            case "setup":
+                return next(iter(await self.paused_for("setup")), None)
             case "forget":
-                recent = await loops.recent_in(self.chat, SEARCHED) or await loops.recent_beside(self.chat, SEARCHED)
-                return [loop for loop in recent if loop.ended] or recent
+                recent = await loops.recent_in(self.chat, SEARCHED)
+                return next(iter([loop for loop in recent if loop.ended] or recent), None)
             case "command line":
-                return own or await self._current_in(await loops.latest_chat(TERMINAL))
-            case "answer" if waiting := [loop for loop in own if loop.pause] or await self.asking():
-                if len(waiting) > 1:
-                    raise UserError(
-                        f"{len(waiting)} loops wait for you. Use the buttons, or reply to the message of one."
-                    )
-                return waiting
-        still_open = own or await loops.beside(self.chat) or await self.asking()
-        return still_open or await self._current_in(self.chat) or await loops.recent_beside(self.chat, 1)
+                own = await loops.open_in(self.chat)
+                return own[0] if own else await loops.current_in(await loops.latest_chat(TERMINAL))
+            case "approval" if waiting := await self.waiting():
+                return await self._to_approve(waiting)
+        return await loops.current_in(self.chat)
 
-    def _sole_asker(self, asking: list[Loop]) -> list[Loop]:
-        """The only outside loop that asks, unless the text is a command word or would drop that loop's action."""
-        if len(asking) != 1 or isinstance(parse_answer(asking[0], f"/{self.text}"), Cancelled | Skipped):
-            return []
-        return asking if not asking[0].actions or is_yes_or_no(self.text) else []
+    async def _to_approve(self, waiting: list[Loop]) -> Loop:
+        """The loop that alone asks, or the chat's own if no other request could be meant."""
+        first, *rest = waiting
+        questions = await self._questions_meant()
+        if questions & (await self.store.chats.get(self.chat)).offers.keys():
+            raise UserError(which_of(waiting))
+        if not rest:
+            return first
+        has_rivals = any(accepts(loop, "approve") or accepts(loop, "reject") for loop in rest)
+        if first.queue == self.chat and (questions == {question_of(first)} or not has_rivals):
+            return first
+        raise UserError(which_of(waiting))
 
-    async def _current_in(self, queue: str) -> list[Loop]:
-        return [loop] if (loop := await self.store.loops.current_in(queue)) else []
+    async def _for_text(self) -> Recipient | None:
+        if self.handle or (self.quote and self.quote.loop):
+            return await self._for_named_text()
+        if is_yes_or_no(self.text) and (waiting := await self.waiting()):
+            return await self._for_yes_or_no(waiting)
+        own = await self.store.loops.open_in(self.chat)
+        # A reply to a question that no loop asked, such as an offer, is for no loop.
+        return await self._telling(own[0]) if own and not (self.quote and self.quote.question) else None
 
-    async def _by_handle(self, handle: str) -> Loop:
-        found = await self.store.forgetting.ids_beginning(self.chat, handle) if len(handle) >= HANDLE_LENGTH else []
-        if len(found) > 1:
-            raise UserError(f"Several loops here have that handle. Name one in full: {', '.join(found)}.")
-        if not (found and (loop := await self.store.loops.get(found[0]))):
-            raise UserError("No loop here has that handle. /history lists them.")
-        return loop
+    async def _for_yes_or_no(self, waiting: list[Loop]) -> Recipient:
+        question = await self.question()
+        if loop := next((loop for loop in waiting if question_of(loop) == question), None):
+            recipient = await self._answering(loop)
+            if not must_be_read(loop) or await self._questions_meant() == {question}:
+                return recipient
+        raise UserError(which_of(waiting))
+
+    async def _questions_meant(self) -> set[str]:
+        """What a yes could be for. There are two if the latest question, such as a reminder, crossed with it."""
+        if self.quote:
+            return {self.quote.question}
+        return {await self.question(), await self.store.outbox.last_asked(self.chat, before=self.message_id)}
+
+    async def _for_named_text(self) -> Recipient | None:
+        """None for a reply to a loop that is over: that may be a new task."""
+        loop = await self.named() if self.handle else await self.quoted()
+        if self.handle and loop and loop.ended:
+            raise UserError("That loop has ended. /history lists it.")
+        if loop is None or loop.ended:
+            return None
+        if is_yes_or_no(self.text) and self.quote and not self.handle:
+            if self.quote.question and not loop.pause:
+                raise UserError(STALE)
+            if loop.pause and not (self.quote.question or self.quote.role == "pause"):
+                raise UserError(which_of([loop]))
+        return await self._telling(loop)
+
+    async def _telling(self, loop: Loop) -> Recipient:
+        if not loop.pause:
+            return Recipient(loop)
+        # Guidance may cross with a pause, and do no harm. An approval or a secret may not.
+        is_guidance = rule_of(loop).text_is != "secret" and is_plain_text(loop, self.text)
+        return Recipient(loop) if is_guidance and not self._question_named else await self._answering(loop)
+
+    async def _answering(self, loop: Loop) -> Recipient:
+        """The loop at its pause, if that is the pause meant and this chat was sent it before the message."""
+        question = question_of(loop)
+        if self._question_named not in ("", question):
+            raise UserError(STALE)
+        if must_be_read(loop) and not await self._was_sent(question):
+            raise UserError(
+                f"You wrote that before I had sent you the latest request of “{_title(loop)}”, so I did nothing. "
+                f"Read it, then answer again. /status {handle_of(loop)} shows it."
+            )
+        return Recipient(loop, loop.pause_number)
+
+    async def _was_sent(self, question: str) -> bool:
+        """Whether the sender had all of the question. A press, or a reply to its last part, shows that they had."""
+        if self._question_named and (self.target or (self.quote and self.quote.has_buttons)):
+            return True
+        return await self.store.outbox.was_asked(self.chat, question, before=self.message_id)
+
+    @property
+    def _question_named(self) -> str:
+        """The question of the pressed button, or of the message that was replied to."""
+        if self.pressed_pause is not None:
+            return self.target
+        return self.quote.question if self.quote and self.quote.loop and not self.handle else ""
 
     async def _within_reach(self, loop_id: str) -> Loop | None:
-        return loop if (loop := await self.store.loops.get(loop_id)) and self._reaches(loop) else None
+        loop = await self.store.loops.get(loop_id) if loop_id else None
+        is_owners_task = self.is_owners_chat and loop and is_vault(loop.chat) and not loop.ended
+        return loop if loop and (is_owners_task or self._asks_here(loop)) else None
 
-    def _reaches(self, loop: Loop) -> bool:
+    def _asks_here(self, loop: Loop) -> bool:
         return loop.chat == self.chat or (self.is_owners_chat and asks_owner(self.chat, loop))
+
+
+def which_of(loops: list[Loop]) -> str:
+    """Asks the sender to name one of these loops."""
+    listed = [f"{handle_of(loop)} {_title(loop)}" for loop in loops[:LISTED]]
+    return "\n".join(["Which loop is that for? Reply to its latest message, or add its handle:", *listed])
+
+
+def _title(loop: Loop) -> str:
+    return one_line(loop.title, 40)

@@ -10,10 +10,16 @@ from core.loop.pauses import accepts, rule_of
 from core.loop.state import Loop
 from core.loop.user_events import fits
 
-_YES = re.compile(
-    r"(?:(?:y|yes|yep|yeah|ok|okay|sure|go|go ahead|go on|do it|approved?|proceed|lgtm|please|👍)[\s,.!]*+)+"
-)
-_NO = re.compile(r"(?:n|no|nope|cancel|stop|reject)[.!]*")
+_GAP = r"\b[\s,.!]*+"
+_DO_IT = r"(?:do|send|run|pay|post|publish|ship|submit|book|start|approve) (?:it|that|them)"
+_AGREED = rf"(?:yes|yep|yeah|y|okay|ok|sure|go ahead|go on|go for it|go|approved?|proceed|lgtm|please|{_DO_IT}){_GAP}"
+_THUMB = r"👍[🏻-🏿]?[\s,.!]*+"
+# Closed lists, since any other word may change the request: "yes, but make it 50".
+_YES = re.compile(rf"(?:{_AGREED}|{_THUMB})(?:{_AGREED}|{_THUMB}|(?:and|now|thanks|thank you){_GAP})*+")
+_DO_NOT = rf"(?:don['’]?t|do not)(?: {_DO_IT})?"
+_REFUSED = rf"(?:nope|no|n|reject|{_DO_NOT}){_GAP}"
+_NO = re.compile(rf"{_REFUSED}(?:{_REFUSED}|(?:thanks|thank you){_GAP})*+")
+_STOP = re.compile(r"(?:cancel|stop)[.!]*")
 
 
 def parse_answer(loop: Loop, text: str, by: str = "the user") -> Request | None:
@@ -30,9 +36,11 @@ def parse_answer(loop: Loop, text: str, by: str = "the user") -> Request | None:
     }
     if command := commands.get("/cancel" if words == "/stop" else words):
         return command
+    if is_stop(words) and rule_of(loop).text_is != "answer":
+        return commands["/cancel"]
     if not words or rule_of(loop).text_is == "secret":
         return None
-    if accepts(loop, "yes") and _YES.fullmatch(words):
+    if accepts(loop, "yes") and is_yes(words):
         return commands["/approve"]
     if accepts(loop, "no") and is_no(words):
         return commands["/reject"]
@@ -50,12 +58,26 @@ def choice_at(loop: Loop, number: str) -> str | None:
     return {str(place): choice for place, choice in enumerate(choices, 1)}.get(number)
 
 
+def is_plain_text(loop: Loop, text: str) -> bool:
+    """Whether the text would only be passed on to the agent, and is no yes or no."""
+    return not is_yes_or_no(text) and parse_answer(loop, text) in (None, UserMessage(text, pause=loop.pause_number))
+
+
 def is_yes_or_no(text: str) -> bool:
-    return bool(_YES.fullmatch(text.strip().lower())) or is_no(text)
+    return is_yes(text) or is_no(text)
+
+
+def is_yes(text: str) -> bool:
+    return bool(_YES.fullmatch(text.strip().lower()))
 
 
 def is_no(text: str) -> bool:
     return bool(_NO.fullmatch(text.strip().lower()))
+
+
+def is_stop(text: str) -> bool:
+    """Whether it is a bare "stop" or "cancel", which is that command unless it answers a question."""
+    return bool(_STOP.fullmatch(text.strip().lower()))
 
 
 def _new_limit(loop: Loop, words: str) -> LimitSet | None:

@@ -5,13 +5,15 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import takewhile
 
 from bot.access.rights import Rights
-from bot.chat.addressing import STALE, LoopResolver, Purpose, Recipient
+from bot.chat.addressing import NO_LOOP_YET, SEARCHED, STALE, LoopResolver, Purpose, Recipient, which_of
 from bot.chat.texts.spans import Part, message
 from bot.services import HALTED, Services
 from core.errors import UserError
-from core.loop.events import Request
+from core.loop.events import Request, Resumed, Undone
+from core.loop.pauses import question_of
 from core.loop.state import Loop
 from core.messages import File, Message, Span
 from core.text import one_line
@@ -20,6 +22,8 @@ from storage.sqlite.store import Store
 
 # All that marks a pause for a secret among the messages that were stored before `asks_secret` was.
 _OLD_SECRET_MARK = Span("It needs the secret ")
+UNKNOWN_LOOP = "?"
+"""The loop of a message of the bot's that is no longer on record. A reply to it must not pass to another loop."""
 
 
 @dataclass(frozen=True)
@@ -34,12 +38,15 @@ class Quote:
     loop: str = ""
     files: tuple[File, ...] = ()
     asks_secret: bool = False
+    question: str = ""
+    has_buttons: bool = False
+    """It is the part of the message that came with the buttons, so the sender has been sent all of it."""
 
     @classmethod
     def of(cls, sent: Message, text: str) -> "Quote":
         """A quote of one of the bot's own messages."""
         asks_secret = _OLD_SECRET_MARK in sent.spans if sent.asks_secret is None else sent.asks_secret
-        return cls(text, sent.role, sent.loop, asks_secret=asks_secret and sent.role == "pause")
+        return cls(text, sent.role, sent.loop, asks_secret=asks_secret and sent.role == "pause", question=sent.question)
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,7 @@ class Incoming:
     `delete` takes it out of the chat, and says whether that worked.
     `react` marks it as seen, or else sends the message that it is given.
     `forwarded` text is someone else's. `transcript` is what was heard in a voice note, its own or the quoted one.
+    `message_id` is the transport's number for it. The bot's messages with lower numbers came before it.
     """
 
     chat: str
@@ -66,6 +74,12 @@ class Incoming:
     transcript: str = ""
     react: Callable[[Message | None], None] | None = field(default=None, compare=False, repr=False)
     delete: Callable[[], Awaitable[bool]] | None = field(default=None, compare=False, repr=False)
+    message_id: int | None = None
+
+    @property
+    def bare_text(self) -> str:
+        """The text, if it is the sender's own and comes with no file. Nothing else can be a yes or a no."""
+        return "" if self.forwarded or self.files else self.text
 
 
 @dataclass(frozen=True)
@@ -76,6 +90,10 @@ class MessageContext:
     incoming: Incoming
     record: ChatRecord
     scope: AsyncExitStack
+    handle: str = ""
+    """The loop's handle that the message named. It is no longer in the text."""
+    reached: list[Loop] = field(default_factory=list)
+    """The message's loop, once that is found. The replies belong to it, so that a reply to them reaches it too."""
 
     async def begin(self) -> None:
         """Open the message's one transaction. It holds up every chat, so slow work comes before the first write."""
@@ -87,7 +105,10 @@ class MessageContext:
 
     @property
     def rights(self) -> Rights:
-        return Rights.of(self.incoming.user, self.services.members.owner, self.services.settings)
+        return self.rights_of(self.incoming.user)
+
+    def rights_of(self, user: str) -> Rights:
+        return Rights.of(user, self.services.members.owner, self.services.settings)
 
     @property
     def from_owner(self) -> bool:
@@ -99,9 +120,11 @@ class MessageContext:
         return LoopResolver(
             self.store,
             incoming.chat,
-            text=incoming.text,
+            text=incoming.bare_text,
+            handle=self.handle,
             target=incoming.target,
-            quoted_loop=incoming.quote.loop if incoming.quote else "",
+            quote=incoming.quote,
+            message_id=incoming.message_id,
             is_owners_chat=self.from_owner and incoming.chat == incoming.user,
         )
 
@@ -111,19 +134,25 @@ class MessageContext:
 
     async def recipient(self, purpose: Purpose = "command") -> Recipient:
         """The loop and the pause that the message is for. With no loop, the message is refused."""
+        if purpose != "command":
+            await self.begin()  # Or the loop could reach another pause between being chosen and being answered.
         if (found := await self.resolver.resolve(purpose)) is None:
-            raise UserError("No loop has run here yet. Write “Start Ralph Loop on” and your task.")
+            others = await self.resolver.others() or await self.store.loops.recent_beside(self.incoming.chat, 1)
+            raise UserError(which_of(others) if others else NO_LOOP_YET)
+        self.reached[:] = [found.loop]
         return found
 
     async def loop(self) -> Loop:
-        return (await self.recipient()).loop
+        """The message's loop. The sender needs the rights that it uses, even to read it."""
+        self.rights.require_for(loop := (await self.recipient()).loop)
+        return loop
 
     async def loop_to_answer(self) -> Loop:
-        return (await self.recipient("answer")).loop
+        return (await self.recipient("approval")).loop
 
     async def whole_loop(self) -> Loop:
-        """The message's loop, for reading its files, log or history. The sender needs the rights that it uses."""
-        self.rights.require_for(loop := await self.loop())
+        """The message's loop, for reading its files, log or history."""
+        loop = await self.loop()
         if loop.cleared:
             kept = f"on the branch {loop.branch}" if loop.project else f"in {loop.directory}"
             raise UserError(f"That loop ended long ago, and its log and history were cleared. Its work is {kept}.")
@@ -132,7 +161,8 @@ class MessageContext:
     async def replied_to(self) -> Loop | None:
         """The open loop whose pause the message replies to."""
         quote = self.incoming.quote
-        return await self.resolver.quoted() if quote and quote.role == "pause" else None
+        loop = await self.resolver.quoted() if quote and quote.role == "pause" else None
+        return loop if quote and loop and not loop.ended and quote.question in ("", question_of(loop)) else None
 
     async def asking(self) -> list[Loop]:
         return await self.resolver.asking()
@@ -145,21 +175,43 @@ class MessageContext:
         self.rights.require_for(loop, request)
         await self.begin()
         await self.refuse_if_overtaken()
-        if not await self.services.engine.submit(loop.id, request):
-            raise UserError(STALE if self.incoming.target else otherwise)
+        if loop.ended and isinstance(request, Undone | Resumed):
+            await self._refuse_if_superseded(loop)
+        if await self.services.engine.submit(loop.id, request):
+            return
+        if loop.ended and not self.resolver.names_a_loop and (others := await self.resolver.others()):
+            self.reached.clear()
+            raise UserError(which_of(others))
+        raise UserError(STALE if self.incoming.target else otherwise)
+
+    async def _refuse_if_superseded(self, loop: Loop) -> None:
+        """Refuse to reopen a loop beside another of its queue, or on top of a later loop's files."""
+        if await self.store.loops.open_in(loop.queue):
+            raise UserError("That loop has ended, and another is open here. Let that one end, or /cancel it.")
+        recent = await self.store.loops.recent_in(loop.queue, SEARCHED)
+        later = takewhile(lambda other: other.id != loop.id, recent)
+        if loop.directory and any(other.directory == loop.directory for other in later):
+            raise UserError("A later loop has worked on the same files, so I left them. Ask for that as a new task.")
 
     async def refuse_if_overtaken(self) -> None:
         """Refuse to start or steer work for a message that its sender's later cancel went ahead of. Its files stay."""
         if await self.store.inbox.is_overtaken(self.incoming.receipts):
-            self.record.files += self.incoming.files
+            self.keep_files()
             what = f"“{one_line(self.incoming.text, 60)}”" if self.incoming.text else "your earlier message"
             names = ", ".join(file.name for file in self.incoming.files)
             kept = f" Kept {names} for the next loop." if names else ""
             raise UserError(f"I did not act on {what}, since you sent a cancel or a stop after it.{kept}")
 
+    def keep_files(self) -> None:
+        """Keep the message's files for the next loop that its sender may steer."""
+        self.record.files += self.incoming.files
+        self.record.senders |= {file.path: self.incoming.user for file in self.incoming.files}
+
     async def send(self, reply: Message) -> None:
         await self.begin()
         chat = self.incoming.chat
+        if self.reached and not reply.loop:
+            reply = replace(reply, loop=self.reached[0].id)
         await self.store.outbox.add(chat, self.store.keyring.secrets.masked(chat, reply))
 
     async def reply(self, *parts: Part) -> None:

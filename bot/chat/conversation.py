@@ -1,21 +1,25 @@
 """Routes each incoming message to a command, a loop or an offer. Every transport hands its messages over here."""
 
+import asyncio
 import filecmp
 from dataclasses import replace
+from functools import partial
 from itertools import chain, count
 from pathlib import Path, PurePath
 
+from bot.chat.addressing import which_of
+from bot.chat.answers import is_stop, is_yes_or_no
 from bot.chat.commands import schedules, secrets, starting, steering
 from bot.chat.commands.table import BY_NAME
 from bot.chat.context import Incoming, MessageContext, handling
-from bot.chat.new_loop import task_among
+from bot.chat.handles import with_handle
+from bot.chat.new_loop import is_new_task
 from bot.chat.strangers import StrangerHandler
 from bot.chat.texts.spans import code, joined, quoted
 from bot.chat.triggers import is_trigger, parse_command, parse_task, parse_trigger
 from bot.services import Services
 from core.engine.attachments import take_in
 from core.errors import UserError
-from core.loop.pauses import rule_of
 from core.messages import File
 
 
@@ -38,7 +42,7 @@ class Conversation:
 
     def is_cancel(self, text: str) -> bool:
         name, _ = parse_command(text) or ("", "")
-        return BY_NAME.get(name) is BY_NAME["cancel"]
+        return BY_NAME.get(name) is BY_NAME["cancel"] or is_stop(text)
 
     async def handle(self, incoming: Incoming) -> None:
         await self._services.engine.settle()
@@ -49,14 +53,16 @@ class Conversation:
             incoming = replace(incoming, files=await self._with_free_names(incoming))
         async with handling(self._services, incoming) as context:
             try:
-                await _route_unmasked(context)
+                await _route_unmasked(await with_handle(context))
             except UserError as refusal:
                 await context.reply(quoted(str(refusal)))
 
     async def _not_kept(self, chat: str, files: tuple[File, ...]) -> tuple[File, ...]:
         """The quoted files, less those that are already kept for the next loop."""
         kept = {file.name: file.path for file in (await self._services.store.chats.get(chat)).files}
-        again = [file for file in files if file.name in kept and filecmp.cmp(file.path, kept[file.name], shallow=False)]
+        is_same = partial(filecmp.cmp, shallow=False)
+        named_alike = [file for file in files if file.name in kept]
+        again = [file for file in named_alike if await asyncio.to_thread(is_same, file.path, kept[file.name])]
         for file in again:
             Path(file.path).unlink()
         return tuple(file for file in files if file not in again)
@@ -78,6 +84,8 @@ class Conversation:
 
 async def _route_unmasked(context: MessageContext) -> None:
     """Route the message. Only the code that takes a secret sees it unmasked."""
+    if is_stop(context.incoming.bare_text) and not await context.resolver.awaits_free_answer():
+        context = replace(context, incoming=replace(context.incoming, text="/cancel"))
     name, argument = parse_command(context.incoming.text) or ("", "")
     command = BY_NAME.get(name)
     if command is BY_NAME["secret"]:
@@ -93,39 +101,47 @@ async def _route(context: MessageContext) -> None:
         await context.reply("🎤 ", quoted(incoming.transcript))
     own_words = "" if incoming.forwarded else incoming.text
     name, argument = parse_command(own_words) or ("", "")
-    paused = next((loop for loop in await context.open_loops() if loop.pause), None)
     if command := BY_NAME.get(name):
         await command.run(context, argument)
-    elif replied_to := await context.replied_to():
-        await steering.tell(context, replied_to)
+    elif await context.replied_to():
+        await _route_text(context)
     elif trigger := parse_trigger(own_words):
         await starting.start(context, trigger)
-    elif name and not (paused and rule_of(paused).text_is == "answer" and incoming.private):
+    elif name and not (incoming.private and await context.resolver.awaits_free_answer()):
         if incoming.private:
             await context.reply("I do not know ", code(f"/{name}"), ". /help lists the commands.")
-    elif incoming.text and incoming.user in context.record.unfinished:
-        await starting.complete_trigger(context)
-    elif not paused and task_among(incoming.files)[0]:
+    elif await starting.answered(context):
+        return
+    elif await is_new_task(context):
         await starting.start(context, parse_task(incoming.text))
     elif not await schedules.answered(context):
+        context.record.previous[incoming.user] = incoming.text
         await _route_text(context)
 
 
 async def _route_text(context: MessageContext) -> None:
-    context.record.previous[context.incoming.user] = context.incoming.text
-    if await context.open_loops():
-        await context.begin()  # Or the loop could end between being chosen and getting the text.
-    if recipient := await context.resolver.resolve("text"):
-        await steering.tell(context, recipient.loop)
-    else:
-        await _while_idle(context)
+    if await context.resolver.resolve("text"):
+        await context.begin()  # Or the loop could move on between being chosen and getting the text.
+        if recipient := await context.resolver.resolve("text"):
+            if not (recipient.loop.pause or context.resolver.names_a_loop or context.incoming.files):
+                await secrets.refuse_if_stray(context)
+            context.reached[:] = [recipient.loop]
+            await steering.tell(context, recipient.loop)
+            return
+    await _for_no_loop(context)
 
 
-async def _while_idle(context: MessageContext) -> None:
+async def _for_no_loop(context: MessageContext) -> None:
     incoming = context.incoming
+    if is_yes_or_no(incoming.bare_text):
+        others = await context.resolver.others()
+        raise UserError(which_of(others) if others else "Nothing waits for an answer.")
+    await secrets.refuse_if_stray(context)
     if incoming.files:
-        take_in(context.services.workspaces.directory_of(incoming.chat), incoming.files, keep=True)
-        context.record.files += incoming.files
+        if not await context.open_loops():
+            directory = context.services.workspaces.directory_of(incoming.chat)
+            await asyncio.to_thread(take_in, directory, incoming.files, keep=True)
+        context.keep_files()
         await context.reply("Kept ", joined(", ", [code(file.name) for file in incoming.files]), " for the next loop.")
     if incoming.text and (incoming.private or (incoming.quote and incoming.quote.role == "ending")):
         await starting.offer(context)

@@ -1,5 +1,6 @@
 """Makes a new loop from a trigger or a schedule, with its files, its project and the settings."""
 
+import asyncio
 import re
 import secrets
 import time
@@ -54,12 +55,20 @@ def task_among(files: Sequence[File]) -> tuple[TaskFile | None, tuple[File, ...]
     return None, tuple(files)
 
 
+async def is_new_task(context: MessageContext) -> bool:
+    """Whether the message brings a task file that is to be queued. Such a file answers only a question."""
+    if not context.incoming.files or await context.resolver.awaits_free_answer():
+        return False
+    task, _ = await asyncio.to_thread(task_among, context.incoming.files)
+    return task is not None
+
+
 async def task_in_project(origin: Origin) -> TaskFile | None:
     """The task in the project's own prd.json, unless that is finished."""
     if not origin.project:
         return None
     data = await read_project_file(origin.project, prd.PATH, ref=origin.branch, limit=MAX_READ_BYTES)
-    task = read_task_file(prd.PATH, data) if data else None
+    task = await asyncio.to_thread(read_task_file, prd.PATH, data) if data else None
     return task if task and not all(step.passed for step in task.steps) else None
 
 

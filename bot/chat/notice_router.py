@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 from bot.access.chats import is_vault
 from bot.access.rights import asks_owner
+from bot.chat.addressing import handle_of
 from bot.chat.texts import endings, pauses, progress
 from bot.chat.texts.pauses import to_approve
 from bot.chat.texts.spans import Part, bold, code, lines, message, quoted, sentence
 from core.loop import notices
-from core.loop.state import Loop
+from core.loop.state import Loop, Pause
 from core.messages import Message
 from core.secrets import Secrets
 from core.text import duration, one_line
@@ -30,6 +31,8 @@ def narrate(loop: Loop, notice: notices.Notice) -> Message:  # noqa: C901 (a tab
             return pauses.reminder(loop) if reminder else pauses.paused(loop)
         case notices.Preapproved(approval):
             return message(lines(to_approve(loop, approval), "Approved by --yes."), role="progress", loop=loop.id)
+        case notices.ApprovalGiven(pause, by):
+            return pauses.approval_given(loop, pause, by)
         case notices.PageSeen(step, seen):
             verdict = f"not visually verified: {seen.doubt}" if seen.doubt else "the reviewer confirmed this page"
             pictures = [seen.picture] if seen.picture else []
@@ -68,17 +71,33 @@ class NoticeRouter:
 
     def __call__(self, loop: Loop, notice: notices.Notice) -> Iterator[tuple[str, Message]]:
         said = self.secrets.masked(loop.chat, narrate(loop, notice))
-        if loop.lane and said.role == "pause":
-            said = self._titled(loop, said)
-        # Actions show in the last message and in /log, unless they lapsed.
-        is_news = not isinstance(notice, notices.Acted) or notice.lapsed
-        is_sent = said.role in ("pause", "ending") if loop.lane else is_news
-        if is_sent or is_vault(loop.chat):
-            yield loop.chat, said
-        if (owner := self.owner()) and owner != loop.chat and said.role == "pause" and asks_owner(owner, loop):
-            yield owner, said if loop.lane else self._titled(loop, said)
+        pause = _pause_behind(loop, notice)
+        if pause or _is_news(loop, notice):
+            yield loop.chat, self._titled(loop, said) if pause and loop.lane else said
+        if pause and (owner := self.owner()) and owner != loop.chat and asks_owner(owner, replace(loop, pause=pause)):
+            yield owner, self._titled(loop, said)
 
     def _titled(self, loop: Loop, said: Message) -> Message:
-        """The message under the loop's title, for a chat that has seen no card of the loop."""
-        heading = message(bold(self.secrets.masked(loop.chat, loop.title)), "\n")
-        return replace(said, spans=(*heading.spans, *said.spans))
+        """The message under the loop's title and handle, for a chat that has seen no card of the loop."""
+        heading = message(bold(self.secrets.masked(loop.chat, loop.title)), " · ", code(handle_of(loop)), "\n")
+        how = message("\nAnswer with a button or as a reply to this message." if said.role == "pause" else "")
+        return replace(said, spans=(*heading.spans, *said.spans, *how.spans))
+
+
+def _pause_behind(loop: Loop, notice: notices.Notice) -> Pause | None:
+    """The pause that the notice puts or settles. Whoever is asked also hears the outcome."""
+    match notice:
+        case notices.Paused():
+            return loop.pause
+        case notices.ApprovalGiven(pause):
+            return pause
+        case notices.Acted(action) if action.shown:
+            return Pause("action")
+    return None
+
+
+def _is_news(loop: Loop, notice: notices.Notice) -> bool:
+    """Whether the loop's own chat hears of it. Actions that nobody was asked about show in the ending and in /log."""
+    if is_vault(loop.chat):
+        return True
+    return isinstance(notice, notices.Ended) if loop.lane else not isinstance(notice, notices.Acted)

@@ -37,19 +37,28 @@ class Delivery:
         self._sender = sender
         self._outbox = outbox
         self._spool = spool
-        self._stale_keyboards: dict[str, set[int]] = {}
+        self._pressed: dict[str, set[int]] = {}
+        self._asking: dict[str, set[str]] = {}
+        """For each chat, the loops whose questions show buttons there."""
         self.waiting_since: dict[str, float] = {}
         """For each chat with something to send: when that came, or when its last part went out."""
         self.tasks = KeyedTasks(self._drain, api)
 
     async def load(self) -> None:
         self._outbox.listen(self._wake)
-        for chat in await self._outbox.waiting_chats():
+        for chat in [*await self._outbox.waiting_chats(), *await self._outbox.chats_with_keyboards()]:
             self._wake(chat)
 
     def remove_keyboard(self, chat: str, message_id: int) -> None:
-        self._stale_keyboards.setdefault(chat, set()).add(message_id)
+        """Takes the buttons off a message, unless its question is still open."""
+        self._pressed.setdefault(chat, set()).add(message_id)
         self._wake(chat)
+
+    def loop_changed(self, loop: str) -> None:
+        """Takes the buttons off the loop's questions that are over, in every chat."""
+        for chat, loops in self._asking.items():
+            if loop in loops:
+                self._wake(chat)
 
     async def send_unrecorded(self, chat: str, message: Message) -> None:
         """Sends a short text without the outbox, for when that cannot be written."""
@@ -68,12 +77,20 @@ class Delivery:
             self.waiting_since.setdefault(chat, time.monotonic())
             await self._deliver(chat, unsent)
         self.waiting_since.pop(chat, None)
-        for message_id in self._stale_keyboards.pop(chat, ()):
+        await self._remove_stale_keyboards(chat)
+
+    async def _remove_stale_keyboards(self, chat: str) -> None:
+        keyboards = await self._outbox.keyboards(chat)
+        self._asking[chat] = {keyboard.loop for keyboard in keyboards if not keyboard.is_stale}
+        is_stale = dict.fromkeys(self._pressed.pop(chat, ()), True)
+        is_stale |= {keyboard.message_id: keyboard.is_stale for keyboard in keyboards}
+        for message_id in filter(is_stale.get, is_stale):
             try:
                 remove = partial(self._sender.remove_keyboard, ChatAddress.parse(chat), message_id)
                 await self._with_retries(chat, remove)
             except Refused as refusal:
                 log.debug("Telegram kept a keyboard", chat=chat, cause=str(refusal))
+            await self._outbox.keyboard_removed(chat, message_id)
 
     async def _deliver(self, chat: str, unsent: Unsent) -> None:
         message = unsent.message

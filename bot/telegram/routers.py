@@ -10,7 +10,7 @@ from aiogram import Dispatcher, F, Router, types
 from aiogram.enums import ChatType
 from aiogram.methods import AnswerCallbackQuery
 
-from bot.chat.context import Incoming, Quote
+from bot.chat.context import UNKNOWN_LOOP, Incoming, Quote
 from bot.chat.texts import spans
 from bot.telegram import render
 from bot.telegram.api import Api, ApiError
@@ -119,6 +119,7 @@ class UpdateHandlers:
             receipts=envelope.receipts,
             forwarded=is_from_someone_else(message),
             transcript=own.transcript or heard,
+            message_id=message.message_id,
             react=partial(self.reactions.add, envelope.chat, message.chat.id, message.message_id),
             delete=partial(delete, self.pacer, self.api.timing, envelope.chat, envelope.messages),
         )
@@ -139,13 +140,24 @@ class UpdateHandlers:
         original = replied_to(message)
         if original is None:
             return None, ""
-        sent = await self.outbox.sent_as(envelope.chat, original.message_id)
-        if sent and sent.role == "pause":
-            return Quote.of(sent, text_of(original)), ""
+        quote = await self._recognised(original, envelope.chat)
+        if quote.role == "pause":
+            return quote, ""
         contents = await self._contents([original] if fetch else [], envelope)
-        text = message.quote.text if message.quote else as_typed(contents.transcript) or text_of(original)
-        quote = Quote(text, sent.role if sent else "", sent.loop if sent else "", tuple(contents.files))
-        return quote, contents.transcript
+        text = message.quote.text if message.quote else as_typed(contents.transcript) or quote.text
+        return replace(quote, text=text, files=tuple(contents.files)), contents.transcript
+
+    async def _recognised(self, original: types.Message, chat: str) -> Quote:
+        """A quote of the message, with what the outbox knows of it."""
+        text = text_of(original)
+        recorded = await self.outbox.sent_as(chat, original.message_id)
+        if not recorded and _user(original) != str(self.api.bot.id):
+            return Quote(text)
+        sent = recorded or await self.outbox.sent_around(chat, original.message_id)
+        parts = [part for part in render.render(sent) if part.plain.split() == text.split()] if sent else []
+        if not (sent and (recorded or parts)):
+            return Quote(text, loop=UNKNOWN_LOOP)
+        return replace(Quote.of(sent, text), has_buttons=bool(parts) and all(part.buttons for part in parts))
 
     async def _on_press(self, press: types.CallbackQuery, envelope: Envelope) -> None:
         assert press.message is not None and press.data is not None

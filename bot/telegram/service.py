@@ -108,6 +108,7 @@ class TelegramService:
 
     def refresh_card(self, loop_id: str) -> None:
         self._cards.tasks.wake(loop_id)
+        self._delivery.loop_changed(loop_id)
 
     async def _register_menu(self) -> None:
         try:

@@ -17,6 +17,7 @@ KEPT_LINES = 20
 OUTCOME_LENGTH = 30_000
 LINE_LENGTH = 160
 NAME_LENGTH = 100
+IN_DOUBT = "in doubt: it may or may not have taken effect"
 LAPSED = "not carried out: nobody approved it in time"
 
 
@@ -35,7 +36,7 @@ def ignored(loop: Draft, requests: Sequence[ActionRequest], why: str) -> None:
 
 
 def came_out(loop: Draft, outcome: e.ActionOutcome) -> None:
-    action = loop.actions[0]
+    _amend(loop, action := replace(loop.actions[0], interrupted=False))
     match outcome:
         case e.ActionHeld(shown):
             _amend(loop, replace(action, shown=shown, approved_by=""))
@@ -51,6 +52,11 @@ def came_out(loop: Draft, outcome: e.ActionOutcome) -> None:
             _settle(loop, f"{'done' if outcome.succeeded else 'failed'}: {outcome.text}")
 
 
+def interrupted(loop: Draft) -> None:
+    """Note that the first action's job ended with no word on the action."""
+    _amend(loop, replace(loop.actions[0], interrupted=True))
+
+
 def approved(loop: Draft, by: str) -> None:
     if not expire(loop):
         loop.go_on()
@@ -61,7 +67,7 @@ def expire(loop: Draft) -> bool:
     if loop.expires_at is None or loop.now < loop.expires_at:
         return False
     loop.go_on()
-    _settle(loop, LAPSED, lapsed=True)
+    _settle(loop, LAPSED)
     return True
 
 
@@ -73,14 +79,16 @@ def refuse(loop: Draft, why: str) -> None:
 def try_again(loop: Draft) -> None:
     """Queue the action in doubt again. Its new number lets it run, as a person has asked knowing the risk."""
     loop.action_count += 1
-    _amend(loop, replace(loop.actions[0], number=loop.action_count, approved_by=""))
+    again = replace(loop.actions[0], number=loop.action_count, approved_by="")
+    _settle(loop, f"{IN_DOUBT}, and the user asked for a second try")
+    loop.actions = (again, *loop.actions)
 
 
 def abandon(loop: Draft, why: str) -> None:
     """Drop all queued actions. The first is recorded as in doubt if it may have begun."""
     begun = isinstance(loop.job, RunAction) or (loop.pause is not None and loop.pause.reason == "doubt")
-    if begun and loop.actions:
-        _settle(loop, f"in doubt: it may or may not have taken effect, and then {why}")
+    if loop.actions and (begun or loop.actions[0].interrupted):
+        _settle(loop, f"{IN_DOUBT}, and then {why}")
     while loop.actions:
         _settle(loop, f"not carried out: {why}")
 
@@ -89,9 +97,9 @@ def _amend(loop: Draft, action: Action) -> None:
     loop.actions = (action, *loop.actions[1:])
 
 
-def _settle(loop: Draft, outcome: str, *, lapsed: bool = False) -> None:
+def _settle(loop: Draft, outcome: str) -> None:
     action, loop.actions = loop.actions[0], loop.actions[1:]
     what = f"{action.name} {one_line(action.args, LINE_LENGTH)}"
     loop.outcomes += (f"{what} — {both_ends(outcome, OUTCOME_LENGTH)}",)
     loop.acted = (*loop.acted, f"{what} — {one_line(outcome, LINE_LENGTH)}")[-KEPT_LINES:]
-    loop.tell(notices.Acted(action, one_line(outcome, LINE_LENGTH), lapsed))
+    loop.tell(notices.Acted(action, one_line(outcome, LINE_LENGTH)))

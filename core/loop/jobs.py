@@ -18,6 +18,8 @@ class Action:
     args: str
     shown: str = ""
     approved_by: str = ""
+    interrupted: bool = False
+    """Its job was cut short, so it may have begun."""
 
 
 @dataclass(frozen=True)

@@ -102,6 +102,8 @@ def _job_ended(loop: Draft, job: j.Job, ended: e.JobEnded) -> None:  # noqa: C90
         turn_events.note_changes(loop, job, ended.changed_since)
         if not isinstance(ended.outcome, e.Obstacle):
             turn_events.count_turn(loop, job, ended)
+    elif isinstance(job, j.RunAction) and not isinstance(ended.outcome, e.ActionOutcome):
+        action_events.interrupted(loop)
     match job, ended.outcome:
         case j.SaveForPause(), e.Completed() | e.Closed() | e.Blocked():
             pass

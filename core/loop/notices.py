@@ -6,7 +6,7 @@ from typing import Literal
 from core.loop.events import Closed, PageChecked, Unavailable
 from core.loop.jobs import Action
 from core.loop.plan import Phase
-from core.loop.state import Approval
+from core.loop.state import Approval, Pause
 from core.loop.task import Recipe
 
 
@@ -43,6 +43,14 @@ class Preapproved:
 
 
 @dataclass(frozen=True)
+class ApprovalGiven:
+    """A person approved what a pause asked for, other than an action."""
+
+    pause: Pause
+    by: str
+
+
+@dataclass(frozen=True)
 class PageSeen:
     """A screenshot was taken of a step's web page."""
 
@@ -71,8 +79,6 @@ class Acted:
 
     action: Action
     outcome: str
-    lapsed: bool = False
-    """Nobody approved it in time."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +88,8 @@ class Ended:
     closed: Closed
 
 
-Notice = Started | Cautioned | PhaseEnded | Paused | Preapproved | PageSeen | Waiting | FallbackUsed | Acted | Ended
+Answered = Preapproved | ApprovalGiven | Acted
+Notice = Started | Cautioned | PhaseEnded | Paused | Answered | PageSeen | Waiting | FallbackUsed | Ended
 
 
 @dataclass(frozen=True)

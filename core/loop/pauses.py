@@ -53,3 +53,14 @@ def accepts(loop: Loop, answer: Answer) -> bool:
     """Whether the answer fits the loop's pause. Tests that the gate found missing can be approved at any pause."""
     misses_tests = bool(loop.pause and loop.verdict and loop.verdict.vanished)
     return answer in rule_of(loop).answers or (answer == "approve" and misses_tests)
+
+
+def must_be_read(loop: Loop) -> bool:
+    """Whether an answer counts only from someone who was sent the pause. It does where an answer grants something."""
+    rule = rule_of(loop)
+    return bool(rule.answers) or rule.text_is != "guidance" or accepts(loop, "approve")
+
+
+def question_of(loop: Loop) -> str:
+    """The key of the loop's pause, LOOP.NUMBER, which its messages and their buttons carry."""
+    return f"{loop.id}.{loop.pause_number}" if loop.pause else ""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from core.loop import action_events, notices, setup_events
 from core.loop import events as e
 from core.loop.draft import Draft
-from core.loop.jobs import Close
+from core.loop.jobs import Close, RunAction
 from core.loop.pauses import Answer, accepts, rule_of
 from core.loop.state import Approval, Guidance, Loop, Pause, Review
 from core.loop.turn_events import begin_work
@@ -91,6 +91,8 @@ def undone(loop: Draft) -> None:
 
 
 def approved(loop: Draft, by: str) -> None:
+    if loop.pause and loop.pause.reason != "action":  # An action's receipt comes with its outcome.
+        loop.tell(notices.ApprovalGiven(loop.pause, by))
     match loop.pause:
         case Pause("action"):
             action_events.approved(loop, by)
@@ -163,6 +165,8 @@ def check_changed(loop: Draft, change: e.CheckChanged) -> None:
 
 
 def pause_asked(loop: Draft, at_once: bool) -> None:
+    if at_once and isinstance(loop.job, RunAction):
+        action_events.interrupted(loop)
     if loop.state == "waiting" or (loop.state == "running" and at_once):
         loop.hold(Pause("asked"))
     elif loop.state == "running" and not isinstance(loop.job, Close):

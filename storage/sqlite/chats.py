@@ -30,6 +30,8 @@ class ChatRecord:
     """The repository's address that each unfinished trigger named, as it was written."""
     last_by_address: bool = False
     """Whether an address in a goal chose its latest loop's project, with no /project choice since."""
+    senders: dict[str, str] = field(default_factory=dict)
+    """Who sent each of `files`, by its path."""
 
 
 class Chats(Table):

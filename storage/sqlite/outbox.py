@@ -8,6 +8,30 @@ from core.messages import Message
 from storage.sqlite.codec import decode, encode
 from storage.sqlite.database import Database
 
+_ASKED = """
+    chat = ?1 AND question != '' AND state = 'sent'
+    AND NOT EXISTS (SELECT 1 FROM sent_parts WHERE outbox = outbox.id AND message_id >= ?2)
+"""
+# A pause's key is LOOP.NUMBER, and an offer's is its key in the chat's record.
+_STILL_ASKS = """
+    EXISTS (
+        SELECT 1 FROM loops WHERE loops.id = outbox.loop AND loops.state = 'paused'
+        AND question = loops.id || '.' || iif(json_valid(snapshot), json_extract(snapshot, '$.pause_number'), '')
+    ) OR EXISTS (
+        SELECT 1 FROM chats, json_each(record, '$.offers') WHERE chats.chat = outbox.chat AND key = question
+    )
+"""
+
+
+@dataclass(frozen=True)
+class Keyboard:
+    """The buttons under a question that was sent."""
+
+    message_id: int
+    loop: str
+    is_stale: bool
+    """The question has been answered, or its loop has moved on."""
+
 
 @dataclass(frozen=True)
 class Unsent:
@@ -31,8 +55,11 @@ class Outbox:
 
     async def add(self, chat: str, message: Message) -> None:
         async with self._db.transaction():
-            sql = "INSERT INTO outbox (chat, loop, role, message) VALUES (?, ?, ?, ?)"
-            await self._db.write(sql, chat, message.loop, message.role, encode(message))
+            await self._db.write(
+                "INSERT INTO outbox (chat, loop, role, message, question, has_buttons) VALUES (?, ?, ?, ?, ?, ?)",
+                *(chat, message.loop, message.role, encode(message)),
+                *(message.question, bool(message.question and message.buttons)),
+            )
             for listener in self._listeners:
                 self._db.after_commit(partial(listener, chat))
 
@@ -67,6 +94,52 @@ class Outbox:
             *(chat, message_id),
         )
         return decode(Message, row[0]) if row else None
+
+    async def sent_around(self, chat: str, message_id: int) -> Message | None:
+        """The message that was being sent when the transport gave out that id. A crash may have kept it unrecorded."""
+        row = await self._db.row(
+            "SELECT message FROM sent_parts JOIN outbox ON outbox.id = sent_parts.outbox "
+            "WHERE sent_parts.chat = ?1 AND message_id >= ?2 ORDER BY message_id LIMIT 1",
+            *(chat, message_id),
+        )
+        if row:
+            return decode(Message, row[0])
+        return unsent.message if (unsent := await self.next_for(chat)) else None
+
+    async def latest_question(self, chat: str) -> str:
+        """The key of the last question for the chat, even if that has been answered or has not gone out yet."""
+        sql = "SELECT question FROM outbox WHERE chat = ? AND question != '' ORDER BY id DESC LIMIT 1"
+        return str(row[0]) if (row := await self._db.row(sql, chat)) else ""
+
+    async def last_asked(self, chat: str, *, before: int | None) -> str:
+        """The key of the last question that was delivered whole, ahead of the message with the id `before`."""
+        row = await self._db.row(f"SELECT question FROM outbox WHERE {_ASKED} ORDER BY id DESC LIMIT 1", chat, before)
+        return str(row[0]) if row else ""
+
+    async def was_asked(self, chat: str, question: str, *, before: int | None) -> bool:
+        """Whether that question was delivered whole, ahead of the message with the id `before`."""
+        sql = f"SELECT 1 FROM outbox WHERE {_ASKED} AND question = ?3"
+        return await self._db.row(sql, chat, before, question) is not None
+
+    async def chats_with_keyboards(self) -> list[str]:
+        return [chat for (chat,) in await self._db.rows("SELECT DISTINCT chat FROM outbox WHERE has_buttons")]
+
+    async def keyboards(self, chat: str) -> list[Keyboard]:
+        """The keyboards that the chat's questions still show. Each is under its message's last part."""
+        rows = await self._db.rows(
+            f"SELECT message_id, loop, NOT ({_STILL_ASKS}), max(part) "
+            "FROM outbox JOIN sent_parts ON sent_parts.outbox = outbox.id "
+            "WHERE outbox.chat = ? AND has_buttons AND state = 'sent' GROUP BY outbox.id",
+            chat,
+        )
+        return [Keyboard(message_id, loop, bool(is_stale)) for message_id, loop, is_stale, _ in rows]
+
+    async def keyboard_removed(self, chat: str, message_id: int) -> None:
+        await self._db.write(
+            "UPDATE outbox SET has_buttons = 0 "
+            "WHERE id IN (SELECT outbox FROM sent_parts WHERE chat = ? AND message_id = ?)",
+            *(chat, message_id),
+        )
 
     async def card_of(self, loop: str) -> int | None:
         """The transport's id for the loop's latest start message, once that has been sent."""

@@ -191,7 +191,7 @@ async def test_mail_is_read_on_from_the_last_good_run_and_having_read_it_is_neve
     runs = await bot.loops()
     assert [run.state for run in runs] == ["done", "stopped", "done"] and mailbox.asked_from == ["", "mark 1"]
     assert runs[2].bookmark == "mark 1" and runs[2].has_read_mail
-    for _ in runs:
-        await bot.say("/forget")
+    for run in runs:
+        await bot.say(f"/forget {run.id}")
     await come_due(bot)
     assert [run.has_read_mail for run in await bot.loops()] == [True]

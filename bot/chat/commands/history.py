@@ -1,6 +1,7 @@
 """A chat's past loops: listing them, and erasing one."""
 
 import asyncio
+import math
 import sqlite3
 import time
 from dataclasses import replace
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import structlog
 
-from bot.chat.addressing import HANDLE_LENGTH
+from bot.chat.addressing import handle_of, which_of
 from bot.chat.context import MessageContext
 from bot.chat.texts.progress import figures
 from bot.chat.texts.spans import Part, code, lines, quoted
@@ -37,30 +38,34 @@ async def history(context: MessageContext, _: str) -> None:
 
 
 async def forget(context: MessageContext, handle: str) -> None:
-    erased: list[Loop] = []
-    # Pushed before the transaction opens, so that it runs after the commit.
-    context.scope.push_async_callback(_scrub, context.store.forgetting, erased)
-    await context.begin()
-    if (recipient := await context.resolver.resolve("forget", handle.strip().lower())) is None:
-        raise UserError("No loop is on record here, so there is nothing to forget.")
+    resolver = replace(context.resolver, handle=context.handle or handle.strip())
+    if (recipient := await resolver.resolve("forget")) is None:
+        runs = await context.store.loops.recent_beside(context.incoming.chat, RUNS_SHOWN)
+        raise UserError(which_of(runs) if runs else "No loop is on record here, so there is nothing to forget.")
     loop = recipient.loop
     if loop.user != context.incoming.user:
         context.rights.require_owner("Only the person who started that loop, or the bot's owner, can erase it.")
     if not loop.ended:
         raise UserError("That loop is still open. /cancel it first.")
-    if loop.job:
+    # Once it is retired nothing reopens it, so its files can go while other chats use the database.
+    if not (loop.cleared or await context.store.retention.retire(loop.id, math.inf)):
         raise UserError("That loop is still closing. Try again in a moment.")
-    paths = await context.store.forgetting.erase(loop)
-    erased.append(loop)
+    workspaces = context.services.workspaces
+    await asyncio.to_thread(_remove_records, workspaces, loop)
+    paths: list[str] = []
+    # Pushed before the transaction opens, so that they run after the commit.
+    context.scope.push_async_callback(_scrub, context.store.forgetting)
+    context.scope.push_async_callback(asyncio.to_thread, _remove_spooled, workspaces, paths)
+    await context.begin()
+    paths += await context.store.forgetting.erase(loop)
     if (schedule := await context.store.schedules.get(loop.lane)) and loop.has_read_mail:
         # The mail may still lie in the directory, where the next run works.
         await context.store.schedules.put(replace(schedule, has_read_mail=True))
-    await asyncio.to_thread(_remove_files, context.services.workspaces, loop, paths)
     for texts in (context.record.previous, context.record.unfinished, context.record.offers):
         for key in [key for key, text in texts.items() if said_to(loop, text)]:
             del texts[key]
     await context.reply(
-        ["Forgot loop ", code(loop.id[:HANDLE_LENGTH]), ": its task, log and notes are erased. "],
+        ["Forgot loop ", code(handle_of(loop)), ": its task, log and notes are erased. "],
         "Its files and commits, what it cost, and the messages already in this chat are kept.",
         f" Its schedule holds the task until /unschedule {schedule.number}." if schedule else "",
     )
@@ -69,20 +74,23 @@ async def forget(context: MessageContext, handle: str) -> None:
 def _entry(loop: Loop) -> Part:
     seconds = max(time.time() - loop.created_at, 0)
     age = count(int(seconds // DAY), "day") if seconds >= DAY else duration(seconds)
-    return [code(loop.id[:HANDLE_LENGTH]), " ", quoted(loop.title), f" — {loop.state} · {figures(loop)} · {age} ago"]
+    return [code(handle_of(loop)), " ", quoted(loop.title), f" — {loop.state} · {figures(loop)} · {age} ago"]
 
 
-def _remove_files(workspaces: WorkspaceFactory, loop: Loop, paths: list[str]) -> None:
+def _remove_records(workspaces: WorkspaceFactory, loop: Loop) -> None:
     remove_tree(workspaces.folder_for(loop.id))
     LogFile(workspaces.home).erase(loop.id)
+
+
+def _remove_spooled(workspaces: WorkspaceFactory, paths: list[str]) -> None:
     for path in map(Path, paths):
         if path.parent == workspaces.spool:
             path.unlink(missing_ok=True)
 
 
-async def _scrub(forgetting: Forgetting, erased: list[Loop]) -> None:
+async def _scrub(forgetting: Forgetting) -> None:
     try:
-        if erased and not await forgetting.scrub():
+        if not await forgetting.scrub():
             log.warning("erased text stays in the write-ahead log until another process's read ends")
     except sqlite3.OperationalError as error:
         log.warning("erased text may stay in the database's free space until the next /forget", error=str(error))

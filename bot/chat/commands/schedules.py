@@ -5,10 +5,13 @@ import time
 from dataclasses import replace
 
 from bot.access.chats import TERMINAL, is_terminal
+from bot.chat.addressing import ASKS_FOR_DETAIL
+from bot.chat.answers import is_yes_or_no
 from bot.chat.commands.secrets import drop_login
 from bot.chat.context import MessageContext
 from bot.chat.new_loop import new_run
 from bot.chat.texts import schedules as texts
+from bot.chat.texts.spans import message
 from bot.chat.timing import USAGE, next_time, split_timing, zone, zone_named
 from core.errors import UserError
 from core.files import discard
@@ -37,7 +40,7 @@ async def schedule(context: MessageContext, argument: str) -> None:
         await _activate(context, made)
     else:
         await context.store.schedules.put(made)
-        await context.reply(texts.WHICH_ZONE)
+        await context.send(message(texts.WHICH_ZONE, question=ASKS_FOR_DETAIL))
 
 
 async def show(context: MessageContext, _: str) -> None:
@@ -50,10 +53,12 @@ async def unschedule(context: MessageContext, which: str) -> None:
     await context.begin()
     schedules = await _all(context)
     if schedules[1:] and not which:
-        await context.reply("Which one? Write /unschedule and its number, or /unschedule all.")
+        which_one = "Which one? Write /unschedule and its number, or /unschedule all."
+        await context.send(message(which_one, question=ASKS_FOR_DETAIL))
         await show(context, "")
         return
     chosen = _chosen(schedules, which, context.incoming.target)
+    _require_rights(context, chosen)
     for one in chosen:
         await context.store.schedules.remove(one.lane)
     going = [run for one in chosen for run in await context.store.loops.open_in(one.queue)]
@@ -74,6 +79,8 @@ async def answered(context: MessageContext) -> bool:
     text = context.incoming.text
     if context.record.timezone or not text or context.incoming.files or not await _all(context):
         return False
+    if context.resolver.names_a_loop or is_yes_or_no(text):
+        return False
     try:
         name = zone_named(text)
     except UserError as unknown:
@@ -91,6 +98,11 @@ def _refuse_what_cannot_run(context: MessageContext) -> None:
     discard(incoming.files)
     if incoming.files:
         raise UserError("A schedule holds no files. Put what matters in the task, or the file in a project.")
+
+
+def _require_rights(context: MessageContext, schedules: list[Schedule]) -> None:
+    for one in schedules:
+        context.rights.require_for_schedule(context.rights_of(one.user), on_project=bool(one.project))
 
 
 async def _all(context: MessageContext) -> list[Schedule]:
@@ -115,10 +127,11 @@ def _chosen(schedules: list[Schedule], which: str, lane: str) -> list[Schedule]:
 async def _set_zone(context: MessageContext, zone_name: str) -> None:
     """Set the chat's time zone and move its cron schedules. Intervals and overdue runs stay as they are."""
     await context.begin()
+    schedules = await _all(context)
+    _require_rights(context, schedules)
     context.record.timezone = zone_name
     now = time.time()
     await context.reply(texts.zone_is(zone_name, now))
-    schedules = await _all(context)
     moving = [one for one in schedules if one.timing.cron and one.due_at and one.due_at > now]
     for one in moving:
         await context.store.schedules.put(replace(one, due_at=next_time(one.timing, zone(zone_name), now)))

@@ -5,14 +5,17 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from bot.chat.addressing import STALE
+from bot.chat.addressing import ASKS_FOR_TASK, STALE
+from bot.chat.answers import is_yes_or_no
 from bot.chat.context import MessageContext
+from bot.chat.new_loop import is_new_task
 from bot.chat.project_registry import address_in
 from bot.chat.texts.spans import Part, code, joined, message
 from bot.chat.triggers import is_trigger, parse_task
 from core.errors import UserError
+from core.files import discard
 from core.loop.events import UserMessage
-from core.loop.pauses import rule_of
+from core.loop.pauses import question_of, rule_of
 from core.loop.state import Loop
 from core.sandbox.environment import is_reserved
 from core.text import printable
@@ -44,23 +47,39 @@ async def secret(context: MessageContext, argument: str) -> None:
         in_file = await _delete_message(context)
         if not (giving := _GIVING.fullmatch(argument)) or not (in_file or giving[2]):
             raise UserError(f"I kept nothing. {USAGE}")
-        await _keep(context, giving[1], in_file or giving[2])
+        await _keep(context, giving[1], in_file or giving[2], await context.resolver.quoted())
 
 
 async def answered(context: MessageContext) -> bool:
     """Whether the message, which is no command, was meant as the value that a loop asked for."""
     incoming = context.incoming
-    loop = await _asking(context)
-    replies_to_request = incoming.quote and incoming.quote.asks_secret
-    if not (replies_to_request or (loop and not is_trigger(incoming.text))):
+    if incoming.quote and incoming.quote.asks_secret and not context.handle:
+        loop = await _still_asking(context)
+    elif (loop := await _asking(context)) is None:
         return False
     in_file = await _delete_message(context)
     if incoming.transcript:
         raise UserError("I kept nothing: I could mishear a spoken secret. Type or paste it.")
     if not loop:
         raise UserError(f"No loop asks for a secret now, so I kept nothing. {USAGE}")
-    await _keep(context, _name_wanted(loop), in_file or incoming.text.strip())
+    await _keep(context, _name_wanted(loop), in_file or incoming.text.strip(), loop)
     return True
+
+
+async def refuse_if_stray(context: MessageContext) -> None:
+    """Refuse what looks like the secret that was last asked for, but does not reach that loop and would be stored."""
+    incoming = context.incoming
+    if not (incoming.files or len(incoming.text.split()) == 1 or "-----BEGIN " in incoming.text):
+        return
+    question = await context.resolver.question()
+    for loop in await context.resolver.paused_for("secret"):
+        if question_of(loop) == question:
+            context.record.previous.pop(incoming.user, None)
+            discard(incoming.files)
+            raise UserError(
+                f"I kept nothing. If that is the secret {_name_wanted(loop)}, delete it here, and send it as a reply "
+                f"to the request or as /secret {_name_wanted(loop)} value. If it is not, say it in more words."
+            )
 
 
 def refuse_in_checks(context: MessageContext, command: str, argument: str) -> None:
@@ -130,11 +149,12 @@ def _bare(name: str, value: str) -> str:
     return value
 
 
-async def _keep(context: MessageContext, name: str, value: str) -> None:
+async def _keep(context: MessageContext, name: str, value: str, meant: Loop | None) -> None:
+    """Store the secret, and tell one loop that asked for it: the one `meant`, if that did."""
     _check(name, value := _bare(name, value))
     await context.begin()
-    asking = filter(None, [await _asking(context), *await context.resolver.paused_for("secret")])
-    loop = next((loop for loop in asking if _name_wanted(loop) == name), None)
+    asking = [loop for loop in await context.resolver.paused_for("secret") if _name_wanted(loop) == name]
+    loop = next((loop for loop in asking if meant and loop.id == meant.id), next(iter(asking), None))
     for chat in {context.incoming.chat, (loop or context.incoming).chat}:
         await context.store.keyring.put(chat, name, value)
     await context.reply("Kept ", code(name), ", encrypted. This chat's turns get it as an environment variable.")
@@ -155,9 +175,23 @@ def _check(name: str, value: str) -> None:
 
 
 async def _asking(context: MessageContext) -> Loop | None:
-    """The message's loop, if it waits for a secret."""
-    recipient = await context.resolver.resolve("secret")
+    """The message's loop, if it waits for a secret and the message is nothing else that the bot expects."""
+    resolver = context.resolver
+    if not await resolver.paused_for("secret") or is_trigger(context.incoming.text) or await is_new_task(context):
+        return None
+    question = await resolver.question()
+    if question == ASKS_FOR_TASK and context.incoming.user in context.record.unfinished:
+        return None
+    if question in context.record.offers and is_yes_or_no(context.incoming.bare_text):
+        return None
+    recipient = await resolver.resolve("text")
     return recipient.loop if recipient and rule_of(recipient.loop).text_is == "secret" else None
+
+
+async def _still_asking(context: MessageContext) -> Loop | None:
+    """The loop whose request for a secret the message replies to, unless it has gone on since."""
+    loop = await context.replied_to()
+    return loop if loop and rule_of(loop).text_is == "secret" else None
 
 
 def _name_wanted(loop: Loop) -> str:

@@ -1,10 +1,12 @@
 """Starts loops: from a trigger, from an offer, and as a follow-up to the last one."""
 
+import asyncio
 import secrets
 from dataclasses import replace
 from functools import partial
 
-from bot.chat.addressing import STALE
+from bot.chat.addressing import ASKS_FOR_TASK, STALE
+from bot.chat.answers import is_yes, is_yes_or_no
 from bot.chat.commands.secrets import drop_login
 from bot.chat.context import MessageContext
 from bot.chat.flags import Flags
@@ -18,7 +20,7 @@ from core.files import discard
 from core.loop.modes import MODES
 from core.loop.state import Loop
 from core.loop.task import Project
-from core.messages import Button
+from core.messages import Button, File
 from core.text import head, one_line
 
 KEPT_OFFERS = 5
@@ -33,7 +35,7 @@ async def start(context: MessageContext, trigger: Trigger, origin: Origin | None
     record.unfinished_address.pop(incoming.user, None)
     if trigger.refers_back:
         earlier = incoming.quote.text if incoming.quote else record.previous.get(incoming.user, "")
-        trigger = _with_task(trigger, earlier or _task_in_files(context))
+        trigger = _with_task(trigger, earlier or await _task_in_files(context))
         record.offers = {target: text for target, text in record.offers.items() if text != earlier}
     trigger = replace(trigger, goal=await drop_login(context, trigger.goal))
     if not _is_address_alone(context, trigger):
@@ -43,9 +45,19 @@ async def start(context: MessageContext, trigger: Trigger, origin: Origin | None
     record.unfinished[incoming.user] = written or incoming.text
     if trigger.goal:
         record.unfinished_address[incoming.user] = trigger.goal
-    record.files += incoming.files
+    context.keep_files()
     how = "your next message" if incoming.private else "a reply to this message"
-    await context.reply(f"What is the task? Send it as {how}.")
+    await context.send(message(f"What is the task? Send it as {how}.", question=ASKS_FOR_TASK))
+
+
+def _take_kept_files(context: MessageContext, loop: Loop) -> list[File]:
+    """Take the kept files whose senders have the rights that the loop uses. The others go on waiting."""
+    record = context.record
+    senders = {file: record.senders.get(file.path, loop.user) for file in record.files}
+    taken = [file for file, sender in senders.items() if not context.rights_of(sender).lacking_for(loop)]
+    record.files = [file for file in record.files if file not in taken]
+    record.senders = {file.path: senders[file] for file in record.files}
+    return taken
 
 
 def _is_address_alone(context: MessageContext, trigger: Trigger) -> bool:
@@ -63,10 +75,21 @@ async def carry_on(context: MessageContext, task: str) -> None:
 
 async def _follow_up_origin(context: MessageContext, trigger: Trigger) -> Origin:
     services = context.services
+    if not address_in(services, trigger.goal) and (named := await _loop_to_follow(context)):
+        context.rights.require_for(named)
+        return _origin_after(named, named.project and await as_it_is_now(services, named.project))
     if not address_in(services, trigger.goal) and (project := await last_addressed(services, context.incoming.chat)):
         require_right(context)
         return await after_last_loop(context, project)
     return await after_last_loop(context, await project_for(context, trigger.goal))
+
+
+async def _loop_to_follow(context: MessageContext) -> Loop | None:
+    """The loop that the message names by a handle or a reply. It must have worked in the chat's own queue."""
+    loop = await replace(context.resolver, target="").named()
+    if loop and not (loop.directory and loop.queue == context.incoming.chat):
+        raise UserError("I can continue only from a loop of this chat's own that has begun. /history lists them.")
+    return loop
 
 
 async def last_addressed(services: Services, chat: str) -> Project | None:
@@ -82,27 +105,31 @@ async def after_last_loop(context: MessageContext, project: Project | None) -> O
     path = project and project.path
     last = next((loop for loop in loops if loop.directory and (loop.project and loop.project.path) == path), None)
     if last:
-        note = f"This follows up on the task “{head(last.goal, RECALLED)}”, whose work is here. {last.last_summary}"
-        return Origin(project, last.branch, (head(note, 2 * RECALLED),))
+        context.rights.require_for(last)
+        return _origin_after(last, project)
     if project:
         raise UserError(f"No loop has run on {project.name} here, so there is no branch to continue from.")
     return Origin()
 
 
+def _origin_after(last: Loop, project: Project | None) -> Origin:
+    note = f"This follows up on the task “{head(last.goal, RECALLED)}”, whose work is here. {last.last_summary}"
+    return Origin(project, last.branch, (head(note, 2 * RECALLED),))
+
+
 async def enqueue(context: MessageContext, trigger: Trigger, origin: Origin) -> Loop | None:
     """Queue a new loop and tell the chat. None if there is no task: no goal, and no task file."""
-    task, files = task_among(context.incoming.files)
+    task, files = await asyncio.to_thread(task_among, context.incoming.files)
     if not task and (mode := MODES.get(trigger.mode)) and mode.stories:
         task = await task_in_project(origin)
     if not task and not task_in_goal(context.services, trigger.goal):
         return None
-    files = (*context.record.files, *files)
     loop = new_loop(context.services, context.incoming, trigger, task, files, origin)
     await context.begin()
     await context.refuse_if_overtaken()
     ahead = await context.open_loops()
+    loop = replace(loop, attachments=(*_take_kept_files(context, loop), *files))
     await context.services.engine.enqueue(loop)
-    context.record.files = []
     if address_in(context.services, trigger.goal):
         context.record.last_by_address = True
     elif not origin.branch:
@@ -118,6 +145,22 @@ async def enqueue(context: MessageContext, trigger: Trigger, origin: Origin) -> 
     else:
         await context.acknowledge()
     return loop
+
+
+async def answered(context: MessageContext) -> bool:
+    """Whether the message, which is no command, answered an offer or gave the task that a trigger lacked."""
+    incoming = context.incoming
+    words = incoming.bare_text
+    if is_yes_or_no(words):
+        if (target := await context.resolver.question()) not in context.record.offers:
+            return False
+        text = context.record.offers.pop(target)
+        await (start(context, _offered(text), written=text) if is_yes(words) else context.reply("Nothing was started."))
+        return True
+    if not incoming.text or incoming.user not in context.record.unfinished or context.resolver.names_a_loop:
+        return False
+    await complete_trigger(context)
+    return True
 
 
 async def complete_trigger(context: MessageContext) -> None:
@@ -137,7 +180,7 @@ async def offer(context: MessageContext) -> None:
     buttons = [Button("Run it", "/run", target)]
     if (last := await context.store.loops.current_in(context.incoming.chat)) and last.directory:
         buttons.append(Button(f"Follow up on {one_line(last.title, 30)}", "/follow", target))
-    await context.send(message("Shall I run that as a loop?", buttons=buttons))
+    await context.send(message("Shall I run that as a loop?", buttons=buttons, question=target))
 
 
 async def accept_offer(context: MessageContext, _: str) -> None:
@@ -155,9 +198,10 @@ async def follow_up(context: MessageContext, _: str) -> None:
 
 
 def _offer_meant(context: MessageContext) -> tuple[str, str]:
-    """The target and the text of the offer whose button was pressed, else of the latest."""
+    """The target and the text of the offer whose button was pressed or that was replied to, else of the latest."""
     offers = context.record.offers
-    target = context.incoming.target or next(reversed(offers), "")
+    quote = context.incoming.quote
+    target = context.incoming.target or (quote and quote.question) or next(reversed(offers), "")
     if target not in offers:
         raise UserError(STALE)
     return target, offers[target]
@@ -168,9 +212,9 @@ def _offered(text: str) -> Trigger:
     return replace(trigger, mode=trigger.flags.mode or suggested_mode(text))
 
 
-def _task_in_files(context: MessageContext) -> str:
+async def _task_in_files(context: MessageContext) -> str:
     """The goal of "Run it in Ralph loop" where "it" is a file with no caption. A task file needs none."""
-    task, files = task_among(context.incoming.files)
+    task, files = await asyncio.to_thread(task_among, context.incoming.files)
     return TASK_IN_FILE if not task and (files or context.record.files) else ""
 
 

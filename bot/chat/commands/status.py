@@ -1,5 +1,6 @@
 """The commands that show a loop and change nothing: /status, /plan, /diff, /log and /files."""
 
+import asyncio
 from collections.abc import Callable
 
 from bot.access.chats import is_terminal
@@ -19,10 +20,14 @@ async def status(context: MessageContext, _: str) -> None:
     await context.warn_if_halted()
     if shortage := context.services.workspaces.disk_space.shortage():
         await context.reply(quoted(shortage))
-    loop = await context.loop()
-    beside = [*await context.store.loops.beside(context.incoming.chat), *await context.asking()]
-    others = {other.id: other for other in beside if other.id != loop.id}
-    await context.send(progress.status(loop, (await context.open_loops())[1:], [*others.values()]))
+    others = await context.resolver.others()
+    if others and not await context.resolver.resolve("command"):
+        await context.reply(lines(progress.listed(others), "/status and a handle shows that loop."))
+        return
+    # Anyone in the chat may ask: it shows what the loop's card and its pause have shown there.
+    loop = (await context.recipient()).loop
+    queue = [other for other in await context.open_loops() if other.state == "queued" and other.id != loop.id]
+    await context.send(progress.status(loop, queue, [other for other in others if other.id != loop.id]))
 
 
 async def plan(context: MessageContext, _: str) -> None:
@@ -37,7 +42,7 @@ async def diff(context: MessageContext, _: str) -> None:
 
 async def log(context: MessageContext, _: str) -> None:
     loop = await context.whole_loop()
-    text = progress.readable(await context.store.loops.journal(loop.id, LOG_ENTRIES))
+    text = await asyncio.to_thread(progress.readable, await context.store.loops.journal(loop.id, LOG_ENTRIES))
     await _show_or_attach(context, text or "Nothing has happened yet.", "log.txt", tail)
 
 
@@ -45,7 +50,7 @@ async def _show_or_attach(context: MessageContext, text: str, name: str, cut: Ca
     if len(text) <= SHOWN_LENGTH or is_terminal(context.incoming.chat):
         await context.reply(block(text))
         return
-    whole = context.services.workspaces.spooled(name, text.encode())
+    whole = await asyncio.to_thread(context.services.workspaces.spooled, name, text.encode())
     await context.send(message(block(cut(text, SHOWN_LENGTH // 4)), "\nThe whole of it is attached.", files=[whole]))
 
 

@@ -4,7 +4,7 @@ import re
 import time
 
 from bot.chat.addressing import STALE
-from bot.chat.answers import choice_at, parse_answer
+from bot.chat.answers import choice_at, is_yes, parse_answer
 from bot.chat.context import MessageContext
 from bot.chat.flags import Flags, with_flag
 from bot.chat.texts.spans import Part, code, joined, lines
@@ -53,11 +53,18 @@ async def cancel(context: MessageContext, what: str) -> None:
         context.rights.require_owner(OWNER_HALTS)
         await context.services.kill_switch.pull()
         await context.reply("🛑 All work is halted, and nothing starts until /resume all.")
-    elif context.record.unfinished.pop(context.incoming.user, None) and not await context.open_loops():
+    elif await _dropped_unfinished_trigger(context):
         await context.reply("Nothing was started.")
     else:
         to = await context.recipient()
         await context.request(to.loop, e.Cancelled(to.pause), otherwise=NOTHING_RUNS)
+
+
+async def _dropped_unfinished_trigger(context: MessageContext) -> bool:
+    """Drop the sender's trigger that lacks a task. True if that is all that the cancel can be for."""
+    if context.resolver.names_a_loop or not context.record.unfinished.pop(context.incoming.user, None):
+        return False
+    return not await context.open_loops()
 
 
 async def pause(context: MessageContext, _: str) -> None:
@@ -108,14 +115,16 @@ async def choose(context: MessageContext, number: str) -> None:
     await context.request(to.loop, e.UserMessage(choice, pause=to.pause), otherwise=STALE)
 
 
-async def approve(context: MessageContext, _: str = "") -> None:
-    to = await context.recipient("answer")
+async def approve(context: MessageContext, words: str = "") -> None:
+    if not is_yes(f"approve {words}"):
+        raise UserError("I approved nothing: /approve is for exactly what was shown. To change that, reply to it.")
+    to = await context.recipient("approval")
     # Always with a number, or it could approve a pause that begins after the rights were checked.
     await context.request(to.loop, e.Approved(to.pause or to.loop.pause_number, _who(context)), otherwise=NOTHING_WAITS)
 
 
 async def reject(context: MessageContext, instead: str = "") -> None:
-    to = await context.recipient("answer")
+    to = await context.recipient("approval")
     await context.request(to.loop, e.Rejected(to.pause, _who(context)), otherwise=NOTHING_WAITS)
     if instead:
         await context.services.engine.submit(to.loop.id, e.UserMessage(instead))

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from bot.chat import strangers
 from bot.chat.commands import history, projects, schedules, secrets, starting, status, steering, users
@@ -17,6 +18,8 @@ class ChatCommand:
     run: Callable[[MessageContext, str], Awaitable[None]]
     summary: str = ""
     aliases: tuple[str, ...] = ()
+    takes: Literal["words", "handle", "handle and words"] = "words"
+    """What may follow its name. A command that acts on a loop, or shows one, takes that loop's handle."""
 
 
 async def _help(context: MessageContext, _: str) -> None:
@@ -34,38 +37,38 @@ async def _start(context: MessageContext, link_code: str) -> None:
 
 
 COMMANDS = (
-    ChatCommand("status", status.status, "where the loop stands"),
-    ChatCommand("plan", status.plan, "the whole plan"),
-    ChatCommand("log", status.log, "what has happened, with times in UTC"),
-    ChatCommand("diff", status.diff, "what the loop has changed"),
-    ChatCommand("files", status.files, "the files that it made"),
-    ChatCommand("checks", steering.show_checks, "the commands that judge the work"),
-    ChatCommand("pause", steering.pause, "pause after this turn"),
-    ChatCommand("resume", steering.resume, "go on after a pause or a stop", ("retry",)),
-    ChatCommand("skip", steering.skip, "leave out the current step"),
-    ChatCommand("undo", steering.undo, "take back the last step"),
-    ChatCommand("approve", steering.approve, "say yes to what the loop asks"),
-    ChatCommand("reject", steering.reject, "say no to it"),
-    ChatCommand("cancel", steering.cancel, "end the loop at once", ("cancel_ralph", "stop")),
-    ChatCommand("continue", starting.carry_on, "a new task on top of the last loop's work"),
+    ChatCommand("status", status.status, "where the loop stands", takes="handle"),
+    ChatCommand("plan", status.plan, "the whole plan", takes="handle"),
+    ChatCommand("log", status.log, "what has happened, with times in UTC", takes="handle"),
+    ChatCommand("diff", status.diff, "what the loop has changed", takes="handle"),
+    ChatCommand("files", status.files, "the files that it made", takes="handle and words"),
+    ChatCommand("checks", steering.show_checks, "the commands that judge the work", takes="handle"),
+    ChatCommand("pause", steering.pause, "pause after this turn", takes="handle"),
+    ChatCommand("resume", steering.resume, "go on after a pause or a stop", ("retry",), takes="handle"),
+    ChatCommand("skip", steering.skip, "leave out the current step", takes="handle"),
+    ChatCommand("undo", steering.undo, "take back the last step", takes="handle"),
+    ChatCommand("approve", steering.approve, "say yes to what the loop asks", takes="handle"),
+    ChatCommand("reject", steering.reject, "say no to it", takes="handle and words"),
+    ChatCommand("cancel", steering.cancel, "end the loop at once", ("cancel_ralph", "stop"), takes="handle"),
+    ChatCommand("continue", starting.carry_on, "a new task on top of the last loop's work", takes="handle and words"),
     ChatCommand("project", projects.project, "choose, add or set up a repository"),
-    ChatCommand("pr", projects.pull_request, "push the branch and open a pull request"),
+    ChatCommand("pr", projects.pull_request, "push the branch and open a pull request", takes="handle"),
     ChatCommand("secret", secrets.secret, "give the agent a password or key", ("secrets",)),
     ChatCommand("schedule", schedules.schedule, "run a task at set times"),
     ChatCommand("schedules", schedules.show, "what is scheduled here"),
     ChatCommand("unschedule", schedules.unschedule, "remove a schedule"),
     ChatCommand("timezone", schedules.timezone, "the time zone that schedules keep to"),
     ChatCommand("history", history.history, "this chat's recent loops"),
-    ChatCommand("forget", history.forget, "erase a loop's text for good"),
+    ChatCommand("forget", history.forget, "erase a loop's text for good", takes="handle"),
     ChatCommand("invite", users.invite, "a link that lets someone in"),
     ChatCommand("users", users.users, "see or remove who is in"),
     ChatCommand("help", _help, "this list"),
     ChatCommand("start", _start),
-    ChatCommand("budget", steering.budget),
-    ChatCommand("timeout", steering.timeout),
-    ChatCommand("drop", steering.drop_check),
-    ChatCommand("replace", steering.replace_check),
-    ChatCommand("choose", steering.choose),
+    ChatCommand("budget", steering.budget, takes="handle and words"),
+    ChatCommand("timeout", steering.timeout, takes="handle and words"),
+    ChatCommand("drop", steering.drop_check, takes="handle and words"),
+    ChatCommand("replace", steering.replace_check, takes="handle and words"),
+    ChatCommand("choose", steering.choose, takes="handle and words"),
     ChatCommand("run", starting.accept_offer),
     ChatCommand("follow", starting.follow_up),
 )

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from bot.chat.texts.spans import Part, block, bold, code, fold, joined, lines, message, quoted, sentence
-from core.loop.pauses import accepts, rule_of
+from core.loop.pauses import accepts, question_of, rule_of
 from core.loop.state import Approval, Loop, Pause
 from core.messages import Button, Message
 from core.text import count, dollars, duration, one_line
@@ -24,13 +24,40 @@ YES_AND_NO = {
 def paused(loop: Loop) -> Message:
     assert loop.pause
     said = message(_words(loop, loop.pause), role="pause", buttons=_buttons(loop, loop.pause), loop=loop.id)
-    return replace(said, asks_secret=rule_of(loop).text_is == "secret")
+    return replace(said, question=question_of(loop), asks_secret=rule_of(loop).text_is == "secret")
 
 
 def reminder(loop: Loop) -> Message:
     assert loop.pause
     waiting: Part = ["🔔 ", bold(loop.title), " still waits for you."]
     return replace(paused(loop), spans=message(lines(waiting, wanted(loop, loop.pause))).spans)
+
+
+def approval_given(loop: Loop, pause: Pause, by: str) -> Message:
+    """The receipt for an approval. `loop` is as the approval left it."""
+    return message("👍 ", quoted(f"Approved by {by}: "), _granted(loop, pause), role="progress", loop=loop.id)
+
+
+def _granted(loop: Loop, pause: Pause) -> Part:
+    match pause.reason:
+        case "start":
+            return "the start. The run begins."
+        case "plan":
+            return "the plan. Work begins."
+        case "command":
+            return [code(one_line(pause.subject, 300)), ". It may run once, in the next turn."]
+        case "budget":
+            return f"{dollars(loop.limits.budget_usd)} more. Work goes on."
+        case "time":
+            return f"{duration(loop.limits.work_seconds)} more. Work goes on."
+        case "daily":
+            return "spending past the daily limit, for this loop. Work goes on."
+        case "setup":
+            return "going on without the tests that do not run."
+        case "review":
+            return "the work as it is, against the review."
+        case _:
+            return "dropping the missing tests. The checks run again."
 
 
 def wanted(loop: Loop, pause: Pause) -> Part:
@@ -126,7 +153,7 @@ def _way_out(loop: Loop) -> str:
 
 
 def _buttons(loop: Loop, pause: Pause) -> list[Button]:
-    target = f"{loop.id}.{loop.pause_number}"
+    target = question_of(loop)
     if answers := YES_AND_NO.get(pause.reason):
         return [Button(label, command, target) for label, command in (answers | {"Cancel": "/cancel"}).items()]
     choices = enumerate(pause.choices[:MAX_CHOICES], 1)

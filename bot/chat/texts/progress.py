@@ -6,9 +6,11 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
+from bot.chat.addressing import handle_of
 from bot.chat.texts.pauses import wanted
 from bot.chat.texts.spans import Part, bold, code, joined, lines, message, quoted
 from core.loop.jobs import CheckPage, Close, Job, Prepare, RunGate, RunTurn, TakeBaseline
+from core.loop.pauses import question_of
 from core.loop.plan import TITLE_LENGTH, Step
 from core.loop.state import Loop
 from core.messages import Button, Message
@@ -51,8 +53,14 @@ def status(loop: Loop, queue: list[Loop], beside: list[Loop]) -> Message:
     waits_for = wanted(loop, loop.pause) if loop.pause else ""
     heading: Part = [bold(loop.title), " — ", _doing(loop)]
     totals = [_bar(loop), figures(loop)]
-    also: list[Part] = [["Also: ", quoted(other.title), f", {other.state}"] for other in beside[:STEPS_SHOWN]]
-    return message(lines(heading, *_progress(loop), totals, waits_for, queued, *also), loop=loop.id)
+    text = lines(heading, *_progress(loop), totals, waits_for, queued, listed(beside, "Also: "))
+    return message(text, loop=loop.id, question=question_of(loop))
+
+
+def listed(loops: list[Loop], prefix: str = "") -> Part:
+    """A line for each loop, with the handle that reaches it."""
+    rows: list[Part] = [[prefix, quoted(loop.title), f", {loop.state} · ", code(handle_of(loop))] for loop in loops]
+    return lines(*rows[:STEPS_SHOWN])
 
 
 def plan(loop: Loop) -> Message:

@@ -10,9 +10,15 @@ MAX_BUTTONS = 20
 
 
 def message(
-    *parts: Part, role: Role = "reply", buttons: Iterable[Button] = (), files: Iterable[File] = (), loop: str = ""
+    *parts: Part,
+    role: Role = "reply",
+    buttons: Iterable[Button] = (),
+    files: Iterable[File] = (),
+    loop: str = "",
+    question: str = "",
 ) -> Message:
-    return Message(tuple(span for span in _flat(parts) if span.text), role, tuple(buttons), tuple(files), loop)
+    spans = tuple(span for span in _flat(parts) if span.text)
+    return Message(spans, role, tuple(buttons), tuple(files), loop, question=question)
 
 
 def bold(text: str) -> Span:

@@ -120,6 +120,7 @@ async def test_only_the_unedited_request_moved_to_approved_runs(vault, bot, agen
     assert not posts() and pending.name in vault.read("Dashboard.md")
     answer(vault, "Approved", lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"))
     await vault.cycle()
+    await bot.read()
     await bot.send("/approve")
     await vault.cycle()
     assert posts() == ["moved", "in chat"] and vault.names("Done") == ["task.md"]
@@ -177,7 +178,7 @@ async def test_questions_are_answered_in_the_file_or_the_chat_and_secrets_never(
     assert vault.read("Needs_Action/task.md").count("Which colour?") == 1
     vault.add("Needs_Action/task.md", "2\n")
     await vault.cycle()
-    await bot.send("large")
+    await bot.send("large", reply_to=await bot.read())
     await vault.cycle()
     vault.add("Needs_Action/task.md", "hunter2hunter2\n")
     await vault.cycle()
@@ -210,6 +211,7 @@ async def test_only_the_owner_lifts_the_daily_limit_and_never_from_a_file(vault,
         await vault.cycle()
     assert not agent.turns and vault.read(LOG).count("Only the bot's owner") == 2
     assert "not in this file" in vault.read("Needs_Action/task.md")
+    await bot.read()
     await bot.send("yes")
     await vault.cycle()
     assert vault.names("Done") == ["task.md"]
@@ -220,7 +222,7 @@ async def test_a_stray_word_in_the_owners_chat_ends_no_task(vault, bot, agent):
     agent.work = answers(status="continue", summary="Still thinking")
     vault.drop("task.md", "Order paint")
     await vault.cycle()
-    assert "Shall I run that" in (await bot.say("stop")).text and (await bot.loop()).state == "paused"
+    assert "Which loop" in (await bot.say("stop")).text and (await bot.loop()).state == "paused"
 
 
 async def test_stop_halts_a_turn_and_the_running_vault_goes_on_when_it_is_lifted(vault, bot, agent, monkeypatch):

@@ -128,7 +128,9 @@ def test_an_unforeseen_outcome_pauses_the_loop_and_names_the_fault():
 
 
 def new_approvals(d):
-    return [action for action in d.after.actions if action.approved_by and action not in d.before.actions]
+    given = [(action.number, action.args, action.shown, action.approved_by) for action in d.before.actions]
+    approved = [action for action in d.after.actions if action.approved_by]
+    return [one for one in approved if (one.number, one.args, one.shown, one.approved_by) not in given]
 
 
 @whenever(new_approvals)
