@@ -1,11 +1,17 @@
 """Cancelling asyncio tasks, and finishing what a cancellation must not cut short."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, ParamSpec, TypeVar
 
 T = TypeVar("T")
+P = ParamSpec("P")
+
+# Asyncio's own pool is small, and a few long copies there would hold up every chat's DNS lookups.
+_FILE_THREADS = ThreadPoolExecutor(max_workers=64, thread_name_prefix="files")
 
 
 async def finish_despite_cancellation(work: Awaitable[T]) -> T:
@@ -20,6 +26,12 @@ async def finish_despite_cancellation(work: Awaitable[T]) -> T:
     if cancellation:
         raise cancellation
     return task.result()
+
+
+async def in_thread(work: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
+    """Runs work on files off the event loop. A cancellation waits for it, so that it never overlaps the next job."""
+    running = asyncio.get_running_loop().run_in_executor(_FILE_THREADS, partial(work, *arguments, **keywords))
+    return await finish_despite_cancellation(running)
 
 
 def cancel_once(task: asyncio.Task[Any]) -> None:

@@ -1,6 +1,5 @@
 """The bot's end of the cluster: it hosts the workflows, runs their local activities, and answers the workers."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -21,12 +20,12 @@ from core.actions.executor import ActionExecutor
 from core.engine.engine import CANCELLING, NEED_A_SLOT
 from core.engine.workspace import WorkspaceFactory, folder_of
 from core.errors import UserError
-from core.files import discard, write_inside
+from core.files import discard
 from core.loop import events as e
 from core.loop.jobs import Close, Prepare, RunAction, RunTurn, SaveForPause, Wait
 from core.loop.state import Loop
 from core.messages import File
-from core.tasks import in_background
+from core.tasks import in_background, in_thread
 from storage.sqlite.placements import Placement
 from storage.sqlite.store import Store
 
@@ -79,7 +78,7 @@ class CoordinatorApi:
         changes_workers = placement.holder != placement.worker
         baseline = serialization.baseline_in(self.workspaces.folder_for(loop.id)) if changes_workers else ""
         needed = {*serialization.files_for(loop), *(serialization.uncommitted(loop) if changes_workers else ())}
-        files = await asyncio.to_thread(serialization.FileBlobs.of, needed)
+        files = await in_thread(serialization.FileBlobs.of, needed)
         return calls.JobOrder(loop, self.workspaces.secrets.of(loop.chat), placement, files, actions, baseline)
 
     async def is_due(self, asked: calls.IsJobDue) -> bool:
@@ -99,21 +98,19 @@ class CoordinatorApi:
         if not isinstance(event, e.JobEnded):
             await self.engine.post(report.loop, event, report.key)
             return
+        # Before the transaction, which would hold up every chat. The files of a stale report are cleared by age.
+        await in_thread(report.files.unload, self.workspaces.spool)
         async with self.store.database.transaction():
             if not (due := await self._due(report.loop, event.number, report.worker)):
                 return
             loop, placement = due
-            await asyncio.to_thread(self._store_files, report)
+            await in_thread(serialization.unload_baseline, report.baseline, self.workspaces.folder_for(loop.id))
             if not isinstance(event.outcome, e.Blocked):
                 placement = Placement(report.worker, report.worker, event.head, report.saved)
                 self.store.database.after_commit(partial(discard, _delivered(loop, event)))
             await self.store.placements.put(folder_of(loop), replace(placement, stalled=False))
             outcome = serialization.outcome_at(event.outcome, self.workspaces.spool)
             await self.engine.post(loop.id, replace(event, outcome=outcome))
-
-    def _store_files(self, report: calls.ReportEvent) -> None:
-        report.files.unload(self.workspaces.spool)
-        serialization.unload_baseline(report.baseline, self.workspaces.folder_for(report.loop))
 
     async def busy(self, busy: calls.ReportActivity) -> None:
         if loop := await self.store.loops.get(busy.loop):
@@ -125,11 +122,10 @@ class CoordinatorApi:
             raise UserError("That action is no longer due.")
         with TemporaryDirectory(dir=self.workspaces.home) as name:
             folder = Path(name)
-            for path, content in asked.files.items():
-                write_inside(folder, path, serialization.to_bytes(content))
+            await in_thread(serialization.write_files, folder, asked.files)
             outcome = await self.executor.act(loop, loop.job.action, folder)
-            present = [path for path in folder.rglob("*") if path.is_file()]
-            files = {str(path.relative_to(folder)): serialization.to_text(path.read_bytes()) for path in present}
+            present = (str(path.relative_to(folder)) for path in folder.rglob("*"))
+            files = await in_thread(serialization.read_files, folder, present)
         written = {path: content for path, content in files.items() if content != asked.files.get(path)}
         return calls.ActionReply(serialization.pack(outcome), written)
 

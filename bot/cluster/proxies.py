@@ -12,16 +12,15 @@ from temporalio.client import Client
 
 from bot.cluster import calls
 from bot.cluster.rpc import Call, ask, queue_of
-from bot.cluster.serialization import in_spool, to_bytes, to_text, unpack
+from bot.cluster.serialization import in_spool, read_files, unpack, write_files
 from core.agents.registry import AgentRegistry
 from core.engine.queries import SentFiles, WorkspaceQueries
 from core.engine.workspace import WorkspaceFactory, folder_of
 from core.errors import UserError
-from core.files import read_inside, write_inside
 from core.loop import events as e
 from core.loop.jobs import Action
 from core.loop.state import Loop
-from core.messages import MAX_FILE_BYTES
+from core.tasks import in_thread
 from storage.sqlite.placements import Placements
 
 Ask = Callable[[Call[Any]], Awaitable[Any]]
@@ -43,12 +42,10 @@ class RemoteExecutor:
         return self.offers.get(loop.id, {})
 
     async def act(self, loop: Loop, action: Action, directory: Path) -> e.ActionOutcome:
-        texts = _strings_in(json.loads(action.args))
-        named = {text: read_inside(directory, text, MAX_FILE_BYTES + 1) for text in texts}
-        files = {path: to_text(data) for path, data in named.items() if data is not None and path[0] != "/"}
+        named = (text for text in _strings_in(json.loads(action.args)) if not text.startswith("/"))
+        files = await in_thread(read_files, directory, named)
         reply: calls.ActionReply = await self.ask(calls.ExecuteAction(loop.id, loop.job_number, files))
-        for path, content in reply.files.items():
-            write_inside(directory, path, to_bytes(content))
+        await in_thread(write_files, directory, reply.files)
         outcome: e.ActionOutcome = unpack(reply.outcome)
         return outcome
 
@@ -80,7 +77,7 @@ class RemoteQueries(WorkspaceQueries):
             return await super().files(loop, name)
         order = await self._order(loop)
         sent, blobs = await self._ask(order, calls.GetFiles(order, name))
-        await asyncio.to_thread(blobs.unload, self._workspaces.spool)
+        await in_thread(blobs.unload, self._workspaces.spool)
         return replace(sent, files=in_spool(sent.files, self._workspaces.spool))
 
     async def push(self, loop: Loop) -> str:

@@ -28,6 +28,7 @@ from temporalio.worker import Worker
 
 from bot.settings import Settings
 from core.errors import UserError
+from core.tasks import in_thread
 from core.text import one_line
 from storage.sqlite.codec import decode, encode
 
@@ -142,7 +143,7 @@ class RpcServer:
             call.question[packet.part] = packet.data
             if len(call.question) == packet.parts and not call.answer:
                 in_order = [call.question[part] for part in range(packet.parts)]
-                call.answer = asyncio.create_task(self._answer(*_joined(in_order)))
+                call.answer = asyncio.create_task(self._answer(in_order))
         elif not call.answer:
             raise LookupError("The question's first parts went to a process that has ended since.")
         if not call.answer or not (await asyncio.wait([call.answer], timeout=ANSWER_WAIT))[0]:
@@ -155,10 +156,12 @@ class RpcServer:
             self._calls.pop(packet.call, None)
         return Packet(packet.call, part, len(parts), parts[part])
 
-    async def _answer(self, tag: str, question: str) -> list[str]:
+    async def _answer(self, parts: list[str]) -> list[str]:
+        tag, question = await in_thread(_joined, parts)
         kind, handler = self._handlers[tag]
         try:
-            return _split("answer", encode(await handler(decode(kind, question))))
+            answer = await handler(await in_thread(decode, kind, question))
+            return await in_thread(lambda: _split("answer", encode(answer)))
         except UserError as refusal:
             return _split("refusal", str(refusal))
 
@@ -181,7 +184,7 @@ async def ask(client: Client, queue: str, question: Call[T]) -> T:
     """Makes a call, and retries until it is answered. The other side's UserError is raised here."""
     # A repeat joins the call that is under way, so that an action does not meet itself half done.
     call = uuid4().hex
-    parts = _split(question.tag, encode(question))
+    parts = await in_thread(lambda: _split(question.tag, encode(question)))
     for tries in count():
         try:
             heading, text = await _call(client, queue, call, parts)
@@ -192,7 +195,7 @@ async def ask(client: Client, queue: str, question: Call[T]) -> T:
             await asyncio.sleep(min(0.1 * 2 ** min(tries, 9), MAX_RETRY_DELAY))
     if heading == "refusal":
         raise UserError(text)
-    answer: T = decode(question.answer, text)
+    answer: T = await in_thread(decode, question.answer, text)
     return answer
 
 
@@ -217,7 +220,7 @@ async def _call(client: Client, queue: str, call: str, parts: list[str]) -> tupl
         await asyncio.sleep(delay := min(1.5 * delay, 1))
         reply = await send(Packet(call))
     rest = [(await send(Packet(call, part))).data for part in range(1, reply.parts)]
-    return _joined([reply.data, *rest])
+    return await in_thread(_joined, [reply.data, *rest])
 
 
 def _split(heading: str, text: str) -> list[str]:

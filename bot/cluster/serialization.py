@@ -11,11 +11,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from core.checks.baseline import FILE_NAME as BASELINE
-from core.files import write_inside
+from core.files import read_inside, write_inside
 from core.loop import events as e
 from core.loop.jobs import Prepare, RunTurn
 from core.loop.state import Loop
-from core.messages import File
+from core.messages import MAX_FILE_BYTES, File
 from storage.sqlite.codec import decode, encode
 
 _KINDS: dict[str, Any] = {tag: kind for kind, tag in e.TAGS.items()}
@@ -45,6 +45,16 @@ def to_text(data: bytes) -> str:
 
 def to_bytes(text: str) -> bytes:
     return base64.b64decode(text)
+
+
+def read_files(folder: Path, paths: Iterable[str]) -> dict[str, str]:
+    contents = ((path, read_inside(folder, path, MAX_FILE_BYTES + 1)) for path in paths)
+    return {path: to_text(data) for path, data in contents if data is not None}
+
+
+def write_files(folder: Path, files: Mapping[str, str]) -> None:
+    for path, content in files.items():
+        write_inside(folder, path, to_bytes(content))
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ from core.loop.jobs import TakeBaseline
 from core.loop.state import Loop
 from core.loop.task import Project
 from core.projects import remote
-from core.tasks import end_task, in_background
+from core.tasks import end_task, in_background, in_thread
 from storage.sqlite.placements import Placement
 
 log = structlog.get_logger()
@@ -76,7 +76,7 @@ class Checkpoints:
         await self._git(workspace, "fetch", "--no-tags", self.url, home.saved)
         await workspace.repository.git("update-ref", "HEAD", home.head)
         await workspace.repository.restore("HEAD")
-        await asyncio.to_thread(workspace.clear)
+        await in_thread(workspace.clear)
 
     async def _git(self, workspace: LoopWorkspace, verb: str, *arguments: str) -> None:
         failure = f"Could not {verb} the checkpoint"
@@ -119,7 +119,7 @@ class WorkerApi:
         finally:
             del self.executor.offers[loop.id]
         files = serialization.files_from(ended.outcome)
-        blobs = await asyncio.to_thread(serialization.FileBlobs.of, files)
+        blobs = await in_thread(serialization.FileBlobs.of, files)
         baseline = serialization.baseline_in(folder)
         if baseline == old_baseline and loop.job != TakeBaseline():
             baseline = ""
@@ -136,7 +136,7 @@ class WorkerApi:
 
     async def _prepare(self, order: calls.JobOrder) -> Loop:
         loop = self._localized(order)
-        await asyncio.to_thread(order.files.unload, self.workspaces.spool)
+        await in_thread(order.files.unload, self.workspaces.spool)
         if order.home.saved and order.home.holder != self.name:
             log.info("taking over", loop=loop.id, worker=order.home.holder)
             self.runner.forget(loop.id)
@@ -183,7 +183,7 @@ class WorkerApi:
 
     async def _files(self, asked: calls.GetFiles) -> tuple[SentFiles, serialization.FileBlobs]:
         sent = await WorkspaceQueries(self.workspaces).files(self._localized(asked.order), asked.name)
-        blobs = await asyncio.to_thread(serialization.FileBlobs.of, sent.files)
+        blobs = await in_thread(serialization.FileBlobs.of, sent.files)
         discard(sent.files)
         return sent, blobs
 

@@ -1,6 +1,5 @@
 """Finds a project's own build, test and lint commands."""
 
-import asyncio
 import re
 import shlex
 import shutil
@@ -11,6 +10,7 @@ from core.checks.commands import folder_of, in_folder, without_folder
 from core.json_paths import object_at, parse_object
 from core.projects.packages import MAKEFILES, Package, find_packages, node_manager, node_workspaces, text_of, walk
 from core.sandbox.shell import Shell
+from core.tasks import in_thread
 
 # In running order. Of each group, the first that the package has is taken.
 _GROUPS = (
@@ -122,7 +122,7 @@ async def detect(
 
     An `unusable` command is listed, but so is another way to call its runners.
     """
-    packages = await asyncio.to_thread(find_packages, shell.directory)
+    packages = await in_thread(find_packages, shell.directory)
     packages = [package for package in packages if subfolders or not package.folder]
     commands = []
     for folder in dict.fromkeys(package.folder for package in packages):
@@ -243,7 +243,7 @@ async def python_commands(shell: Shell, folder: str = "", others: Sequence[str] 
     if settings := _configured(directory, "mypy"):
         names_its_files = re.search(r"^(files|packages|modules) *=", settings, re.MULTILINE)
         commands.append(f"{await _python_tool(shell, folder, 'mypy') or 'mypy'}{'' if names_its_files else ' .'}")
-    found = await asyncio.to_thread(_test_files, directory)
+    found = await in_thread(_test_files, directory)
     inside = [str(Path(other).relative_to(folder)) for other in others if Path(other).is_relative_to(folder)]
     theirs = [other for other in inside if any(name.startswith(f"{other}/") for name in found)]
     if tests := [name for name in found if not any(name.startswith(f"{other}/") for other in theirs)]:
@@ -260,13 +260,14 @@ async def _test_command(shell: Shell, folder: str, tests: list[str]) -> str:
     wants_pytest = _configured(directory, "pytest") or text_of(directory, "conftest.py")
     if not wants_pytest and "django" in text_of(directory, "manage.py"):
         return f"{await _python(shell, folder, 'django')} manage.py test"
-    sources = [text_of(directory, name) for name in tests[:_SAMPLED_FILES]]
-    plain_unittest = not wants_pytest and all("unittest" in text and not _PYTEST_STYLE.search(text) for text in sources)
+    sources = (text_of(directory, name) for name in tests[:_SAMPLED_FILES])
+    are_unittest = ("unittest" in text and not _PYTEST_STYLE.search(text) for text in sources)
+    plain_unittest = not wants_pytest and await in_thread(all, are_unittest)
     # pytest does not collect test.py or tests.py.
     collected = any("_" in Path(name).name for name in tests)
     if (collected or not plain_unittest) and (pytest := await _python_tool(shell, folder, "pytest")):
         return pytest
-    if plain_unittest and (discovery := _discovery(directory, tests)) is not None:
+    if plain_unittest and (discovery := await in_thread(_discovery, directory, tests)) is not None:
         return f"{await _python(shell, folder, 'unittest')} -m unittest{discovery}"
     return "python3 -m pytest"
 

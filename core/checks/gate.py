@@ -1,6 +1,5 @@
 """Runs a loop's checks in the sandbox, and says whether the work made anything worse."""
 
-import asyncio
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,6 +28,7 @@ from core.git.recovery import ThrowawayTree
 from core.loop.verdict import Check, CheckResult, Quality, Verdict
 from core.projects.packages import text_of
 from core.sandbox.shell import Shell
+from core.tasks import in_thread
 from core.text import count, one_line
 
 MAX_WARNINGS, MAX_WITHDRAWN = 10, 50
@@ -76,7 +76,7 @@ class Gate:
         self, commands: Sequence[str], added: Sequence[str] = (), dropped: Sequence[str] = ()
     ) -> Baseline:
         """A baseline that is not stored yet. `added` and `dropped` change the commands that are detected."""
-        files = await asyncio.to_thread(judged_files, self._shell.directory)
+        files = await in_thread(judged_files, self._shell.directory)
         commit = await self._tree.head() if self._tree else ""
         baseline = Baseline({}, not commands, files, commit=commit, subfolders=True)
         runs, given = _Runs(self._shell, self._timeout), list(commands or added)
@@ -89,11 +89,11 @@ class Gate:
             left_out=left_out,
             unready=[command for command, report in reports.items() if not could_run(command, report)],
         )
-        return await asyncio.to_thread(self._with_named_files, baseline, list(baseline.reports))
+        return await in_thread(self._with_named_files, baseline, list(baseline.reports))
 
     async def keep(self, baseline: Baseline) -> Verdict:
         """Stores the baseline, and returns what it holds as a verdict."""
-        await asyncio.to_thread(baseline.save, self._folder)
+        await in_thread(baseline.save, self._folder)
         rules = Rules(self._quality)
         judged = [
             _Judged(Check(command), report, report, _with_itself(report, rules))
@@ -103,23 +103,23 @@ class Gate:
 
     async def watch(self, commands: Sequence[str]) -> None:
         """Notes the files that these commands name, so that an edit of one is listed."""
-        stored = await asyncio.to_thread(Baseline.load, self._folder)
-        if (baseline := await asyncio.to_thread(self._with_named_files, stored, commands)) is not stored:
-            await asyncio.to_thread(baseline.save, self._folder)
+        stored = await in_thread(Baseline.load, self._folder)
+        if (baseline := await in_thread(self._with_named_files, stored, commands)) is not stored:
+            await in_thread(baseline.save, self._folder)
 
     async def judge(
         self, checks: Sequence[Check], *, goals: bool, strict: bool, excused: Sequence[str], dropped: Sequence[str] = ()
     ) -> Verdict:
         """Runs the feedback checks, those that have newly appeared and were not `dropped`, and the goals if asked."""
-        stored = await asyncio.to_thread(Baseline.load, self._folder)
-        baseline = await asyncio.to_thread(self._with_named_files, stored, [check.command for check in checks])
+        stored = await in_thread(Baseline.load, self._folder)
+        baseline = await in_thread(self._with_named_files, stored, [check.command for check in checks])
         edited = await self._edited_files(baseline)
         runs, due = _Runs(self._shell, self._timeout), [check for check in checks if not check.goal]
         new, left_out = await self._new_checks(baseline, runs, due, dropped)
         due += new
         if again := await self._due_for_a_new_baseline(baseline, runs, due):
             stored = baseline = await self._retake(baseline, again, [check.command for check in due])
-            await asyncio.to_thread(baseline.save, self._folder)
+            await in_thread(baseline.save, self._folder)
             # What the builds left is the starting commit's now, so they all run again.
             runs = _Runs(self._shell, self._timeout)
         due += [check for check in checks if check.goal and goals]
@@ -128,7 +128,7 @@ class Gate:
         refused = [each for each in judged if not each.comparison.passed]
         feedback = [each.report for each in judged if not each.check.goal]
         if not refused and (baseline := _with_added_tests(baseline, feedback)) != stored:
-            await asyncio.to_thread(baseline.save, self._folder)
+            await in_thread(baseline.save, self._folder)
         return replace(
             _verdict(judged, left_out),
             problems=describe([Refusal(each.check.command, each.report, each.comparison) for each in refused]),
@@ -190,14 +190,14 @@ class Gate:
 
     async def _edited_files(self, baseline: Baseline) -> list[str]:
         directory = self._shell.directory
-        scripts = await asyncio.to_thread(hashes_of, directory, baseline.named)
-        files = await asyncio.to_thread(judged_files, directory)
+        scripts = await in_thread(hashes_of, directory, baseline.named)
+        files = await in_thread(judged_files, directory)
         edited = sorted({*_edited(baseline.files, files), *_edited(baseline.named, scripts)})
         if not (self._tree and baseline.commit):
             return edited
         for path in edited[:MAX_COMPARED]:
             before, now = await self._tree.text_at(baseline.commit, path), text_of(directory, path)
-            if await asyncio.to_thread(only_adds_tests, judged_text(path, before), judged_text(path, now)) and before:
+            if await in_thread(only_adds_tests, judged_text(path, before), judged_text(path, now)) and before:
                 edited.remove(path)
         return edited
 

@@ -18,6 +18,7 @@ from core.checks.report import Kind, Report, RunResults, UnreadableError
 from core.files import read_inside, remove_inside, write_inside
 from core.projects.packages import text_of, walk
 from core.sandbox.shell import Finished, Shell
+from core.tasks import in_thread
 from core.text import both_ends, duration, one_line, printable
 
 MAX_REPORT_BYTES = 64_000_000
@@ -128,6 +129,11 @@ class ReportFolder:
         """The command, with a wrapper before a ruff that it names by path, which no shim on PATH can reach."""
         return _RUFF_BY_PATH.sub(r'\1/bin/sh "${RALPH_TEST_RESULTS%/*}/no_fix.sh" ', command)
 
+    def without_scratch_paths(self, ran: Finished) -> str:
+        """The command's output, with a fixed name for each folder that differs from run to run."""
+        text = (ran.stdout + ran.stderr).replace(str(self.folder), "$TMPDIR/check")
+        return text.replace(f"{self._shell.scratch}/tmp/", "$TMPDIR/")
+
     def junit(self) -> bytes:
         while self._receive():
             pass
@@ -166,18 +172,19 @@ def _within_limit(report: bytes) -> bytes:
 
 async def run_check(shell: Shell, command: str, *, timeout: float) -> Report:
     if shell.writable:
-        await asyncio.to_thread(_remove_bytecode, shell.directory)
+        await in_thread(_remove_bytecode, shell.directory)
     reports = ReportFolder(shell, command)
     with reports.opened():
         ran = await _run(shell, command, reports, timeout)
         found = RunResults(roots=(str(shell.directory), str(shell.directory.resolve())))
-        text = ran.stdout + ran.stderr
-        text = text.replace(str(reports.folder), "$TMPDIR/check").replace(f"{shell.scratch}/tmp/", "$TMPDIR/")
-        report = Report(ran.exit_code, output=printable(both_ends(found.relative(text), _SHOWN_OUTPUT)))
+        text = await in_thread(reports.without_scratch_paths, ran)
+        relative = await in_thread(found.relative, text)
+        report = Report(ran.exit_code, output=printable(both_ends(relative, _SHOWN_OUTPUT)))
         if trouble := _trouble(ran, timeout):
             return replace(report, trouble=trouble, cannot_start=not ran.timed_out and ran.exit_code in _NOT_STARTED)
         try:
-            linted = await asyncio.to_thread(_read, text, reports.junit(), reports.results(), ran.exit_code, found)
+            results = await in_thread(reports.results)
+            linted = await in_thread(_read, text, reports.junit(), results, ran.exit_code, found)
         except UnreadableError as error:
             return replace(report, trouble=str(error))
     if ran.exit_code and not found.has_tests and (line := plain.missing_program(report.output)):

@@ -1,6 +1,5 @@
 """Runs a project's recipe in a loop's checkout, and keeps what it makes out of the commits."""
 
-import asyncio
 import hashlib
 import json
 import os
@@ -18,6 +17,7 @@ from core.projects.dependencies import Dependencies, SetupError, holds_packages
 from core.projects.download_cache import DownloadCache
 from core.projects.ignored_files import IgnoredFiles
 from core.sandbox.shell import Shell
+from core.tasks import in_thread
 
 UNFINISHED = "Keep unfinished work"
 
@@ -75,10 +75,10 @@ class Installer:
     def generated(self) -> Sequence[str]:
         return self._record().generated
 
-    @property
-    def has_borrowed_packages(self) -> bool:
+    async def has_borrowed_packages(self) -> bool:
         """Whether the user's own checkout has packages installed, which serve where there is no recipe."""
-        return Dependencies(replace(self._project, setup=""), self._repository.directory, self._scratch).borrows
+        bare = Dependencies(replace(self._project, setup=""), self._repository.directory, self._scratch)
+        return await in_thread(lambda: bare.borrows)
 
     async def ensure(self, *, network: bool) -> None:
         """Installs what a new or restored checkout lacks."""
@@ -125,7 +125,7 @@ class Installer:
         """
         await self._tree.recover()
         await self._remove(await self._untracked("--directory"))
-        await asyncio.to_thread(remove_tree, self._scratch)
+        await in_thread(remove_tree, self._scratch)
         self._use(recipe)
         self._save(replace(self._record(), generated=()))
         await self._apply_exclusions()
@@ -135,7 +135,7 @@ class Installer:
         await self.dependencies.bring_installed()
 
     async def share_downloads(self) -> None:
-        await asyncio.to_thread(self._cache.renew_from, self._scratch / "home", await self._inputs())
+        await in_thread(self._cache.renew_from, self._scratch / "home", await self._inputs())
 
     def _use(self, recipe: Recipe) -> None:
         self._recipe, self._has_failed = recipe, False
@@ -167,27 +167,32 @@ class Installer:
         """Removes what the search left, apart from installed packages and whatever holds work."""
         directory, work = self._repository.directory, await self._ignored_files.names()
         products = set(await self._untracked("--directory")).intersection(self._record().left_by_search or ())
-        holding_work = {name for name in products if any(Path(file).is_relative_to(name) for file in work)}
-        await self._remove(name for name in products - holding_work if not holds_packages(directory / name))
+        holding_work = await in_thread(set, (place for file in work for place in (Path(file), *Path(file).parents)))
+        spare = (name for name in products if Path(name) not in holding_work and not holds_packages(directory / name))
+        await self._remove(await in_thread(list, spare))
 
     async def _remove(self, untracked: Iterable[str]) -> None:
         for name in set(untracked).difference(self._record().supplied):
-            await asyncio.to_thread(remove_inside, self._repository.directory, name.removesuffix("/"))
+            await in_thread(remove_inside, self._repository.directory, name.removesuffix("/"))
 
     async def _fill_home(self) -> None:
         if not os.path.lexists(home := self._scratch / "home"):
-            await asyncio.to_thread(self._cache.copy_to, home)
+            await in_thread(self._cache.copy_to, home)
 
     async def _untracked(self, *options: str) -> list[str]:
         listed = await self._repository.git("ls-files", "-z", "--others", *options)
         return [name for name in listed.split("\0") if name]
 
     async def _untracked_times(self) -> dict[str, int]:
-        return {name: self._ignored_files.stamp(name) for name in await self._untracked("--directory")}
+        names = await self._untracked("--directory")
+        return await in_thread(lambda: {name: self._ignored_files.stamp(name) for name in names})
 
     async def _inputs(self) -> str:
         """A hash of the recipe and the committed files that it reads. An agent's recipe may read any."""
-        entries = (await self._repository.git("ls-files", "-z", "--stage")).split("\0")
+        return await in_thread(self._hash_of, await self._repository.git("ls-files", "-z", "--stage"))
+
+    def _hash_of(self, index: str) -> str:
+        entries = index.split("\0")
         compiles = "pip install" in self._recipe.command
         if self._recipe.source != "agent":
             entries = [entry for entry in entries if _MANIFEST.search(entry) or (compiles and _COMPILED.search(entry))]

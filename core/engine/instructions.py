@@ -5,9 +5,11 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 
+from core.git import history
 from core.git.process import GitError
 from core.git.repository import Repository
 from core.loop.state import Loop
+from core.tasks import in_thread
 from core.text import printable
 
 NAMES = ("AGENTS.md", "CLAUDE.md")
@@ -46,7 +48,8 @@ class ProjectInstructions:
         for _ in range(MAX_LINKS):
             if not (entry := await self._repository.git("ls-tree", commit, "--", path)):
                 break
-            text = printable(self._decode(await self._repository.read(commit, path))).strip()
+            data = await self._repository.read(commit, path, history.MAX_READ_BYTES)
+            text = printable(await in_thread(self._decode, data)).strip()
             if entry.startswith(_SYMLINK_MODE):
                 target = text
             elif imported := _ONLY_AN_IMPORT.fullmatch(text):

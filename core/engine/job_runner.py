@@ -1,6 +1,5 @@
 """Carries out a loop's job and says how it came out. It knows nothing of the database or of who hosts the machine."""
 
-import asyncio
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,6 +23,7 @@ from core.loop.state import Loop
 from core.loop.verdict import Verdict
 from core.ports import Actions
 from core.projects.dependencies import SetupError
+from core.tasks import in_thread
 from core.text import one_line, printable
 
 log = structlog.get_logger()
@@ -70,7 +70,7 @@ class JobRunner:
             self._open[loop.id] = workspace
         return e.JobEnded(
             loop.job_number,
-            workspace.masked(outcome),
+            await in_thread(workspace.masked, outcome),
             seconds=time.monotonic() - started,
             head=run.head,
             guidance_read=len(loop.guidance),
@@ -171,7 +171,7 @@ class _JobRun:
         loop, workspace = self.loop, self.workspace
         if job.kind == "work" and (goals := [check.command for check in loop.checks if check.goal]):
             await (await workspace.gate(network=self.network)).watch(goals)
-        staying = workspace.show(loop)
+        staying = await in_thread(workspace.show, loop)
         if loop.mode.stories:
             # Their views are committed, and must not pass for the agent's work.
             self.head = await workspace.repository.checkpoint("Update the stories", force=staying)
@@ -206,7 +206,8 @@ class _JobRun:
         async with workspace.running_checks() as ignored:
             verdict = await self.run_checks(gate, job)
         if workspace.ignored_files and ignored and verdict.ran:
-            return replace(verdict, cautions=(*verdict.cautions, workspace.ignored_files.caution(ignored)))
+            caution = await in_thread(workspace.ignored_files.caution, ignored)
+            return replace(verdict, cautions=(*verdict.cautions, caution))
         return verdict
 
     async def install_again(self) -> str:
@@ -260,7 +261,8 @@ class _JobRun:
         leaked = await workspace.leaked(loop)
         kept = await workspace.ignored_files.keep(loop.files) if workspace.ignored_files else []
         changed[:0] = [f"{name} (not on the branch)" for name in kept]
-        off_branch = workspace.ignored_files.summary(kept) if workspace.ignored_files else ""
-        await asyncio.to_thread(workspace.clear)
+        off_branch = await in_thread(workspace.ignored_files.summary, kept) if workspace.ignored_files else ""
+        await in_thread(workspace.clear)
         bundle = await workspace.send_out(() if job.ending == "cancelled" else loop.files, self.head)
-        return e.Closed(tuple(map(printable, changed)), tuple(bundle.files), tuple(bundle.unsent), leaked, off_branch)
+        shown = await in_thread(tuple, map(printable, changed))
+        return e.Closed(shown, tuple(bundle.files), tuple(bundle.unsent), leaked, off_branch)

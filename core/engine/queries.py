@@ -1,7 +1,6 @@
 """What a person may ask of a loop's directory between its jobs."""
 
 from dataclasses import dataclass
-from pathlib import PurePath
 
 from core.engine.workspace import LoopWorkspace, WorkspaceFactory
 from core.errors import UserError
@@ -30,7 +29,7 @@ class WorkspaceQueries:
     async def files(self, loop: Loop, name: str) -> SentFiles:
         """The loop's files of that name, or all of them if the name is empty."""
         workspace = LoopWorkspace(self._workspaces, loop)
-        paths = [path for path in await workspace.produced(loop) if name in ("", path, PurePath(path).name)]
+        paths = [path for path in await workspace.produced(loop) if name in ("", path, path.rpartition("/")[2])]
         if not paths:
             raise UserError("This loop made no file of that name. /files sends them all." if name else "No files yet.")
         bundle = await workspace.send_out(paths, loop.head)

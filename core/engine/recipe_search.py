@@ -1,6 +1,5 @@
 """Finds the recipe under which a project's tests load and run. The run that proves a recipe is the baseline too."""
 
-import asyncio
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -20,6 +19,7 @@ from core.loop.task import Recipe
 from core.projects.dependencies import SetupError
 from core.projects.packages import Package, find_packages
 from core.projects.recipes import ONLY_PYTEST, TOOLCHAINS, declared_recipes, must_be_installed
+from core.tasks import in_thread
 from core.text import head, one_line, tail
 
 log = structlog.get_logger()
@@ -125,11 +125,12 @@ class RecipeSearch:
             if (trial := await self._try(recipe)) and trial.works:
                 return trial
         directory = self.workspace.directory
-        packages = await asyncio.to_thread(find_packages, directory)
+        packages = await in_thread(find_packages, directory)
         needs_install = any(must_be_installed(directory, package) for package in packages)
-        may_need_none = not needs_install or self.workspace.installer.has_borrowed_packages
+        borrows = await self.workspace.installer.has_borrowed_packages()
+        may_need_none = not needs_install or borrows
         if may_need_none and (trial := await self._install(Recipe())).works:
-            is_settled = trial.passes_all or stored == Recipe() or self.workspace.installer.has_borrowed_packages
+            is_settled = trial.passes_all or stored == Recipe() or borrows
             return trial if is_settled else await self._improve(trial, packages)
         if declared := await self._try_declared(packages):
             return declared
@@ -145,7 +146,7 @@ class RecipeSearch:
 
     async def _try_declared(self, packages: list[Package]) -> _Trial | None:
         """Tries the declared commands. A package takes its next while its install fails or its tests do not run."""
-        waiting = await asyncio.to_thread(self._all_declared, packages)
+        waiting = await in_thread(self._all_declared, packages)
         while waiting:
             alone = len(waiting) == 1
             parts = {package: _part(package, commands[0], alone=alone) for package, commands in waiting.items()}
@@ -253,7 +254,7 @@ class RecipeSearch:
         chosen = (*trial.recipe.checks, *self.loop.project.settings.added, *self.loop.dropped)
         if trial.test_runs or chosen or not trial.baseline.detected:
             return False
-        return await asyncio.to_thread(has_test_files, self.workspace.directory)
+        return await in_thread(has_test_files, self.workspace.directory)
 
 
 def _part(package: Package, command: str, *, alone: bool) -> str:

@@ -9,6 +9,7 @@ from core.files import put_inside, remove_inside
 from core.git import history
 from core.git.process import file_mode
 from core.ports import Views
+from core.tasks import in_thread
 
 _PREFIX = "ralphbot-"
 
@@ -54,7 +55,9 @@ class ViewFiles:
             return True
         if not (entry := self._tracked.get(view)):
             return False
-        return not (entry.is_file and self._views.is_earlier_version(view, await history.content(git_dir, entry)))
+        if not entry.is_file:
+            return True
+        return not await in_thread(self._views.is_earlier_version, view, await history.content(git_dir, entry))
 
     def _is_blocked(self, view: str) -> bool:
         """Whether a file has the place of the view's folder, or a folder with content has the view's own."""

@@ -1,6 +1,5 @@
 """A loop's workspace: its directory, the history beside it, and the sandbox around it."""
 
-import asyncio
 import hashlib
 import re
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
@@ -8,7 +7,6 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TypeVar
 from uuid import uuid4
 
@@ -35,6 +33,7 @@ from core.projects.remote import GitLogin
 from core.sandbox.sandbox import Sandbox
 from core.sandbox.shell import Shell
 from core.secrets import Secrets
+from core.tasks import in_thread
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -134,7 +133,7 @@ class LoopWorkspace:
         if is_lost := bool(loop.directory) and await self.recovery.is_needed():
             log.info("restoring the directory from its last checkpoint", loop=loop.id, directory=loop.directory)
             self.recovery.begin()
-            await asyncio.to_thread(self.clear)
+            await in_thread(self.clear)
         await self._open_history()
         if loop.head:
             await self.recovery.require(loop.head)
@@ -155,9 +154,12 @@ class LoopWorkspace:
         if loop.mode.stories:
             with suppress(GitError):
                 path = self._view_files.path_of(workspaces.views.log)
-                self._earlier_log = workspaces.views.decoded(await self.repository.read(loop.base or "HEAD", path))
+                earlier = await self.repository.read(loop.base or "HEAD", path)
+                self._earlier_log = await in_thread(workspaces.views.decoded, earlier)
 
     async def _open_repository(self) -> None:
+        if self.installer:
+            await self.installer.dependencies.survey()
         unwanted = self.installer.dependencies.exclude if self.installer else IGNORED
         generated = self.installer.generated if self.installer else ()
         await self.repository.open([*self._view_files.exclude, *unwanted], generated=generated)
@@ -239,7 +241,7 @@ class LoopWorkspace:
 
     async def commit(self, loop: Loop, message: str) -> str:
         """Makes a checkpoint. It rewrites the views first, so that an agent's edit of one is never committed."""
-        return await self.repository.checkpoint(message, force=self.show(loop))
+        return await self.repository.checkpoint(message, force=await in_thread(self.show, loop))
 
     async def diff(self, loop: Loop, limit: int = DIFF_LENGTH) -> str:
         if self._checkout and self.recovery.has_history:
@@ -274,20 +276,24 @@ class LoopWorkspace:
     async def produced(self, loop: Loop) -> list[str]:
         """The files that its results named, then the others that it wrote."""
         written = await history.written(self.repository.git_dir, loop.base, loop.head) if loop.base else []
-        return self._normal([*loop.files, *written])
+        return await in_thread(self._normal, [*loop.files, *written])
 
     async def send_out(self, paths: Iterable[str], commit: str) -> FileBundle:
         """Copies files for sending: from the directory, or from `commit` if the checkout is gone."""
-        paths = self._normal(paths)
+        paths = await in_thread(self._normal, paths)
         bundle = FileBundle(self._loop.chat, self._workspaces.secrets, self.spooled)
         if not (paths and self.ignored_files) or self.directory.exists():
-            await asyncio.to_thread(bundle.pack, paths, [SourceFolder(self.directory, f"{self.directory}/")])
+            await in_thread(bundle.pack, paths, [SourceFolder(self.directory, f"{self.directory}/")])
             return bundle
-        with TemporaryDirectory(dir=self._workspaces.home) as folder:
-            branch = SourceFolder(Path(folder, "files"), f"{self.branch}:")
+        # In the spool, what a crash leaves is cleared by age.
+        (folder := self._workspaces.spool / uuid4().hex).mkdir(parents=True)
+        try:
+            branch = SourceFolder(folder / "files", f"{self.branch}:")
             kept = self.ignored_files.kept
             await history.export(self.repository.git_dir, commit, paths, branch.folder)
-            await asyncio.to_thread(bundle.pack, paths, [SourceFolder(kept, f"{kept}/"), branch])
+            await in_thread(bundle.pack, paths, [SourceFolder(kept, f"{kept}/"), branch])
+        finally:
+            await in_thread(remove_tree, folder)
         return bundle
 
     def _normal(self, paths: Iterable[str]) -> list[str]:

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from core.files import put_inside, read_inside
 from core.git.process import file_mode, list_names
+from core.tasks import in_thread
 
 _HELD = "held-back.json"
 _MAX_ATTRIBUTES_BYTES = 1_000_000
@@ -38,14 +39,13 @@ class FilteredFiles:
 
     async def among(self, names: Sequence[str], filters: Collection[str]) -> dict[str, str]:
         """The changed files that need one of these filters, each with its filter."""
-        files = [name for name in names if stat.S_ISREG(file_mode(self._directory / name))]
-        if not (files and filters):
+        if not (files := await in_thread(self._regular, names) if filters else []):
             return {}
         check = ("check-attr", "-z", "--stdin", "filter")
         answers = []
         if self._start_index.exists():
             answers += await self._git_at_start(*check, "--cached", names=files)
-        if self._attributes_name_a_filter(files):
+        if await in_thread(self._attributes_name_a_filter, files):
             answers += await self._git(*check, names=files)
         found = {name: value for name, value in zip(answers[::3], answers[2::3], strict=True) if value in filters}
         moved = await self._stored_already(list(found))
@@ -65,6 +65,9 @@ class FilteredFiles:
             entries = await self._git("ls-files", "-z", "-t")
             protected = [entry.removeprefix("S ") for entry in entries if entry.startswith("S ")]
             await self._git("update-index", "--no-skip-worktree", "-z", "--stdin", names=protected)
+
+    def _regular(self, names: Sequence[str]) -> list[str]:
+        return [name for name in names if stat.S_ISREG(file_mode(self._directory / name))]
 
     def _attributes_name_a_filter(self, files: Sequence[str]) -> bool:
         folders = {folder for name in files for folder in PurePosixPath(name).parents}

@@ -1,13 +1,14 @@
 """Reads files out of a loop's history. Nothing here needs or disturbs the working files or the index."""
 
-import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from core.git.process import list_names, run_git
+from core.tasks import in_thread
 
+MAX_READ_BYTES = 8_000_000
 _MAX_LOOSE = 4096
 
 
@@ -27,12 +28,16 @@ class TreeEntry:
 async def entries(git_dir: Path, commit: str, paths: Iterable[str] = ()) -> dict[str, TreeEntry]:
     """A commit's entries: all of them, or only those paths with their parent folders and their contents."""
     listing = await list_names(git_dir, git_dir, ["ls-tree", "-r", "-t", "-z", "--end-of-options", commit, *paths])
+    return await in_thread(_entries_in, listing)
+
+
+def _entries_in(listing: list[str]) -> dict[str, TreeEntry]:
     return {path: TreeEntry(*details.split()) for details, _, path in (line.partition("\t") for line in listing)}
 
 
 async def content(git_dir: Path, entry: TreeEntry) -> bytes:
-    """The bytes of a file as they are stored."""
-    return (await run_git(git_dir, git_dir, ["cat-file", "blob", entry.id], b"", sys.maxsize)).stdout
+    """The start of a file as it is stored: enough for settings or a view."""
+    return (await run_git(git_dir, git_dir, ["cat-file", "blob", entry.id], b"", MAX_READ_BYTES)).stdout
 
 
 async def written(git_dir: Path, since: str, until: str) -> list[str]:
@@ -61,6 +66,7 @@ async def pack_if_due(git_dir: Path) -> None:
     with suppress(OSError):
         # As git does, estimate the number of loose objects from one of their 256 folders.
         if len([*(objects / "17").iterdir()]) * 256 > _MAX_LOOSE:
-            names = "".join(f"{path.parent.name}{path.name}\n" for path in objects.glob("??/[0-9a-f]*"))
+            loose = (f"{path.parent.name}{path.name}\n" for path in objects.glob("??/[0-9a-f]*"))
+            names = await in_thread("".join, loose)
             await run_git(git_dir, git_dir, ["pack-objects", "--quiet", str(objects / "pack/pack")], names.encode(), 0)
             await run_git(git_dir, git_dir, ["prune-packed", "--quiet"], b"", 0)

@@ -57,7 +57,7 @@ async def list_names(
     directory: Path, git_dir: Path, arguments: Sequence[str], names: Iterable[str] = (), /, **variables: str
 ) -> list[str]:
     """Runs a git command that reads and writes names, each ended by a NUL."""
-    stdin = b"".join(os.fsencode(name) + b"\0" for name in names)
+    stdin = os.fsencode("\0".join([*names, ""]))
     ran = await run_git(directory, git_dir, arguments, stdin, _MAX_LISTING_BYTES, **variables)
     if ran.exit_code:
         raise GitError(f"The files cannot be read from {git_dir}: {complaint(ran)}")

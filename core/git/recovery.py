@@ -86,9 +86,10 @@ class ThrowawayTree:
         return [name for name in (await self._repository.git("ls-files", "-z", "--modified")).split("\0") if name]
 
     async def text_at(self, commit: str, path: str) -> str:
-        """A file's text in a commit. Empty if it has no such file."""
+        """The start of a file's text in a commit. Empty if it has no such file."""
         with suppress(GitError):
-            return (await self._repository.read(commit, path)).decode("utf-8-sig", errors="replace")
+            data = await self._repository.read(commit, path, history.MAX_READ_BYTES)
+            return data.decode("utf-8-sig", errors="replace")
         return ""
 
     async def _switch_to(self, commit: str) -> None:

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from core.files import put_inside
@@ -16,6 +17,7 @@ from core.git.process import GitError, complaint, file_mode, run_git
 from core.git.rules import ProjectRules, ignored_in, literal_pattern, write_rules
 from core.git.submodules import Submodules
 from core.sandbox.process import Captured
+from core.tasks import in_thread
 from core.text import head, printable
 
 _PLACEHOLDER = ".ralphbot-placeholder"
@@ -24,7 +26,7 @@ _SHA256_LENGTH = 64
 _MAX_SWEEPS = 5
 _CUT = "\n[… the rest of the diff is left out]"
 PATCHES = ("log", "-p", "-U0", "--text", "--format=", "--no-color", "--no-ext-diff", "--no-textconv")
-"""What a range of commits did, whatever the repository's settings."""
+"""What a range of commits did, for released callers. It holds whole files in memory, unlike `core.git.leaks`."""
 
 
 def added_lines(patches: str) -> str:
@@ -85,7 +87,7 @@ class Repository:
         """Protects the edits of filtered files from a `restore`, as a checkpoint does, and commits nothing."""
         async with self._lock:
             await self.filtered.release()
-            names = [name for name in await self._changed(()) if _is_readable(self.directory / name)]
+            _, names = await in_thread(self._gone_and_readable, await self._changed(()))
             await self.filtered.protect(await self.filtered.among(names, self._filters))
 
     async def restore(self, commit: str) -> None:
@@ -130,9 +132,10 @@ class Repository:
         async with self._lock:
             return await self.submodules.changes(self._exclusions())
 
-    async def read(self, commit: str, path: str) -> bytes:
+    async def read(self, commit: str, path: str, limit: int = sys.maxsize) -> bytes:
+        """The first `limit` bytes of a file in a commit."""
         async with self._lock:
-            return await self._run("cat-file", "blob", f"{commit}:{path}")
+            return (await self._capture("cat-file", "blob", f"{commit}:{path}", limit=limit)).stdout
 
     async def git(self, *args: str) -> str:
         """Any git command's output. Give `status` and `diff` --ignore-submodules=all: .gitmodules is the agent's."""
@@ -146,7 +149,7 @@ class Repository:
         seen: set[str] = set()
         while True:
             names = await self._changed(force)
-            folders = {name for name in names if stat.S_ISDIR(file_mode(self.directory / name))}
+            folders = await in_thread(self._folders_among, names)
             if not folders - seen:
                 return await self._update([name for name in names if name not in folders]) or staged
             staged |= await self._open_up(folders - seen)
@@ -199,8 +202,7 @@ class Repository:
 
     async def _update(self, names: Sequence[str]) -> bool:
         """Brings the index up to date on these files, but not on unreadable or filtered ones. True if it changed."""
-        gone = {name for name in names if self._is_gone(name)}
-        present = [name for name in names if name not in gone and _is_readable(self.directory / name)]
+        gone, present = await in_thread(self._gone_and_readable, names)
         self._held = await self.filtered.among(present, self._filters)
         removed = await self._update_index(gone, "--force-remove")
         return await self._add([name for name in present if name not in self._held]) or removed
@@ -218,13 +220,18 @@ class Repository:
 
     async def _rewrite_normalized(self, names: set[str]) -> None:
         """Checks out again the files whose CRLF git has just dropped, so that no check passes on lost bytes."""
-        entries = (entry.partition("\t") for entry in _split(await self._run("ls-files", "-z", "--eol")))
+        listing = await self._run("ls-files", "-z", "--eol")
+        normalized = await in_thread(self._backdate_normalized, listing, names)
+        await self._run("checkout-index", "--force", "--index", "-z", "--stdin", stdin=_join(normalized))
+
+    def _backdate_normalized(self, listing: bytes, names: set[str]) -> list[str]:
+        entries = (entry.partition("\t") for entry in _split(listing))
         lossy = (["i/lf", "w/crlf"], ["i/lf", "w/mixed"])
         normalized = [name for ends, _, name in entries if name in names and ends.split()[:2] in lossy]
         for name in normalized:
             # Git does not write a file that looks as it did when it was staged.
             os.utime(self.directory / name, (0, 0), follow_symlinks=False)
-        await self._run("checkout-index", "--force", "--index", "-z", "--stdin", stdin=_join(normalized))
+        return normalized
 
     async def _update_index(self, names: Collection[str], *options: str) -> bool:
         if not names:
@@ -232,10 +239,22 @@ class Repository:
         report = await self._run("update-index", "--verbose", *options, "-z", "--stdin", stdin=_join(names))
         return _reports_a_change(report)
 
+    def _folders_among(self, names: Sequence[str]) -> set[str]:
+        return {name for name in names if stat.S_ISDIR(file_mode(self.directory / name))}
+
+    def _gone_and_readable(self, names: Sequence[str]) -> tuple[set[str], list[str]]:
+        """Sorts the files into those that left the tree, as one behind a link has, and those that git can read."""
+
+        @cache
+        def leads_through_link(folder: str) -> bool:
+            steps = Path(folder, "file").parents[:-1]
+            return any(stat.S_ISLNK(file_mode(self.directory / step)) for step in steps)
+
+        gone = {name for name in names if leads_through_link(name.rpartition("/")[0]) or self._is_gone(name)}
+        return gone, [name for name in names if name not in gone and _is_readable(self.directory / name)]
+
     def _is_gone(self, name: str) -> bool:
-        """Whether a file is missing, behind a link, or of a kind that git cannot hold."""
-        if any(stat.S_ISLNK(file_mode(self.directory / folder)) for folder in Path(name).parents[:-1]):
-            return True
+        """Whether a file is missing, or of a kind that git cannot hold."""
         try:
             return stat.S_IFMT((self.directory / name).lstat().st_mode) not in _STORABLE
         except OSError as error:
@@ -258,7 +277,7 @@ class Repository:
     async def _run(self, *args: str, stdin: bytes = b"") -> bytes:
         return (await self._capture(*args, stdin=stdin)).stdout
 
-    async def _capture(self, *args: str, stdin: bytes = b"") -> Captured:
+    async def _capture(self, *args: str, stdin: bytes = b"", limit: int = sys.maxsize) -> Captured:
         if not self.directory.exists():
             raise GitError(f"{self.directory} was deleted.")
         if stat.S_ISDIR(file_mode(self.directory / ".git")):
@@ -266,7 +285,7 @@ class Repository:
             (self.directory / ".git").rename(self.git_dir / f"set-aside-{time.time_ns()}.git")
         put_inside(self.directory, ".git", os.fsencode(f"gitdir: {self.git_dir}\n"))
         try:
-            ran = await run_git(self.directory, self.git_dir, args, stdin, sys.maxsize)
+            ran = await run_git(self.directory, self.git_dir, args, stdin, limit)
         except asyncio.CancelledError:
             self._clear_locks()
             raise
@@ -289,8 +308,8 @@ def _is_readable(path: Path) -> bool:
 
 
 def _split(names: bytes) -> list[str]:
-    return [os.fsdecode(name) for name in names.split(b"\0") if name]
+    return list(filter(None, os.fsdecode(names).split("\0")))
 
 
 def _join(names: Iterable[str]) -> bytes:
-    return b"".join(os.fsencode(name) + b"\0" for name in names)
+    return os.fsencode("\0".join([*names, ""]))

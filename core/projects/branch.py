@@ -16,6 +16,7 @@ from core.files import put_inside, remove_inside, remove_tree
 from core.git.process import GitError
 from core.git.repository import Repository
 from core.projects.source import Source
+from core.tasks import in_thread
 from core.text import printable
 
 _FORBIDDEN = re.compile(r"[\s~^:?*\[\\]+|\.{2,}|@\{|\.(?=lock\.*(?:/|$))")
@@ -50,7 +51,7 @@ class Branch:
         release = [f"delete {self._prefix}{instead_of.name}"] if instead_of else []
         lost: list[str] = []
         while True:
-            name = _free_name(_valid_name(wanted), [*await self._names(), *lost])
+            name = await in_thread(_free_name, _valid_name(wanted), [*await self._names(), *lost])
             try:
                 await self._change(*release, f"create refs/heads/{name} {commit}", self._reserving(name, commit))
             except GitError:

@@ -1,6 +1,5 @@
 """The working copies of a project: a loop's own checkout, and the snapshot that `verify` runs its checks in."""
 
-import asyncio
 import os
 import shutil
 import stat
@@ -20,6 +19,7 @@ from core.projects.branch import Branch, mirror_refs
 from core.projects.dependencies import holds_packages
 from core.projects.ignored_files import IgnoredFiles
 from core.projects.source import GitSettings, NoRepositoryError, Source, filters_named_in
+from core.tasks import in_thread
 from core.text import tail
 
 _ALTERNATES = "objects/info/alternates"
@@ -86,7 +86,7 @@ class Checkout:
         reserved, settings = await self._branch.reservation(), await GitSettings.of(self._source)
         if not is_complete:
             self._complete.unlink(missing_ok=True)
-            await asyncio.to_thread(remove_tree, repository.directory)
+            await in_thread(remove_tree, repository.directory)
         if not reserved and not (repository.git_dir / "HEAD").exists():
             start = await _start(self._source, start_from)
             await self._fetch_missing_files(settings, start)
@@ -132,11 +132,11 @@ class Checkout:
     async def _write_files(self) -> None:
         await self._repository.git("read-tree", "--reset", "-u", "HEAD")
         await self._repository.submodules.fill(self._repository.submodules.empty())
-        await asyncio.to_thread(self.ignored_files.bring_back)
+        await in_thread(self.ignored_files.bring_back)
         if self.ignored_files.kept.exists():
             await self._repository.hold_back_filtered()
         self._complete.touch()
-        await asyncio.to_thread(self.ignored_files.forget)
+        await in_thread(self.ignored_files.forget)
 
     async def _follow(self, rules: ProjectRules) -> None:
         """Gives the repository the user's rules, with those that follow from the commit it started at."""
@@ -150,7 +150,7 @@ class Checkout:
             await repository.filtered.remember(start)
         pinned = await self._borrow_submodules(entries, Path())
         await repository.submodules.track(pinned)
-        exceptions = exceptions_for(path for path, entry in entries.items() if entry.kind != "blob")
+        exceptions = await in_thread(exceptions_for, (path for path, entry in entries.items() if entry.kind != "blob"))
         rules = replace(rules, filters=rules.filters | filters, exceptions=exceptions)
         repository.follow(rules)
         repository.follow(replace(rules, verbatim=[*pinned, *await self._stored_with_crlf()]))
@@ -236,7 +236,7 @@ async def take_snapshot(root: Path, copy: Path, *, without: Path) -> list[Path]:
     source = Source(root)
     own_git_dir = await source.git("rev-parse", "--absolute-git-dir")
     try:
-        await asyncio.to_thread(shutil.copytree, root, copy, symlinks=True, ignore=left_out)
+        await in_thread(shutil.copytree, root, copy, symlinks=True, ignore=left_out)
     except OSError as error:
         raise UserError(f"{root} cannot be copied for the checks: {tail(str(error), 300)}. Mend that first.") from error
     write_inside(copy, ".git", os.fsencode(f"gitdir: {own_git_dir}\n"))

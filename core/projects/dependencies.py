@@ -1,12 +1,10 @@
 """Makes a project's tests runnable in a checkout: with stand-ins for the user's packages, or by a recipe."""
 
-import asyncio
 import json
 import os
 import re
 import shlex
 import shutil
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,6 +18,7 @@ from core.loop.task import Project
 from core.projects.packages import find_packages
 from core.sandbox.shell import Finished, Shell
 from core.sandbox.toolchains import Toolchains
+from core.tasks import in_thread
 from core.text import printable, tail
 
 # What pip, uv, Poetry, Hatch and PDM leave in site-packages to point at a project's source.
@@ -29,8 +28,6 @@ _PYTHON_SHEBANG = re.compile(rb"\A#!/.*/(?:python|pypy)[\d.]*(?=\s)(.*)")
 SETUP_MINUTES = 30
 _VENVS = (".venv", "venv")
 _SET_UP = "set-up"
-# The thread of a cancelled job runs on.
-_BUILDING = threading.Lock()
 # Nobody can answer a question, and a hook has no repository to go into.
 _UNATTENDED = {"CI": "true", "HUSKY": "0", "POETRY_KEYRING_ENABLED": "false", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
 
@@ -142,6 +139,10 @@ class Dependencies:
     def __init__(self, project: Project, directory: Path, scratch: Path) -> None:
         self._project, self._directory, self._scratch = project, directory.absolute(), scratch
 
+    async def survey(self) -> None:
+        """Works out the cached properties off the event loop, since they walk the project."""
+        await in_thread(lambda: (self.exclude, self.readable, self.env))
+
     @cached_property
     def exclude(self) -> list[str]:
         return [f"/{found.relative}/" for found in self._installed if found.relative.name == "venv"]
@@ -191,7 +192,7 @@ class Dependencies:
     async def bring_installed(self) -> None:
         for found in self._installed:
             if _is_missing(found):
-                await asyncio.to_thread(_bring, found)
+                await in_thread(_bring, found)
 
     @cached_property
     def _installed(self) -> list[BorrowedPackages]:
@@ -215,19 +216,17 @@ def _activated(venvs: Sequence[Path], *programs: Path) -> dict[str, str]:
 def _bring(found: BorrowedPackages) -> None:
     """Builds the folder out of the agent's reach and moves it in, so that it appears whole or not at all."""
     draft = found.directory.with_name(f".{found.directory.name}.draft")
-    with _BUILDING:
-        try:
-            remove_tree(draft)
-            if _is_missing(found):
-                found.build(draft)
-                move_inside(found.directory, str(found.relative), draft)
-        except OSError as error:
-            raise UserError(
-                f"{found.original} cannot be brought into the checkout: {tail(str(error), 300)}. "
-                "Mend that, or give the project a set-up command."
-            ) from error
-        finally:
-            remove_tree(draft)
+    try:
+        remove_tree(draft)
+        found.build(draft)
+        move_inside(found.directory, str(found.relative), draft)
+    except OSError as error:
+        raise UserError(
+            f"{found.original} cannot be brought into the checkout: {tail(str(error), 300)}. "
+            "Mend that, or give the project a set-up command."
+        ) from error
+    finally:
+        remove_tree(draft)
 
 
 def _is_missing(found: BorrowedPackages) -> bool:

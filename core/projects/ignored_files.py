@@ -12,6 +12,7 @@ from pathlib import Path
 
 from core.files import make_inside, move_inside, read_inside, remove_inside, remove_tree, write_inside
 from core.git.repository import Repository
+from core.tasks import in_thread
 from core.text import first_few, head, printable
 
 CAUTION = "Not proven for the branch alone"
@@ -32,18 +33,14 @@ class IgnoredFiles:
 
     async def names(self) -> list[str]:
         """The files that the last checkpoint left out, less dependencies, caches and by-products."""
-        made = {}
-        with suppress(OSError, ValueError):
-            made = json.loads((self._repository.git_dir / _BY_PRODUCTS).read_bytes())
-        return [name for name in await self._uncommitted() if made.get(name) != self.stamp(name)]
+        return await in_thread(self._without_by_products, await self._uncommitted())
 
     @asynccontextmanager
     async def making_by_products(self) -> AsyncIterator[list[str]]:
         """Marks what the block writes as by-products, which are no work. Yields the work that was there before."""
         work = await self.names()
         yield work
-        made = {name: self.stamp(name) for name in {*await self._uncommitted()}.difference(work)}
-        write_inside(self._repository.git_dir, _BY_PRODUCTS, json.dumps(made).encode())
+        await in_thread(self._record_by_products, {*await self._uncommitted()}.difference(work))
 
     def caution(self, names: list[str]) -> str:
         return printable(f"{CAUTION}: {self._explained(names)}, which the checks could use.{self._where(names)}")
@@ -60,13 +57,7 @@ class IgnoredFiles:
         named = {os.path.relpath(self._directory / path, self._directory) for path in deliverables if self._has(path)}
         if named:
             named -= {".git", *(await self._repository.git("ls-files", "-z")).split("\0")}
-        names = sorted(named.union(await self.names()))
-        deleted = [name for name in names if name in self._deleted]
-        write_inside(self._repository.git_dir, _DELETED, json.dumps(deleted).encode())
-        for name in names:
-            if name not in deleted and os.path.lexists(self._directory / name):
-                self._keep(name)
-        return sorted([*self._kept_files(), *deleted])
+        return await in_thread(self._keep_all, named.union(await self.names()))
 
     def bring_back(self) -> None:
         """Returns the kept files to a checkout that has just been made."""
@@ -80,15 +71,29 @@ class IgnoredFiles:
         remove_tree(self.kept)
         (self._repository.git_dir / _DELETED).unlink(missing_ok=True)
 
+    def _without_by_products(self, names: Iterable[str]) -> list[str]:
+        made = {}
+        with suppress(OSError, ValueError):
+            made = json.loads((self._repository.git_dir / _BY_PRODUCTS).read_bytes())
+        return [name for name in names if made.get(name) != self.stamp(name)]
+
+    def _record_by_products(self, names: Iterable[str]) -> None:
+        made = {name: self.stamp(name) for name in names}
+        write_inside(self._repository.git_dir, _BY_PRODUCTS, json.dumps(made).encode())
+
     async def _uncommitted(self) -> list[str]:
         """Lists the files that are not committed, and notes the reason for each."""
+        untracked = await self._repository.untracked()
+        return await in_thread(self._note_reasons, untracked, await self._repository.changed_in_submodules())
+
+    def _note_reasons(self, untracked: Iterable[str], in_submodules: Iterable[str]) -> list[str]:
         generated = self._repository.generated
-        reasons = {name: _GENERATED if name in generated else _IGNORED for name in await self._repository.untracked()}
+        reasons = {name: _GENERATED if name in generated else _IGNORED for name in untracked}
         for name, driver in self._repository.filtered.held.items():
             if self.stamp(name):
                 reasons[name] = f"the git filter “{head(driver, 40)}”, which ralphbot does not run, covers"
         self._deleted = set()
-        for name in await self._repository.changed_in_submodules():
+        for name in in_submodules:
             if not (self._has(name) or (self._directory / name).is_symlink() or name.endswith("/")):
                 self._deleted.add(name)
             reasons[name] = "a submodule holds the deleted" if name in self._deleted else "a submodule holds"
@@ -108,6 +113,14 @@ class IgnoredFiles:
 
     def _where(self, names: Sequence[str]) -> str:
         return "" if self._deleted.issuperset(names) else f" Kept in {self.kept}"
+
+    def _keep_all(self, names: set[str]) -> list[str]:
+        deleted = sorted(names & self._deleted)
+        write_inside(self._repository.git_dir, _DELETED, json.dumps(deleted).encode())
+        for name in sorted(names - self._deleted):
+            if os.path.lexists(self._directory / name):
+                self._keep(name)
+        return sorted([*self._kept_files(), *deleted])
 
     def _keep(self, name: str) -> None:
         """Keeps a file by a hard link, since a job that runs again would commit a moved one as deleted."""

@@ -14,6 +14,7 @@ from core.loop.task import Project
 from core.projects.github import HOST
 from core.sandbox.process import ProcessSupervisor, capture, spawn
 from core.secrets import mask_credentials
+from core.tasks import in_thread
 from core.text import printable, tail
 
 GIT_TIMEOUT = 300
@@ -63,7 +64,7 @@ async def clone(project: Project, login: GitLogin) -> None:
         await git(path.parent, arguments, failure, login)
         await _default_branch(project, failure, login)
     except BaseException:
-        remove_tree(path)
+        await in_thread(remove_tree, path)
         raise
 
 
