@@ -18,6 +18,7 @@ from core.decoding import decode
 from core.errors import UserError
 from core.messages import File
 
+CHUNK_BYTES = 1024 * 1024
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
@@ -58,10 +59,29 @@ def move_inside(root: Path, relative: str, source: Path) -> None:
 
 def read_inside(root: Path, relative: str, limit: int) -> bytes | None:
     """The first `limit` bytes of a regular file, or None if there is none."""
-    if (file := _regular_file(root, relative)) is None:
+    if (file := open_inside(root, relative)) is None:
         return None
     with file:
         return file.read(limit)
+
+
+def open_inside(root: Path, relative: str) -> BinaryIO | None:
+    """Opens a regular file for reading, or returns None if there is none."""
+    try:
+        *folders, name = _names(root, relative)
+        with _folder(root, folders, _open) as parent:
+            descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
+    except (OSError, ValueError):
+        return None
+    if stat.S_ISREG(os.fstat(descriptor).st_mode):
+        return os.fdopen(descriptor, "rb")
+    os.close(descriptor)
+    return None
+
+
+def chunks_of(file: BinaryIO) -> Iterator[bytes]:
+    while chunk := file.read(CHUNK_BYTES):
+        yield chunk
 
 
 def path_inside(root: Path, path: str) -> str:
@@ -98,19 +118,6 @@ def _names(root: Path, relative: str) -> tuple[str, ...]:
         if path.parent.is_relative_to(base):
             return path.relative_to(base).parts
     raise ValueError(f"{relative!r} is not inside {root}")
-
-
-def _regular_file(root: Path, relative: str) -> BinaryIO | None:
-    try:
-        *folders, name = _names(root, relative)
-        with _folder(root, folders, _open) as parent:
-            descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
-    except (OSError, ValueError):
-        return None
-    if stat.S_ISREG(os.fstat(descriptor).st_mode):
-        return os.fdopen(descriptor, "rb")
-    os.close(descriptor)
-    return None
 
 
 @contextmanager

@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, is_dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any, Literal, TypeVar, get_origin
 from urllib.parse import quote
 
@@ -61,6 +62,15 @@ class Secrets:
         """The names of the secrets whose values the text holds."""
         return tuple(name for name in self._found_in(chat, text) if name in self.of(chat))
 
+    def counter(self, chat: str) -> Callable[[Iterable[bytes]], Counter[str]]:
+        """A function that counts the chat's secrets by name in a stream of chunks. It may run in any thread."""
+        current = self.of(chat)
+        names = {
+            text.encode(errors="replace"): mask[1:] if text != mask and mask[1:] in current else ""
+            for text, mask in self._masks.get(chat, {}).items()
+        }
+        return partial(_count_in_stream, names)
+
     def objection_to(self, chat: str, checks: Iterable[str]) -> str:
         """Why these checks cannot be used: one that holds a secret would be another command once masked."""
         for name in self._found_in(chat, "\n".join(checks)):
@@ -97,6 +107,31 @@ def _pattern(masks: Mapping[str, str]) -> re.Pattern[str]:
 
 def _masking(masks: Mapping[str, str]) -> Callable[[str], str]:
     return partial(_pattern(masks).sub, lambda found: masks[found[0]])
+
+
+def _count_in_stream(names: Mapping[bytes, str], chunks: Iterable[bytes]) -> Counter[str]:
+    """Counts the spellings under their names. One with no name is matched only to hide what it contains."""
+    found: Counter[str] = Counter()
+    spellings = sorted(filter(None, names), key=len, reverse=True)
+    wanted = [spelling for spelling in spellings if names[spelling]]
+    pattern = re.compile(b"|".join(map(re.escape, spellings)))
+    longest = max(map(len, spellings), default=0)
+    rest = b""
+    for chunk in chain(filter(None, chunks), [b""]):
+        data = rest + chunk
+        # What begins in the last bytes may go on in the next chunk.
+        settled = max(len(data) - longest, 0) if chunk else len(data)
+        # The pattern is far slower than a plain search, so it runs only near a secret or the end of the chunk.
+        start = 0 if any(spelling in data for spelling in wanted) else max(settled - longest, 0)
+        end = 0
+        for match in pattern.finditer(data, start) if wanted else ():
+            if match.start() >= settled:
+                break
+            found[names[match[0]]] += 1
+            end = match.end()
+        rest = data[max(settled, end) :]
+    del found[""]
+    return found
 
 
 def _mask_nested(mask: Callable[[str], str], part: Any) -> Any:

@@ -3,15 +3,16 @@
 import itertools
 import json
 import os
+import shutil
 import stat
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from io import BytesIO
 from pathlib import Path, PurePath
+from typing import BinaryIO
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from core.files import read_inside, write_inside
+from core.files import chunks_of, discard, open_inside, read_inside, write_inside
 from core.git.process import file_mode
 from core.git.repository import Repository
 from core.loop.state import Loop
@@ -113,8 +114,8 @@ class FileBundle:
             self._zip(found)
             return
         for path, source in found.items():
-            if (data := self._content(path, source)) is not None:
-                self._add(Path(path).name, data, source.label + path)
+            if copy := self._copy(path, source):
+                self.files.append(copy)
 
     def _source_of(self, path: str, sources: Sequence[SourceFolder]) -> SourceFolder | None:
         for source in sources:
@@ -124,29 +125,44 @@ class FileBundle:
         self._leave_out(path, "its name holds a secret" if masked_name else "no such file here")
         return None
 
-    def _content(self, path: str, source: SourceFolder) -> bytes | None:
-        data = read_inside(source.folder, path, MAX_FILE_BYTES + 1) or b""
-        if len(data) > MAX_FILE_BYTES:
-            self._leave_out(path, f"{TOO_BIG}; it is at {source.label}{path}")
-        elif names := self.secrets.names_in(self.chat, f"{path}\n{data.decode(errors='replace')}"):
-            self._leave_out(path, f"it holds the secret {names[0]}")
-        else:
-            return data
+    def _copy(self, path: str, source: SourceFolder) -> File | None:
+        """A copy in the spool, if the file may be sent. The copy is what is checked, as an agent may be writing."""
+        if (original := open_inside(source.folder, path)) is None:
+            self._leave_out(path, "no such file here")
+            return None
+        copy = self._new_file(Path(path).name, source.label + path)
+        with original, Path(copy.path).open("wb+") as file:
+            if (size := os.fstat(original.fileno()).st_size) <= MAX_FILE_BYTES:
+                shutil.copyfileobj(original, file)
+            if max(size, file.tell()) > MAX_FILE_BYTES:
+                self._leave_out(path, f"{TOO_BIG}; it is at {source.label}{path}")
+            elif names := self._secrets_in(path, file):
+                self._leave_out(path, f"it holds the secret {min(names)}")
+            else:
+                return copy
+        discard([copy])
         return None
 
+    def _secrets_in(self, path: str, file: BinaryIO) -> Collection[str]:
+        file.seek(0)
+        return self.secrets.counter(self.chat)(itertools.chain([os.fsencode(f"{path}\n")], chunks_of(file)))
+
     def _zip(self, found: dict[str, SourceFolder]) -> None:
-        content = BytesIO()
-        with ZipFile(content, "w", ZIP_DEFLATED) as archive:
+        zipped = self._new_file(ZIP_NAME, next(iter(found.values())).label)
+        with Path(zipped.path).open("wb") as content, ZipFile(content, "w", ZIP_DEFLATED) as archive:
             for path, source in found.items():
-                if content.tell() <= MAX_FILE_BYTES and (data := self._content(path, source)) is not None:
-                    archive.writestr(printable(path), data)
-        if content.tell() > MAX_FILE_BYTES:
+                if content.tell() <= MAX_FILE_BYTES and (copy := self._copy(path, source)):
+                    archive.write(copy.path, printable(path))
+                    discard([copy])
+        if Path(zipped.path).stat().st_size > MAX_FILE_BYTES:
             self._leave_out(ZIP_NAME, f"{TOO_BIG}; ask for one file with /files NAME")
         elif archive.namelist():
-            self._add(ZIP_NAME, content.getvalue(), next(iter(found.values())).label)
+            self.files.append(zipped)
+            return
+        discard([zipped])
 
-    def _add(self, name: str, data: bytes, origin: str) -> None:
-        self.files.append(replace(self.spooled(printable(name), data), origin=printable(origin)))
+    def _new_file(self, name: str, origin: str) -> File:
+        return replace(self.spooled(printable(name), b""), origin=printable(origin))
 
     def _leave_out(self, path: str, reason: str) -> None:
         self.unsent.append(printable(f"{path} ({reason})"))

@@ -1,12 +1,15 @@
 """What a person may ask of a loop's directory between its jobs."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from core.engine.workspace import LoopWorkspace, WorkspaceFactory
 from core.errors import UserError
+from core.git.leaks import secrets_added
 from core.loop.state import Loop
 from core.messages import File
 from core.projects import remote
+from core.projects.source import Source
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,9 @@ class WorkspaceQueries:
         project, workspaces = loop.project, self._workspaces
         assert project
         if workspaces.secrets.of(loop.chat):
-            added = await remote.added_on(project, loop.branch, loop.base, continued=bool(loop.start_from))
-            for name in workspaces.secrets.names_in(loop.chat, added):
+            commits = remote.commits_on(loop.branch, loop.base, continued=bool(loop.start_from))
+            count = workspaces.secrets.counter(loop.chat)
+            for name in await secrets_added(Source(Path(project.path)).reader, commits, count):
                 raise UserError(
                     f"Nothing was pushed: a commit on {loop.branch} holds the value of the secret {name}. "
                     f"Rewrite the branch without it, or /secret remove {name} if it may be public."

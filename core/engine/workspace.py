@@ -20,9 +20,10 @@ from core.engine.instructions import ProjectInstructions
 from core.engine.view_files import ViewFiles
 from core.files import path_inside, remove_tree
 from core.git import history
-from core.git.process import GitError
+from core.git.leaks import secrets_added
+from core.git.process import GitError, GitReader
 from core.git.recovery import DirectoryRecovery, ThrowawayTree
-from core.git.repository import PATCHES, Repository, added_lines
+from core.git.repository import Repository
 from core.loop.state import Loop
 from core.messages import File
 from core.ports import Views
@@ -208,8 +209,8 @@ class LoopWorkspace:
         """The secrets that the loop's commits hold, even if a later one took them out again."""
         if not (self.secrets and loop.base):
             return ()
-        patches = await self.repository.git(*PATCHES, f"{loop.base}..HEAD", "--")
-        return self._workspaces.secrets.names_in(loop.chat, added_lines(patches))
+        git = GitReader.of_history(self.repository.git_dir)
+        return await secrets_added(git, [f"{loop.base}..HEAD"], self._workspaces.secrets.counter(loop.chat))
 
     async def gate(self, *, network: bool = True) -> Gate:
         folder = self._workspaces.folder_for(self._loop.id)

@@ -1,15 +1,20 @@
 """Reads files out of a loop's history. Nothing here needs or disturbs the working files or the index."""
 
+import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
-from core.git.process import list_names, run_git
+from core.git.process import GitReader, list_names, run_git
 from core.tasks import in_thread
 
 MAX_READ_BYTES = 8_000_000
 _MAX_LOOSE = 4096
+# A rename has two paths, of which the second is the new one.
+_RAW_CHANGE = re.compile(r":\d+ (\d+) (\w+) (\w+) (?:R\d*\0[^\0]+|\w)\0([^\0]+)\0")
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,34 @@ class TreeEntry:
     @property
     def is_file(self) -> bool:
         return self.mode.startswith("100")
+
+
+@dataclass(frozen=True)
+class Change:
+    """What one commit did to one path: its new mode, and its old and new object. Zeros stand for no file."""
+
+    mode: str
+    old: str
+    new: str
+    path: str
+
+    @property
+    def leaves_a_blob(self) -> bool:
+        """Whether the path is then a file or a link, and is neither gone nor a submodule."""
+        return self.mode.startswith(("100", "120"))
+
+
+async def changes(git: GitReader, commits: str, *, author: str = "", find_renames: bool = False) -> list[Change]:
+    """The changes of a range of commits, oldest first: of all of them, or only of those by that author."""
+    chosen = ["--fixed-strings", f"--author={author}"] if author else []
+    listing = ["rev-list", "--reverse", *chosen, "--end-of-options", commits, "--"]
+    ids = await git.read(listing, lambda output: output.read().decode().split())
+    renames = "--find-renames" if find_renames else "--no-renames"
+    return await git.read(["diff-tree", "--stdin", "-r", "-z", "--root", "--no-commit-id", renames], _changes_in, ids)
+
+
+def _changes_in(raw: IO[bytes]) -> list[Change]:
+    return [Change(*found.groups()) for found in _RAW_CHANGE.finditer(os.fsdecode(raw.read()))]
 
 
 async def entries(git_dir: Path, commit: str, paths: Iterable[str] = ()) -> dict[str, TreeEntry]:

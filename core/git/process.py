@@ -6,20 +6,26 @@ import shutil
 import signal
 import stat
 import subprocess
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, TypeVar
 
 from core.errors import UserError
 from core.sandbox.process import Captured, Launch, Launcher, ProcessSupervisor, capture, spawn
-from core.tasks import in_background
+from core.tasks import finish_despite_cancellation, in_background, in_thread
 from core.text import one_line, printable
+
+T = TypeVar("T")
 
 _SETTINGS = {
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "false",
+    # Above this size git streams a file, and makes no patch of it.
+    "core.bigFileThreshold": "50m",
     "core.quotePath": "false",
     "diff.ignoreSubmodules": "all",
     "submodule.recurse": "false",
@@ -40,17 +46,20 @@ class GitError(UserError):
 async def run_git(
     directory: Path, git_dir: Path, arguments: Sequence[str], stdin: bytes, limit: int, **variables: str
 ) -> Captured:
-    """Runs git on a work tree. Without HOME or the system's files, it reads only our settings and its own."""
-    env = {
+    """Runs git on a work tree."""
+    async with in_background(_release_from_fifos(directory)):
+        return await run_without_hooks(directory, arguments, _isolated(directory, git_dir) | variables, stdin, limit)
+
+
+def _isolated(directory: Path, git_dir: Path) -> dict[str, str]:
+    """Git's environment. Without HOME or the system's files, it reads only our settings and its own."""
+    return {
         "GIT_DIR": str(git_dir),
         "GIT_WORK_TREE": str(directory),
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_ATTR_NOSYSTEM": "1",
         "GIT_DEFAULT_REF_FORMAT": "files",
-        **variables,
     }
-    async with in_background(_release_from_fifos(directory)):
-        return await run_without_hooks(directory, arguments, env, stdin, limit)
 
 
 async def list_names(
@@ -68,14 +77,58 @@ async def run_without_hooks(
     directory: Path, arguments: Sequence[str], env: Mapping[str, str], stdin: bytes, limit: int
 ) -> Captured:
     """Runs git with hooks turned off, keeping the first `limit` bytes of its output."""
-    path = os.environ.get("PATH", os.defpath)
-    program = _git_on(path)
-    env = {"PATH": path, "GIT_TERMINAL_PROMPT": "0", **env}
-    settings = [word for name, value in _SETTINGS.items() for word in ("-c", f"{name}={value}")]
-    async with spawn(_launcher(), [program, "-C", str(directory), *settings, *arguments], env) as process:
+    async with spawn(_launcher(), _command(directory, arguments), _environment(env)) as process:
         # A capture keeps both ends of what is too long.
         ran = await capture(process, stdin, 2 * limit + _ROOM_FOR_ERRORS)
     return replace(ran, stdout=ran.stdout[:limit])
+
+
+@dataclass(frozen=True)
+class GitReader:
+    """Runs git commands that only read a repository, and streams their output to a function in a thread."""
+
+    directory: Path
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of_history(cls, git_dir: Path) -> "GitReader":
+        return cls(git_dir, _isolated(git_dir, git_dir))
+
+    async def read(self, arguments: Sequence[str], parse: Callable[[IO[bytes]], T], lines: Iterable[str] = ()) -> T:
+        """Gives git the `lines` as input. `parse` must read to the end. If the bot dies, the broken pipe ends git."""
+        with TemporaryFile("w+") as stdin, TemporaryFile() as stderr:
+            await in_thread(stdin.writelines, (f"{line}\n" for line in lines))
+            stdin.seek(0)
+            command, env = _command(self.directory, arguments), _environment(self.env)
+            git = subprocess.Popen(
+                command, env=env, stdin=stdin, stdout=subprocess.PIPE, stderr=stderr, start_new_session=True
+            )
+            parsing = asyncio.ensure_future(in_thread(_parse_output, git, parse))
+            try:
+                parsed = await asyncio.shield(parsing)
+            finally:
+                git.kill()
+                await finish_despite_cancellation(asyncio.gather(parsing, return_exceptions=True))
+            if git.returncode:
+                stderr.seek(0)
+                ran = Captured(git.returncode, b"", stderr.read(_ROOM_FOR_ERRORS), timed_out=False)
+                raise GitError(f"The commits cannot be read from {self.directory}: {complaint(ran)}")
+        return parsed
+
+
+def _parse_output(git: subprocess.Popen[bytes], parse: Callable[[IO[bytes]], T]) -> T:
+    assert git.stdout
+    with git:
+        return parse(git.stdout)
+
+
+def _command(directory: Path, arguments: Sequence[str]) -> list[str]:
+    settings = [word for name, value in _SETTINGS.items() for word in ("-c", f"{name}={value}")]
+    return [_git_on(os.environ.get("PATH", os.defpath)), "-C", str(directory), *settings, *arguments]
+
+
+def _environment(env: Mapping[str, str]) -> dict[str, str]:
+    return {"PATH": os.environ.get("PATH", os.defpath), "GIT_TERMINAL_PROMPT": "0", **env}
 
 
 @cache

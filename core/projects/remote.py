@@ -115,9 +115,14 @@ async def origin(project: Project) -> str:
     return without_login(await git(project.path, ["remote", "get-url", "--push", "origin"], failure))
 
 
+def commits_on(branch: str, base: str, *, continued: bool) -> list[str]:
+    """The ranges of the branch's commits. A `continued` one also carries those of the loops before it."""
+    return [f"{since}..refs/heads/{branch}" for since in ([base, "HEAD"] if continued else [base])]
+
+
 async def added_on(project: Project, branch: str, base: str, *, continued: bool) -> str:
-    """Every line that the branch's commits add. A `continued` one also carries those of the loops before it."""
-    ranges = [f"{since}..refs/heads/{branch}" for since in ([base, "HEAD"] if continued else [base])]
+    """The lines that the branch's commits add, up to 10 MB. It is for released callers."""
+    ranges = commits_on(branch, base, continued=continued)
     patches = [await git(project.path, [*PATCHES, each, "--"], f"Could not read {branch}") for each in ranges]
     return added_lines("\n".join(patches))
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from core.errors import UserError
-from core.git.process import GitError, complaint, run_without_hooks
+from core.git.process import GitError, GitReader, complaint, run_without_hooks
 from core.git.rules import ProjectRules
 
 # These lead git to the settings that say which repositories the user trusts.
@@ -26,14 +26,17 @@ class Source:
 
     path: Path
 
+    @property
+    def reader(self) -> GitReader:
+        return GitReader(self.path, _users_settings())
+
     async def git(self, *args: str, stdin: str = "") -> str:
         return os.fsdecode(await self.output(*args, stdin=stdin)).removesuffix("\n")
 
     async def output(self, *args: str, stdin: str = "", limit: int = sys.maxsize) -> bytes:
         if not os.path.isdir(self.path):  # noqa: PTH112 (pathlib raises on a name that is too long)
             raise NoRepositoryError(f"{self.path} is not a git repository: there is no such folder. Check the path.")
-        env = {name: os.environ[name] for name in _USERS_SETTINGS if name in os.environ}
-        ran = await run_without_hooks(self.path, args, env, os.fsencode(stdin), limit)
+        ran = await run_without_hooks(self.path, args, _users_settings(), os.fsencode(stdin), limit)
         if not ran.exit_code:
             return ran.stdout
         if b"safe.directory" in ran.stderr:
@@ -91,6 +94,10 @@ class GitSettings:
         default = f"{os.environ.get('XDG_CONFIG_HOME') or '~/.config'}/git/{default_name}"
         path = os.path.expanduser(self.values.get(setting, default))  # noqa: PTH111 (pathlib raises on ~nobody-here)
         return _read(self.root / path)
+
+
+def _users_settings() -> dict[str, str]:
+    return {name: os.environ[name] for name in _USERS_SETTINGS if name in os.environ}
 
 
 def filters_named_in(attributes: bytes) -> set[str]:

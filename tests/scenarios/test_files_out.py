@@ -1,4 +1,5 @@
 from pathlib import Path
+from uuid import uuid4
 from zipfile import ZipFile
 
 from bot.terminal.session import show
@@ -58,7 +59,7 @@ async def test_a_project_loop_has_its_files_after_its_checkout_has_gone(bot, age
 
 def test_files_of_one_name_keep_their_folders_and_a_zip_past_the_limit_says_so(tmp_path, monkeypatch):
     def packed():
-        bundle = FileBundle("chat", Secrets(), lambda name, data: File(name, ""))
+        bundle = FileBundle("chat", Secrets(), lambda name, data: File(name, str(tmp_path / uuid4().hex)))
         bundle.pack(["a/index", "b/index"], [SourceFolder(tmp_path, "")])
         return bundle
 
