@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
@@ -54,6 +54,18 @@ async def in_background(work: Coroutine[Any, Any, Any]) -> AsyncIterator[asyncio
         yield task
     finally:
         await end_task(task)
+
+
+@asynccontextmanager
+async def cleaning_up(clean_up: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
+    """Cleans up after the block, even if it fails or is cancelled. The block's own error is then the one raised."""
+    try:
+        yield
+    except BaseException:
+        with suppress(Exception):
+            await finish_despite_cancellation(clean_up())
+        raise
+    await finish_despite_cancellation(clean_up())
 
 
 async def together(*parts: Coroutine[Any, Any, None]) -> None:

@@ -17,7 +17,7 @@ from core.projects.dependencies import Dependencies, SetupError, holds_packages
 from core.projects.download_cache import DownloadCache
 from core.projects.ignored_files import IgnoredFiles
 from core.sandbox.shell import Shell
-from core.tasks import in_thread
+from core.tasks import cleaning_up, in_thread
 
 UNFINISHED = "Keep unfinished work"
 
@@ -115,7 +115,10 @@ class Installer:
             now = await self._untracked_times()
             new = [name for name, time in now.items() if record.left_by_search.get(name) != time]
             self._save(replace(record, supplied=sorted({*record.supplied, *new}), left_by_search=None))
-        yield
+        async with cleaning_up(self._note_search_ended):
+            yield
+
+    async def _note_search_ended(self) -> None:
         self._save(replace(self._record(), left_by_search=await self._untracked_times()))
 
     async def install_afresh(self, recipe: Recipe, parts: Sequence[str] = (), *, network: bool) -> None:
@@ -123,7 +126,6 @@ class Installer:
 
         A recipe that is made of `parts` runs part by part, so that a failure names the one that failed.
         """
-        await self._tree.recover()
         await self._remove(await self._untracked("--directory"))
         await in_thread(remove_tree, self._scratch)
         self._use(recipe)
@@ -147,15 +149,13 @@ class Installer:
         # A failed install may leave the packages of no commit, so even a revert has to install again.
         record = replace(self._record(), inputs="")
         self._save(record)
-        try:
-            async with self._tree.opened(), self._ignored_files.making_by_products():
-                await self.dependencies.set_up(self._shell(network), parts)
-                generated = sorted({*record.generated, *await self._newly_generated()})
-                self._save(replace(record, generated=generated, inputs=await self._inputs()))
-                await self._apply_exclusions()
-        except SetupError:
-            await self._tree.recover()
-            raise
+        async with self._tree.opened(), self._ignored_files.making_by_products():
+            await self.dependencies.run_set_up(self._shell(network), parts)
+            generated = sorted({*record.generated, *await self._newly_generated()})
+            self._save(replace(record, generated=generated, inputs=await self._inputs()))
+            await self._apply_exclusions()
+        # Only now, since an interruption above drops what the recipe made.
+        self.dependencies.mark_set_up()
 
     async def _newly_generated(self) -> list[str]:
         files = await self._untracked("--exclude-standard")

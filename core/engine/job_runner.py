@@ -126,7 +126,7 @@ class _JobRun:
             return e.Closed()
         if not is_open:
             await self.workspace.open(self.loop)
-        await self.workspace.throwaway.recover()
+        await self.workspace.drop_interrupted_checks()
         await self.commit_attachments()
         if isinstance(job, j.RunTurn | j.TakeBaseline):
             self.workspace.take_in([file for guidance in self.loop.unread for file in guidance.files])
@@ -239,7 +239,7 @@ class _JobRun:
     async def check_page(self, job: j.CheckPage) -> e.Outcome:
         await self.workspace.shell(writable=True, network=self.network)
         self.head = await self.workspace.repository.checkpoint(UNFINISHED)
-        async with self.workspace.throwaway.opened():
+        async with self.workspace.running_checks():
             return await check_page(self.turns, job.page)
 
     async def revert(self, job: j.Revert) -> e.Completed:

@@ -131,7 +131,8 @@ class LoopWorkspace:
     async def open(self, loop: Loop) -> None:
         """Makes the directory and its history. One that was deleted comes back as of its last checkpoint."""
         self._loop = loop
-        if is_lost := bool(loop.directory) and await self.recovery.is_needed():
+        is_half_cleared = self._checkout is not None and not self._checkout.is_complete
+        if is_lost := bool(loop.directory) and (is_half_cleared or await self.recovery.is_needed()):
             log.info("restoring the directory from its last checkpoint", loop=loop.id, directory=loop.directory)
             self.recovery.begin()
             await in_thread(self.clear)
@@ -140,6 +141,12 @@ class LoopWorkspace:
             await self.recovery.require(loop.head)
         if is_lost:
             await self.recovery.finish(files_are_back=bool(self._checkout))
+
+    async def drop_interrupted_checks(self) -> None:
+        """Drops what a check or an install had written when the bot died."""
+        await self.throwaway.recover()
+        if self.ignored_files:
+            await self.ignored_files.note_by_products()
 
     async def is_intact(self) -> bool:
         return self.recovery.has_history and not await self.recovery.is_needed()

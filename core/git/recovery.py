@@ -8,6 +8,7 @@ from core.errors import UserError
 from core.git import history
 from core.git.process import GitError
 from core.git.repository import Repository
+from core.tasks import cleaning_up
 
 
 class DirectoryRecovery:
@@ -60,16 +61,21 @@ class ThrowawayTree:
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        """Restores HEAD after the block, so commit first. If the block breaks off, `recover` does it."""
+        """Restores HEAD after the block however that ends, so commit first. After a crash, `recover` does it."""
         self._marker.touch()
-        yield
-        await self._repository.restore("HEAD")
-        self._marker.unlink()
+        async with cleaning_up(self.recover):
+            yield
+            await self._restore()
 
     async def recover(self) -> None:
+        """Drops what a block that broke off had written."""
         if self._marker.exists():
-            async with self.opened():
-                await self._switch_to("HEAD")
+            await self._switch_to("HEAD")
+            await self._restore()
+
+    async def _restore(self) -> None:
+        await self._repository.restore("HEAD")
+        self._marker.unlink()
 
     @asynccontextmanager
     async def at(self, commit: str) -> AsyncIterator[None]:

@@ -16,7 +16,7 @@ from core.git.rules import ProjectRules, exceptions_for
 from core.loop.task import Project
 from core.projects import remote
 from core.projects.branch import Branch, mirror_refs
-from core.projects.dependencies import holds_packages
+from core.projects.dependencies import draft_beside, holds_packages
 from core.projects.ignored_files import IgnoredFiles
 from core.projects.source import GitSettings, NoRepositoryError, Source, filters_named_in
 from core.tasks import in_thread
@@ -79,10 +79,15 @@ class Checkout:
         """The project's own folder, which may lie where every sandbox can see it, as under /opt."""
         return [self._source.path]
 
+    @property
+    def is_complete(self) -> bool:
+        """False from the moment that clearing begins until all the files have been written again."""
+        return self._complete.exists() and self._repository.directory.exists()
+
     async def open(self, branch: str, *, start_from: str = "") -> str:
         """Makes what is missing, and returns the name that the branch got."""
         repository, self._wanted = self._repository, branch
-        is_complete = self._complete.exists() and repository.directory.exists()
+        is_complete = self.is_complete
         reserved, settings = await self._branch.reservation(), await GitSettings.of(self._source)
         if not is_complete:
             self._complete.unlink(missing_ok=True)
@@ -124,6 +129,7 @@ class Checkout:
         """Removes the working files and keeps the history."""
         self._complete.unlink(missing_ok=True)
         remove_tree(self._repository.directory)
+        remove_tree(draft_beside(self._repository.directory))
 
     async def _fetch_missing_files(self, settings: GitSettings, commit: str) -> None:
         if settings.is_partial_clone:

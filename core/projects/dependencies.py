@@ -178,15 +178,18 @@ class Dependencies:
     async def provide(self, shell: Shell) -> None:
         """Runs the set-up command and brings the user's packages, unless that has been done."""
         if self.set_up_is_due:
-            await self.set_up(shell)
+            await self.run_set_up(shell)
+            self.mark_set_up()
         await self.bring_installed()
 
-    async def set_up(self, shell: Shell, parts: Sequence[str] = ()) -> None:
+    async def run_set_up(self, shell: Shell, parts: Sequence[str] = ()) -> None:
         """Runs the set-up command, or the `parts` that it is made of."""
         for command in parts or [self._project.setup]:
             ran = await shell.run(command, env=_UNATTENDED, timeout=SETUP_MINUTES * 60)
             if ran.exit_code or ran.timed_out:
                 raise SetupError(command, ran)
+
+    def mark_set_up(self) -> None:
         write_inside(self._scratch, _SET_UP, os.fsencode(self._project.setup))
 
     async def bring_installed(self) -> None:
@@ -213,9 +216,14 @@ def _activated(venvs: Sequence[Path], *programs: Path) -> dict[str, str]:
     return {"PATH": path, "VIRTUAL_ENV": str(venvs[0])}
 
 
+def draft_beside(directory: Path) -> Path:
+    """Where a checkout's packages are built. A crash may leave that folder behind."""
+    return directory.with_name(f".{directory.name}.draft")
+
+
 def _bring(found: BorrowedPackages) -> None:
     """Builds the folder out of the agent's reach and moves it in, so that it appears whole or not at all."""
-    draft = found.directory.with_name(f".{found.directory.name}.draft")
+    draft = draft_beside(found.directory)
     try:
         remove_tree(draft)
         found.build(draft)

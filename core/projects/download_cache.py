@@ -26,15 +26,16 @@ class DownloadCache:
         self._folder = folder
 
     def copy_to(self, home: Path) -> None:
-        """Copies the cache to a new home. A copy that breaks off is removed, since tools trust their caches."""
-        try:
+        """Copies the cache to a new home: whole or not at all, since tools trust their caches."""
+        draft = home.with_name(f"{home.name}.draft")
+        with suppress(OSError):
+            remove_tree(draft)
             stamp = self._stamp()
-            _copy(self._folder, home)
+            _copy(self._folder, draft)
             os.utime(self._folder)
-            if stamp != self._stamp():
-                remove_tree(home)
-        except OSError:
-            remove_tree(home)
+            if stamp == self._stamp():
+                draft.rename(home)
+        remove_tree(draft)
 
     def renew_from(self, home: Path, stamp: str) -> None:
         """Replaces the cache with a home's, unless `stamp`, which stands for what was installed, is unchanged."""

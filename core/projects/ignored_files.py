@@ -12,11 +12,12 @@ from pathlib import Path
 
 from core.files import make_inside, move_inside, read_inside, remove_inside, remove_tree, write_inside
 from core.git.repository import Repository
-from core.tasks import in_thread
+from core.tasks import cleaning_up, in_thread
 from core.text import first_few, head, printable
 
 CAUTION = "Not proven for the branch alone"
 _BY_PRODUCTS = "by-products.json"
+_WORK_BEFORE = "work-before-checks.json"
 _DELETED = "deleted-in-submodules.json"
 _NAMED = 3
 _IGNORED = "git ignores"
@@ -39,8 +40,14 @@ class IgnoredFiles:
     async def making_by_products(self) -> AsyncIterator[list[str]]:
         """Marks what the block writes as by-products, which are no work. Yields the work that was there before."""
         work = await self.names()
-        yield work
-        await in_thread(self._record_by_products, {*await self._uncommitted()}.difference(work))
+        await in_thread(write_inside, self._repository.git_dir, _WORK_BEFORE, json.dumps(work).encode())
+        async with cleaning_up(self.note_by_products):
+            yield work
+
+    async def note_by_products(self) -> None:
+        """Ends a `making_by_products` block, such as one that a crash broke off. Without one it does nothing."""
+        if (self._repository.git_dir / _WORK_BEFORE).exists():
+            await in_thread(self._record_by_products, await self._uncommitted())
 
     def caution(self, names: list[str]) -> str:
         return printable(f"{CAUTION}: {self._explained(names)}, which the checks could use.{self._where(names)}")
@@ -78,8 +85,11 @@ class IgnoredFiles:
         return [name for name in names if made.get(name) != self.stamp(name)]
 
     def _record_by_products(self, names: Iterable[str]) -> None:
-        made = {name: self.stamp(name) for name in names}
-        write_inside(self._repository.git_dir, _BY_PRODUCTS, json.dumps(made).encode())
+        git_dir = self._repository.git_dir
+        work = set(json.loads(read_inside(git_dir, _WORK_BEFORE, -1) or b"[]"))
+        made = {name: self.stamp(name) for name in names if name not in work}
+        write_inside(git_dir, _BY_PRODUCTS, json.dumps(made).encode())
+        (git_dir / _WORK_BEFORE).unlink()
 
     async def _uncommitted(self) -> list[str]:
         """Lists the files that are not committed, and notes the reason for each."""
