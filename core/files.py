@@ -7,9 +7,11 @@ meanwhile leads the engine elsewhere, and no FIFO blocks it.
 # ruff: noqa: PTH208 (pathlib cannot list an open folder)
 
 import os
+import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import zip_longest
 from pathlib import Path, PurePath
 from tempfile import NamedTemporaryFile
 from typing import Any, BinaryIO
@@ -19,17 +21,39 @@ from core.errors import UserError
 from core.messages import File
 
 CHUNK_BYTES = 1024 * 1024
+INCOMING = ".ralphbot-incoming-"
+"""How the name of a copy begins until it is whole. A crash may leave one behind."""
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 def write_inside(root: Path, relative: str, data: bytes) -> None:
     """Replaces the file in one step, whatever is in its way."""
+    with _replacing(root, relative, f".{os.urandom(8).hex()}.draft") as file:
+        file.write(data)
+
+
+def copy_inside(root: Path, relative: str, source: Path) -> None:
+    """Streams a file of the engine's to that name, and replaces what is there in one step."""
+    with source.open("rb") as original, _replacing(root, relative, INCOMING + source.name) as file:
+        shutil.copyfileobj(original, file, CHUNK_BYTES)
+
+
+def holds_copy(root: Path, relative: str, source: Path) -> bool:
+    """Whether a regular file has the same bytes as a file of the engine's."""
+    if (file := open_inside(root, relative)) is None:
+        return False
+    with file, source.open("rb") as original:
+        return all(ours == theirs for ours, theirs in zip_longest(chunks_of(original), chunks_of(file)))
+
+
+@contextmanager
+def _replacing(root: Path, relative: str, draft: str) -> Iterator[BinaryIO]:
     *folders, name = _names(root, relative)
-    draft = f".{os.urandom(8).hex()}.draft"
     with _folder(root, folders, _force_open, unlock=True) as parent:
         try:
+            _remove(parent, draft)
             with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=parent), "wb") as file:
-                file.write(data)
+                yield file
             if _is_folder(parent, name):
                 _remove(parent, name)
             os.replace(draft, name, src_dir_fd=parent, dst_dir_fd=parent)

@@ -132,11 +132,10 @@ class CoordinatorApi:
 
 def _delivered(loop: Loop, ended: e.JobEnded) -> tuple[File, ...]:
     """The spooled files that no worker will need again."""
-    if isinstance(loop.job, Close):
-        return loop.attachments
     if isinstance(loop.job, Prepare) and loop.project:
         return ()
-    return serialization.files_for(replace(loop, guidance=loop.guidance[: ended.guidance_read]))
+    taken_in = serialization.files_for(replace(loop, guidance=loop.guidance[: ended.guidance_read]))
+    return (*loop.attachments, *taken_in) if isinstance(loop.job, Close) else taken_in
 
 
 class LocalActivities:

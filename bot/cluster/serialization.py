@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from core.checks.baseline import FILE_NAME as BASELINE
 from core.files import read_inside, write_inside
 from core.loop import events as e
-from core.loop.jobs import Prepare, RunTurn
+from core.loop.jobs import Prepare
 from core.loop.state import Loop
 from core.messages import MAX_FILE_BYTES, File
 from storage.sqlite.codec import decode, encode
@@ -96,12 +96,9 @@ def in_spool(files: Iterable[File], spool: Path) -> tuple[File, ...]:
 
 def files_for(loop: Loop) -> tuple[File, ...]:
     """The spooled files that the loop's job moves into its directory."""
-    match loop.job:
-        case Prepare():
-            return loop.attachments
-        case RunTurn():
-            return tuple(file for guidance in loop.unread for file in guidance.files)
-    return ()
+    if isinstance(loop.job, Prepare):
+        return loop.attachments
+    return tuple(file for guidance in loop.unread for file in guidance.files) if loop.directory else ()
 
 
 def uncommitted(loop: Loop) -> tuple[File, ...]:

@@ -12,7 +12,7 @@ from pathlib import Path, PurePath
 from typing import BinaryIO
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from core.files import chunks_of, discard, open_inside, read_inside, write_inside
+from core.files import chunks_of, copy_inside, discard, holds_copy, open_inside, read_inside, write_inside
 from core.git.process import file_mode
 from core.git.repository import Repository
 from core.loop.state import Loop
@@ -34,7 +34,7 @@ def take_in(directory: Path, files: Iterable[File], *, keep: bool = False) -> No
     for file in files:
         if (source := Path(file.path)).exists():
             directory.mkdir(parents=True, exist_ok=True)
-            write_inside(directory, _free_name(directory, file.name, lambda _: True), source.read_bytes())
+            copy_inside(directory, _free_name(directory, file.name, lambda _: True), source)
             if not keep:
                 source.unlink()
 
@@ -64,14 +64,14 @@ class Attachments:
         return replace(loop, attachments=placed(loop.attachments), guidance=guidance)
 
     def _name_for(self, file: File, reserved: Collection[str]) -> str:
-        data, earlier = Path(file.path).read_bytes(), self._names().get(file.name)
+        earlier = self._names().get(file.name)
 
         def is_free(name: str) -> bool:
             if name in reserved:
                 return False
             if not self._in_project or name == earlier or not os.path.lexists(self._directory / name):
                 return True
-            return read_inside(self._directory, name, len(data) + 1) == data
+            return holds_copy(self._directory, name, Path(file.path))
 
         return _free_name(self._directory, file.name, is_free)
 

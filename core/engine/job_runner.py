@@ -43,6 +43,8 @@ class JobRunner:
         job = loop.job
         assert job
         if isinstance(job, j.Wait):
+            # A person may edit the files meanwhile, which a job looks for when it opens the workspace.
+            self.forget(loop.id)
             await self._wait(job)
             return e.JobEnded(loop.job_number, e.Completed())
         if job in (j.SaveForPause(), j.Close("cancelled")):
@@ -120,16 +122,25 @@ class _JobRun:
     async def report(self, seen: Activity | Usage | e.ApprovalUsed) -> None:
         await self.observe(self.workspace.masked(seen) if isinstance(seen, Activity) else seen)
 
-    async def perform(self, job: j.Job, *, is_open: bool) -> e.Outcome:  # noqa: C901 (a table)
-        assert not isinstance(job, j.Wait)
+    async def perform(self, job: j.Job, *, is_open: bool) -> e.Outcome:
         if isinstance(job, j.SaveForPause | j.Close) and not self.loop.directory:
             return e.Closed()
         if not is_open:
             await self.workspace.open(self.loop)
         await self.workspace.drop_interrupted_checks()
         await self.commit_attachments()
-        if isinstance(job, j.RunTurn | j.TakeBaseline):
-            self.workspace.take_in([file for guidance in self.loop.unread for file in guidance.files])
+        if self.loop.directory:
+            await self.commit_user_changes(stood_still=not is_open)
+        if isinstance(job, j.RunTurn | j.RunAction):
+            self.workspace.user_changes.begin_work()
+        outcome = await self.run(job)
+        # What an action writes is committed by the job after it.
+        if not isinstance(job, j.RunAction):
+            self.workspace.user_changes.end_work()
+        return outcome
+
+    async def run(self, job: j.Job) -> e.Outcome:
+        assert not isinstance(job, j.Wait)
         match job:
             case j.Prepare():
                 return await self.prepare()
@@ -154,7 +165,7 @@ class _JobRun:
                 assert_never(job)
 
     async def prepare(self) -> e.Prepared:
-        self.workspace.take_in(self.loop.attachments)
+        await self.workspace.take_in(self.loop.attachments)
         if self.loop.project:
             # A push would carry the attachments, so they come after the base, where every diff shows them.
             self.head = (await self.workspace.repository.git("rev-parse", "HEAD")).strip()
@@ -164,8 +175,26 @@ class _JobRun:
 
     async def commit_attachments(self) -> None:
         if self.loop.project and self.loop.attachments and self.loop.base and self.head == self.loop.base:
-            self.workspace.take_in(self.loop.attachments)
+            await self.workspace.take_in(self.loop.attachments)
             self.head = await self.workspace.repository.checkpoint("Add the attached files")
+
+    async def commit_user_changes(self, *, stood_still: bool) -> None:
+        """Commits what a person wrote while the loop stood still, and the files that they sent, apart from the work."""
+        workspace, changes = self.workspace, self.workspace.user_changes
+        sent = [file for guidance in self.loop.unread for file in guidance.files if Path(file.path).exists()]
+        if changes.work_is_uncommitted:
+            if sent:
+                # `head` stays, so that a repeated turn still counts this work as its own.
+                await workspace.commit(self.loop, UNFINISHED)
+                changes.end_work()
+                await workspace.take_in(sent)
+                await changes.commit()
+            return
+        if stood_still or sent:
+            self.head = await changes.commit()
+        if sent:
+            await workspace.take_in(sent)
+            self.head = await changes.commit()
 
     async def turn(self, job: j.RunTurn) -> e.Outcome:
         loop, workspace = self.loop, self.workspace
@@ -243,9 +272,7 @@ class _JobRun:
             return await check_page(self.turns, job.page)
 
     async def revert(self, job: j.Revert) -> e.Completed:
-        await self.workspace.commit(self.loop, UNFINISHED)
-        await self.workspace.repository.restore(job.to)
-        self.head = await self.workspace.commit(self.loop, f"Go back to {job.to[:10]}")
+        self.head = await self.workspace.revert(self.loop, job.to)
         return e.Completed()
 
     async def save_work(self) -> None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -15,15 +15,16 @@ import structlog
 from core.checks.gate import Gate
 from core.engine.attachments import Attachments, FileBundle, SourceFolder
 from core.engine.disk_space import DiskSpace
-from core.engine.installer import Installer
+from core.engine.installer import UNFINISHED, Installer
 from core.engine.instructions import ProjectInstructions
 from core.engine.view_files import ViewFiles
-from core.files import path_inside, remove_tree
+from core.files import INCOMING, path_inside, remove_tree
 from core.git import history
 from core.git.leaks import secrets_added
 from core.git.process import GitError, GitReader
 from core.git.recovery import DirectoryRecovery, ThrowawayTree
 from core.git.repository import Repository
+from core.git.user_changes import UserChanges
 from core.loop.state import Loop
 from core.messages import File
 from core.ports import Views
@@ -108,6 +109,7 @@ class LoopWorkspace:
         self._scratch = workspaces.workspace / "scratch" / own.name
         self._checkout = Checkout(project, self.repository) if project else None
         self.throwaway = ThrowawayTree(self.repository)
+        self.user_changes = UserChanges(self.repository)
         self.ignored_files = self._checkout.ignored_files if self._checkout else None
         self.installer = self._make_installer(loop)
         self.attachments = Attachments(self.repository, in_project=bool(project))
@@ -170,7 +172,7 @@ class LoopWorkspace:
             await self.installer.dependencies.survey()
         unwanted = self.installer.dependencies.exclude if self.installer else IGNORED
         generated = self.installer.generated if self.installer else ()
-        await self.repository.open([*self._view_files.exclude, *unwanted], generated=generated)
+        await self.repository.open([*self._view_files.exclude, f"/{INCOMING}*", *unwanted], generated=generated)
 
     async def shell(
         self, *, writable: bool, readable: Sequence[Path] = (), network: bool = True, for_checks: bool = False
@@ -242,14 +244,25 @@ class LoopWorkspace:
         views = self._workspaces.views.render(loop, self._earlier_log)
         return self._view_files.write({path: self.masked(text) for path, text in views.items()})
 
-    def take_in(self, files: Iterable[File]) -> None:
+    async def take_in(self, files: Iterable[File]) -> None:
         views = self._workspaces.views
         reserved = [*views.passing, *(views.staying if self._loop.mode.stories else ())]
-        self.attachments.take_in(files, reserved=[*map(self._view_files.path_of, reserved)])
+        await in_thread(self.attachments.take_in, files, reserved=[*map(self._view_files.path_of, reserved)])
 
-    async def commit(self, loop: Loop, message: str) -> str:
+    async def commit(self, loop: Loop, message: str, *, leave: Collection[str] = ()) -> str:
         """Makes a checkpoint. It rewrites the views first, so that an agent's edit of one is never committed."""
-        return await self.repository.checkpoint(message, force=await in_thread(self.show, loop))
+        return await self.repository.checkpoint(message, force=await in_thread(self.show, loop), leave=leave)
+
+    async def revert(self, loop: Loop, commit: str) -> str:
+        """Takes back the work since that commit, keeps the user's changes, and returns the new HEAD."""
+        changes = self.user_changes
+        changes.begin_work()
+        # The revert of a .gitignore may uncover these. They must neither be swept away nor be committed as work.
+        theirs = await changes.ignored()
+        await self.commit(loop, UNFINISHED, leave=theirs)
+        await self.repository.restore(await changes.on_top_of(commit), leave=theirs)
+        head = await self.commit(loop, f"Go back to {commit[:10]}", leave=theirs)
+        return await changes.commit() if theirs else head
 
     async def diff(self, loop: Loop, limit: int = DIFF_LENGTH) -> str:
         if self._checkout and self.recovery.has_history:

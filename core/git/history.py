@@ -58,6 +58,16 @@ def _changes_in(raw: IO[bytes]) -> list[Change]:
     return [Change(*found.groups()) for found in _RAW_CHANGE.finditer(os.fsdecode(raw.read()))]
 
 
+async def tree_with(git_dir: Path, commit: str, changes: Iterable[Change]) -> str:
+    """Stores the tree that a commit would have after those changes, and returns its id."""
+    index = {"GIT_INDEX_FILE": str(git_dir / "draft.index")}
+    lines = await in_thread(list, (f"{change.mode} {change.new}\t{change.path}" for change in changes))
+    await list_names(git_dir, git_dir, ["read-tree", "--end-of-options", commit], **index)
+    await list_names(git_dir, git_dir, ["update-index", "-z", "--replace", "--index-info"], lines, **index)
+    (tree,) = await list_names(git_dir, git_dir, ["write-tree"], **index)
+    return tree.strip()
+
+
 async def entries(git_dir: Path, commit: str, paths: Iterable[str] = ()) -> dict[str, TreeEntry]:
     """A commit's entries: all of them, or only those paths with their parent folders and their contents."""
     listing = await list_names(git_dir, git_dir, ["ls-tree", "-r", "-t", "-z", "--end-of-options", commit, *paths])

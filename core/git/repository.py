@@ -71,15 +71,20 @@ class Repository:
         self._rules = rules
         self._write_rules()
 
-    async def checkpoint(self, message: str, *, force: Sequence[str] = ()) -> str:
-        """Commits if anything changed, and returns HEAD. No .gitignore keeps out the top-level files in `force`."""
+    async def checkpoint(
+        self, message: str, *, force: Sequence[str] = (), leave: Collection[str] = (), author: str = ""
+    ) -> str:
+        """Commits if anything changed, and returns HEAD.
+
+        No .gitignore keeps out the top-level files in `force`. The untracked files in `leave` stay untracked.
+        """
         async with self._lock:
             was_committed, self._index_is_committed = self._index_is_committed, False
             await self.filtered.release()
-            staged = await self._stage(force)
+            staged = await self._stage(force, leave)
             await self.filtered.protect(self._held)
             if staged or (not was_committed and await self._run("diff-index", "--cached", "--name-only", "HEAD")):
-                await self._commit(message)
+                await self._commit(message, author)
             self._index_is_committed = True
             return await self._head()
 
@@ -90,16 +95,16 @@ class Repository:
             _, names = await in_thread(self._gone_and_readable, await self._changed(()))
             await self.filtered.protect(await self.filtered.among(names, self._filters))
 
-    async def restore(self, commit: str) -> None:
-        """Makes the files and the index that commit's. HEAD stays, and so does what no checkpoint takes in."""
+    async def restore(self, commit: str, *, leave: Collection[str] = ()) -> None:
+        """Makes the files and the index that commit's. HEAD stays, as do `leave` and what no checkpoint takes in."""
         async with self._lock:
             self._index_is_committed = False
             deleted_submodules = self.submodules.missing()
             # Once staged, stray files go with the rest. A .gitignore that goes may uncover more of them.
-            await self._stage()
+            await self._stage(leave=leave)
             for _ in range(_MAX_SWEEPS):
                 await self._run("read-tree", "--reset", "-u", "--end-of-options", commit)
-                if not await self._stage():
+                if not await self._stage(leave=leave):
                     break
             await self.submodules.fill(deleted_submodules)
 
@@ -143,12 +148,12 @@ class Repository:
             self._index_is_committed = False
             return (await self._run(*args)).decode(errors="replace")
 
-    async def _stage(self, force: Sequence[str] = ()) -> bool:
+    async def _stage(self, force: Sequence[str] = (), leave: Collection[str] = ()) -> bool:
         """Stages as `git add -A` does, which itself would run git in nested repositories with the agent's settings."""
         staged = False
         seen: set[str] = set()
         while True:
-            names = await self._changed(force)
+            names = [name for name in await self._changed(force) if name not in leave]
             folders = await in_thread(self._folders_among, names)
             if not folders - seen:
                 return await self._update([name for name in names if name not in folders]) or staged
@@ -260,10 +265,11 @@ class Repository:
         except OSError as error:
             return isinstance(error, FileNotFoundError | NotADirectoryError)
 
-    async def _commit(self, message: str) -> None:
+    async def _commit(self, message: str, author: str = "") -> None:
         text = head(printable(message).strip(), 10_000) or "Checkpoint"
+        by = [f"--author={author}"] if author else []
         # Without --allow-empty git may fall back on `status`, which runs inside submodules.
-        await self._run("commit", "--quiet", "--allow-empty", "--file=-", stdin=text.encode())
+        await self._run("commit", "--quiet", "--allow-empty", *by, "--file=-", stdin=text.encode())
         await history.pack_if_due(self.git_dir)
 
     async def _head(self) -> str:
