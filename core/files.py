@@ -86,7 +86,8 @@ def read_inside(root: Path, relative: str, limit: int) -> bytes | None:
     if (file := open_inside(root, relative)) is None:
         return None
     with file:
-        return file.read(limit)
+        # `read` allocates all that it is asked for.
+        return file.read(min(limit, os.fstat(file.fileno()).st_size))
 
 
 def open_inside(root: Path, relative: str) -> BinaryIO | None:

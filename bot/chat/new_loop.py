@@ -26,15 +26,15 @@ from core.messages import File
 from core.projects.checkout import read_project_file
 from core.text import one_line, printable
 from storage.files import prd
-from storage.files.tasks import read_task_file
+from storage.files.tasks import MAX_BYTES, read_task_file
 from storage.sqlite.chats import ChatRecord
 from storage.sqlite.schedules import Schedule
 from storage.sqlite.store import Store
 
 TITLE_LENGTH = 60
 BRANCH_WORDS = 5
-# Well past the limit on task files, so that one that is too big is refused and not cut.
-MAX_READ_BYTES = 25_000_000
+# Past the limit on task files, so that one that is too big is refused and not cut.
+MAX_READ_BYTES = MAX_BYTES + 1
 
 
 @dataclass(frozen=True)

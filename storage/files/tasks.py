@@ -10,6 +10,7 @@ from core.text import one_line, printable
 from storage.files import checklist, prd_reader, repeat
 
 MAX_BYTES = 5_000_000
+SAMPLED_BYTES = 500_000
 NAME_LENGTH = 80
 
 
@@ -31,11 +32,13 @@ KINDS = (
 
 def read_task_file(name: str, data: bytes) -> TaskFile | None:
     """Reads a task file, or returns None for any other. One that is meant as a task but unusable raises UserError."""
-    text = decode(data, keep_line_ends=True) or ""
+    fits = len(data) <= MAX_BYTES
+    # Guessing an encoding takes over ten times the data's size in memory.
+    text = decode(data if fits else data[:SAMPLED_BYTES], keep_line_ends=True) or ""
     try:
-        if len(data) <= MAX_BYTES:
+        if fits:
             return next((task for kind in KINDS if (task := kind.read(name, text))), None)
-        if any(kind.is_evident(name, text[:MAX_BYTES]) for kind in KINDS):
+        if any(kind.is_evident(name, text) for kind in KINDS):
             raise UserError("it is larger than 5 MB. Split it into smaller files.")
     except UserError as error:
         raise UserError(f"Cannot use {one_line(printable(name), NAME_LENGTH)}: {error}") from None

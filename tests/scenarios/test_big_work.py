@@ -5,7 +5,9 @@ import threading
 import tracemalloc
 from pathlib import Path
 
-from tests.support.scripted import plans, works
+from core.engine import attachments
+from tests.scenarios.test_projects import choose, project  # noqa: F401
+from tests.support.scripted import answers, plans, works
 
 
 async def test_the_event_loop_does_not_look_at_each_new_file(bot, agent, monkeypatch):
@@ -43,3 +45,24 @@ async def test_big_results_in_a_chat_with_a_secret_are_streamed(bot, agent):
     assert list(bot.services.workspaces.spool.iterdir()) == [Path(sent.path)]
     assert Path(sent.path).stat().st_size == 20 * 1024**2 and peak < 15_000_000
     Path(sent.path).unlink()
+
+
+async def test_a_big_attachment_is_streamed_off_the_event_loop(bot, agent, project, monkeypatch):  # noqa: F811
+    await choose(bot, project({"README": "shop"}))
+    agent.plan, agent.work = plans("Read"), answers(status="ask", summary="Is that all?")
+    threads, real = set(), attachments.copy_inside
+
+    def copy(*arguments):
+        threads.add(threading.current_thread())
+        real(*arguments)
+
+    monkeypatch.setattr(attachments, "copy_inside", copy)
+    data = bytes(30_000_000)
+    tracemalloc.start()
+    try:
+        await bot.say("ralph loop read it", files={"data": data})
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (agent.turns[-1].directory / "data").read_bytes() == data and peak < 15_000_000
+    assert threads and threading.main_thread() not in threads

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from core.files import INCOMING
 from tests.scenarios.test_projects import changed, choose, project  # noqa: F401
 from tests.support.harness import git
 from tests.support.scripted import answers, plans, works
@@ -83,3 +84,12 @@ async def test_a_cancel_keeps_a_file_that_was_sent_during_the_turn(bot, agent, p
     await bot.send("use this", files={"logo.svg": "<svg/>"})
     assert "logo.svg" in (await bot.say("/cancel")).text
     assert changed(path, await bot.loop()) == ["half", "logo.svg"] and not list(bot.services.workspaces.spool.iterdir())
+
+
+async def test_a_copy_that_a_crash_broke_off_is_not_committed(bot, agent):
+    agent.work = answers(status="ask", summary="Which data?")
+    await bot.say("ralph loop write")
+    directory = Path((await bot.loop()).directory)
+    (directory / f"{INCOMING}1").write_text("hal")
+    await bot.say("this", files={"data": "whole"})
+    assert git(directory, "ls-files").split() == ["data"]
