@@ -81,6 +81,16 @@ def move_inside(root: Path, relative: str, source: Path) -> None:
         os.rename(source, name, dst_dir_fd=parent)
 
 
+def link_out(root: Path, relative: str, target: Path) -> None:
+    """Gives a file a second name outside `root`, which outlives the first. It does nothing where it cannot."""
+    with suppress(OSError, ValueError):
+        *folders, name = _names(root, relative)
+        with _folder(root, folders, _open) as parent:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if stat.S_ISREG(os.lstat(name, dir_fd=parent).st_mode):
+                os.link(name, target, src_dir_fd=parent, follow_symlinks=False)
+
+
 def read_inside(root: Path, relative: str, limit: int) -> bytes | None:
     """The first `limit` bytes of a regular file, or None if there is none."""
     if (file := open_inside(root, relative)) is None:

@@ -1,14 +1,16 @@
 """Puts a loop's directory back to its last checkpoint: after it was deleted, and after checks have run in it."""
 
 import os
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from core.errors import UserError
+from core.files import link_out
 from core.git import history
 from core.git.process import GitError
 from core.git.repository import Repository
-from core.tasks import cleaning_up
+from core.tasks import cleaning_up, in_thread
 
 
 class DirectoryRecovery:
@@ -70,8 +72,15 @@ class ThrowawayTree:
     async def recover(self) -> None:
         """Drops what a block that broke off had written."""
         if self._marker.exists():
+            await in_thread(self._set_aside, await self._repository.uncommitted())
             await self._switch_to("HEAD")
             await self._restore()
+
+    def _set_aside(self, names: list[str]) -> None:
+        """Keeps the files beside the history, since a person may have written some of them."""
+        folder = self._repository.git_dir / "dropped" / time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+        for name in names:
+            link_out(self._repository.directory, name, folder / name)
 
     async def _restore(self) -> None:
         await self._repository.restore("HEAD")

@@ -132,6 +132,11 @@ class Repository:
         async with self._lock:
             return _split(await self._run("ls-files", "-z", "--others", *self._exclusions()))
 
+    async def uncommitted(self) -> list[str]:
+        """The files that a checkpoint would take in now."""
+        async with self._lock:
+            return await self._changed(())
+
     async def changed_in_submodules(self) -> list[str]:
         """The files of a project's submodules that were edited, added or deleted."""
         async with self._lock:
