@@ -37,8 +37,11 @@ class Rights:
 
     def require(self, right: Right) -> None:
         if right not in self.held:
-            cure = f"who can share them by adding {self.user} to {_GRANTED_BY[right]}"
-            raise UserError(f"{right.capitalize()} belong to the owner, {cure}.")
+            raise UserError(self._refusal(right))
+
+    def _refusal(self, right: Right) -> str:
+        cure = f"who can share them by adding {self.user} to {_GRANTED_BY[right]}"
+        return f"{right.capitalize()} belong to the owner, {cure}."
 
     def require_for(self, loop: Loop, request: Request | None = None) -> None:
         """The user needs every right that the loop uses, except to cancel a loop that they started."""
@@ -47,7 +50,8 @@ class Rights:
         if isinstance(request, Approved) and rule_of(loop).only_owner_approves:
             self.require_owner("Only the bot's owner can approve that.")
         for right in self.lacking_for(loop):
-            self.require(right)
+            whose = "" if loop.user == self.user else f"That loop is someone else's, and it can use {right}. "
+            raise UserError(whose + self._refusal(right))
 
     def lacking_for(self, loop: Loop) -> list[Right]:
         return self._lacking(projects=bool(loop.project), actions=loop.may_act)

@@ -128,7 +128,7 @@ def give_approval(loop: Draft, approval: Approval) -> None:
 def rejected(loop: Draft, by: str) -> None:
     match loop.pause:
         case Pause("action"):
-            action_events.refuse(loop, f"refused: rejected by {by}. Do without it.")
+            action_events.refuse(loop, f"refused: rejected by {by}, so the work goes on without it")
         case Pause("doubt"):
             action_events.refuse(loop, f"in doubt: it may or may not have taken effect, and {by} wants no second try.")
         case Pause("command", subject=command):

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from bot.chat.texts import progress, receipt
-from bot.chat.texts.pauses import exact
+from bot.chat.texts.pauses import actions_stand, exact
 from bot.chat.texts.spans import Part, bold, code, fold, joined, lines, message, quoted, sentence
 from core.decoding import decode
 from core.loop.events import Closed
@@ -126,9 +126,18 @@ def _cancelled(loop: Loop, closed: Closed) -> list[Part]:
     return [
         ["⏹ ", bold("Ralph Loop cancelled"), ": ", quoted(loop.title)],
         [steps, _kept(closed)],
+        _unused_files(loop),
+        actions_stand(loop),
         "The last step was being taken back, and its changes may still be there." if loop.revert_to else "",
         [_branch(loop), progress.figures(loop)] if closed.changed or closed.blocked else "",
     ]
+
+
+def _unused_files(loop: Loop) -> Part:
+    sent = [*loop.attachments, *(file for guidance in loop.guidance for file in guidance.files)]
+    if loop.directory or not sent:
+        return ""
+    return ["It had not begun, so send these again if another loop needs them: ", _names([file.name for file in sent])]
 
 
 def _kept(closed: Closed) -> Part:

@@ -129,7 +129,8 @@ def _explanation(loop: Loop, pause: Pause) -> tuple[Part, str]:  # noqa: C901 (a
             refused = lines(f"The reviewer refused {count(loop.review.refusals, 'time')}:", exact(pause.detail))
             return refused, "Please advise: reply with a hint, or /approve to accept the work as it is."
         case "undone":
-            return ["Undid ", sentence(pause.detail)], "Please advise: say what to do instead, or /resume to redo it."
+            undid = lines(["Undid ", sentence(pause.detail)], actions_stand(loop))
+            return undid, "Please advise: say what to do instead, or /resume to redo it."
         case "budget":
             limit = dollars(loop.limits.budget_usd + loop.allowance_from.usd)
             spent = f"It has spent {dollars(loop.used.usd)} of its {limit} budget."
@@ -192,3 +193,7 @@ def _plan(loop: Loop) -> Part:
     steps = [quoted(f"{number}. {step.text}") for number, step in enumerate(loop.steps, 1) if step.status == "open"]
     checks = ["Checks: ", joined(", ", map(code, loop.proposed_checks))] if loop.proposed_checks else ""
     return lines(["📋 ", bold("The plan"), " for ", quoted(loop.title)], *steps, checks)
+
+
+def actions_stand(loop: Loop) -> str:
+    return "Actions that were carried out are not taken back. /log lists them." if loop.acted else ""
