@@ -182,9 +182,16 @@ class LoopResolver:
         question = await self.question()
         if loop := next((loop for loop in waiting if question_of(loop) == question), None):
             recipient = await self._answering(loop)
-            if not must_be_read(loop) or await self._questions_meant() == {question}:
+            if not must_be_read(loop):
+                return recipient
+            if await self._questions_meant() == {question} and not await self._has_moved_on_from(loop):
                 return recipient
         raise UserError(which_of(waiting))
+
+    async def _has_moved_on_from(self, loop: Loop) -> bool:
+        """Whether the chat began a loop of its own after this outside one asked. A bare "ok" may be for that."""
+        latest = await self.store.loops.recent_in(self.chat, 1)
+        return loop.queue != self.chat and not self.quote and any(own.created_at > loop.paused_at for own in latest)
 
     async def _questions_meant(self) -> set[str]:
         """What a yes could be for. There are two if the latest question, such as a reminder, crossed with it."""
@@ -236,7 +243,8 @@ class LoopResolver:
         """The question of the pressed button, or of the message that was replied to."""
         if self.pressed_pause is not None:
             return self.target
-        return self.quote.question if self.quote and self.quote.loop and not self.handle else ""
+        quote = self.quote
+        return quote.question if quote and quote.loop and quote.loop.startswith(self.handle.lower()) else ""
 
     async def _within_reach(self, loop_id: str) -> Loop | None:
         loop = await self.store.loops.get(loop_id) if loop_id else None
@@ -250,7 +258,8 @@ class LoopResolver:
 def which_of(loops: list[Loop]) -> str:
     """Asks the sender to name one of these loops."""
     listed = [f"{handle_of(loop)} {_title(loop)}" for loop in loops[:LISTED]]
-    return "\n".join(["Which loop is that for? Reply to its latest message, or add its handle:", *listed])
+    how = "Reply to that loop's latest message, or write it again with the handle at the end."
+    return "\n".join([f"Which loop is that for? I have done nothing. {how}", *listed])
 
 
 def _title(loop: Loop) -> str:

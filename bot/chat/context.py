@@ -1,7 +1,7 @@
 """One incoming message, and everything that acting on it may use."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,6 +18,7 @@ from core.loop.state import Loop
 from core.messages import File, Message, Span
 from core.text import one_line
 from storage.sqlite.chats import ChatRecord
+from storage.sqlite.inbox import Mark
 from storage.sqlite.store import Store
 
 # All that marks a pause for a secret among the messages that were stored before `asks_secret` was.
@@ -59,6 +60,7 @@ class Incoming:
     `react` marks it as seen, or else sends the message that it is given.
     `forwarded` text is someone else's. `transcript` is what was heard in a voice note, its own or the quoted one.
     `message_id` is the transport's number for it. The bot's messages with lower numbers came before it.
+    `overtakes` has the receipt and the sender of each earlier message that this one, a cancel, went ahead of.
     """
 
     chat: str
@@ -75,6 +77,7 @@ class Incoming:
     react: Callable[[Message | None], None] | None = field(default=None, compare=False, repr=False)
     delete: Callable[[], Awaitable[bool]] | None = field(default=None, compare=False, repr=False)
     message_id: int | None = None
+    overtakes: tuple[tuple[int, str], ...] = ()
 
     @property
     def bare_text(self) -> str:
@@ -174,7 +177,9 @@ class MessageContext:
         """Submit the request, if the sender has the rights. One that changes nothing is refused with `otherwise`."""
         self.rights.require_for(loop, request)
         await self.begin()
-        await self.refuse_if_overtaken()
+        if not self.resolver.names_a_loop:
+            await self.refuse_if_marked("withdrawn")
+            await self.refuse_if_marked("outdated")
         if loop.ended and isinstance(request, Undone | Resumed):
             await self._refuse_if_superseded(loop)
         if await self.services.engine.submit(loop.id, request):
@@ -193,14 +198,28 @@ class MessageContext:
         if loop.directory and any(other.directory == loop.directory for other in later):
             raise UserError("A later loop has worked on the same files, so I left them. Ask for that as a new task.")
 
-    async def refuse_if_overtaken(self) -> None:
-        """Refuse to start or steer work for a message that its sender's later cancel went ahead of. Its files stay."""
-        if await self.store.inbox.is_overtaken(self.incoming.receipts):
-            self.keep_files()
+    async def mark_overtaken(self, mark: Mark) -> None:
+        """Mark the messages that this cancel went ahead of. It withdraws only its own sender's."""
+        incoming = self.incoming
+        receipts = [receipt for receipt, user in incoming.overtakes if mark != "withdrawn" or user == incoming.user]
+        if receipts:
+            await self.begin()
+            await self.store.inbox.mark(receipts, mark)
+
+    async def refuse_if_marked(self, mark: Mark) -> None:
+        if await self.store.inbox.is_marked(self.incoming.receipts, mark):
             what = f"“{one_line(self.incoming.text, 60)}”" if self.incoming.text else "your earlier message"
-            names = ", ".join(file.name for file in self.incoming.files)
-            kept = f" Kept {names} for the next loop." if names else ""
-            raise UserError(f"I did not act on {what}, since you sent a cancel or a stop after it.{kept}")
+            raise UserError(f"I did not act on {what}, since a cancel or a stop came after it.")
+
+    @contextmanager
+    def keeping_files_if_refused(self) -> Iterator[None]:
+        try:
+            yield
+        except UserError as refusal:
+            if not (names := ", ".join(file.name for file in self.incoming.files)):
+                raise
+            self.keep_files()
+            raise UserError(f"{refusal}\nKept {names} for the next loop.") from None
 
     def keep_files(self) -> None:
         """Keep the message's files for the next loop that its sender may steer."""
@@ -216,6 +235,11 @@ class MessageContext:
 
     async def reply(self, *parts: Part) -> None:
         await self.send(message(*parts))
+
+    async def reply_at_once(self, *parts: Part) -> None:
+        """Reply without opening the message's transaction, since slow work such as a clone may follow."""
+        chat = self.incoming.chat
+        await self.store.outbox.add(chat, self.store.keyring.secrets.masked(chat, message(*parts)))
 
     async def warn_if_halted(self) -> None:
         if self.services.kill_switch.is_on:

@@ -70,7 +70,8 @@ class Conversation:
     async def _with_free_names(self, incoming: Incoming) -> tuple[File, ...]:
         """The message's files, each renamed if its name clashes with a file that still waits for the agent."""
         store = self._services.store
-        unread = [guidance for loop in await store.loops.open_in(incoming.chat) for guidance in loop.unread]
+        loops = [*await store.loops.open_in(incoming.chat), *await store.loops.beside(incoming.chat)]
+        unread = [guidance for loop in loops for guidance in loop.unread]
         waiting = [*(await store.chats.get(incoming.chat)).files, *(file for one in unread for file in one.files)]
         taken = {file.name for file in waiting}
         files = []
@@ -98,7 +99,7 @@ async def _route_unmasked(context: MessageContext) -> None:
 async def _route(context: MessageContext) -> None:
     incoming = context.incoming
     if incoming.transcript:
-        await context.reply("🎤 ", quoted(incoming.transcript))
+        await context.reply_at_once("🎤 ", quoted(incoming.transcript))
     own_words = "" if incoming.forwarded else incoming.text
     name, argument = parse_command(own_words) or ("", "")
     if command := BY_NAME.get(name):
@@ -120,25 +121,34 @@ async def _route(context: MessageContext) -> None:
 
 
 async def _route_text(context: MessageContext) -> None:
-    if await context.resolver.resolve("text"):
-        await context.begin()  # Or the loop could move on between being chosen and getting the text.
-        if recipient := await context.resolver.resolve("text"):
-            if not (recipient.loop.pause or context.resolver.names_a_loop or context.incoming.files):
-                await secrets.refuse_if_stray(context)
-            context.reached[:] = [recipient.loop]
-            await steering.tell(context, recipient.loop)
-            return
-    await _for_no_loop(context)
+    with context.keeping_files_if_refused():
+        was_told = await _told_a_loop(context)
+    if not was_told:
+        await _for_no_loop(context)
+
+
+async def _told_a_loop(context: MessageContext) -> bool:
+    if not await context.resolver.resolve("text"):
+        return False
+    await context.begin()  # Or the loop could move on between being chosen and getting the text.
+    if not (recipient := await context.resolver.resolve("text")):
+        return False
+    if not (recipient.loop.pause or context.resolver.names_a_loop or context.incoming.files):
+        await secrets.refuse_if_stray(context)
+    context.reached[:] = [recipient.loop]
+    await steering.tell(context, recipient.loop)
+    return True
 
 
 async def _for_no_loop(context: MessageContext) -> None:
     incoming = context.incoming
     if is_yes_or_no(incoming.bare_text):
-        others = await context.resolver.others()
+        others = await context.resolver.waiting() or await context.resolver.others()
         raise UserError(which_of(others) if others else "Nothing waits for an answer.")
     await secrets.refuse_if_stray(context)
     if incoming.files:
-        if not await context.open_loops():
+        # In a group it waits in the spool, since the next loop may be one that its sender cannot steer.
+        if incoming.private and not await context.open_loops():
             directory = context.services.workspaces.directory_of(incoming.chat)
             await asyncio.to_thread(take_in, directory, incoming.files, keep=True)
         context.keep_files()

@@ -3,14 +3,16 @@
 import re
 from dataclasses import replace
 
-from bot.chat.addressing import HANDLE
-from bot.chat.answers import is_yes_or_no
+from bot.chat.addressing import HANDLE_LENGTH
+from bot.chat.answers import is_stop, is_yes_or_no
 from bot.chat.commands.table import BY_NAME
 from bot.chat.context import MessageContext
-from bot.chat.triggers import parse_command
+from bot.chat.triggers import is_trigger, parse_command
 
 _FIRST_WORD = re.compile(r"\s*+(?P<word>\w++)[:,]?(?:\s++|\Z)(?P<rest>.*)", re.DOTALL)
-_FILLERS = ("all", "it", "now", "please", "this")
+_MISTYPED = re.compile(rf"(?=.*\d)(?=.*[a-f])[0-9a-f]{{{HANDLE_LENGTH - 1},}}", re.IGNORECASE)
+"""A word of about a handle's form, which is neither a number nor a real word."""
+_FILLERS = ("all", "it", "loop", "now", "please", "ralph", "that", "the", "this", "yes")
 
 
 async def with_handle(context: MessageContext) -> MessageContext:
@@ -33,19 +35,25 @@ async def _in_command(context: MessageContext, name: str, argument: str) -> tupl
     if takes == "words":
         return "", ""
     for word, rest in (_first_word(argument), _last_word(argument)):
-        if await context.resolver.with_handle(word) or (not rest and _looks_like_a_handle(word)):
+        if await context.resolver.with_handle(word) or (not rest and _MISTYPED.fullmatch(word)):
             return word, rest
-    is_one_word = len(argument.split()) == 1 and argument.lower() not in _FILLERS
-    return (argument if takes == "handle" and is_one_word else ""), ""
+    if takes != "handle":
+        return "", ""
+    words = [word for word in re.findall(r"\w+", argument) if word.lower() not in _FILLERS]
+    word = words[0] if len(words) == 1 else next(filter(_MISTYPED.fullmatch, words), "")
+    return word, argument.replace(word, "")
 
 
 async def _in_text(context: MessageContext, text: str) -> tuple[str, str]:
-    """The handle that begins the text or follows a yes or a no, and the rest."""
-    word, rest = _first_word(text)
-    if await context.resolver.with_handle(word):
-        return word, rest if rest or context.incoming.files else "/status"
+    """The handle that begins or ends the text, and the rest. A mistyped one counts where it can be nothing else."""
+    if is_trigger(text):
+        return "", ""
     for word, rest in (_first_word(text), _last_word(text)):
-        if is_yes_or_no(rest) and (_looks_like_a_handle(word) or await context.resolver.with_handle(word)):
+        if await context.resolver.with_handle(word):
+            return word, rest if rest or context.incoming.files else "/status"
+        # A longer word before a colon may be a commit's id.
+        is_label = len(word) == HANDLE_LENGTH and text.startswith(f"{word}: ")
+        if _MISTYPED.fullmatch(word) and (is_label or is_yes_or_no(rest) or is_stop(rest)):
             return word, rest
     return "", ""
 
@@ -56,9 +64,4 @@ def _first_word(text: str) -> tuple[str, str]:
 
 def _last_word(text: str) -> tuple[str, str]:
     *rest, word = text.rsplit(maxsplit=1) or [""]
-    return word, "".join(rest)
-
-
-def _looks_like_a_handle(word: str) -> bool:
-    """Whether it is of a handle's form, and neither a number nor a word."""
-    return bool(HANDLE.fullmatch(word)) and not (word.isdecimal() or word.isalpha())
+    return word.rstrip(".!"), "".join(rest)

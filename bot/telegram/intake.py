@@ -184,6 +184,7 @@ class Envelope:
     receipts: tuple[int, ...]
     messages: tuple[types.Message, ...]
     later: Backlog
+    overtakes: tuple[tuple[int, str], ...] = ()
 
 
 class Intake:
@@ -255,21 +256,19 @@ class Intake:
             if dispatching.done():
                 return
             cancel = overdue.result()
-            # Only the sender's own are marked, since they may have no right to stop what others asked for.
-            own = [one.receipt for one in (*in_hand, *backlog.take_early(cancel)) if one.sender == cancel.sender]
-            await despite_full_disk(partial(self._inbox.mark_overtaken, own))
-            await self._dispatch(chat, [cancel])
+            await self._dispatch(chat, [cancel], overtaken=[*in_hand, *backlog.take_early(cancel)])
 
     async def _overdue(self, backlog: Backlog, wanted: UpdateTest) -> PendingUpdate:
         arrival = await backlog.until(wanted)
         await asyncio.sleep(arrival.at + self._api.timing.overtake - time.monotonic())
         return arrival
 
-    async def _dispatch(self, chat: str, pieces: list[PendingUpdate]) -> None:
+    async def _dispatch(self, chat: str, pieces: list[PendingUpdate], overtaken: Sequence[PendingUpdate] = ()) -> None:
         update = pieces[0].update
         messages = tuple(piece.update.message for piece in pieces if piece.update.message)
         receipts = tuple(piece.receipt for piece in pieces)
-        envelope = Envelope(chat, joined_text(pieces), receipts, messages, self._backlogs[chat])
+        overtakes = tuple((one.receipt, str(one.sender)) for one in overtaken)
+        envelope = Envelope(chat, joined_text(pieces), receipts, messages, self._backlogs[chat], overtakes)
         try:
             if any(getattr(update, kind) for kind in self.kinds):
                 await despite_full_disk(partial(self._dispatcher.feed_update, self._api.bot, update, envelope=envelope))

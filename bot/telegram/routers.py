@@ -97,7 +97,7 @@ class UpdateHandlers:
             await self.outbox.add(envelope.chat, refusal.notice)
             return
         if incoming.text or incoming.files:
-            await self._hand_over(incoming)
+            await self._hand_over(incoming, envelope)
         elif message.content_type in _UNREADABLE_KINDS:
             await self.outbox.add(envelope.chat, UNREADABLE)
 
@@ -165,7 +165,8 @@ class UpdateHandlers:
             sent = await self.outbox.sent_as(envelope.chat, press.message.message_id)
             if button := render.pressed(press.data, sent.buttons if sent else ()):
                 incoming = Incoming(envelope.chat, _user(press), button.command, receipts=envelope.receipts)
-                await self._hand_over(replace(incoming, target=button.target, private=_is_private(press.message)))
+                incoming = replace(incoming, target=button.target, private=_is_private(press.message))
+                await self._hand_over(incoming, envelope)
                 if sent and sent.role == "pause":
                     self.delivery.remove_keyboard(envelope.chat, press.message.message_id)
         except Exception:
@@ -184,11 +185,11 @@ class UpdateHandlers:
             incoming = Incoming(envelope.chat, _user(message), envelope.text, receipts=envelope.receipts, name=name)
             await self.conversation.meet_stranger(incoming)
 
-    async def _hand_over(self, incoming: Incoming) -> None:
+    async def _hand_over(self, incoming: Incoming, envelope: Envelope) -> None:
         if not await self.conversation.admits(incoming.user):
             return  # Removed while a file was on its way.
         try:
-            await self.conversation.handle(incoming)
+            await self.conversation.handle(replace(incoming, overtakes=envelope.overtakes))
         except Exception as error:
             if not is_disk_full(error):  # The intake hands it over again.
                 await self.outbox.add(incoming.chat, FAILED)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -77,7 +77,8 @@ class Engine:
     async def recover(self, owns: Callable[[str], bool]) -> None:
         """Resumes the unfinished loops of the chats that this process `owns`."""
         self._owns = owns
-        await self._cancel_unadmitted()
+        open_loops = await self._loops.all_open()
+        await self.cancel_all([loop for loop in open_loops if owns(loop.chat) and not self._admits(loop.user)])
         await self._set_aside_damaged()
         for loop in await self._loops.unsettled():
             if not owns(loop.chat) or loop.id in self._latest_task:
@@ -90,11 +91,10 @@ class Engine:
             else:
                 await self._begin_next(loop.queue)
 
-    async def _cancel_unadmitted(self) -> None:
-        loops = [loop for loop in await self._loops.all_open() if self._owns(loop.chat)]
+    async def cancel_all(self, loops: Iterable[Loop]) -> None:
         # Queued ones first, or the end of a running one would start them.
         for loop in sorted(loops, key=lambda loop: loop.state != "queued"):
-            await self.cancel_if_unadmitted(loop)
+            await self.submit(loop.id, Cancelled())
 
     async def cancel_if_unadmitted(self, loop: Loop) -> bool:
         """Cancels the loop if its user has been taken off the list, and returns whether it did."""
@@ -122,7 +122,7 @@ class Engine:
             if await self._loops.set_aside(damaged.id):
                 log.error("set aside a loop whose snapshot is damaged", loop=damaged.id)
                 text = Span(DAMAGED.format(loop=damaged.id))
-                await self._records.outbox.add(damaged.chat, Message((text,), role="ending"))
+                await self._records.outbox.add(damaged.chat, Message((text,), role="ending", loop=damaged.id))
                 await self._begin_next(damaged.queue)
 
     async def enqueue(self, loop: Loop) -> None:

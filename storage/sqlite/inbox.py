@@ -4,11 +4,13 @@ import json
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 from storage.sqlite.database import Table
 
-_OVERTAKEN = "overtaken"
-"""The source of the rows that mark others. A mark's key is the marked row's id, and it ages out as handled rows do."""
+Mark = Literal["withdrawn", "outdated"]
+"""What a cancel did to a message that it overtook. A withdrawn one was its sender's own, and an outdated one was
+written while another loop was the chat's current one. It is the source of a row whose key is the marked row's id."""
 
 
 @dataclass(frozen=True)
@@ -52,20 +54,20 @@ class Inbox(Table):
             json.dumps([*receipts]),
         )
 
-    async def mark_overtaken(self, receipts: Iterable[int]) -> None:
-        """Records that a later cancel was handled before these rows."""
+    async def mark(self, receipts: Iterable[int], mark: Mark) -> None:
+        """Marks rows that are still to be handled. The mark ages out as handled rows do."""
         await self._db.write(
             "INSERT OR IGNORE INTO inbox (source, key, payload, received_at, state) "
             "SELECT ?, value, '', ?, 'handled' FROM json_each(?)",
-            *(_OVERTAKEN, time.time(), json.dumps([*receipts])),
+            *(mark, time.time(), json.dumps([*receipts])),
         )
 
-    async def is_overtaken(self, receipts: Iterable[int]) -> bool:
-        mark = await self._db.row(
+    async def is_marked(self, receipts: Iterable[int], mark: Mark) -> bool:
+        row = await self._db.row(
             "SELECT 1 FROM inbox WHERE source = ? AND key IN (SELECT value FROM json_each(?))",
-            *(_OVERTAKEN, json.dumps([str(receipt) for receipt in receipts])),
+            *(mark, json.dumps([str(receipt) for receipt in receipts])),
         )
-        return mark is not None
+        return row is not None
 
     async def set_aside(self, receipt: int) -> None:
         """Keeps what could not be handled, out of the way of what follows."""

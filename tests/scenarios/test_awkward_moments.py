@@ -93,13 +93,12 @@ async def test_drop_says_when_the_loop_stays_paused(bot, agent):
     assert (await bot.loop()).state == "paused"
 
 
-@pytest.mark.parametrize("text", ["/undo", "ralph loop weed"])
-async def test_a_message_that_a_cancel_overtook_starts_nothing_and_keeps_its_file(bot, agent, text):
+async def test_a_message_that_a_cancel_overtook_starts_nothing_and_keeps_its_file(bot, agent):
     await pause_at_step_two(bot, agent)
-    await bot.services.store.inbox.mark_overtaken([7])
-    await bot.say("/cancel")
-    refusal = await bot.say(text, files={"beds.csv": "1,2"}, receipts=(7,))
-    assert f"did not act on “{text}”" in refusal.text and "Kept beds.csv" in refusal.text
+    await bot.say("/cancel", overtakes=((6, OWNER), (7, OWNER)))
+    assert "did not act on “/undo”" in (await bot.say("/undo", receipts=(6,))).text
+    refusal = await bot.say("ralph loop weed", files={"beds.csv": "1,2"}, receipts=(7,))
+    assert "did not act on “ralph loop weed”" in refusal.text and "Kept beds.csv" in refusal.text
     assert [loop.state for loop in await bot.loops()] == ["cancelled"]
     await bot.say("ralph loop water")
     assert agent.turns[-1].read("beds.csv") == "1,2"

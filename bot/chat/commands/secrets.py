@@ -10,7 +10,7 @@ from bot.chat.answers import is_yes_or_no
 from bot.chat.context import MessageContext
 from bot.chat.new_loop import is_new_task
 from bot.chat.project_registry import address_in
-from bot.chat.texts.spans import Part, code, joined, message
+from bot.chat.texts.spans import Part, code, joined
 from bot.chat.triggers import is_trigger, parse_task
 from core.errors import UserError
 from core.files import discard
@@ -113,8 +113,7 @@ async def drop_login(context: MessageContext, text: str) -> str:
     address = address_in(context.services, goal)
     if not address or address.typed == address.typed_without_login:
         return text
-    # Not `reply`, whose transaction would hold up every chat during the clone that follows.
-    await context.store.outbox.add(context.incoming.chat, message(LOGIN_DROPPED))
+    await context.reply_at_once(LOGIN_DROPPED)
     return text.replace(address.typed, address.typed_without_login)
 
 

@@ -126,7 +126,8 @@ async def enqueue(context: MessageContext, trigger: Trigger, origin: Origin) -> 
         return None
     loop = new_loop(context.services, context.incoming, trigger, task, files, origin)
     await context.begin()
-    await context.refuse_if_overtaken()
+    with context.keeping_files_if_refused():
+        await context.refuse_if_marked("withdrawn")
     ahead = await context.open_loops()
     loop = replace(loop, attachments=(*_take_kept_files(context, loop), *files))
     await context.services.engine.enqueue(loop)

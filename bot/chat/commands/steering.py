@@ -13,11 +13,12 @@ from core.loop import events as e
 from core.loop.machine import decide
 from core.loop.pauses import PAUSE_RULES
 from core.loop.state import Loop
-from core.text import dollars, duration
+from core.text import dollars, duration, one_line
 
 NOTHING_RUNS = "No loop is running here."
 NOTHING_WAITS = "Nothing waits for approval."
 NO_CHANGE = "That changes nothing."
+STILL_PAUSED = "The loop is still paused. Answer it, or send /resume."
 OWNER_HALTS = "Only the bot's owner can halt or release all work."
 
 # Released names, which only outside code reads.
@@ -49,7 +50,9 @@ async def answered(context: MessageContext, loop: Loop) -> bool:
 
 
 async def cancel(context: MessageContext, what: str) -> None:
-    if what.lower() == "all":
+    if not context.resolver.names_a_loop:
+        await context.mark_overtaken("withdrawn")
+    if _is_all(what):
         context.rights.require_owner(OWNER_HALTS)
         await context.services.kill_switch.pull()
         await context.reply("🛑 All work is halted, and nothing starts until /resume all.")
@@ -58,6 +61,12 @@ async def cancel(context: MessageContext, what: str) -> None:
     else:
         to = await context.recipient()
         await context.request(to.loop, e.Cancelled(to.pause), otherwise=NOTHING_RUNS)
+        if to.loop.queue == context.incoming.chat and to.loop.state != "queued":
+            await context.mark_overtaken("outdated")
+
+
+def _is_all(argument: str) -> bool:
+    return argument.lower().rstrip(".!") == "all"
 
 
 async def _dropped_unfinished_trigger(context: MessageContext) -> bool:
@@ -79,9 +88,9 @@ async def pause(context: MessageContext, _: str) -> None:
 
 
 async def resume(context: MessageContext, what: str) -> None:
-    if what.lower() == "all":
+    if _is_all(what):
         context.rights.require_owner(OWNER_HALTS)
-        await context.refuse_if_overtaken()
+        await context.refuse_if_marked("withdrawn")
         await context.services.kill_switch.lift()
         await context.reply("Work goes on from where it was halted.")
         return
@@ -100,6 +109,8 @@ async def skip(context: MessageContext, _: str) -> None:
 def _why_no_skip(loop: Loop) -> str:
     if loop.has_baseline or loop.ended or not loop.mode.plans:
         return "There is no step to skip."
+    if loop.pause:
+        return "Nothing was skipped: no step has begun, and the loop waits for you. /status says for what."
     return "Nothing was skipped: the loop is still getting ready. Send /skip again once a step has begun."
 
 
@@ -175,13 +186,15 @@ async def replace_check(context: MessageContext, argument: str) -> None:
 async def _change_checks(context: MessageContext, numbers: list[str], command: str) -> None:
     loop = await context.loop()
     by_number = {str(place): check for place, check in enumerate(loop.checks, 1)}
-    if not numbers or not by_number.keys() >= set(numbers):
-        raise UserError("Name a check by its number. /checks shows them. Nothing was changed.")
+    unknown = [number for number in numbers if number not in by_number]
+    if unknown or not numbers:
+        fault = f"There is no check {one_line(unknown[0], 20)}." if unknown else "Name a check by its number."
+        raise UserError(f"{fault} /checks shows the numbers. Nothing was changed.")
     checks = [by_number[number] for number in dict.fromkeys(numbers)]
     change = e.CheckChanged(checks[0], command, others=tuple(checks[1:]))
-    await context.request(loop, change, otherwise="A check can be changed only at a pause.")
+    await context.request(loop, change, otherwise="A check can be changed only at a pause. Send /pause first.")
     after, _ = decide(loop, change, time.time())
     await context.reply(
         ["Replaced " if command else "Dropped ", joined(", ", [code(check.command) for check in checks]), ". "],
-        "The loop is still paused." if after.pause else "The loop goes on, and runs its checks again.",
+        STILL_PAUSED if after.pause else "The loop goes on, and runs its checks again.",
     )

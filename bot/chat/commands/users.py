@@ -4,7 +4,6 @@ from bot.access.members import LINK_SECONDS
 from bot.chat.context import MessageContext
 from bot.chat.texts.spans import MAX_BUTTONS, Part, bold, code, joined, lines, message, quoted
 from core.errors import UserError
-from core.loop.events import Cancelled
 from core.messages import Button
 from core.text import count, duration
 from storage.sqlite.members import Member
@@ -84,8 +83,6 @@ async def _remove(context: MessageContext, guest: Member) -> None:
     await store.paired.remove(guest.user)
     await store.invitations.withdraw_all()  # The guest may hold a spare link.
     loops = [loop for loop in await store.loops.all_open() if loop.user == guest.user]
-    # Queued ones first, or the end of a running one would start them.
-    for loop in sorted(loops, key=lambda loop: loop.state != "queued"):
-        await context.services.engine.submit(loop.id, Cancelled())
+    await context.services.engine.cancel_all(loops)
     cancelled = f"Cancelled {count(len(loops), 'loop')}." if loops else ""
     await context.reply(joined(" ", [[bold(guest.name), " is out."], cancelled, "Unused links no longer work."]))

@@ -13,9 +13,10 @@ async def keyboards_left(chat, where=OWNER):
     return [keyboard for keyboard in await chat.services.store.outbox.keyboards(where) if not keyboard.is_stale]
 
 
-@pytest.mark.parametrize("text", ["yes", "/approve"])
+@pytest.mark.parametrize("text", ["yes", "/approve", "yes HANDLE", "/approve HANDLE"])
 async def test_a_second_yes_to_the_first_request_does_not_pay_the_next(chat, text):
     first = await chat.start("bills", pays(5, 5000))
+    text = text.replace("HANDLE", handle_of(await chat.loop()))
     assert "5000" in (await chat.say(text, reply_to=first)).text
     assert "no longer applies" in (await chat.say(text, reply_to=first)).text and chat.paid == [5]
 
@@ -132,3 +133,24 @@ async def test_a_guest_cannot_change_the_owners_schedule(chat, text):
     before = await chat.services.store.schedules.in_chat(GROUP)
     assert "RALPH_ACTION_USERS" in (await chat.say(text, user=GUEST, chat=GROUP)).text
     assert before and await chat.services.store.schedules.in_chat(GROUP) == before
+
+
+async def test_a_bare_ok_does_not_pay_a_request_from_before_the_chats_latest_loop(chat):
+    await chat.start_beside("rent", pays(950), chat=VAULT_CHAT)
+    request = await chat.read()
+    await chat.start("haiku")
+    assert "Which loop" in (await chat.say("ok")).text and not chat.paid
+    await chat.say("ok", reply_to=request)
+    assert chat.paid == [950]
+
+
+async def test_a_yes_to_an_ended_loop_names_the_one_that_waits(chat):
+    ending = await chat.start("old")
+    await chat.start("bills", pays(5))
+    assert "bills" in (await chat.say("yes", reply_to=ending)).text and not chat.paid
+
+
+async def test_a_cancel_says_that_a_payment_stands(chat):
+    await chat.start("bills", pays(5), asks("More?"))
+    await chat.say("/approve yes")
+    assert "not taken back" in (await chat.say("/cancel")).text and chat.paid == [5]

@@ -1,6 +1,7 @@
 """A message reaches only the loop that it is for, and the bot asks when that is unclear."""
 
 import asyncio
+import contextvars
 import threading
 
 import pytest
@@ -8,9 +9,11 @@ import pytest
 from bot.access.chats import VAULT_CHAT
 from bot.chat.addressing import handle_of
 from bot.chat.commands import history
+from core.errors import UserError
+from core.projects import remote
 from tests.support.driver import work
 from tests.support.harness import FRIEND, OWNER
-from tests.support.stepped import asks, pays
+from tests.support.stepped import GROUP, GUEST, asks, pays
 
 PRD = {"prd.json": '{"userStories": [{"id": "A", "title": "Dig", "passes": false}]}'}
 NEEDS_KEY = asks("I need to log in", secret="API_KEY")
@@ -191,3 +194,94 @@ async def test_other_chats_are_answered_while_a_forgotten_loops_files_are_remove
     await chat.start("alpha")
     assert "Forgot loop" in (await chat.say("/forget")).text
     assert "No loop has run" in answers[0].text and not await chat.loops()
+
+
+@pytest.mark.parametrize("text", ["stop HANDLE", "use blue HANDLE", "/cancel loop HANDLE."])
+async def test_a_handle_at_the_end_reaches_its_loop(chat, text):
+    await chat.start_beside("rent", FAILS[0], *FAILS)
+    await chat.start("own", pays(5))
+    rent, own = await chat.loops()
+    await chat.say(text.replace("HANDLE", handle_of(rent)))
+    assert await chat.with_goal("own") == own and await chat.with_goal("rent") != rent
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["/cancel 3fa91d now", "/cancel loop 3fa91d", "/cancel rent", "/reject 3fa91", "3fa91d: blue", "stop 3fa91d"],
+)
+async def test_a_wrong_handle_leaves_the_chats_own_loop_alone(chat, text):
+    await chat.start("own", pays(5))
+    before = await chat.loop()
+    assert "No loop here has that handle" in (await chat.say(text)).text and await chat.loop() == before
+
+
+async def test_a_cancel_that_overtook_a_message_keeps_it_from_the_next_loop(chat):
+    await chat.start("first", asks("Which?"), chat=GROUP)
+    await chat.start("second", asks("Where?"), chat=GROUP)
+    await chat.say("/cancel", chat=GROUP, overtakes=((7, FRIEND), (8, FRIEND)))
+    second = await chat.with_goal("second")
+    assert "did not act" in (await chat.say("/skip", user=FRIEND, chat=GROUP, receipts=(7,))).text
+    assert await chat.with_goal("second") == second
+    assert "Queued" in (await chat.say("/loop third", user=FRIEND, chat=GROUP, receipts=(8,))).text
+
+
+async def test_a_cancel_of_a_named_loop_withdraws_no_other_task(chat):
+    await chat.start_beside("rent", asks("Which?"))
+    await chat.say(f"/cancel {handle_of(await chat.loop())}", overtakes=((7, OWNER),))
+    await chat.say("/loop report", receipts=(7,))
+    assert [(loop.goal, loop.state) for loop in await chat.loops()] == [("rent", "cancelled"), ("report", "done")]
+
+
+async def test_the_file_of_a_refused_message_is_kept_for_the_next_loop(chat):
+    first = await chat.start("own", asks("Which?"), asks("Where?"))
+    await chat.say("that one")
+    refusal = await chat.say("here", files={"a.csv": "1"}, reply_to=first)
+    assert "no longer applies" in refusal.text and "Kept a.csv" in refusal.text
+    await chat.start("next")
+    assert [file.name for file in (await chat.with_goal("next")).attachments] == ["a.csv"]
+
+
+async def test_a_queued_loop_that_is_cancelled_names_its_unused_files(chat):
+    await chat.start("first", asks("Which?"))
+    queued = await chat.start("second")
+    await chat.say(files={"a.csv": "1"}, reply_to=queued)
+    assert "a.csv" in (await chat.say("/cancel", reply_to=queued)).text
+
+
+async def test_two_files_of_one_name_both_reach_a_scheduled_run(chat):
+    await chat.start_beside("rent", asks("Which?"))
+    handle = handle_of(await chat.loop())
+    for content in "12":
+        await chat.send(handle, files={"a.csv": content})
+    assert [file.name for told in (await chat.loop()).unread for file in told.files] == ["a.csv", "a-2.csv"]
+
+
+async def test_a_guests_file_does_not_replace_one_in_the_groups_directory(chat):
+    ending = await chat.start("tidy", chat=GROUP)
+    owners = chat.services.workspaces.directory_of(GROUP) / "AGENTS.md"
+    owners.parent.mkdir(parents=True, exist_ok=True)
+    owners.write_text("mine")
+    await chat.say(user=GUEST, chat=GROUP, reply_to=ending, files={"AGENTS.md": "theirs"})
+    assert owners.read_text() == "mine"
+
+
+async def test_a_reply_to_the_notice_of_a_damaged_loop_leaves_the_next_alone(chat):
+    await chat.start("first", asks("Which?"))
+    await chat.start("second", asks("Where?"))
+    await chat.services.store.database.write("UPDATE loops SET snapshot = 'x' WHERE seq = 1")
+    await chat.restart()
+    await chat.services.engine.recover(lambda _: True)
+    await chat.settled()
+    await chat.say("/cancel", reply_to=chat.holding("damaged")[0])
+    assert (await chat.with_goal("second")).state == "paused"
+
+
+async def test_a_voice_notes_echo_holds_up_no_other_chat_during_a_clone(chat, monkeypatch):
+    async def clone(*_, **__):
+        await asyncio.create_task(chat.send("/status", user=FRIEND), context=contextvars.Context())
+        raise UserError("No such repository.")
+
+    monkeypatch.setattr(remote, "clone", clone)
+    async with asyncio.timeout(60):
+        refusal = await chat.say("ralph loop https://example.invalid/a/b.git: fix", transcript="fix it")
+    assert "No such repository" in refusal.text
