@@ -1,5 +1,6 @@
 """What the engine needs from the layers above it."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -77,7 +78,7 @@ class SpendingStore(Protocol):
 
     async def add(self, user: str, usd: float, at: float) -> None: ...
 
-    async def spent(self, user: str, since: float, until: float) -> float: ...
+    async def spent(self, user: str, since: float, until: float = math.inf) -> float: ...
 
 
 class ProjectStore(Protocol):
