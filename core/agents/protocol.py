@@ -41,6 +41,8 @@ class Turn:
     permit: Permit = _permit_all
     supervised: bool = False
     """A program that has a way to ask `permit` must take it, even if that is not its usual one."""
+    has_checks: bool = False
+    """Whether the gate has any check with which to judge the turn's claim."""
 
 
 @dataclass(frozen=True)

@@ -114,7 +114,7 @@ class Turns:
         shell = await self.shell_for(name, writable=kind in ("work", "cleanup", "setup"))
         needs_result = loop.mode.plans or kind != "work"
         step = 0 if kind == "setup" else loop.step_number
-        turn = Turn(kind, prompt, step, max(loop.iteration, 1), shell, needs_result)
+        turn = Turn(kind, prompt, step, max(loop.iteration, 1), shell, needs_result, has_checks=bool(loop.checks))
         return await self.run(name, turn, wanted)
 
     async def shell_for(self, agent: str, *, writable: bool) -> Shell:

@@ -32,6 +32,7 @@ End your turn by calling {ending}."""
 ONLY_PLANS = """\
 # Your answer
 You only write the plan. Someone else carries it out later, so create and change nothing. Call submit_plan."""
+UNCONFIRMED = "The model kept repeating itself and was stopped, and no check can confirm its work."
 
 
 def _question(question: str, choices: tuple[str, ...] = ()) -> Result:
@@ -129,8 +130,9 @@ class BuiltinAgent:
             except UnusableAnswer:
                 raise ModelRetry(f"Text ends nothing. Go on with a tool, or call {endings[0].name}.") from None
 
+        emulator = ToolCallEmulator(model, self._capabilities)
         agent = pydantic_ai.Agent[None, Result](
-            CompactingModel(ToolCallEmulator(model, self._capabilities)),
+            CompactingModel(emulator),
             instructions=INSTRUCTIONS.format(ending=endings[0].name),
             tools=[*(Tool(function, takes_ctx=False, sequential=True) for function in tools.offered()), *mcp_tools],
             output_type=[*endings, TextOutput(from_text)],
@@ -143,4 +145,12 @@ class BuiltinAgent:
         finished = await agent.run(prompt, usage_limits=UsageLimits(request_limit=MAX_REQUESTS))
         # Results build their serializer on first use, and the library validates them without such a use.
         type(finished.output).model_rebuild()
-        return finished.output
+        return _doubted(finished.output, turn) if emulator.forced_an_ending else finished.output
+
+
+def _doubted(result: Result, turn: Turn) -> Result:
+    """A model that was made to stop says "done" whatever it has done. That stands only if a check will judge it."""
+    is_claim = isinstance(result, WorkResult) and result.status in ("done", "obsolete") and not result.checks
+    if is_claim and turn.needs_result and not turn.has_checks:
+        return WorkResult(status="failed", summary=UNCONFIRMED)
+    return result

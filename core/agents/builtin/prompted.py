@@ -48,6 +48,8 @@ class ToolCallEmulator(ModelWrapper):
     def __init__(self, wrapped: Model, abilities: ServerCapabilities) -> None:
         super().__init__(wrapped)
         self._capabilities = abilities
+        self.forced_an_ending = False
+        """Whether the model repeated itself, and so was offered nothing but the end of its turn."""
 
     async def answer(self, request: ModelCall) -> ModelResponse:
         if self._capabilities.tool_calls == "native":
@@ -80,13 +82,14 @@ class ToolCallEmulator(ModelWrapper):
         briefing = "\n".join([*instructions, HOW_TO_ACT, *listed])
         conversation = _alternating(briefing, messages, parameters)
         if self._capabilities.takes_schemas:
+            self.forced_an_ending = _is_repeating(messages)
             try:
-                allowed = endings[:1] if _is_repeating(messages) else tools
+                allowed = endings[:1] if self.forced_an_ending else tools
                 return _as_call(await self.pass_on(ModelCall(conversation, settings, _constrained_to(allowed))))
             except ModelHTTPError as error:
                 if not _refuses(error, _ABOUT_SCHEMAS):
                     raise
-                self._capabilities.takes_schemas = False
+                self._capabilities.takes_schemas = self.forced_an_ending = False
         return _as_call(await self.pass_on(ModelCall(conversation, settings, ModelRequestParameters())))
 
 

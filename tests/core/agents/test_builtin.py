@@ -113,6 +113,13 @@ async def test_a_small_model_that_goes_in_circles_must_end_its_turn(bench, circl
     assert offered == [True] * len(circle) + [False]
 
 
+@pytest.mark.parametrize(("has_checks", "status"), [(True, "done"), (False, "failed")])
+async def test_a_claim_that_was_forced_stands_only_if_a_check_will_judge_it(bench, has_checks, status):
+    look = Call("read_file", path=".").as_action()
+    agent = bench.agent(tool_calls="prompted")
+    assert (await bench.turn(look, look, DONE.as_action(), agent=agent, has_checks=has_checks)).status == status
+
+
 async def test_a_small_planner_that_goes_in_circles_must_plan_and_sees_its_own_thoughts(bench):
     look = json.dumps({"thought": "Look first.", "action": {"tool": "read_file", "args": {"path": "."}}})
     plan = Call("submit_plan", steps=["A"]).as_action()
