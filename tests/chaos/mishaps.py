@@ -139,16 +139,16 @@ def terminated_early(bot, _launcher):
     """so does SIGTERM during a cold start's imports"""
     command = [sys.executable, "-m", "bot", "serve"]
     env = bot.env | {"PYTHONPATH": str(Path.cwd())}
-    with subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as bot:
+    with subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             bot.telegram.wait_until((bot.vault / "Done").exists, "the start")
             time.sleep(0.3)
             began = time.monotonic()
-            bot.terminate()
-            code, seconds = bot.wait(), time.monotonic() - began
+            process.terminate()
+            code, seconds = process.wait(), time.monotonic() - began
             assert code == 0 and seconds < TERM_SECONDS, f"it exited with {code} after {seconds:.1f} s"
         finally:
-            bot.kill()
+            process.kill()
     return f"{seconds:.2f} s"
 
 
