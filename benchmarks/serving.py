@@ -103,4 +103,5 @@ def _paused(number: int) -> Loop:
         number, 10_000 + number, state="paused", pause=Pause("question", "Which?"), paused_at=time.time()
     )
     loop.limits = Limits(remind_seconds=DAY)
+    loop.user = str(CHATS[-2])  # The bot cancels the loops of a user who is not on its list.
     return loop
