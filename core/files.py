@@ -26,10 +26,12 @@ INCOMING = ".ralphbot-incoming-"
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
-def write_inside(root: Path, relative: str, data: bytes) -> None:
+def write_inside(root: Path, relative: str, data: bytes, *, executable: bool = False) -> None:
     """Replaces the file in one step, whatever is in its way."""
     with _replacing(root, relative, f".{os.urandom(8).hex()}.draft") as file:
         file.write(data)
+        if executable:
+            os.fchmod(file.fileno(), 0o755)
 
 
 def copy_inside(root: Path, relative: str, source: Path) -> None:

@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from bot.settings.values import AgentName, parse_duration
 from core.errors import UserError
+from core.loop.verdict import GRADES
 from core.text import one_line
 
 DASHES = r"(?:--|[—–]-?)"
@@ -42,6 +43,7 @@ class Flags:
     no_deslop: bool = False
     quality: str | None = None
     dry_run: bool = False
+    proof: str | None = None
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,7 @@ VALUES = {
     "agent": _one_of("auto", *get_args(AgentName)),
     "critic": _one_of("architect", "critic", "codex", "none"),
     "quality": _one_of("prototype", "production", "library"),
+    "proof": _one_of(*GRADES),
 }
 NAMES = (*VALUES, *SWITCHES)
 

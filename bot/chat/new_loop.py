@@ -17,11 +17,12 @@ from bot.chat.project_registry import address_in, project_for
 from bot.chat.triggers import Trigger, is_trigger, parse_command, parse_task
 from bot.services import Services
 from bot.settings import Settings
+from core.agents.registry import AgentRegistry
 from core.errors import UserError
 from core.loop.modes import MODES, Mode
 from core.loop.state import Limits, Loop
 from core.loop.task import Project, TaskFile
-from core.loop.verdict import Check, Quality
+from core.loop.verdict import Check, Grade, Quality
 from core.messages import File
 from core.projects.checkout import read_project_file
 from core.text import one_line, printable
@@ -82,7 +83,7 @@ def new_loop(
 ) -> Loop:
     flags = trigger.flags
     task = task or TaskFile(trigger.mode, "", "")
-    mode = _mode(trigger, task)
+    mode = _mode(trigger, task, services.agents)
     for agent in filter(None, [flags.agent, "codex" if mode.critic == "codex" else ""]):
         services.agents.require(agent)
     if objection := services.workspaces.secrets.objection_to(incoming.chat, task.feedback):
@@ -129,16 +130,20 @@ def task_in_goal(services: Services, goal: str) -> str:
     return address.task if address else goal
 
 
-def _mode(trigger: Trigger, task: TaskFile) -> Mode:
+def _mode(trigger: Trigger, task: TaskFile, agents: AgentRegistry) -> Mode:
     flags = trigger.flags
     mode = MODES[flags.mode or ("repeat" if flags.completion_promise else task.mode)]
     if flags.completion_promise and mode.plans:
         raise UserError(f"--completion-promise belongs to repeat mode, and this is {mode.name} mode. Drop one.")
     if task.steps and not mode.plans:
         raise UserError("That file is a plan, and repeat mode has none. Drop the flag, or send a prompt.")
+    wants_review = not flags.critic and mode.critic == "none" and (mode.plans or flags.proof == "proven")
+    reviews = wants_review and agents.takes_all_turns(flags.agent or "")
     return replace(
         mode,
-        critic=flags.critic or mode.critic,
+        critic="architect" if reviews else flags.critic or mode.critic,
+        critic_is_default=reviews,
+        proof=cast(Grade, flags.proof) or mode.proof,
         cleans_up=mode.cleans_up and not flags.no_deslop,
         quality=cast(Quality, flags.quality) or task.quality or mode.quality,
     )

@@ -68,6 +68,7 @@ def run(
     agent: Annotated[str | None, _flag("NAME", "Overrides RALPH_AGENT.")] = None,
     critic: Annotated[str | None, _flag("NAME", "The reviewer: architect, critic, codex or none.")] = None,
     quality: Annotated[str | None, _flag("CLASS", "prototype, production or library.")] = None,
+    proof: Annotated[str | None, _flag("GRADE", "The lowest grade to end with: tested or proven.")] = None,
     no_deslop: Annotated[bool, typer.Option("--no-deslop", help="No cleanup turn.")] = False,
     max_iterations: Annotated[str | None, _flag("N", "Stop after N work turns; 0 for no limit.")] = None,
     completion_promise: Annotated[str | None, _flag("TEXT", "Repeat until the agent can promise this.")] = None,

@@ -44,6 +44,7 @@ def _as_json(loop: Loop) -> dict[str, object]:
         "cost_usd": loop.cost_usd,
         "steps": [{"title": step.title, "done": step.passed} for step in loop.steps],
         "tests": tests and {"passing": tests.passed, "failing": tests.failed, "skipped": tests.skipped},
+        "proof": loop.grade if loop.state == "done" and not loop.plan_only else None,
     }
 
 

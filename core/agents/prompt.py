@@ -12,7 +12,7 @@ from core.text import both_ends, head, one_line
 
 STEPS_BEHIND, STEPS_AHEAD = 8, 8
 NOTES_BUDGET, GUIDANCE_BUDGET, STORIES_BUDGET = 600, 4000, 40_000
-PROBLEM_BUDGET = 6000
+PROBLEM_BUDGET, FINDINGS_BUDGET = 6000, 12_000
 SUMMARY_LINE, COMMAND_LENGTH = 200, 500
 INSTRUCTIONS_HEADING = "The project's instructions: follow them where the rules above allow"
 
@@ -46,6 +46,7 @@ def build_prompt(
         "Commands that the engine runs to judge the work": _checks(loop),
         **_baseline(loop),
         **(_finished_work(loop, diff) if kind in ("review", "cleanup") else _current_work(loop)),
+        **(_earlier_review(loop) if kind == "review" else {}),
         "Failed attempts: do not repeat them, try another way": _attempts(loop),
         "Your answer": _answer(loop, kind, answers_in_text),
     }
@@ -59,7 +60,7 @@ def build_look_prompt(loop: Loop, picture: Path, *, answers_in_text: bool, proje
         **_baseline(loop),
         "Current step": _current_step(loop),
         "Screenshot": str(picture),
-        "Your answer": _answer(loop, "review", answers_in_text),
+        "Your answer": _text("look-result") if answers_in_text else "",
     }
     return _assembled(["look"], sections)
 
@@ -112,6 +113,7 @@ def _instructions(loop: Loop, kind: TurnKind) -> list[str]:
     names: list[str] = ["work-repeat" if kind == "work" and not mode.plans else kind]
     if kind == "review":
         names.append("review-critic" if mode.critic == "critic" else "review-architect")
+        names += ["review-again"] if loop.review.checks else []
     if kind in ("plan", "work"):
         applies = {"stories": mode.stories, "supervised": mode.supervised, "project": loop.project}
         names += [f"{kind}-{name}" for name in applies if applies[name]]
@@ -138,15 +140,31 @@ def _finished_work(loop: Loop, diff: str) -> dict[str, str]:
     verdict = loop.verdict or Verdict()
     stories = "\n\n".join(map(_story, [step for step in loop.steps if step.ended_at] or loop.steps))
     return {
-        "Stories, with the evidence that their author gave": both_ends(stories, STORIES_BUDGET),
+        f"{'Stories' if loop.mode.stories else 'Steps'}, with the evidence that their author gave": both_ends(
+            stories, STORIES_BUDGET
+        ),
+        "What the worker said last": loop.last_summary,
+        "Old tests that now expect something new: is that what the goal asks?": _bullets(verdict.expectations),
         "Existing tests and runner settings that were edited": _bullets(verdict.edited[:100]),
         "Warnings from the checks": _bullets((*verdict.cautions, *verdict.warnings)),
         f"The changes (`git diff {loop.base[:12]}` shows them whole)": diff or "No file was changed.",
     }
 
 
+def _earlier_review(loop: Loop) -> dict[str, str]:
+    review = loop.review
+    return {
+        "Your earlier findings: is each one mended?": _bullets(_newest(review.earlier_findings, FINDINGS_BUDGET)),
+        "Your earlier checks": _bullets(f"`{head(command, COMMAND_LENGTH)}`" for command in review.checks),
+        "The files of your checks": _bullets(file.path for file in review.files),
+        "Put these right in your own checks, and give your verdict again": _bullets(review.returned),
+    }
+
+
 def _story(step: Step) -> str:
-    heading = f"{step.story} {step.text}" + ("" if step.status == "done" else f" ({step.status}: {step.summary})")
+    heading = f"{step.story} {step.text}".strip() + (
+        "" if step.status == "done" else f" ({step.status}: {step.summary})"
+    )
     parts = _bullets([*(substep.text for substep in step.substeps), *step.criteria])
     evidence = _bullets(step.evidence) or "None was given: check each criterion yourself."
     return "\n".join(filter(None, [heading, parts, "Evidence:", evidence]))

@@ -73,7 +73,7 @@ Observer = Callable[[Activity | Usage], Awaitable[None]]
 
 
 class Agent(Protocol):
-    """Runs plan, work, review and cleanup turns, and setup turns if it sets `takes_all_turns`."""
+    """Runs plan, work, review and cleanup turns, and with `takes_all_turns` also setup turns and unasked reviews."""
 
     answers_in_text: bool
     """Whether the prompt has to spell out the form of the result."""

@@ -52,8 +52,8 @@ class AgentRegistry:
     def asks_permission(self, wanted: str) -> bool:
         return self.get(wanted).asks_permission
 
-    def takes_setup_turns(self, wanted: str) -> bool:
-        """Whether the agent knows setup turns. One that does not say so knows only the other kinds."""
+    def takes_all_turns(self, wanted: str) -> bool:
+        """Whether the agent knows setup turns, and reviews that nobody asked for. It must say so."""
         return getattr(self.get(wanted), "takes_all_turns", False)
 
     def pass_over_fallback(self, cure: str) -> None:
@@ -61,20 +61,33 @@ class AgentRegistry:
         log.warning("the fallback agent cannot work", agent=self._fallback, error=cure)
         self._no_fallback_until = time.time() + DEFAULT_COOLDOWN
 
-    def select(self, wanted: str, *, guarded: bool = False, kind: TurnKind = "work") -> str | Cooldown:
-        """The wanted agent's name, else the fallback's, else the cooldown that ends first."""
+    def select(
+        self, wanted: str, *, guarded: bool = False, kind: TurnKind = "work", unasked: bool = False
+    ) -> str | Cooldown:
+        """The wanted agent's name, else the fallback's, else the cooldown that ends first.
+
+        An `unasked` turn, like a setup turn, goes only to a fallback that takes every kind.
+        """
         name = self.name_of(wanted)
         if not (cooldown := self._cooldown_of(name)):
             return name
-        if not (other := self._alternative(name, wanted, guarded, kind)):
+        if not (other := self._alternative(name, wanted, guarded, unasked or kind == "setup")):
             return cooldown
         return min(cooldown, its, key=lambda each: each.until) if (its := self._cooldown_of(other)) else other
 
     def fail_over(
-        self, name: str, wanted: str, until: float | None, reason: str, *, guarded: bool, kind: TurnKind = "work"
+        self,
+        name: str,
+        wanted: str,
+        until: float | None,
+        reason: str,
+        *,
+        guarded: bool,
+        kind: TurnKind = "work",
+        unasked: bool = False,
     ) -> str | Cooldown | None:
         """The agent that takes over from one that has just become unavailable, or its own cooldown."""
-        if not (other := self._alternative(name, wanted, guarded, kind)):
+        if not (other := self._alternative(name, wanted, guarded, unasked or kind == "setup")):
             return None
         if cooldown := self._cooldown_of(other):
             return cooldown
@@ -91,7 +104,7 @@ class AgentRegistry:
     def _cooldown_of(self, name: str) -> Cooldown | None:
         return cooldown if (cooldown := self._cooldowns.get(name)) and cooldown.until > time.time() else None
 
-    def _alternative(self, name: str, wanted: str, guarded: bool, kind: TurnKind) -> str:
+    def _alternative(self, name: str, wanted: str, guarded: bool, needs_all_turns: bool) -> str:
         """The other of first choice and fallback. A fallback must know the kind of turn and keep the guard."""
         if name != (first := self.name_of(wanted)):
             return first
@@ -102,7 +115,7 @@ class AgentRegistry:
         except UserError as error:
             self.pass_over_fallback(str(error))
             return ""
-        if kind == "setup" and not self.takes_setup_turns(self._fallback):
+        if needs_all_turns and not self.takes_all_turns(self._fallback):
             return ""
         loses_guard = guarded and self.get(first).asks_permission and not self.get(self._fallback).asks_permission
         return "" if loses_guard else self._fallback

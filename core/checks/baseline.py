@@ -23,6 +23,7 @@ _KEYS = {
     "left_out": "left_out",
     "unready": "unready",
     "subfolders": "subfolders",
+    "accepted": "accepted",
 }
 _REPORT_KEYS = {
     "exit_code": "exit_code",
@@ -59,6 +60,8 @@ class Baseline:
     """The commands that could not start or load their tests, and whose baseline has not been taken again."""
     subfolders: bool = False
     """Whether it covers the packages in subfolders. Those that older versions wrote do not."""
+    accepted: str = ""
+    """The digest of the test files' changes in the last work that the gate accepted."""
 
     def report_of(self, check: Check) -> Report | None:
         return self.reports.get(check.replaces) or self.reports.get(check.command)

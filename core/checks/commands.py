@@ -42,6 +42,11 @@ def runs_tests(command: str) -> bool:
     return _TEST_RUNNER.search(without_folder(command)) is not None
 
 
+def is_build(command: str) -> bool:
+    """Whether other checks may need what a feedback command makes."""
+    return not (runs_tests(command) or is_linter(command))
+
+
 def is_test_run(command: str, report: Report) -> bool:
     return report.kind == "tests" or runs_tests(command)
 

@@ -57,7 +57,7 @@ def compare(before: Report, now: Report, rules: Rules) -> Comparison:
     broken = [name for name in red if were.get(name) == "passed"]
     added = [name for name in red if were.get(name, "skipped") == "skipped"]
     if not rules.final:
-        added = [name for name in added if not _failed_whole(before, name)]
+        added = [name for name in added if not failed_whole(before, name)]
     known, findings = _findings(before), _findings(now)
     found = [finding for finding, times in findings.items() if times > known.get(finding, 0)]
     lenient = rules.quality == "prototype" and now.kind == "lint"
@@ -133,10 +133,11 @@ def _vanished(were: Mapping[str, Status], tests: Mapping[str, Status]) -> list[s
     return [name for name in gone if were[name] == "passed" or name not in groups]
 
 
-def _failed_whole(before: Report, test: str) -> bool:
-    if not before.tests:
-        return bool(before.exit_code) and not before.trouble and not found_no_test(before)
-    return any(before.tests.get(group) == "failed" for group in _groups_of(test))
+def failed_whole(report: Report, test: str) -> bool:
+    """Whether the run failed before it got to that test: its file did not load, or no test did."""
+    if not report.tests:
+        return bool(report.exit_code) and not report.trouble and not found_no_test(report)
+    return any(report.tests.get(group) == "failed" for group in _groups_of(test))
 
 
 def _groups_of(name: str) -> Iterator[str]:
@@ -199,6 +200,16 @@ def describe(refusals: Sequence[Refusal]) -> str:
     if rest := refusals[MAX_CHECKS:]:
         parts.append(f"And {count(len(rest), 'more check')}.")
     return printable("\n\n".join(parts))
+
+
+def describe_weakened(failures: Mapping[str, str]) -> str:
+    """Says which tests pass only because a test file was changed, and how each fails without that change."""
+    title = f"{count(len(failures), 'test')} weakened, failing as first written"
+    advice = (
+        "The code does not pass the tests that were there. With the changed test files, they pass on the old code too. "
+        "Put the test files back, and mend the code."
+    )
+    return printable(f"{_listed(title, list(failures), failures, PROBLEMS_LENGTH - len(advice)).strip()}\n{advice}")
 
 
 def _describe_one(refusal: Refusal, budget: int) -> str:

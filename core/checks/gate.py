@@ -1,18 +1,20 @@
 """Runs a loop's checks in the sandbox, and says whether the work made anything worse."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from core.checks.baseline import Baseline
-from core.checks.commands import could_run, is_linter, proves_nothing, runs_tests, why_nothing_passed
+from core.checks.changes import Changes
+from core.checks.commands import could_run, is_build, is_linter, proves_nothing, runs_tests, why_nothing_passed
 from core.checks.compare import (
     Comparison,
     Refusal,
     Rules,
     compare,
     describe,
+    describe_weakened,
     named,
     reach,
     second_opinion,
@@ -21,15 +23,22 @@ from core.checks.compare import (
 )
 from core.checks.counting import distinct_tests, total
 from core.checks.detect import detect
-from core.checks.judged_files import hashes_of, judged_files, judged_text, named_files, only_adds_tests
+from core.checks.hidden_checks import HiddenChecks
+from core.checks.judged_files import hashes_of, judged_files, judged_text, named_files
+from core.checks.moved import moved_tests, renamed
+from core.checks.outline import only_adds_tests
+from core.checks.proof import MAX_NAMED, PassedCheck, ProofRuns
 from core.checks.report import Report
 from core.checks.run import run_check
+from core.checks.trials import Trials
 from core.git.recovery import ThrowawayTree
+from core.loop.events import HiddenChecksRan
+from core.loop.review import Review
 from core.loop.verdict import Check, CheckResult, Quality, Verdict
 from core.projects.packages import text_of
 from core.sandbox.shell import Shell
 from core.tasks import in_thread
-from core.text import count, one_line
+from core.text import count, one_line, printable
 
 MAX_WARNINGS, MAX_WITHDRAWN = 10, 50
 MAX_RED = 20
@@ -47,6 +56,7 @@ class _Judged:
     before: Report | None
     comparison: Comparison
     flaky: tuple[str, ...] = ()
+    moved: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def ran(self) -> CheckResult:
@@ -108,9 +118,19 @@ class Gate:
             await in_thread(baseline.save, self._folder)
 
     async def judge(
-        self, checks: Sequence[Check], *, goals: bool, strict: bool, excused: Sequence[str], dropped: Sequence[str] = ()
+        self,
+        checks: Sequence[Check],
+        *,
+        goals: bool,
+        strict: bool,
+        excused: Sequence[str],
+        dropped: Sequence[str] = (),
+        start: str = "",
     ) -> Verdict:
-        """Runs the feedback checks, those that have newly appeared and were not `dropped`, and the goals if asked."""
+        """Runs the feedback checks, those that have newly appeared and were not `dropped`, and the goals if asked.
+
+        With `start`, the commit or tree that the work began from, the proof runs follow.
+        """
         stored = await in_thread(Baseline.load, self._folder)
         baseline = await in_thread(self._with_named_files, stored, [check.command for check in checks])
         edited = await self._edited_files(baseline)
@@ -124,20 +144,69 @@ class Gate:
             runs = _Runs(self._shell, self._timeout)
         due += [check for check in checks if check.goal and goals]
         rules = Rules(self._quality, strict, frozenset(excused), final=goals)
-        judged = [await _judge(check, baseline, rules, runs) for check in due]
+        changes = await self._changes_since(start, [check.command for check in due])
+        judged = [await _judge(check, baseline, rules, runs, changes) for check in due]
         refused = [each for each in judged if not each.comparison.passed]
         feedback = [each.report for each in judged if not each.check.goal]
-        if not refused and (baseline := _with_added_tests(baseline, feedback)) != stored:
-            await in_thread(baseline.save, self._folder)
-        return replace(
-            _verdict(judged, left_out),
+        verdict = replace(
+            await self._noting_writes(_verdict(judged, left_out)),
             problems=describe([Refusal(each.check.command, each.report, each.comparison) for each in refused]),
             vanished=tuple(dict.fromkeys(name for each in judged for name in each.comparison.vanished)),
             flaky=tuple(dict.fromkeys(name for each in judged for name in each.flaky)),
             edited=(*_withdrawn(baseline.added, feedback), *edited),
             tests_before=total(baseline.reports),
             added_tests=_count_added(baseline, judged),
+            moved=tuple(f"{old} → {new}" for old, new in _moved(judged).items())[:MAX_NAMED],
         )
+        if not refused and _needs_proof_runs(changes, baseline, final=goals):
+            verdict = await self._prove(verdict, judged, baseline, changes, rules)
+        accepted = replace(_with_added_tests(baseline, feedback), accepted=changes.digest_of_tests)
+        if not verdict.problems and accepted != stored:
+            await in_thread(accepted.save, self._folder)
+        return verdict
+
+    async def run_hidden(self, review: Review, checks: Sequence[Check], start: str) -> HiddenChecksRan:
+        """Runs the reviewer's checks, after the builds among the loop's own."""
+        baseline = await in_thread(Baseline.load, self._folder)
+        builds = [check.command for check in checks if not check.goal and is_build(check.command)]
+        red = {test for report in baseline.reports.values() for test in named(report, "failed")}
+        changes = await self._changes_since(start, review.checks)
+        return await HiddenChecks(self._trials, review.files, builds).run(review.checks, changes, red)
+
+    @property
+    def _trials(self) -> Trials:
+        assert self._tree
+        return Trials(self._shell, self._tree, self._timeout)
+
+    async def starting_commit(self) -> str:
+        """The commit that the baseline was taken on. Empty if an older version took it."""
+        return (await in_thread(Baseline.load, self._folder)).commit
+
+    async def _changes_since(self, start: str, commands: Sequence[str]) -> Changes:
+        if not (self._tree and start and commands):
+            return Changes()
+        return await Changes.since(start, self._tree, await in_thread(named_files, self._shell.directory, commands))
+
+    async def _noting_writes(self, verdict: Verdict) -> Verdict:
+        if not (self._tree and verdict.ran and (changed := await self._tree.changed_files())):
+            return verdict
+        names = printable(one_line(", ".join(changed), 200))
+        return replace(verdict, cautions=(*verdict.cautions, f"The checks changed {names}, and that was dropped."))
+
+    async def _prove(
+        self, verdict: Verdict, judged: Sequence[_Judged], baseline: Baseline, changes: Changes, rules: Rules
+    ) -> Verdict:
+        moved = _moved(judged)
+        known = replace(baseline, reports={command: renamed(one, moved) for command, one in baseline.reports.items()})
+        passed = [
+            PassedCheck(each.check, each.report, known.report_of(each.check) or _stand_in(known, each.report))
+            for each in judged
+        ]
+        runs = ProofRuns(self._trials, changes, passed, moved)
+        found = await runs.find(final=rules.final, excused=rules.excused, flaky=verdict.flaky)
+        if found.weakened:
+            return replace(verdict, problems=describe_weakened(found.weakened), weakened=tuple(found.weakened))
+        return replace(verdict, expectations=tuple(found.expectations[:MAX_NAMED]), proof=found.proof)
 
     async def _detect_and_run(self, baseline: Baseline, runs: "_Runs", known: Collection[str]) -> list[str]:
         """Finds and runs the commands that are not `known`, and another way to the runners of one that cannot run."""
@@ -179,7 +248,7 @@ class Gate:
     async def _retake(self, baseline: Baseline, commands: Sequence[str], feedback: Sequence[str]) -> Baseline:
         """Runs those commands, and the builds among the `feedback`, on the starting commit."""
         assert self._tree
-        needed = [one for one in feedback if one in commands or not (runs_tests(one) or is_linter(one))]
+        needed = [one for one in feedback if one in commands or is_build(one)]
         async with self._tree.at(baseline.commit):
             again = await _Runs(self._shell, self._timeout).first_reports(needed)
         reports = dict(baseline.reports)
@@ -224,8 +293,10 @@ class _Runs:
         return {command: await self.report(command, 1) for command in commands}
 
 
-async def _judge(check: Check, baseline: Baseline, rules: Rules, runs: _Runs) -> _Judged:
+async def _judge(check: Check, baseline: Baseline, rules: Rules, runs: _Runs, changes: Changes) -> _Judged:
     before = None if check.goal else baseline.report_of(check)
+    first = await runs.report(check.command, 1)
+    moved = await in_thread(moved_tests, before, first, changes) if before else {}
 
     def weigh(report: Report, rules: Rules) -> Comparison:
         if report.trouble:
@@ -235,16 +306,15 @@ async def _judge(check: Check, baseline: Baseline, rules: Rules, runs: _Runs) ->
             return Comparison(objection="It exited 0 without a test report.")
         if check.goal:
             return reach(check.command, report, rules)
-        return compare(baseline.to_compare_with(check, report), report, rules)
+        return compare(renamed(baseline.to_compare_with(check, report), moved), report, rules)
 
-    first = await runs.report(check.command, 1)
-    judged = _Judged(check, first, before, weigh(first, rules))
+    judged = _Judged(check, first, before, weigh(first, rules), moved=moved)
     if not _gets_a_second_run(judged, rules) or (second := await runs.report(check.command, 2)).trouble:
         return judged
     report, flaky = second_opinion(first, second)
     comparison = weigh(report, replace(rules, flaky=flaky))
     names = sorted(flaky) or ([one_line(check.command, 200)] if comparison.passed else [])
-    return _Judged(check, report, before, comparison, tuple(names))
+    return _Judged(check, report, before, comparison, tuple(names), moved)
 
 
 def _gets_a_second_run(judged: _Judged, rules: Rules) -> bool:
@@ -253,6 +323,21 @@ def _gets_a_second_run(judged: _Judged, rules: Rules) -> bool:
     if judged.check.goal:
         return bool(judged.comparison.failures and judged.report.tests)
     return bool(judged.comparison.failures or judged.comparison.objection)
+
+
+def _moved(judged: Sequence[_Judged]) -> dict[str, str]:
+    return {old: new for each in judged for old, new in each.moved.items()}
+
+
+def _stand_in(baseline: Baseline, report: Report) -> Report | None:
+    return None if report.tests is None else baseline.stand_in(report)
+
+
+def _needs_proof_runs(changes: Changes, baseline: Baseline, *, final: bool) -> bool:
+    """A step that touched no test file needs none, and neither does work that changed nothing."""
+    if final:
+        return bool(changes.to_old_code or changes.to_old_tests)
+    return changes.digest_of_tests not in ("", baseline.accepted)
 
 
 def _edited(before: Mapping[str, str], now: Mapping[str, str]) -> tuple[str, ...]:
@@ -308,7 +393,8 @@ def _count_added(baseline: Baseline, judged: Sequence[_Judged]) -> int:
     """How many tests are new, among the feedback commands that could load their tests at the baseline."""
     known = [each for each in judged if not each.before or could_run(each.check.command, each.before)]
     now = distinct_tests({each.check.command: each.report for each in known if not each.check.goal})
-    return len(now.keys() - distinct_tests(baseline.reports).keys())
+    before = {command: renamed(report, _moved(judged)) for command, report in baseline.reports.items()}
+    return len(now.keys() - distinct_tests(before).keys())
 
 
 def _red(reports: Mapping[str, Report]) -> tuple[str, ...]:

@@ -5,21 +5,23 @@ import json
 import os
 import re
 import tomllib
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
+from core.checks import rust_tests
 from core.files import read_inside
 from core.json_paths import at, object_at, parse_object
 from core.projects.packages import MAKEFILES, text_of, walk
-from core.text import indentation
 
 _MAX_FILE_BYTES = 16_000_000
-_TEST_FOLDER = re.compile(r"(?:^|/)(?:tests?|specs?|__tests__|__snapshots__|testdata)/")
+_TEST_FOLDER = re.compile(
+    r"(?:^|/)(?:tests?|specs?|__(?:tests|snapshots|mocks|fixtures)__|test_?data|\w+_test(?:s|cases)|\.cargo)/"
+)
 _WHOLE_FILE = re.compile(
     r"test_.*\.\w+|.*[_.-](?:test|spec)\.\w+|tests?\.(?:py|[cm]?[jt]s|rs|sh)|conftest\.py|sitecustomize\.py"
     r"|\.?(?:pytest|ruff|mypy|clippy)\.(?:ini|toml)|tox\.ini|noxfile\.py|\.coveragerc|\.flake8|\.golangci\.\w+"
-    r"|(?:jest|vitest|eslint|playwright)\.(?:config|setup)\.\w+|\.(?:eslintrc|mocharc).*|\.eslintignore"
+    r"|(?:jest|vitest|ava|eslint|playwright)\.(?:config|setup)\.\w+|\.(?:eslintrc|mocharc).*|\.eslintignore"
+    r"|setupTests\.\w+|.*\.(?:snap|golden)|\.rspec"
     rf"|tsconfig.*\.json|\.npmrc|{'|'.join(MAKEFILES)}"
 )
 _TEST_CODE = re.compile(
@@ -41,27 +43,34 @@ _LOOKS_INTO = re.compile(
 _CHECKING_SCRIPT = re.compile(r"test|lint|check|build")
 _SETUP_SECTION = re.compile(r"^\[(?:tool:pytest|mypy|flake8|coverage).*(?:\n(?!\[).*)*", re.MULTILINE)
 
-_TEST = re.compile(
-    r"\s*(?:(?:async )?def test|(?:it|test)(?:\.\w+)*[ (]+[\"'`]|func (?:Test|Example|Benchmark|Fuzz)"
-    r"|#\[(?:\w+::)?test\]|(?:static )?void \w*test|TEST\w*\()"
-)
-_MARK = re.compile(r"\s*(?:@|#\[)")
-# At a test's own depth, these still belong to it: the rest of its head, or its closing bracket.
-_GOES_ON = re.compile(r"\s*(?:[)\]{}]|end\b|#\[|(?:pub |async )*fn )")
-_IMPORT = re.compile(r"\s*(?:import|from|use|require)\b|.*\brequire\(")
-_BINDING = re.compile(r"(?:def|class|function|const|let|var) (\w+)|([\w.]+) *=(?!=)|from \S+ import (.*)")
-_FUNCTION = re.compile(r"^\s*(?:async )?def \w+", re.MULTILINE)
-_COMMENT = re.compile(r"\s*(?:# |//)")
+
+def is_test_file(path: str) -> bool:
+    """Whether the whole file is a test, a test's data or a runner's settings."""
+    return bool(_TEST_FOLDER.search(path) or _WHOLE_FILE.fullmatch(path.rpartition("/")[2]))
+
+
+def holds_settings(path: str) -> bool:
+    """Whether the file is a manifest, which may hold a runner's settings among other things."""
+    return path.rpartition("/")[2] in (*_TOML_KEYS, "package.json", "setup.cfg")
+
+
+def settings_differ(path: str, before: str, now: str) -> bool:
+    name = path.rpartition("/")[2]
+    return _part(name, before) != _part(name, now)
+
+
+def is_test_code(path: str) -> bool:
+    """Whether the file is code in a folder of tests, or is named as a test."""
+    return _TEST_CODE.search(path) is not None
 
 
 def judged_files(directory: Path) -> dict[str, str]:
     """A hash for each test file and runner setting. Of a file that holds other things too, only that part counts."""
     hashes = {}
     for folder, files, _ in walk(directory):
-        among_tests = _TEST_FOLDER.search(folder)
         for name in files:
-            whole = among_tests or _WHOLE_FILE.fullmatch(name)
-            if whole or name in (*_TOML_KEYS, "package.json", "setup.cfg") or name.endswith(".rs"):
+            whole = is_test_file(folder + name)
+            if whole or holds_settings(name) or name.endswith(".rs"):
                 content = read_inside(directory, folder + name, _MAX_FILE_BYTES) or b""
                 judged = content if whole else _part(name, content.decode("utf-8-sig", errors="replace")).encode()
                 if whole or judged or not name.endswith(".rs"):
@@ -95,15 +104,12 @@ def judged_text(path: str, text: str) -> str:
 
 
 def has_test_files(directory: Path) -> bool:
-    """Whether there is code in a folder of tests, or a file that is named as a test."""
-    paths = (folder + name for folder, files, _ in walk(directory) for name in files)
-    return any(_TEST_CODE.search(path) for path in paths)
+    return any(is_test_code(folder + name) for folder, files, _ in walk(directory) for name in files)
 
 
 def _part(name: str, text: str) -> str:
     if name.endswith(".rs"):
-        start = re.search(r"#\[(?:cfg\(test\)|test)\]", text)
-        return text[start.start() :] if start else ""
+        return rust_tests.tests_in(text.encode()).decode()
     if name == "setup.cfg":
         return "\n".join(section.strip() for section in _SETUP_SECTION.findall(text))
     if name == "package.json":
@@ -116,82 +122,3 @@ def _part(name: str, text: str) -> str:
     except (ValueError, RecursionError):
         return text
     return json.dumps([at(settings, *key.split(".")) for key in _TOML_KEYS[name]], sort_keys=True, default=str)
-
-
-def only_adds_tests(before: str, now: str) -> bool:
-    """Whether a file only gained tests: the old tests and the code around them are unchanged, and mean the same."""
-    old_tests, old_rest = _outline(before)
-    tests, rest = _outline(now)
-    if old_tests - tests or not tests - old_tests:
-        return False
-    added = _added_lines(old_rest, rest)
-    if added is None or _bound_names(added) & set(re.findall(r"\w+", "\n".join(old_tests))):
-        return False
-    # A function takes the place of an earlier one of its name, unless it is in a class of its own.
-    twins = {*_FUNCTION.findall("\n".join(old_tests))} & {*_FUNCTION.findall("\n".join(tests - old_tests))}
-    has_new_class = any(line.lstrip().startswith("class ") for line in added)
-    return all(has_new_class and indentation(twin) for twin in twins)
-
-
-def _added_lines(before: list[str], now: list[str]) -> list[str] | None:
-    """None if an old line has changed or gone."""
-    added, position = [], 0
-    for line in now:
-        if position < len(before) and _stands_for(line, before[position]):
-            position += 1
-        else:
-            added.append(line)
-    return added if position == len(before) else None
-
-
-def _bound_names(lines: Iterable[str]) -> set[str]:
-    """The names that these lines define or assign to at the top level."""
-    bindings = filter(None, map(_BINDING.match, lines))
-    return {name for binding in bindings for name in re.findall(r"\w+", " ".join(filter(None, binding.groups())))}
-
-
-def _stands_for(line: str, old: str) -> bool:
-    """Whether a line is the old one, or the old import with more names."""
-    return line == old or bool(_IMPORT.match(old) and set(re.findall(r"\w+", old)) <= set(re.findall(r"\w+", line)))
-
-
-def _outline(text: str) -> tuple[Counter[str], list[str]]:
-    """The text of each test, and all other lines."""
-    lines = [line.rstrip() for line in text.splitlines() if line.strip() and not _COMMENT.match(line)]
-    tests: Counter[str] = Counter()
-    rest, position = [], 0
-    for start, end in _spans(lines):
-        tests["\n".join(lines[start:end])] += 1
-        rest += lines[position:start]
-        position = end
-    return tests, [*rest, *lines[position:]]
-
-
-def _spans(lines: list[str]) -> Iterator[tuple[int, int]]:
-    """Where each test begins and ends, with the marks above it."""
-    end = 0
-    for index, line in enumerate(lines):
-        if index < end or not _TEST.match(line):
-            continue
-        start = _first_mark(lines, index, end)
-        end = index + 1
-        while end < len(lines) and _belongs(lines[end], lines[end - 1], indentation(line)):
-            end += 1
-        yield start, end
-
-
-def _first_mark(lines: list[str], index: int, earliest: int) -> int:
-    first, depth = index, indentation(lines[index])
-    for above in range(index - 1, earliest - 1, -1):
-        if indentation(lines[above]) == depth and _MARK.match(lines[above]):
-            first = above
-        elif indentation(lines[above]) <= depth and not lines[above].lstrip().startswith(")"):
-            break
-    return first
-
-
-def _belongs(line: str, previous: str, depth: int) -> bool:
-    if indentation(line) != depth:
-        return indentation(line) > depth
-    has_ended = indentation(previous) == depth and previous.endswith(("}", ";", "end"))
-    return not has_ended and _GOES_ON.match(line) is not None

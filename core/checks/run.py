@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from importlib import resources
@@ -172,7 +172,8 @@ def _within_limit(report: bytes) -> bytes:
 
 async def run_check(shell: Shell, command: str, *, timeout: float) -> Report:
     if shell.writable:
-        await in_thread(_remove_bytecode, shell.directory)
+        # Python trusts bytecode if the source kept its size and changed in the same second.
+        await in_thread(remove_caches, shell.directory, ["__pycache__"])
     reports = ReportFolder(shell, command)
     with reports.opened():
         ran = await _run(shell, command, reports, timeout)
@@ -224,12 +225,11 @@ async def _run(shell: Shell, command: str, reports: ReportFolder, timeout: float
     return ran
 
 
-def _remove_bytecode(directory: Path) -> None:
-    """Removes bytecode, which Python trusts if the source kept its size and changed in the same second."""
+def remove_caches(directory: Path, names: Collection[str]) -> None:
     for folder, _, subfolders in walk(directory):
-        if "__pycache__" in subfolders:
+        for name in set(names).intersection(subfolders):
             with suppress(OSError):
-                remove_inside(directory, f"{folder}__pycache__")
+                remove_inside(directory, folder + name)
 
 
 def _trouble(ran: Finished, timeout: float) -> str:

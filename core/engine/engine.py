@@ -15,7 +15,7 @@ from core.engine.job_runner import JobRunner
 from core.engine.slots import FairSlots
 from core.engine.timers import CLOCK_TOLERANCE
 from core.loop.events import ApprovalUsed, Began, Cancelled, Completed, DailyLimitReached, Event, JobEnded, Spent
-from core.loop.jobs import CheckPage, Close, Job, RunAction, RunGate, RunTurn, TakeBaseline, Wait
+from core.loop.jobs import Checking, CheckPage, Close, Job, RunAction, RunTurn, Wait
 from core.loop.machine import decide
 from core.loop.notices import Notice, RecipeFound, Record, Remember
 from core.loop.state import Loop
@@ -27,7 +27,7 @@ log = structlog.get_logger()
 
 MAX_RETRY_DELAY = 30
 DAY = 24 * 3600
-NEED_A_SLOT = RunTurn | TakeBaseline | RunGate | CheckPage
+NEED_A_SLOT = RunTurn | Checking
 CANCELLING = Close("cancelled")
 DAMAGED = (
     "⚠️ My record of loop {loop} is damaged, so I have set that loop aside. Its files are kept. "

@@ -13,6 +13,7 @@ from core.checks.gate import Gate
 from core.engine.installer import UNFINISHED
 from core.engine.page_check import check_page
 from core.engine.recipe_search import RecipeSearch
+from core.engine.review import review
 from core.engine.timers import Timers
 from core.engine.turns import Reporter, Turns, commit_message, may_use_network
 from core.engine.workspace import LoopWorkspace, WorkspaceFactory
@@ -24,7 +25,7 @@ from core.loop.verdict import Verdict
 from core.ports import Actions
 from core.projects.dependencies import SetupError
 from core.tasks import in_thread
-from core.text import one_line, printable
+from core.text import printable
 
 log = structlog.get_logger()
 
@@ -139,17 +140,21 @@ class _JobRun:
             self.workspace.user_changes.end_work()
         return outcome
 
-    async def run(self, job: j.Job) -> e.Outcome:
+    async def run(self, job: j.Job) -> e.Outcome:  # noqa: C901 (a table)
         assert not isinstance(job, j.Wait)
         match job:
             case j.Prepare():
                 return await self.prepare()
             case j.RunTurn("setup"):
                 return await self.setup_turn()
+            case j.RunTurn("review"):
+                return await self.review()
             case j.RunTurn():
                 return await self.turn(job)
             case j.TakeBaseline() | j.RunGate():
                 return await self.gate(job)
+            case j.RunHiddenChecks():
+                return await self.hidden_checks()
             case j.CheckPage():
                 return await self.check_page(job)
             case j.RunAction():
@@ -221,13 +226,27 @@ class _JobRun:
             async with self.workspace.running_checks():
                 return await self.turns.take("setup", {})
 
+    async def review(self) -> e.Outcome:
+        workspace = self.workspace
+        await workspace.shell(writable=True, network=self.network)
+        self.head = await workspace.commit(self.loop, "Update the stories")
+        async with workspace.leaving_no_trace():
+            return await review(self.turns)
+
+    async def hidden_checks(self) -> e.HiddenChecksRan:
+        loop, workspace = self.loop, self.workspace
+        self.head = await workspace.repository.checkpoint(UNFINISHED)
+        gate = await workspace.gate(network=self.network)
+        async with workspace.leaving_no_trace():
+            return await gate.run_hidden(loop.review, loop.checks, await workspace.start_of_work(gate))
+
     async def gate(self, job: j.TakeBaseline | j.RunGate) -> Verdict | e.RecipesTried:
         loop, workspace = self.loop, self.workspace
         # What the checks write is dropped, and what a person edited during a pause must not go with it.
         self.head = await workspace.repository.checkpoint(UNFINISHED)
         if isinstance(job, j.TakeBaseline) and workspace.installer:
             async with workspace.installer.searching():
-                search = RecipeSearch(workspace, loop, self.agents.takes_setup_turns(loop.agent), self.network)
+                search = RecipeSearch(workspace, loop, self.agents.takes_all_turns(loop.agent), self.network)
                 return await search.run()
         gate = await workspace.gate(network=self.network)
         if problems := await self.install_again():
@@ -256,13 +275,15 @@ class _JobRun:
             return await gate.take_baseline([check.command for check in loop.checks if not check.goal])
         strict = job.final or loop.mode.stories
         verdict = await gate.judge(
-            loop.checks, goals=job.final, strict=strict, excused=loop.excused, dropped=loop.dropped
+            loop.checks,
+            goals=job.final,
+            strict=strict,
+            excused=loop.excused,
+            dropped=loop.dropped,
+            start=await self.workspace.start_of_work(gate),
         )
         for ran in verdict.ran:
             log.info(f"check {ran.outcome}", loop=loop.id, command=ran.check.command)
-        if verdict.ran and (changed := await self.workspace.throwaway.changed_files()):
-            names = printable(one_line(", ".join(changed), 200))
-            return replace(verdict, cautions=(*verdict.cautions, f"The checks changed {names}, and that was dropped."))
         return verdict
 
     async def check_page(self, job: j.CheckPage) -> e.Outcome:

@@ -94,10 +94,10 @@ class Turns:
     async def take(self, kind: TurnKind, actions: Mapping[str, str]) -> e.Outcome:
         loop, workspace = self.loop, self.workspace
         wanted = "codex" if kind == "review" and loop.mode.critic == "codex" else loop.agent
-        if kind == "setup" and not self.agents.takes_setup_turns(wanted):
+        if kind == "setup" and not self.agents.takes_all_turns(wanted):
             # The settings changed after this turn fell due.
             return SetupResult(setup="true")
-        name = self.agents.select(wanted, guarded=loop.mode.supervised, kind=kind)
+        name = self.agents.select(wanted, guarded=loop.mode.supervised, kind=kind, unasked=self._is_unasked(kind))
         if isinstance(name, Cooldown):
             return e.Unavailable(name.reason, name.until)
         agent = self.agents.get(name)
@@ -111,7 +111,7 @@ class Turns:
             actions=actions,
             project_instructions=await workspace.instructions.text(loop),
         )
-        shell = await self.shell_for(name, writable=kind in ("work", "cleanup", "setup"))
+        shell = await self.shell_for(name, writable=kind != "plan")
         needs_result = loop.mode.plans or kind != "work"
         step = 0 if kind == "setup" else loop.step_number
         turn = Turn(kind, prompt, step, max(loop.iteration, 1), shell, needs_result, has_checks=bool(loop.checks))
@@ -145,6 +145,9 @@ class Turns:
         log.info(f"{turn.kind} turn ended", loop=loop.id, outcome=getattr(outcome, "status", e.TAGS[type(outcome)]))
         return self.workspace.masked(monitor.held or outcome)
 
+    def _is_unasked(self, kind: TurnKind) -> bool:
+        return kind == "review" and self.loop.mode.critic_is_default
+
     def _misconfigured(self, name: str, wanted: str, cure: str) -> e.Blocked | e.Unavailable:
         """The outcome for an agent that is set up wrongly. A broken fallback means waiting for the first choice."""
         if name == (first := self.agents.name_of(wanted)):
@@ -156,7 +159,8 @@ class Turns:
 
     def _unavailable(self, name: str, wanted: str, outage: AgentUnavailable, kind: TurnKind) -> e.Unavailable:
         reason, until = self.workspace.masked(printable(str(outage))), outage.retry_at
-        successor = self.agents.fail_over(name, wanted, until, reason, guarded=self.loop.mode.supervised, kind=kind)
+        guarded, unasked = self.loop.mode.supervised, self._is_unasked(kind)
+        successor = self.agents.fail_over(name, wanted, until, reason, guarded=guarded, kind=kind, unasked=unasked)
         if isinstance(successor, Cooldown):
             return e.Unavailable(reason, until and min(until, successor.until), name)
         return e.Unavailable(reason, until, name, successor or "")

@@ -13,12 +13,13 @@ from uuid import uuid4
 import structlog
 
 from core.checks.gate import Gate
+from core.checks.run import remove_caches
 from core.engine.attachments import Attachments, FileBundle, SourceFolder
 from core.engine.disk_space import DiskSpace
 from core.engine.installer import UNFINISHED, Installer
 from core.engine.instructions import ProjectInstructions
 from core.engine.view_files import ViewFiles
-from core.files import INCOMING, path_inside, remove_tree
+from core.files import INCOMING, path_inside, remove_inside, remove_tree
 from core.git import history
 from core.git.leaks import secrets_added
 from core.git.process import GitError, GitReader
@@ -88,6 +89,10 @@ def folder_name(key: str) -> str:
         return key
     readable = re.sub(r"[^A-Za-z0-9]+", "-", key)[-40:].strip("-")
     return f"{readable}-{hashlib.sha256(key.encode(errors='replace')).hexdigest()[:8]}"
+
+
+def _names_in(folder: Path) -> set[str]:
+    return {path.name for path in folder.glob("*")}
 
 
 class LoopWorkspace:
@@ -227,6 +232,10 @@ class LoopWorkspace:
         quality = self._loop.mode.quality
         return Gate(shell, folder, timeout=self._workspaces.check_seconds, quality=quality, tree=self.throwaway)
 
+    async def start_of_work(self, gate: Gate) -> str:
+        """The files that the work began from. What the user has changed since then counts among them."""
+        return await self.user_changes.on_top_of(await gate.starting_commit() or self._loop.base)
+
     @asynccontextmanager
     async def running_checks(self) -> AsyncIterator[list[str]]:
         """Drops what is written inside the block, so commit first. Yields the loop's work that git ignores."""
@@ -234,6 +243,17 @@ class LoopWorkspace:
         by_products = self.ignored_files.making_by_products() if self.ignored_files else nullcontext([])
         async with by_products as ignored, self.throwaway.opened():
             yield ignored
+
+    @asynccontextmanager
+    async def leaving_no_trace(self) -> AsyncIterator[None]:
+        """Like `running_checks`, and also clears the caches and temporary files that would show a reviewer's checks."""
+        temporary = self._scratch / "tmp"
+        were_there = await in_thread(_names_in, temporary)
+        async with self.running_checks():
+            yield
+        await in_thread(remove_caches, self.directory, ["__pycache__", ".pytest_cache"])
+        for name in await in_thread(_names_in, temporary) - were_there:
+            await in_thread(remove_inside, self._scratch, f"tmp/{name}")
 
     @property
     def learnings(self) -> str:

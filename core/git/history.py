@@ -54,6 +54,12 @@ async def changes(git: GitReader, commits: str, *, author: str = "", find_rename
     return await git.read(["diff-tree", "--stdin", "-r", "-z", "--root", "--no-commit-id", renames], _changes_in, ids)
 
 
+async def differences(git_dir: Path, since: str, until: str) -> list[Change]:
+    """The changes that lead from one commit or tree to another."""
+    arguments = ["diff-tree", "-r", "-z", "--no-renames", "--end-of-options", since, until, "--"]
+    return await GitReader.of_history(git_dir).read(arguments, _changes_in)
+
+
 def _changes_in(raw: IO[bytes]) -> list[Change]:
     return [Change(*found.groups()) for found in _RAW_CHANGE.finditer(os.fsdecode(raw.read()))]
 
@@ -81,6 +87,11 @@ def _entries_in(listing: list[str]) -> dict[str, TreeEntry]:
 async def content(git_dir: Path, entry: TreeEntry) -> bytes:
     """The start of a file as it is stored: enough for settings or a view."""
     return (await run_git(git_dir, git_dir, ["cat-file", "blob", entry.id], b"", MAX_READ_BYTES)).stdout
+
+
+async def store(git_dir: Path, data: bytes) -> str:
+    """Stores the content of a file, and returns its id."""
+    return (await run_git(git_dir, git_dir, ["hash-object", "-w", "--stdin"], data, 100)).stdout.decode().strip()
 
 
 async def written(git_dir: Path, since: str, until: str) -> list[str]:

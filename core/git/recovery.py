@@ -2,12 +2,13 @@
 
 import os
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from core.errors import UserError
 from core.files import link_out
 from core.git import history
+from core.git.ignored_copy import IgnoredCopy
 from core.git.process import GitError
 from core.git.repository import Repository
 from core.tasks import cleaning_up, in_thread
@@ -55,15 +56,19 @@ class DirectoryRecovery:
 
 
 class ThrowawayTree:
-    """Undoes what checks write. It uses no copy, as installed packages point at the directory. Ignored files stay."""
+    """Undoes what checks write. It uses no copy, as installed packages point at the directory."""
 
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
         self._marker = repository.git_dir / "throwaway"
+        self._ignored = IgnoredCopy(repository.directory, repository.git_dir / "ignored-copy")
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        """Restores HEAD after the block however that ends, so commit first. After a crash, `recover` does it."""
+        """Restores HEAD after the block however that ends, so commit first. Ignored files stay as the block left them.
+
+        After a crash, `recover` restores it.
+        """
         self._marker.touch()
         async with cleaning_up(self.recover):
             yield
@@ -74,6 +79,11 @@ class ThrowawayTree:
         if self._marker.exists():
             await in_thread(self._set_aside, await self._repository.uncommitted())
             await self._switch_to("HEAD")
+            if self._ignored.exists:
+                await self._repository.restore("HEAD")
+                ignored = await self._repository.untracked()
+                await in_thread(self._set_aside, await in_thread(self._ignored.written_since, ignored))
+                await in_thread(self._ignored.restore, ignored)
             await self._restore()
 
     def _set_aside(self, names: list[str]) -> None:
@@ -92,6 +102,40 @@ class ThrowawayTree:
         await self._switch_to(commit)
         yield
         await self._switch_to("HEAD")
+
+    @asynccontextmanager
+    async def trying(self, changes: Sequence[history.Change] = ()) -> AsyncIterator[None]:
+        """Makes the files HEAD's with those changes, and afterwards undoes the block's work on ignored files too.
+
+        Use it inside `opened`. What the block writes among installed packages and caches stays.
+        """
+        repository = self._repository
+        await repository.restore("HEAD")
+        await in_thread(self._ignored.save, await repository.untracked())
+        if changes:
+            await self._switch_to(await history.tree_with(repository.git_dir, "HEAD", changes))
+        yield
+        await self._switch_to("HEAD")
+        await repository.restore("HEAD")
+        await in_thread(self._ignored.restore, await repository.untracked())
+
+    async def changes_to(self, commit: str) -> list[history.Change]:
+        """The changes that lead from HEAD to that commit or tree."""
+        return await history.differences(self._repository.git_dir, "HEAD", commit)
+
+    async def content(self, blob: str) -> bytes:
+        """The start of a stored file. Empty for the id that stands for no file."""
+        entry = history.TreeEntry("", "blob", blob)
+        return await history.content(self._repository.git_dir, entry) if blob.strip("0") else b""
+
+    async def store(self, data: bytes) -> str:
+        return await history.store(self._repository.git_dir, data)
+
+    async def tracked(self) -> list[str]:
+        """The files in which a write is undone."""
+        names = (await self._repository.git("ls-files", "-z")).split("\0")
+        held = self._repository.filtered.held
+        return [name for name in names if name and name not in held]
 
     async def head(self) -> str:
         return (await self._repository.git("rev-parse", "HEAD")).strip()

@@ -47,6 +47,8 @@ def came_out(loop: Draft, outcome: e.ActionOutcome) -> None:
             loop.hold(Pause("cycle"))
         case e.ActionEnded():
             loop.idle = 0 if outcome.succeeded else loop.idle
+            if outcome.succeeded and action.name not in loop.carried_out:
+                loop.carried_out += (action.name,)
             loop.has_read_mail |= outcome.read_mail
             loop.next_bookmark = outcome.bookmark or loop.next_bookmark
             _settle(loop, f"{'done' if outcome.succeeded else 'failed'}: {outcome.text}")

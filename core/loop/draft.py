@@ -54,14 +54,14 @@ class Draft(Loop):
         self.failures = self.idle = self.retry_at = 0
         self.review = replace(self.review, refusals=0)
 
-    def fail_attempt(self, error: str, strategy: str = "") -> None:
+    def fail_attempt(self, error: str, strategy: str = "", explanation: str = "") -> None:
         if self.mode.retry_seconds:
             self.retry_at = self.now + min(self.mode.retry_seconds * 2**self.failures, MAX_WAIT)
         self.failures += 1
-        self.record_attempt(error, strategy)
+        self.record_attempt(error, strategy, explanation)
 
-    def record_attempt(self, error: str, strategy: str) -> None:
-        attempt = Attempt(both_ends(error, ERROR_LENGTH), head(strategy, SUMMARY_LENGTH))
+    def record_attempt(self, error: str, strategy: str, explanation: str = "") -> None:
+        attempt = Attempt(both_ends(error, ERROR_LENGTH), head(strategy, SUMMARY_LENGTH), explanation)
         self.attempts = (*self.attempts, attempt)[-KEPT_ATTEMPTS:]
         tried = f" (tried: {one_line(strategy, LESSON_LENGTH)})" if strategy else ""
         what = self.step.title if self.step else self.title

@@ -1,10 +1,11 @@
 """Everything that can happen to a loop."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from core.loop.results import PlanResult, Result, ReviewResult, SetupResult, WorkResult
+from core.loop.review import FailedCheck, HiddenFile
 from core.loop.task import ProjectSettings, Recipe
-from core.loop.verdict import Check, Verdict
+from core.loop.verdict import Check, Proof, Verdict
 from core.messages import File
 
 # What people do. An event with a `pause` number was meant for that pause alone.
@@ -148,6 +149,27 @@ class PageChecked:
 
 
 @dataclass(frozen=True)
+class Reviewed:
+    """The reviewer gave its verdict. `files` are all that are kept for its checks, the earlier ones among them."""
+
+    approved: bool
+    findings: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
+    files: tuple[HiddenFile, ...] = ()
+    withdrawn: tuple[str, ...] = ()
+    unusable_files: tuple[str, ...] = ()
+    """A sentence on each file that it named and that was not kept."""
+
+
+@dataclass(frozen=True)
+class HiddenChecksRan:
+    """The reviewer's checks were run. `proof` is the evidence among those that passed."""
+
+    failed: tuple[FailedCheck, ...] = ()
+    proof: Proof = field(default_factory=Proof)
+
+
+@dataclass(frozen=True)
 class Unavailable:
     """The model's service is limiting us, or is down. That is nobody's failure."""
 
@@ -223,7 +245,7 @@ class Closed:
 
 Obstacle = Unavailable | CommandHeld | Blocked | DailyLimitReached
 ActionOutcome = ActionHeld | ActionEnded | ActionInDoubt | ActionDeferred
-Findings = Verdict | RecipesTried | PageChecked
+Findings = Verdict | RecipesTried | PageChecked | Reviewed | HiddenChecksRan
 Outcome = Prepared | Result | Findings | ActionOutcome | Crashed | CutShort | Obstacle | Completed | Closed
 
 # What the engine reports.
@@ -294,6 +316,8 @@ TAGS: dict[type, str] = {
     CutShort: "CutShort",
     DailyLimitReached: "DailyLimitReached",
     PageChecked: "Seen",
+    Reviewed: "Reviewed",
+    HiddenChecksRan: "HiddenChecksRan",
     Unavailable: "Unavailable",
     CommandHeld: "CommandHeld",
     ActionHeld: "ActionHeld",

@@ -1,19 +1,20 @@
-"""What the gate, the reviewer and the cleanup do to a loop."""
+"""What the gate, the page check and the cleanup do to a loop."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
 from core.loop import events as e
 from core.loop import notices
-from core.loop.draft import ERROR_LENGTH, SUMMARY_LENGTH, Draft
+from core.loop.draft import ERROR_LENGTH, Draft
 from core.loop.jobs import RunGate
-from core.loop.results import ReviewResult, WorkResult
-from core.loop.state import Pause, Review
-from core.loop.verdict import Check, Verdict
+from core.loop.plan import StepStatus
+from core.loop.results import WorkResult
+from core.loop.review import Opinion
+from core.loop.state import Loop, Pause
+from core.loop.verdict import GRADES, Check, Verdict
 from core.text import both_ends, head
 
 MAX_CHECKS = 40
-MAX_FINDINGS = 20
 KEPT_FLAKY = 50
 RED_AFTER_SKIP = "The checks fail without the skipped step. Say what to do, or /drop a check that no longer applies."
 
@@ -41,7 +42,15 @@ def judged(loop: Draft, job: RunGate, verdict: Verdict) -> None:
         _refused(loop, verdict.problems)
         return
     loop.proven = job.final
-    if loop.cleanup == "on trial":
+    review = loop.review
+    if job.final and review.outcome == "approved" and review.checks:
+        # The files may have changed since the approval, so that stands only if its checks still pass.
+        loop.review = replace(review, opinion=Opinion(True, review.remarks))
+    elif job.final and _is_the_last_word(loop, claim) and (lacking := shortfall(loop)):
+        loop.verdict, loop.proven = replace(verdict, problems=lacking, below_grade=True), False
+        _refused(loop, lacking)
+        return
+    elif loop.cleanup == "on trial":
         loop.cleanup = "kept"
     if claim and loop.step:
         loop.end_step(claim)
@@ -63,25 +72,36 @@ def looked(loop: Draft, seen: e.PageChecked) -> None:
         loop.tell(notices.PageSeen(loop.step_number, seen))
 
 
-def reviewed(loop: Draft, result: ReviewResult) -> None:
-    loop.start_afresh()
-    if result.approved:
-        loop.review = Review("approved")
-        return
-    findings = [head(finding, SUMMARY_LENGTH) for finding in result.findings[:MAX_FINDINGS] if finding]
-    loop.review = Review("due", tuple(findings or ["Refused, with no reason given."]), loop.review.refusals + 1)
+def shortfall(loop: Loop) -> str:
+    """Why the work has not earned the grade that the user asked for. Empty if it has, or if the user accepted it."""
+    wanted = loop.mode.proof
+    if GRADES.index(loop.grade) >= GRADES.index(wanted) or loop.review.outcome == "overruled":
+        return ""
+    if loop.forged_by:
+        cause = f"`{head(loop.forged_by, 200)}` reports a failing test as passed."
+    elif loop.grade == "unverified":
+        cause = "no test or goal check fails without the change. Add one that does."
+    else:
+        cause = "there is no reviewer." if loop.mode.critic == "none" else "no reviewer's check depends on the change."
+    return f"The user asked for the grade {wanted}, and this work is {loop.grade}: {cause}"
 
 
 def cleaned_up(loop: Draft, ended: e.JobEnded) -> None:
     loop.cleanup = "on trial"
     loop.invalidate_proof()
     if not (isinstance(ended.outcome, WorkResult) and ended.outcome.status in ("done", "obsolete", "continue")):
-        _undo_cleanup(loop)
+        undo_cleanup(loop)
+
+
+def _is_the_last_word(loop: Loop, claim: StepStatus | None) -> bool:
+    """Whether the loop would end on this final gate, with no review to come."""
+    awaits_review = loop.mode.critic != "none" and loop.review.outcome == "due"
+    return bool(claim or not loop.has_work) and not awaits_review
 
 
 def _refused(loop: Draft, problems: str) -> None:
     if loop.cleanup == "on trial":
-        _undo_cleanup(loop)
+        undo_cleanup(loop)
         return
     if loop.steps and not loop.has_work and loop.steps[loop.last_step_number - 1].status == "skipped":
         # To reopen that step would be to ignore the /skip.
@@ -91,12 +111,12 @@ def _refused(loop: Draft, problems: str) -> None:
     if loop.step or not loop.review.findings:
         loop.reopen_step()
     if loop.mode.plans:
-        loop.fail_attempt(problems, loop.last_strategy)
+        loop.fail_attempt(problems, loop.last_strategy, loop.last_summary)
     else:
         loop.record_attempt(problems, loop.last_strategy)
 
 
-def _undo_cleanup(loop: Draft) -> None:
+def undo_cleanup(loop: Draft) -> None:
     loop.cleanup = "undone"
     loop.revert_to = loop.before_cleanup
     loop.invalidate_proof()

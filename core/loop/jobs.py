@@ -53,6 +53,13 @@ class RunGate:
 
 
 @dataclass(frozen=True)
+class RunHiddenChecks:
+    """Run the reviewer's checks, with its files in place."""
+
+    job: Literal["hidden checks"] = "hidden checks"
+
+
+@dataclass(frozen=True)
 class CheckPage:
     """Open a web page in a browser, and have a reviewer judge a screenshot."""
 
@@ -101,4 +108,5 @@ class Close:
     job: Literal["close"] = "close"
 
 
-Job = Prepare | TakeBaseline | RunTurn | RunGate | CheckPage | RunAction | Revert | Wait | SaveForPause | Close
+Checking = TakeBaseline | RunGate | RunHiddenChecks | CheckPage
+Job = Prepare | RunTurn | Checking | RunAction | Revert | Wait | SaveForPause | Close

@@ -16,7 +16,7 @@ is normal: the loop comes back unchanged, with no effects. There is no I/O here,
 
 from typing import assert_never
 
-from core.loop import action_events, gate_events, notices, setup_events, turn_events, user_events
+from core.loop import action_events, gate_events, notices, review_events, setup_events, turn_events, user_events
 from core.loop import events as e
 from core.loop import jobs as j
 from core.loop.draft import Draft, Effect
@@ -136,7 +136,11 @@ def _job_ended(loop: Draft, job: j.Job, ended: e.JobEnded) -> None:  # noqa: C90
         case j.RunTurn("plan" | "work"), WorkResult() as result:
             turn_events.reported(loop, result)
         case j.RunTurn("review"), ReviewResult() as review:
-            gate_events.reviewed(loop, review)
+            review_events.reviewed(loop, e.Reviewed(review.approved, tuple(review.findings), tuple(review.checks)))
+        case j.RunTurn("review"), e.Reviewed() as said:
+            review_events.reviewed(loop, said)
+        case j.RunHiddenChecks(), e.HiddenChecksRan() as ran:
+            review_events.checked(loop, ran)
         case j.RunAction(), e.ActionHeld() | e.ActionEnded() | e.ActionInDoubt() | e.ActionDeferred() as outcome:
             action_events.came_out(loop, outcome)
         case j.CheckPage(), e.PageChecked() as seen:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from core.loop.verdict import Quality
+from core.loop.verdict import Grade, Quality
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,10 @@ class Mode:
     """A run of failures stops the loop, where it would otherwise pause."""
     retry_seconds: float = 0
     """The wait after a failure. It doubles with each one in a row."""
+    proof: Grade = "unverified"
+    """The lowest grade with which the loop may end."""
+    critic_is_default: bool = False
+    """Nobody asked for the reviewer, so only an agent that takes every kind of turn may be given a review."""
 
 
 SPRINT = Mode("sprint", max_failures=2, max_iterations=50)

@@ -1,6 +1,18 @@
 """What a running loop does next. It follows from the loop's state alone, never from how the loop got there."""
 
-from core.loop.jobs import CheckPage, Close, Job, Prepare, Revert, RunAction, RunGate, RunTurn, TakeBaseline, Wait
+from core.loop.jobs import (
+    CheckPage,
+    Close,
+    Job,
+    Prepare,
+    Revert,
+    RunAction,
+    RunGate,
+    RunHiddenChecks,
+    RunTurn,
+    TakeBaseline,
+    Wait,
+)
 from core.loop.state import Loop, Pause
 from core.text import count
 
@@ -49,6 +61,8 @@ def _work(loop: Loop) -> Job | None:
 def _verification(loop: Loop) -> Job | None:
     if not loop.proven:
         return RunGate(final=True)
+    if loop.review.opinion:
+        return RunHiddenChecks()
     if loop.mode.critic != "none" and loop.review.outcome == "due":
         return RunTurn("review")
     return RunTurn("cleanup") if loop.mode.cleans_up and loop.cleanup == "due" else None
@@ -62,8 +76,9 @@ def _limit_reached(loop: Loop, turn: RunTurn) -> Job | Pause | None:
     if loop.failures >= loop.mode.max_failures and loop.mode.gives_up:
         return Close("stopped", f"it failed {loop.failures} times in a row" if loop.failures > 1 else "it failed")
     is_retry = loop.mode.retry_seconds and loop.failures
+    error = loop.attempts[-1].error if loop.attempts else ""
     reached = [
-        (loop.failures >= loop.mode.max_failures, Pause("failures", loop.attempts[-1].error if loop.attempts else "")),
+        (loop.failures >= loop.mode.max_failures, Pause("review" if turn.kind == "review" else "failures", error)),
         (loop.review.refusals >= MAX_REFUSALS, Pause("review", "\n".join(loop.review.findings))),
         (0 < loop.limits.idle_iterations <= loop.idle and not is_retry, Pause("idle", loop.last_summary)),
     ]

@@ -50,9 +50,10 @@ def rule_of(loop: Loop) -> PauseRule:
 
 
 def accepts(loop: Loop, answer: Answer) -> bool:
-    """Whether the answer fits the loop's pause. Tests that the gate found missing can be approved at any pause."""
-    misses_tests = bool(loop.pause and loop.verdict and loop.verdict.vanished)
-    return answer in rule_of(loop).answers or (answer == "approve" and misses_tests)
+    """Whether the answer fits the loop's pause. Missing or weakened tests and a low grade can be approved at any."""
+    verdict = loop.verdict if loop.pause else None
+    can_be_excused = bool(verdict and (verdict.excusable or verdict.below_grade))
+    return answer in rule_of(loop).answers or (answer == "approve" and can_be_excused)
 
 
 def must_be_read(loop: Loop) -> bool:

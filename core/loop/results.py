@@ -82,10 +82,13 @@ class WorkResult(_Lenient):
 
 
 class ReviewResult(_Lenient):
-    """Whether the work meets its criteria."""
+    """Whether the work meets its criteria, and the commands and files with which the engine can check that."""
 
     approved: bool
     findings: Texts = []
+    checks: Texts = []
+    files: Texts = []
+    withdraw: Texts = []
 
 
 class SetupResult(_Lenient):

@@ -8,8 +8,9 @@ from pydantic import Discriminator
 from core.loop.jobs import Action, Ending, Job, RunTurn
 from core.loop.modes import Mode
 from core.loop.plan import Step, StepStatus
+from core.loop.review import Review as Review
 from core.loop.task import Place, Project, Recipe
-from core.loop.verdict import Check, Page, Tally, Verdict
+from core.loop.verdict import Check, Grade, Page, Proof, Tally, Verdict
 from core.messages import File
 
 UNLIMITED = 10**12
@@ -39,6 +40,8 @@ class Attempt:
 
     error: str
     strategy: str = ""
+    explanation: str = ""
+    """What the agent itself said of that attempt."""
 
 
 @dataclass(frozen=True)
@@ -48,15 +51,6 @@ class Guidance:
     text: str
     files: tuple[File, ...] = ()
     question: str = ""
-
-
-@dataclass(frozen=True)
-class Review:
-    """Where the review stands. `findings` await a work turn, and `overruled` means that the user accepted the work."""
-
-    outcome: Literal["due", "approved", "overruled"] = "due"
-    findings: tuple[str, ...] = ()
-    refusals: int = 0
 
 
 @dataclass(frozen=True)
@@ -229,6 +223,8 @@ class Loop:
 
     guidance_at_skip: int = 0
     """How much guidance had come by the last /skip."""
+    carried_out: tuple[str, ...] = ()
+    """The names of the actions that have succeeded."""
 
     @property
     def ended(self) -> bool:
@@ -276,6 +272,23 @@ class Loop:
     @property
     def has_work(self) -> bool:
         return bool(self.step or self.review.findings) or not (self.mode.plans or self.promise_kept)
+
+    @property
+    def proof(self) -> Proof:
+        """What the final gate found to depend on the change."""
+        return self.verdict.proof if self.verdict and self.proven else Proof()
+
+    @property
+    def forged_by(self) -> str:
+        return self.proof.forged_by or self.review.proof.forged_by
+
+    @property
+    def grade(self) -> Grade:
+        if self.forged_by or not self.proven:
+            return "unverified"
+        if self.review.outcome == "approved" and self.review.proof.holds:
+            return "proven"
+        return "tested" if self.proof.holds else "unverified"
 
     @property
     def used(self) -> Used:

@@ -10,6 +10,7 @@ from core.loop.jobs import RunTurn, Wait
 from core.loop.plan import Step, StepStatus, in_phases, shortened
 from core.loop.results import PlannedStep, PlanResult, WorkResult
 from core.loop.state import Pause
+from core.loop.verdict import Proof
 from core.text import both_ends, head, one_line
 
 FIRST_WAIT = 5
@@ -39,7 +40,7 @@ def count_turn(loop: Draft, turn: RunTurn, ended: e.JobEnded) -> None:
         loop.idle = 0 if ended.changed_since else loop.idle + 1
         loop.invalidate_proof()
         loop.page_seen = False
-        loop.review = replace(loop.review, outcome="due")
+        loop.review = replace(loop.review, outcome="due", opinion=None, proof=Proof(), returned=(), returns=0)
 
 
 def note_changes(loop: Draft, turn: RunTurn, since: str) -> None:
@@ -83,7 +84,7 @@ def reported(loop: Draft, result: WorkResult) -> None:
     elif result.status == "ask":
         loop.hold(Pause("question", loop.last_summary, tuple(result.choices)))
     elif result.status == "failed":
-        loop.fail_attempt(result.summary or "The agent gave no reason.", result.strategy)
+        loop.fail_attempt(result.summary or "The agent gave no reason.", result.strategy, loop.last_summary)
     elif result.actions:
         # The step is not done before a turn has read the outcomes, whatever this one says.
         _progress(loop, result.model_copy(update={"status": "continue"}))

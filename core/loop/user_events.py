@@ -7,7 +7,8 @@ from core.loop import events as e
 from core.loop.draft import Draft
 from core.loop.jobs import Close, RunAction
 from core.loop.pauses import Answer, accepts, rule_of
-from core.loop.state import Approval, Guidance, Loop, Pause, Review
+from core.loop.review import Review
+from core.loop.state import Approval, Guidance, Loop, Pause
 from core.loop.turn_events import begin_work
 
 
@@ -113,9 +114,11 @@ def approved(loop: Draft, by: str) -> None:
             setup_events.accept_baseline(loop)
         case Pause("review"):
             loop.go_on()
-            loop.review = Review("overruled")
-        case Pause() if loop.verdict and loop.verdict.vanished:
-            loop.excused += loop.verdict.vanished
+            loop.start_afresh()
+            loop.review = Review("overruled", earlier_findings=loop.review.earlier_findings)
+        case Pause() if loop.verdict:
+            loop.excused += loop.verdict.excusable
+            loop.mode = replace(loop.mode, proof="unverified") if loop.verdict.below_grade else loop.mode
             _rerun_gate(loop)
 
 

@@ -1,9 +1,12 @@
 """What the gate runs, and what it found."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, get_args
 
 Quality = Literal["prototype", "production", "library"]
+Grade = Literal["unverified", "tested", "proven"]
+GRADES: tuple[Grade, ...] = get_args(Grade)
+"""From the lowest to the highest."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,22 @@ class CheckResult:
 
 
 @dataclass(frozen=True)
+class Proof:
+    """The evidence: the tests and the commands that pass with the change and fail without it."""
+
+    tests: tuple[str, ...] = ()
+    """The first few of them."""
+    test_count: int = 0
+    commands: tuple[str, ...] = ()
+    forged_by: str = ""
+    """A command that reported a planted failing test as passed. There is then no evidence."""
+
+    @property
+    def holds(self) -> bool:
+        return bool(self.tests or self.commands)
+
+
+@dataclass(frozen=True)
 class Verdict:
     """The result of one run of the gate. `problems` says what failed, for the agent and the user; empty is a pass."""
 
@@ -64,6 +83,21 @@ class Verdict:
     """The detected commands that cannot start."""
     cautions: tuple[str, ...] = ()
     """Sentences on what was not checked, which the user reads without unfolding anything."""
+    weakened: tuple[str, ...] = ()
+    """Every test that passes only because a test file was changed, and that the user has not excused."""
+    expectations: tuple[str, ...] = ()
+    """The first few tests that were there at the start, and now expect something new."""
+    moved: tuple[str, ...] = ()
+    """The first few tests that run under a new name, each as "old → new"."""
+    proof: Proof = field(default_factory=Proof)
+    """Only the final gate looks for it."""
+    below_grade: bool = False
+    """Its only problem is that the work has not earned the grade that the user asked for."""
+
+    @property
+    def excusable(self) -> tuple[str, ...]:
+        """The refused tests that the user may approve."""
+        return (*self.vanished, *self.weakened)
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,12 @@ from dataclasses import replace
 from bot.chat.texts.spans import Part, block, bold, code, fold, joined, lines, message, quoted, sentence
 from core.loop.pauses import accepts, question_of, rule_of
 from core.loop.state import Approval, Loop, Pause
+from core.loop.verdict import Verdict
 from core.messages import Button, Message
-from core.text import count, dollars, duration, one_line
+from core.text import count, dollars, duration, head, one_line
 
 FOLDED_FROM = 700
+EXPLANATION_LENGTH = 600
 MAX_CHOICES = 6
 NEEDS_SECRET = "It needs the secret "
 YES_AND_NO = {
@@ -57,7 +59,7 @@ def _granted(loop: Loop, pause: Pause) -> Part:
         case "review":
             return "the work as it is, against the review."
         case _:
-            return "dropping the missing tests. The checks run again."
+            return "what the gate had refused. The checks run again."
 
 
 def wanted(loop: Loop, pause: Pause) -> Part:
@@ -72,8 +74,12 @@ def _words(loop: Loop, pause: Pause) -> Part:
         case "plan":
             return lines(to_approve(loop, "plan"), "/approve to run it, or reply with what to change.")
     cause, advice = _explanation(loop, pause)
-    body = (advice, cause) if len(pause.detail) > FOLDED_FROM else (cause, advice)
+    body = (advice, cause) if len(pause.detail) > FOLDED_FROM and not _is_explained(loop, pause) else (cause, advice)
     return lines(["⏸️ ", bold("Ralph Loop paused")], [_place(loop), "\n"], *body)
+
+
+def _is_explained(loop: Loop, pause: Pause) -> bool:
+    return pause.reason == "failures" and bool(loop.attempts and loop.attempts[-1].explanation)
 
 
 def exact(text: str) -> Part:
@@ -95,7 +101,7 @@ def _explanation(loop: Loop, pause: Pause) -> tuple[Part, str]:  # noqa: C901 (a
     match pause.reason:
         case "failures":
             failed = f"It failed {count(loop.failures, 'time')} in a row:"
-            return lines(failed, exact(pause.detail)), f"Please advise: reply with a hint, or {_way_out(loop)}"
+            return _failures(loop, failed, pause.detail), f"Please advise: reply with a hint, or {_way_out(loop)}"
         case "question":
             choices = [f"{number}. {choice}" for number, choice in enumerate(pause.choices[:MAX_CHOICES], 1)]
             return quoted("\n".join([pause.detail, *choices])), "Please advise in a reply."
@@ -126,7 +132,9 @@ def _explanation(loop: Loop, pause: Pause) -> tuple[Part, str]:  # noqa: C901 (a
             ways = "/retry once that is mended, send /project setup COMMAND, or /approve going on without those tests."
             return lines(quoted(cause), exact(output)), f"Please advise: {ways}"
         case "review":
-            refused = lines(f"The reviewer refused {count(loop.review.refusals, 'time')}:", exact(pause.detail))
+            what = "gave no verdict" if loop.failures else "refused"
+            times = count(loop.failures or loop.review.refusals, "time")
+            refused = lines(f"The reviewer {what} {times}:", exact(pause.detail))
             return refused, "Please advise: reply with a hint, or /approve to accept the work as it is."
         case "undone":
             undid = lines(["Undid ", sentence(pause.detail)], actions_stand(loop))
@@ -147,9 +155,28 @@ def _explanation(loop: Loop, pause: Pause) -> tuple[Part, str]:  # noqa: C901 (a
             return "", "/resume goes on from here."
 
 
+def _failures(loop: Loop, heading: str, output: str) -> Part:
+    """The agent's own words first, where it gave any, and then the output."""
+    if not (said := loop.attempts[-1].explanation if loop.attempts else ""):
+        return lines(heading, exact(output))
+    explanation: Part = ["The agent says: ", quoted(head(said, EXPLANATION_LENGTH))]
+    is_all_said = output == said and len(said) <= EXPLANATION_LENGTH
+    return lines(explanation, f"{heading.rstrip(':')}." if is_all_said else lines(heading, fold(output)))
+
+
+def _approval(loop: Loop) -> tuple[str, str]:
+    """The button that overrules the gate, and when to press it."""
+    verdict = loop.verdict or Verdict()
+    if verdict.below_grade:
+        return "Accept as it is", "to accept the lower grade"
+    if verdict.weakened:
+        return "Accept those edits", "if those tests really were wrong"
+    return "Drop those tests", "if those tests really should go"
+
+
 def _way_out(loop: Loop) -> str:
-    if loop.verdict and loop.verdict.vanished:
-        return "/approve if those tests really should go."
+    if accepts(loop, "approve"):
+        return f"/approve {_approval(loop)[1]}."
     return "see /checks if a check is wrong." if loop.verdict and loop.verdict.problems else "/retry."
 
 
@@ -160,7 +187,7 @@ def _buttons(loop: Loop, pause: Pause) -> list[Button]:
     choices = enumerate(pause.choices[:MAX_CHOICES], 1)
     buttons = [Button(one_line(choice, 40), f"/choose {number}", target) for number, choice in choices]
     if accepts(loop, "approve"):
-        label = "Accept as it is" if pause.reason == "review" else "Drop those tests"
+        label = "Accept as it is" if pause.reason == "review" else _approval(loop)[0]
         buttons.append(Button(label, "/approve", target))
     if accepts(loop, "reject"):
         buttons.append(Button("Do without it", "/reject", target))

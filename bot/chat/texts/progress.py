@@ -9,7 +9,7 @@ from typing import Any
 from bot.chat.addressing import handle_of
 from bot.chat.texts.pauses import wanted
 from bot.chat.texts.spans import Part, bold, code, joined, lines, message, quoted
-from core.loop.jobs import CheckPage, Close, Job, Prepare, RunGate, RunTurn, TakeBaseline
+from core.loop.jobs import CheckPage, Close, Job, Prepare, RunGate, RunHiddenChecks, RunTurn, TakeBaseline
 from core.loop.pauses import question_of
 from core.loop.plan import TITLE_LENGTH, Step
 from core.loop.state import Loop
@@ -41,7 +41,7 @@ def card(loop: Loop, activity: str = "") -> Message:
     buttons = [Button("Cancel", "/cancel", loop.id)]
     if loop.state != "paused":
         buttons.insert(0, Button("Pause", "/pause", loop.id))
-    warned = [cautions(loop), _no_tests(loop)]
+    warned = [_review(loop), cautions(loop), _no_tests(loop)]
     footer = [_now(loop, activity), _bar(loop) + _spent(loop)]
     project: Part = ["On ", code(loop.project.name), ", branch ", code(loop.branch)] if loop.project else ""
     text = lines(["🚀 ", bold(loop.title), " — Ralph Loop started"], project, *_progress(loop), *warned, *footer)
@@ -53,7 +53,7 @@ def status(loop: Loop, queue: list[Loop], beside: list[Loop]) -> Message:
     waits_for = wanted(loop, loop.pause) if loop.pause else ""
     heading: Part = [bold(loop.title), " — ", _doing(loop)]
     totals = [_bar(loop), figures(loop)]
-    text = lines(heading, *_progress(loop), totals, waits_for, queued, listed(beside, "Also: "))
+    text = lines(heading, *_progress(loop), _review(loop), totals, waits_for, queued, listed(beside, "Also: "))
     return message(text, loop=loop.id, question=question_of(loop))
 
 
@@ -76,6 +76,15 @@ def plan(loop: Loop) -> Message:
 
 def cautions(loop: Loop) -> Part:
     return lines(*(quoted(f"⚠️ {one_line(caution, CAUTION_LENGTH)}") for caution in loop.cautions[:CAUTIONS_SHOWN]))
+
+
+def _review(loop: Loop) -> str:
+    review = loop.review
+    if loop.mode.critic == "none" and loop.mode.proof == "proven":
+        return "⚠️ Only a reviewer can prove the work, and this loop has none. Start it with --critic architect."
+    if review.findings:
+        return f"Reviewer: {count(len(review.findings), 'finding')}{', mending' if loop.state == 'running' else ''}"
+    return "Reviewer: approved" if review.outcome == "approved" else ""
 
 
 def _no_tests(loop: Loop) -> Part:
@@ -117,6 +126,8 @@ def _job_activity(job: Job | None) -> str:
     match job:
         case TakeBaseline() | RunGate():
             return "running the checks"
+        case RunHiddenChecks():
+            return "running the reviewer's checks"
         case CheckPage():
             return "looking at the page"
         case RunTurn("review"):
@@ -192,6 +203,8 @@ def _what(kind: str, facts: dict[str, Any]) -> str:
     if kind == "Verdict":
         ran = "; ".join(f"{one['check']['command']}: {one['outcome']}" for one in facts["ran"])
         return ran and f"checked {ran}. {facts['problems']}"
+    if kind == "HiddenChecksRan":
+        return f"ran the reviewer's checks: {'; '.join(one['problem'] for one in facts['failed']) or 'all passed'}"
     name = _WORDING.get(kind) or re.sub(r"(?<=.)(?=[A-Z])", " ", kind).lower()
     told = ["; ".join(fact) if isinstance(fact, list) else fact for key in _SHOWN_FIELDS if (fact := facts.get(key))]
     return ": ".join([name, *told])

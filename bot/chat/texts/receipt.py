@@ -1,25 +1,32 @@
 """The evidence that a loop is done."""
 
+from collections.abc import Sequence
+
 from bot.chat.texts.progress import figures
 from core.checks.commands import runs_tests
 from core.loop.state import Loop
-from core.loop.verdict import CheckResult, Tally, Verdict
+from core.loop.verdict import CheckResult, Proof, Tally, Verdict
 from core.text import count, first_few, head, one_line
 
 LISTED = 20
+NAME_LENGTH = 80
+REMARKS_SHOWN, REMARK_LENGTH = 3, 300
 MARKS = {"passed": "✓", "proved nothing": "?"}
 REVIEWS = {"approved": "The reviewer approved.", "overruled": "You accepted it over the reviewer's findings."}
 
 
 def evidence(loop: Loop) -> str:
-    """What the checks showed, in a line or two, with any cautions."""
+    """The grade and what earned it, what else held, and any cautions."""
     verdict = loop.verdict or Verdict()
+    review = "" if loop.grade == "proven" else REVIEWS.get(loop.review.outcome, "")
+    held = " ".join(filter(None, [_checks(verdict), _actions(loop), review]))
     cautions = list(verdict.cautions)
     cautions += [
         f"{label}: {first_few(names, 3)}."
         for label, names in (
             ("Flaky", loop.flaky),
             ("Tests dropped by you", loop.excused),
+            ("Tests that expect something new", [*map(_short, verdict.expectations)]),
             ("Edited tests", verdict.edited),
         )
         if names
@@ -29,24 +36,68 @@ def evidence(loop: Loop) -> str:
         for number, step in enumerate(loop.steps, 1)
         if step.page_doubt
     ][:3]
-    return "\n".join([f"{_checks(verdict)} {REVIEWS.get(loop.review.outcome, '')}".strip(), *cautions])
+    remarks = loop.review.remarks if loop.review.outcome == "approved" else ()
+    cautions += [f"The reviewer remarks: {one_line(remark, REMARK_LENGTH)}" for remark in remarks[:REMARKS_SHOWN]]
+    return "\n".join(filter(None, [_grade(loop, verdict), held, *cautions]))
+
+
+def _grade(loop: Loop, verdict: Verdict) -> str:
+    if loop.grade == "proven":
+        return f"Proven: the reviewer approved, and its own {_shown_by(loop.review.proof)}."
+    if loop.grade == "tested":
+        return f"Tested: {_shown_by(loop.proof)}."
+    if loop.forged_by:
+        forger = f"`{one_line(loop.forged_by, 80)}`"
+        return f"⚠️ This is unverified: {forger} reported a test that must fail as passed, so its counts mean nothing."
+    if not verdict.ran:
+        return "This is unverified, as there was no check to run."
+    if not (verdict.tests and verdict.tests.passed) and any(map(runs_tests, _unproven_commands(verdict))):
+        return "This is unverified, as no test passed."
+    return "This is unverified, as no check would have failed without the change."
+
+
+def _unproven_commands(verdict: Verdict) -> list[str]:
+    return [*verdict.left_out, *(ran.check.command for ran in verdict.ran if ran.outcome != "passed")]
+
+
+def _shown_by(proof: Proof) -> str:
+    """The evidence as a clause: its tests if it has any, else its commands."""
+    number = proof.test_count or len(proof.commands)
+    first = _short(proof.tests[0]) if proof.tests else f"`{one_line(proof.commands[0], NAME_LENGTH)}`"
+    noun = "test" if proof.tests else "check"
+    if number == 1:
+        return f"{noun} {first} fails without the change and passes with it"
+    return f"{count(number, noun)}, such as {first}, fail without the change and pass with it"
+
+
+def _short(test: str) -> str:
+    return one_line(test.rpartition("::")[2], NAME_LENGTH)
 
 
 def _checks(verdict: Verdict) -> str:
-    passed = sum(ran.outcome == "passed" for ran in verdict.ran)
-    if not passed:
-        return f"{'Nothing was proved' if verdict.ran else 'No check ran'}, so this is unverified."
+    if not (passed := sum(ran.outcome == "passed" for ran in verdict.ran)):
+        return ""
     if verdict.tests and verdict.tests.passed:
         added = f", {verdict.added_tests:,} added" if verdict.added_tests else ""
         return f"{count(passed, 'check')} passed. Tests: {_against(verdict.tests, verdict.tests_before)}{added}."
     if any(runs_tests(command) for command in verdict.left_out) or passed < len(verdict.ran):
-        return f"No test passed, so the code is unverified. {count(passed, 'other check')} found nothing new."
+        return f"{count(passed, 'other check')} found nothing new."
     return f"{count(passed, 'check')} passed{', with warnings' if verdict.warnings else ''}."
+
+
+def _actions(loop: Loop) -> str:
+    return f"Carried out: {first_few(loop.carried_out, 3)}." if loop.carried_out else ""
 
 
 def details(loop: Loop) -> str:
     verdict = loop.verdict or Verdict()
     lines = [_line(ran) for ran in verdict.ran]
+    lines += _listed("Evidence", (*loop.proof.tests, *loop.proof.commands))
+    if loop.grade == "proven":
+        lines += _listed("The reviewer's evidence", (*loop.review.proof.tests, *loop.review.proof.commands))
+    lines += _listed("New expectations", verdict.expectations) + _listed("Moved or renamed", verdict.moved)
+    if loop.review.outcome == "approved":
+        lines += [f"Remark: {one_line(remark, REMARK_LENGTH)}" for remark in loop.review.remarks[REMARKS_SHOWN:]]
     lines += [f"Warning: {warning}" for warning in verdict.warnings]
     lines += [f"Action: {line}" for line in loop.acted]
     lines += [f"Dropped by you: {one_line(command, 200)}" for command in loop.dropped]
@@ -64,6 +115,10 @@ def account(loop: Loop) -> str:
     proof = evidence(loop) if loop.state == "done" else f"The loop is {loop.state}: this work is unverified."
     parts = [head(loop.goal, 4000), "\n".join(steps), proof, details(loop), figures(loop)]
     return "\n\n".join(filter(None, parts))
+
+
+def _listed(label: str, names: Sequence[str]) -> list[str]:
+    return [f"{label}: {first_few([one_line(name, 200) for name in names], LISTED // 2)}"] if names else []
 
 
 def _line(ran: CheckResult) -> str:

@@ -61,7 +61,12 @@ _FINISH: ToolOutput[Result] = ToolOutput(
     ),
 )
 _SUBMIT_REVIEW: ToolOutput[Result] = ToolOutput(
-    ReviewResult, name="submit_review", description="Hand in the verdict. Each finding says what must change."
+    ReviewResult,
+    name="submit_review",
+    description=(
+        "Hand in the verdict. Each finding says what must change. "
+        "`checks` are commands for the engine to run, and `files` are those that you wrote for them."
+    ),
 )
 _SUBMIT_SETUP: ToolOutput[Result] = ToolOutput(
     SetupResult,

@@ -28,7 +28,7 @@ async def tools_of(servers: Mapping[str, McpServer], turn: Turn, observe: Observ
     # The bot itself connects to an address, so the sandbox would not stop that.
     is_online = turn.shell.network
     # Neither the sandbox nor the guard sees what a server changes elsewhere.
-    may_change = turn.shell.writable and not turn.supervised and turn.kind != "setup"
+    may_change = turn.shell.writable and not turn.supervised and turn.kind not in ("setup", "review")
     usable = {name: server for name, server in servers.items() if server.command or is_online}
     connections = [_Connection(name, server, turn.shell, observe) for name, server in usable.items()]
     async with AsyncExitStack() as stack:

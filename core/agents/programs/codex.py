@@ -21,7 +21,7 @@ _CARRIED_OVER = (
 )
 _FEATURES_OFF = ("apps", "plugins", "shell_snapshot", "unbounded_connection_retries")
 _FORCED_SETTINGS = {
-    # Its own sandbox fails silently inside ours, which is also what keeps a plan or a review from writing.
+    # Its own sandbox fails silently inside ours, which is also what keeps a plan from writing.
     "sandbox_mode": "danger-full-access",
     "approval_policy": "never",
     # A login shell would reset PATH.

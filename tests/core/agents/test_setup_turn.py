@@ -26,12 +26,12 @@ AGENTS = {"agent_command": "true", "acp_command": "true", "model": "ollama:tiny"
 
 @pytest.mark.parametrize("name", ["builtin", "claude", "codex", "gemini", "opencode", "acp", "command"])
 def test_only_a_command_has_to_ask_for_it(name):
-    assert agent_registry(Settings(**AGENTS)).takes_setup_turns(name) == (name != "command")
-    assert agent_registry(Settings(**AGENTS, RALPH_AGENT_TURNS="ALL")).takes_setup_turns(name)
+    assert agent_registry(Settings(**AGENTS)).takes_all_turns(name) == (name != "command")
+    assert agent_registry(Settings(**AGENTS, RALPH_AGENT_TURNS="ALL")).takes_all_turns(name)
 
 
 def test_an_agent_object_that_does_not_know_of_it_gets_none():
-    assert not AgentRegistry(lambda _: SimpleNamespace(), lambda: "mine", lambda _: "", "").takes_setup_turns("")
+    assert not AgentRegistry(lambda _: SimpleNamespace(), lambda: "mine", lambda _: "", "").takes_all_turns("")
 
 
 @pytest.mark.parametrize("turns", ["all", None])

@@ -1,6 +1,6 @@
 import pytest
 
-from core.checks.judged_files import only_adds_tests
+from core.checks.outline import only_adds_tests
 
 PYTHON = """from shop import total
 

@@ -1,0 +1,106 @@
+"""Runs the reviewer's checks, says whose fault a failure is, and finds the evidence among those that pass."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import PurePath
+from typing import Literal
+
+from core.checks.changes import Changes
+from core.checks.compare import Comparison, Refusal, Rules, describe, named, reach, withholds_report
+from core.checks.planted import PlantedTests
+from core.checks.proof import MAX_NAMED, asks_git, outcome_of
+from core.checks.readers.excerpt import error_first
+from core.checks.report import Report
+from core.checks.trials import Trials
+from core.loop.events import HiddenChecksRan
+from core.loop.review import FailedCheck, HiddenFile
+from core.loop.verdict import Proof
+
+Fault = Literal["work", "check", "either"]
+
+_SLIP = re.compile(
+    r"\b(?:NameError|ReferenceError|SyntaxError|IndentationError|ModuleNotFoundError|ImportError|LoadError)\b"
+    r"|[Ss]yntax error|fixture '\w+' not found|can't open file|Cannot find (?:module|package)|Could not find '"
+)
+_ERROR = re.compile(r"\b(?!Assertion)[A-Z]\w*(?:Error|Exception)\b")
+_ASSERTION = re.compile(r"assert|expect|DID NOT RAISE", re.IGNORECASE)
+
+
+class HiddenChecks:
+    """The reviewer's commands, with the files that they need."""
+
+    def __init__(self, trials: Trials, files: Sequence[HiddenFile], builds: Sequence[str]) -> None:
+        self._trials, self._files, self._builds = trials, files, builds
+
+    async def run(self, commands: Sequence[str], changes: Changes, old_failures: Collection[str]) -> HiddenChecksRan:
+        reports = await self._reports(commands)
+        judged = {command: self._judge(command, report, old_failures) for command, report in reports.items()}
+        failed = tuple(filter(None, judged.values()))
+        if any(one.fault != "check" for one in failed):
+            return HiddenChecksRan(failed)
+        # Checks that are themselves broken may be dropped, and the others then stand alone.
+        passing = {command: report for command, report in reports.items() if not judged[command]}
+        return HiddenChecksRan(failed, await self._proof(passing, changes))
+
+    async def _proof(self, passing: Mapping[str, Report], changes: Changes) -> Proof:
+        if not (changes.to_old_code and (commands := [command for command in passing if not asks_git(command)])):
+            return Proof()
+        old = await self._reports(commands, changes)
+        evidence = [command for command in commands if old[command].exit_code or named(old[command], "failed")]
+        tests = {
+            test: None
+            for command in evidence
+            for test in named(passing[command], "passed")
+            if outcome_of(test, old[command], None) in ("failed", "unloaded")
+        }
+        if suites := [command for command in evidence if passing[command].tests]:
+            planted = PlantedTests(tests)
+            for command, report in (await self._reports(suites, planted=planted)).items():
+                if planted.show_forged(command, report):
+                    return Proof(forged_by=command)
+        others = [command for command in evidence if not tests.keys() & named(passing[command], "passed")]
+        return Proof(tuple(tests)[:MAX_NAMED], len(tests), tuple(others))
+
+    async def _reports(
+        self, commands: Sequence[str], changes: Changes | None = None, planted: PlantedTests | None = None
+    ) -> dict[str, Report]:
+        back = changes.to_old_code if changes else ()
+        reports = await self._trials.run([*self._builds, *commands], back, files=self._files, planted=planted)
+        return {command: report for command, report in reports.items() if command in commands}
+
+    def _judge(self, command: str, report: Report, old_failures: Collection[str]) -> FailedCheck | None:
+        comparison = reach(command, report, Rules())
+        if report.trouble or withholds_report(command, report):
+            comparison = Comparison(objection=f"Its result is unknown: {report.trouble or 'it gave no report'}.")
+        if comparison.passed:
+            return None
+        problem = describe([Refusal(command, report, comparison)])
+        return FailedCheck(command, problem, self._fault(report, old_failures))
+
+    def _fault(self, report: Report, old_failures: Collection[str]) -> Fault:
+        if report.cannot_start:
+            return "check"
+        if report.trouble or (not report.exit_code and report.tests is None):
+            return "either"
+        if not (failed := named(report, "failed")):
+            has_not_loaded = report.tests is not None or any(map(self._names_own_file, report.findings or ()))
+            return "check" if has_not_loaded else self._fault_of(error_first(report.output))
+        faults = {
+            "either" if test in old_failures else self._fault_of(report.details.get(test, ""), test) for test in failed
+        }
+        # A slip comes first, or the worker would be shown a failure that it cannot mend.
+        return "check" if "check" in faults else "either" if "either" in faults else "work"
+
+    def _fault_of(self, failure: str, test: str = "::") -> Fault:
+        """`failure` begins with the error and its place."""
+        leading = "\n".join(failure.split("\n")[:2])
+        is_in_the_check = self._names_own_file(leading) or not self._files
+        if "::" not in test and self._names_own_file(test):
+            return "check"
+        if _SLIP.search(leading):
+            return "check" if is_in_the_check else "either"
+        is_error = _ERROR.search(leading) and not _ASSERTION.search(leading.partition("\n")[0])
+        return "either" if is_error and is_in_the_check else "work"
+
+    def _names_own_file(self, text: str) -> bool:
+        return any(PurePath(file.path).name in text for file in self._files)

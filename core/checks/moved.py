@@ -1,0 +1,55 @@
+"""Finds the tests that have not vanished but were moved or renamed."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from core.checks.changes import Changes
+from core.checks.outline import title_of
+from core.checks.report import Report
+
+_NAME = re.compile(r"""("[^"]*"|'[^']*')|[A-Za-z_]\w*""")
+
+
+def moved_tests(before: Report, now: Report, changes: Changes) -> dict[str, str]:
+    """The new name of each test that is gone while a new one has its title, or its source but for the names in it."""
+    were, tests = before.tests or {}, now.tests or {}
+    gone = [name for name, status in were.items() if status != "skipped" and name not in tests]
+    new = [name for name, status in tests.items() if status != "skipped" and name not in were]
+    if not (gone and new and (changes.to_old_tests or changes.in_new_code)):
+        return {}
+    likenesses: list[tuple[Callable[[str], str], Callable[[str], str]]] = [
+        (_last_part, _last_part),
+        (title_of, title_of),
+        (lambda test: _shape(changes.tests_before.of(test)), lambda test: _shape(changes.tests_now.of(test))),
+    ]
+    moved: dict[str, str] = {}
+    for of_old, of_new in likenesses:
+        taken, waiting = set(moved.values()), defaultdict(list)
+        for name in reversed(new):
+            if name not in taken:
+                waiting[of_new(name)].append(name)
+        for name in gone:
+            if name not in moved and (likeness := of_old(name)) and waiting[likeness]:
+                moved[name] = waiting[likeness].pop()
+    return moved
+
+
+def renamed(report: Report, moved: Mapping[str, str]) -> Report:
+    """A report of the old tests, under the names that they have now."""
+    if not (moved and report.tests):
+        return report
+    return replace(
+        report,
+        tests={moved.get(name, name): status for name, status in report.tests.items()},
+        details={moved.get(name, name): detail for name, detail in report.details.items()},
+    )
+
+
+def _last_part(test: str) -> str:
+    return test.rpartition("::")[2]
+
+
+def _shape(sources: list[str]) -> str:
+    return _NAME.sub(lambda found: found[1] or "_", " ".join(sources))

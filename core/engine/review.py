@@ -1,0 +1,68 @@
+"""A review: a turn whose writes are thrown away, but for the files of the checks that it names."""
+
+import os
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from core.checks.judged_files import is_test_file
+from core.checks.trials import holding
+from core.engine.turns import Turns
+from core.files import path_inside, read_inside, remove_inside
+from core.loop import events as e
+from core.loop.results import ReviewResult
+from core.loop.review import HiddenFile
+from core.tasks import in_thread
+from core.text import one_line
+
+MAX_FILE_BYTES = 40_000
+
+
+async def review(turns: Turns) -> e.Outcome:
+    """Takes the turn with the reviewer's earlier files in place, so that it can run and mend them."""
+    workspace, earlier = turns.workspace, turns.loop.review.files
+    directory = workspace.directory
+    async with workspace.throwaway.trying():
+        tracked = set(await workspace.throwaway.tracked())
+        were_there = {*tracked, *await workspace.repository.untracked()}
+        with holding(directory, earlier):
+            outcome = await turns.take("review", {})
+            if isinstance(outcome, ReviewResult):
+                changed = set(await workspace.throwaway.changed_files())
+                named = [*(file.path for file in earlier if (directory / file.path).exists()), *outcome.files]
+                outcome = await in_thread(_keep_files, outcome, directory, named, were_there - changed, changed)
+    return outcome
+
+
+def _keep_files(
+    result: ReviewResult, directory: Path, named: Iterable[str], unchanged: Collection[str], changed: Collection[str]
+) -> e.Reviewed:
+    """Takes the named files out of the directory. One that is part of the work is not the reviewer's to keep."""
+    files, unusable = [], []
+    for path in dict.fromkeys(path_inside(directory, name) or name for name in named):
+        if path in unchanged:
+            continue
+        content = read_inside(directory, path, MAX_FILE_BYTES + 1)
+        if problem := _why_unusable(content, is_code=path in changed and not is_test_file(path)):
+            unusable.append(f"The file {one_line(path, 200)} was not kept: {problem}.")
+        elif content is not None:
+            files.append(HiddenFile(path, content.decode(errors="replace"), os.access(directory / path, os.X_OK)))
+            remove_inside(directory, path)
+    return e.Reviewed(
+        result.approved,
+        tuple(result.findings),
+        tuple(result.checks),
+        tuple(files),
+        tuple(result.withdraw),
+        # Without checks, the files that it names are those that it has read.
+        tuple(unusable if result.checks else ()),
+    )
+
+
+def _why_unusable(content: bytes | None, *, is_code: bool) -> str:
+    if content is None:
+        return "there is no such file in the current directory"
+    if is_code:
+        return "it is part of the work, so put the check in a file of its own"
+    return (
+        f"it must be text of at most {MAX_FILE_BYTES:,} bytes" if content[MAX_FILE_BYTES:] or b"\0" in content else ""
+    )

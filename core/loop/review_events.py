@@ -1,0 +1,110 @@
+"""What the reviewer and its checks do to a loop."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from core.loop import events as e
+from core.loop.draft import SUMMARY_LENGTH, Draft
+from core.loop.gate_events import shortfall, undo_cleanup
+from core.loop.review import Opinion
+from core.loop.verdict import Proof
+from core.text import head
+
+MAX_FINDINGS = 20
+MAX_CHECKS, MAX_FILES = 12, 24
+MAX_RETURNS = 2
+NO_EVIDENCE = (
+    "The user wants this work proven, and none of your checks fails without the change. "
+    "Write one that does, or refuse the work."
+)
+
+
+def reviewed(loop: Draft, said: e.Reviewed) -> None:
+    loop.start_afresh()
+    review = loop.review
+    checks = dict.fromkeys([*(one for one in review.checks if one not in said.withdrawn), *filter(None, said.checks)])
+    findings = tuple(head(finding, SUMMARY_LENGTH) for finding in said.findings[:MAX_FINDINGS] if finding)
+    loop.review = replace(
+        review,
+        checks=tuple(checks)[-MAX_CHECKS:],
+        files=said.files[-MAX_FILES:],
+        opinion=Opinion(said.approved, findings),
+        proof=Proof(),
+        returned=(),
+    )
+    if said.unusable_files and _send_back(loop, said.unusable_files):
+        return
+    if not checks:
+        checked(loop, e.HiddenChecksRan())
+
+
+def checked(loop: Draft, ran: e.HiddenChecksRan) -> None:
+    if loop.cleanup == "on trial":
+        _cleanup_checked(loop, ran)
+        return
+    review = loop.review
+    broken = [one for one in ran.failed if one.fault == "check"]
+    doubtful = [one for one in ran.failed if one.fault == "either" and one.command not in review.confirmed]
+    loop.review = replace(
+        review,
+        checks=tuple(command for command in review.checks if all(command != one.command for one in broken)),
+        confirmed=(*review.confirmed, *(one.command for one in doubtful))[-MAX_CHECKS:],
+        proof=ran.proof,
+    )
+    returned = [
+        *(f"It is dropped unless you mend it and name it again: {one.problem}" for one in broken),
+        *(f"It counts against the work unless you mend or withdraw it: {one.problem}" for one in doubtful),
+    ]
+    if not (returned and _send_back(loop, returned)):
+        _conclude(loop, [f"The reviewer's check {one.problem}" for one in ran.failed if one not in broken])
+
+
+def _conclude(loop: Draft, failures: Sequence[str]) -> None:
+    review = loop.review
+    opinion = review.opinion or Opinion(approved=False)
+    if not opinion.approved or failures:
+        _refuse(loop, [*failures, *(() if opinion.approved else opinion.findings)])
+        return
+    loop.review = replace(review, outcome="approved", remarks=opinion.findings, opinion=None)
+    if not (lacking := shortfall(loop)):
+        loop.review = replace(loop.review, refusals=0)
+    elif not (loop.mode.proof == "proven" and _send_back(loop, [NO_EVIDENCE])):
+        _refuse(loop, [lacking])
+
+
+def _refuse(loop: Draft, findings: Sequence[str]) -> None:
+    review = loop.review
+    findings = tuple(findings or ["Refused, with no reason given."])
+    loop.review = replace(
+        review,
+        outcome="due",
+        opinion=None,
+        findings=findings,
+        earlier_findings=tuple(dict.fromkeys((*review.earlier_findings, *findings)))[-MAX_FINDINGS:],
+        refusals=review.refusals + 1,
+    )
+
+
+def _send_back(loop: Draft, problems: Sequence[str]) -> bool:
+    """Gives the reviewer another turn for its own checks, unless it has had enough of those."""
+    review = loop.review
+    if review.returns >= MAX_RETURNS:
+        return False
+    said = review.opinion.findings if review.opinion and not review.opinion.approved else ()
+    loop.review = replace(
+        review,
+        outcome="due",
+        opinion=None,
+        returned=tuple(problems),
+        returns=review.returns + 1,
+        earlier_findings=tuple(dict.fromkeys((*review.earlier_findings, *said)))[-MAX_FINDINGS:],
+    )
+    return True
+
+
+def _cleanup_checked(loop: Draft, ran: e.HiddenChecksRan) -> None:
+    loop.review = replace(loop.review, opinion=None, proof=ran.proof)
+    if ran.failed or shortfall(loop):
+        undo_cleanup(loop)
+    else:
+        loop.cleanup = "kept"
