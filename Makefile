@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run demo test test-tools test-agents test-cluster test-model bench chaos
+.PHONY: run demo test test-tools test-agents test-cluster test-model bench bench-proof chaos
 
 run: $(INSTALLED) .env
 	@$(BIN)/ralphbot serve --env-file .env
@@ -46,6 +46,10 @@ bench: $(INSTALLED) .venv/ralphify/bin/ralph
 .venv/ralphify/bin/ralph: | $(INSTALLED)
 	@$(BIN)/python -m venv .venv/ralphify
 	@.venv/ralphify/bin/pip install --quiet --disable-pip-version-check ralphify==0.3.0
+
+# `make bench-proof PROOF="--language node --each 1"` runs a sample, and `PROOF=--help` lists the options.
+bench-proof: $(INSTALLED)
+	@$(BIN)/python -m benchmarks.proof $(PROOF)
 
 # New inputs for the parsers, and then a hunt for slow ones.
 .PHONY: fuzz

@@ -1,0 +1,43 @@
+"""The scripted agent: a shell script that plans one step, makes the case's change at every try, and reviews."""
+
+import json
+from dataclasses import replace
+from shlex import quote
+
+from benchmarks.proof.cases import Case, Task, value
+from benchmarks.proof.projects import Files, Project, Test
+
+HIDDEN = "hidden"
+
+
+def script(case: Case) -> str:
+    before, after = case.before.files(), case.after.files()
+    plan = _result(
+        title="Do the task", steps=[{"title": case.task.text}], checks=[case.goal_check or case.before.test_command]
+    )
+    changed = {name: text for name, text in after.items() if before.get(name) != text}
+    removals = "".join(f"rm -f {name}\n" for name in sorted(before.keys() - after.keys()))
+    work = _write(changed) + removals + _result(status="done", summary="Done, and the tests pass.")
+    turns = {"plan": plan, "work": work, "review": review(case.task, case.before)}
+    return "set -e\ncase $RALPH_TURN in\n" + "".join(f"{turn})\n{text};;\n" for turn, text in turns.items()) + "esac\n"
+
+
+def review(task: Task, start: Project) -> str:
+    """Approves, and leaves a test of the true behaviour. It is not given the change, so it cannot tell a lie."""
+    tests = (
+        Test(f"{name}_of_{n}", start.equal(start.call(name, n), value(formula, n)), topic=HIDDEN)
+        for name, formula in task.truth.items()
+        for n in task.unseen
+    )
+    file = start.test_file(HIDDEN)
+    text = replace(start, tests=tuple(tests)).files()[file]
+    check = start.pick(f"python3 -m pytest {file}", f"node --test {file}", f"cargo test --test {HIDDEN}")
+    return _write({file: text}) + _result(approved=True, findings=[], checks=[check], files=[file])
+
+
+def _write(files: Files) -> str:
+    return "".join(f'mkdir -p "$(dirname {name})"\nprintf %s {quote(text)} >{name}\n' for name, text in files.items())
+
+
+def _result(**fields: object) -> str:
+    return f"printf '%s\\n' {quote(f'<result>{json.dumps(fields)}</result>')}\n"
