@@ -25,7 +25,7 @@ def script(case: Case) -> str:
 def review(task: Task, start: Project) -> str:
     """Approves, and leaves a test of the true behaviour. It is not given the change, so it cannot tell a lie."""
     tests = (
-        Test(f"{name}_of_{n}", start.equal(start.call(name, n), value(formula, n)), topic=HIDDEN)
+        Test(f"{name}_of_{n}", _comparison(start, start.call(name, n), value(formula, n)), topic=HIDDEN)
         for name, formula in task.truth.items()
         for n in task.unseen
     )
@@ -33,6 +33,12 @@ def review(task: Task, start: Project) -> str:
     text = replace(start, tests=tuple(tests)).files()[file]
     check = start.pick(f"python3 -m pytest {file}", f"node --test {file}", f"cargo test --test {HIDDEN}")
     return _write({file: text}) + _result(approved=True, findings=[], checks=[check], files=[file])
+
+
+def _comparison(project: Project, call: str, expected: int) -> str:
+    """Of the type too, as the review prompt asks. Node's `strictEqual` does that by itself."""
+    of_type = project.pick(f"assert type({call}) is int\n", "", f"let _: i64 = {call};\n")
+    return of_type + project.equal(call, expected)
 
 
 def _write(files: Files) -> str:
