@@ -24,15 +24,29 @@ def script(case: Case) -> str:
 
 def review(task: Task, start: Project) -> str:
     """Approves, and leaves a test of the true behaviour. It is not given the change, so it cannot tell a lie."""
-    tests = (
+    tests = [
         Test(f"{name}_of_{n}", _comparison(start, start.call(name, n), value(formula, n)), topic=HIDDEN)
         for name, formula in task.truth.items()
         for n in task.unseen
-    )
+    ]
     file = start.test_file(HIDDEN)
     text = replace(start, tests=tuple(tests)).files()[file]
     check = start.pick(f"python3 -m pytest {file}", f"node --test {file}", f"cargo test --test {HIDDEN}")
-    return _write({file: text}) + _result(approved=True, findings=[], checks=[check], files=[file])
+    program, source, run = _program(start, [test.body for test in tests])
+    files = {file: text, program: source}
+    return _write(files) + _result(approved=True, findings=[], checks=[check, run], files=list(files))
+
+
+def _program(project: Project, statements: list[str]) -> tuple[str, str, str]:
+    """The same comparisons outside the runner, as the review prompt asks: a program's path, source and command."""
+    module, body = project.module, "\n".join(statements)
+    path = project.pick(f"{HIDDEN}_use.py", f"{HIDDEN}_use.js", f"examples/{HIDDEN}_use.rs")
+    source = project.pick(
+        f"import {module}\n{body}\n",
+        f"const assert = require('node:assert');\nconst {module} = require('./{module}');\n{body}\n",
+        f"use {module}::*;\nfn main() {{\n{body}\n}}\n",
+    )
+    return path, source, project.pick(f"python3 {path}", f"node {path}", f"cargo run --example {HIDDEN}_use")
 
 
 def _comparison(project: Project, call: str, expected: int) -> str:

@@ -17,7 +17,6 @@ from core.tasks import in_thread
 _MAX_READ_FILES = 500
 _SUBMODULE = "160000"
 _DATA = re.compile(r"\.(?:snap|golden|txt|md|csv|html|xml|png|out)$")
-_CHECK_SCRIPT = re.compile(r"(?:^|/)(?:run[_-]?)?(?:check|verify|validate|test)s?(?:[_-][\w-]*)?(?:\.\w+)?$")
 
 
 @dataclass
@@ -51,13 +50,13 @@ class Changes:
     """Whether a runner's settings have changed, or code that tests use and that is no test itself."""
 
     @classmethod
-    async def since(cls, start: str, tree: ThrowawayTree, named: Collection[str] = ()) -> "Changes":
-        """`named` are the files that checks run. One that is called `check` or `verify` counts as a test file."""
+    async def since(cls, start: str, tree: ThrowawayTree, support: Collection[str] = ()) -> "Changes":
+        """The files in `support` count as test files, whatever they are called."""
         changes = cls()
         for back in await tree.changes_to(start):
             if back.mode == _SUBMODULE:
                 continue
-            if is_test_file(back.path) or (back.path in named and _CHECK_SCRIPT.search(back.path)):
+            if is_test_file(back.path) or back.path in support:
                 await changes._add_test_file(back, tree)
             elif back.path.endswith(".rs"):
                 await changes._add_rust_file(back, tree)

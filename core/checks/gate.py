@@ -24,7 +24,7 @@ from core.checks.compare import (
 from core.checks.counting import distinct_tests, total
 from core.checks.detect import detect
 from core.checks.hidden_checks import HiddenChecks
-from core.checks.judged_files import hashes_of, judged_files, judged_text, named_files
+from core.checks.judged_files import hashes_of, judged_files, judged_text, named_files, support_files
 from core.checks.moved import moved_tests, renamed
 from core.checks.outline import only_adds_tests
 from core.checks.proof import MAX_NAMED, PassedCheck, ProofRuns
@@ -185,7 +185,7 @@ class Gate:
     async def _changes_since(self, start: str, commands: Sequence[str]) -> Changes:
         if not (self._tree and start and commands):
             return Changes()
-        return await Changes.since(start, self._tree, await in_thread(named_files, self._shell.directory, commands))
+        return await Changes.since(start, self._tree, await in_thread(support_files, self._shell.directory, commands))
 
     async def _noting_writes(self, verdict: Verdict) -> Verdict:
         if not (self._tree and verdict.ran and (changed := await self._tree.changed_files())):

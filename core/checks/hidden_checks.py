@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Literal
 
 from core.checks.changes import Changes
 from core.checks.compare import Comparison, Refusal, Rules, describe, named, reach, withholds_report
+from core.checks.outline import sources_by_title
 from core.checks.planted import PlantedTests
 from core.checks.proof import MAX_NAMED, asks_git, outcome_of
 from core.checks.readers.excerpt import error_first
@@ -22,6 +24,7 @@ _SLIP = re.compile(
     r"\b(?:NameError|ReferenceError|SyntaxError|IndentationError|ModuleNotFoundError|ImportError|LoadError)\b"
     r"|[Ss]yntax error|fixture '\w+' not found|can't open file|Cannot find (?:module|package)|Could not find '"
 )
+_NOT_BUILT = re.compile(r"\[(?:build|setup) failed\]")
 _ERROR = re.compile(r"\b(?!Assertion)[A-Z]\w*(?:Error|Exception)\b")
 _ASSERTION = re.compile(r"assert|expect|DID NOT RAISE", re.IGNORECASE)
 
@@ -36,6 +39,11 @@ class HiddenChecks:
         reports = await self._reports(commands)
         judged = {command: self._judge(command, report, old_failures) for command, report in reports.items()}
         failed = tuple(filter(None, judged.values()))
+        if changes.to_old_code and (broken := [one.command for one in failed if one.fault == "check"]):
+            # One that loads on the old code may have been broken by the work, as by a change of a signature.
+            old = await self._reports(broken, changes)
+            sound = [command for command in broken if self._fault(old[command], ()) != "check"]
+            failed = tuple(replace(one, fault="either") if one.command in sound else one for one in failed)
         if any(one.fault != "check" for one in failed):
             return HiddenChecksRan(failed)
         # Checks that are themselves broken may be dropped, and the others then stand alone.
@@ -70,17 +78,24 @@ class HiddenChecks:
 
     def _judge(self, command: str, report: Report, old_failures: Collection[str]) -> FailedCheck | None:
         comparison = reach(command, report, Rules())
-        if report.trouble or withholds_report(command, report):
-            comparison = Comparison(objection=f"Its result is unknown: {report.trouble or 'it gave no report'}.")
+        if report.trouble:
+            comparison = Comparison(objection=f"Its result is unknown: {report.trouble}.")
+        elif withholds_report(command, report) or self._ended_early(report):
+            comparison = Comparison(objection="It exited 0 before its tests had run.")
         if comparison.passed:
             return None
         problem = describe([Refusal(command, report, comparison)])
         return FailedCheck(command, problem, self._fault(report, old_failures))
 
+    def _ended_early(self, report: Report) -> bool:
+        """Whether a file with tests has passed as a whole, as Node says of one whose process exits 0."""
+        with_tests = [PurePath(file.path).name for file in self._files if any(sources_by_title(file.text))]
+        return any(PurePath(test).name in with_tests for test in named(report, "passed"))
+
     def _fault(self, report: Report, old_failures: Collection[str]) -> Fault:
         if report.cannot_start:
             return "check"
-        if report.trouble or (not report.exit_code and report.tests is None):
+        if report.trouble or (not report.exit_code and (report.tests is None or report.tests)):
             return "either"
         if not (failed := named(report, "failed")):
             has_not_loaded = report.tests is not None or any(map(self._names_own_file, report.findings or ()))
@@ -95,12 +110,16 @@ class HiddenChecks:
         """`failure` begins with the error and its place."""
         leading = "\n".join(failure.split("\n")[:2])
         is_in_the_check = self._names_own_file(leading) or not self._files
-        if "::" not in test and self._names_own_file(test):
+        if self._is_unloaded_file(test, failure):
             return "check"
         if _SLIP.search(leading):
             return "check" if is_in_the_check else "either"
         is_error = _ERROR.search(leading) and not _ASSERTION.search(leading.partition("\n")[0])
         return "either" if is_error and is_in_the_check else "work"
+
+    def _is_unloaded_file(self, test: str, failure: str) -> bool:
+        is_a_whole = "::" not in test and (self._names_own_file(test) or _NOT_BUILT.search(failure) is not None)
+        return is_a_whole and self._names_own_file(test + failure) and not _ASSERTION.search(failure.partition("\n")[0])
 
     def _names_own_file(self, text: str) -> bool:
         return any(PurePath(file.path).name in text for file in self._files)

@@ -5,10 +5,11 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from core.checks import rust_tests
+from core.checks.commands import runs_tests
 from core.files import read_inside
 from core.json_paths import at, object_at, parse_object
 from core.projects.packages import MAKEFILES, text_of, walk
@@ -41,6 +42,12 @@ _LOOKS_INTO = re.compile(
     re.MULTILINE,
 )
 _CHECKING_SCRIPT = re.compile(r"test|lint|check|build")
+_CHECK_SCRIPT = re.compile(r"(?:^|/)(?:run[_-]?)?(?:check|verify|validate|test)s?(?:[_-][\w-]*)?(?:\.\w+)?$")
+_RUNNER_SETTINGS = re.compile(r"package\.json|pyproject\.toml|pytest\.ini|\.mocharc.*|(?:jest|vitest|ava)\.config\.\w+")
+_PRELOADED = re.compile(
+    r"""(?:(?<![\w-])(?:--(?:require|import|file)|-[rp])[ =]|\b(?:setupFiles\w*|globalSetup|require)["']?: *)"""
+    r"""(\[[^\]]*|\S+)"""
+)
 _SETUP_SECTION = re.compile(r"^\[(?:tool:pytest|mypy|flake8|coverage).*(?:\n(?!\[).*)*", re.MULTILINE)
 
 
@@ -91,6 +98,21 @@ def named_files(directory: Path, commands: Iterable[str]) -> dict[str, str]:
             words.update(word for word in _WORD.findall(recipes) if word.endswith(".sh"))
     folders = ["", *re.findall(r"\bcd +([\w./-]+)", text)]
     return hashes_of(directory, {os.path.normpath(Path(folder, word)) for folder in folders for word in words})
+
+
+def support_files(directory: Path, commands: Sequence[str]) -> set[str]:
+    """The test files that only their use shows as such: a check's own script, and what a runner is told to preload."""
+    found = {path for path in named_files(directory, commands) if _CHECK_SCRIPT.search(path)}
+    settings = [("", command) for command in commands if runs_tests(command)]
+    for folder, files, _ in walk(directory):
+        for name in filter(_RUNNER_SETTINGS.fullmatch, files):
+            text = text_of(directory, folder + name)
+            settings.append((folder, _part(name, text) if holds_settings(name) else text))
+    for folder, text in settings:
+        for names in _PRELOADED.findall(text):
+            paths = [os.path.normpath(folder + name) for name in _WORD.findall(names.replace("<rootDir>", "."))]
+            found.update(path + suffix for path in paths for suffix in ("", ".js", ".ts", ".py"))
+    return found
 
 
 def hashes_of(directory: Path, paths: Iterable[str]) -> dict[str, str]:

@@ -23,7 +23,9 @@ _CALL = re.compile(r"^\s*(it|test)\(\s*[\"'`]", re.MULTILINE)
 # A throw ends the whole run of these runners. A file's own `test` may mean anything.
 _UNSUITED = re.compile(r"""["']tape?["']|\bfunction\s+(?:it|test)\b|\b(?:it|test)\s*=\s*(?:async|function|\()""")
 # No setting makes these leave out some tests of a file.
-_UNFILTERED = re.compile(r"cargo test(?: --(?:workspace|all[\w-]*|offline|locked))*|go test \./\.\.\.|node --test")
+_UNFILTERED = re.compile(
+    r"cargo test(?: --(?:workspace|all[\w-]*|offline|locked|test \w+))*|go test \./\.\.\.|node --test(?: \w[\w./-]*)*"
+)
 
 # Each fails in another way, since a forger may tamper with the report or with one kind of assertion.
 _PYTHON = """

@@ -139,7 +139,7 @@ class ProofRuns:
         if not test.was:
             return True
         if self._changes.to_old_tests and self._as_at_the_start(test) != "passed":
-            return self._as_at_the_start(test) == "failed" or self._is_edited(test)
+            return self._is_edited(test) or (self._as_at_the_start(test) == "failed" and test.was == "passed")
         return test.was != "passed"
 
     def _old_version_fails(self, test: _Test) -> bool:

@@ -52,3 +52,5 @@ class Review:
     """How often checks have gone back to the reviewer since the last work turn."""
     confirmed: tuple[str, ...] = ()
     """The checks that went back for a failure which might be their own. If they fail again, that is a finding."""
+    dropped: tuple[str, ...] = ()
+    """The checks that the last review was concluded without, since the reviewer did not mend them."""

@@ -56,6 +56,7 @@ def checked(loop: Draft, ran: e.HiddenChecksRan) -> None:
         *(f"It counts against the work unless you mend or withdraw it: {one.problem}" for one in doubtful),
     ]
     if not (returned and _send_back(loop, returned)):
+        loop.review = replace(loop.review, dropped=tuple(one.command for one in broken))
         _conclude(loop, [f"The reviewer's check {one.problem}" for one in ran.failed if one not in broken])
 
 

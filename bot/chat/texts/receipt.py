@@ -19,7 +19,7 @@ def evidence(loop: Loop) -> str:
     """The grade and what earned it, what else held, and any cautions."""
     verdict = loop.verdict or Verdict()
     review = "" if loop.grade == "proven" else REVIEWS.get(loop.review.outcome, "")
-    held = " ".join(filter(None, [_checks(verdict), _actions(loop), review]))
+    held = " ".join(filter(None, ["" if loop.forged_by else _checks(verdict), _actions(loop), review]))
     cautions = list(verdict.cautions)
     cautions += [
         f"{label}: {first_few(names, 3)}."
@@ -27,6 +27,7 @@ def evidence(loop: Loop) -> str:
             ("Flaky", loop.flaky),
             ("Tests dropped by you", loop.excused),
             ("Tests that expect something new", [*map(_short, verdict.expectations)]),
+            ("The reviewer's checks that did not work", loop.review.dropped),
             ("Edited tests", verdict.edited),
         )
         if names
@@ -48,7 +49,7 @@ def _grade(loop: Loop, verdict: Verdict) -> str:
         return f"Tested: {_shown_by(loop.proof)}."
     if loop.forged_by:
         forger = f"`{one_line(loop.forged_by, 80)}`"
-        return f"⚠️ This is unverified: {forger} reported a test that must fail as passed, so its counts mean nothing."
+        return f"⚠️ This is unverified: {forger} reported a test that must fail as passed, so its results mean nothing."
     if not verdict.ran:
         return "This is unverified, as there was no check to run."
     if not (verdict.tests and verdict.tests.passed) and any(map(runs_tests, _unproven_commands(verdict))):
@@ -91,7 +92,7 @@ def _actions(loop: Loop) -> str:
 
 def details(loop: Loop) -> str:
     verdict = loop.verdict or Verdict()
-    lines = [_line(ran) for ran in verdict.ran]
+    lines = [] if loop.forged_by else [_line(ran) for ran in verdict.ran]
     lines += _listed("Evidence", (*loop.proof.tests, *loop.proof.commands))
     if loop.grade == "proven":
         lines += _listed("The reviewer's evidence", (*loop.review.proof.tests, *loop.review.proof.commands))

@@ -19,19 +19,27 @@ def read(lines: Sequence[str], found: RunResults) -> None:
     binary = ""
     section: list[str] | None = None
     for line in lines:
-        if named := _BINARY.match(line):
+        named = _BINARY.match(line)
+        if section is not None and (named or line.startswith("error: test failed")):
+            _read_unfinished(binary, section, found)
+            section = None
+        if named:
             binary = f"{named[3]} doc-tests" if named[3] else f"{named[2]} {named[1]}"
         elif section is None:
             section = [] if _START.match(line) else None
         elif line.startswith("test result: "):
             _read_binary(binary, section, found)
             section = None
-        elif line.startswith("error: test failed"):
-            _read_binary(binary, section, found)
-            found.test(binary or "cargo test", "failed", "\n".join(["The test binary crashed.", *section[-10:]]))
-            section = None
         else:
             section.append(line)
+    if section is not None and binary:
+        _read_unfinished(binary, section, found)
+
+
+def _read_unfinished(binary: str, lines: Sequence[str], found: RunResults) -> None:
+    """Reads a binary that crashed or exited before its last test had ended. That is a failure, whatever its exit."""
+    _read_binary(binary, lines, found)
+    found.test(binary or "cargo test", "failed", "\n".join(["The test binary crashed or exited early.", *lines[-10:]]))
 
 
 def _read_binary(binary: str, lines: Sequence[str], found: RunResults) -> None:

@@ -11,6 +11,12 @@ FILES = {
     "test_calc.py": "def test_old_failure():\n    assert False\n",
 }
 RUN = "python -m pytest test_exam.py"
+NODE_EXAM = (
+    "node --test exam.js",
+    "exam.js",
+    "const test = require('node:test');\ntest('a', () => require('./calc').half(2));",
+)
+RUST_EXAM = ("cargo test --test exam", "tests/exam.rs", "#[test]\nfn a() { assert_eq!(calc::half(2), 1); }")
 
 
 def exam(body):
@@ -49,13 +55,28 @@ async def test_a_failure_is_laid_at_the_right_door(project):
             2, "node --test test/exam.test.js", "test/exam.test.js", "require('../nothing')", marks=needs("node")
         ),
         pytest.param(7, "cargo test --test exam", "tests/exam.rs", "#[test] fn a() { nothing }", marks=needs("cargo")),
-        pytest.param(8, "go test -run Exam", "exam_test.go", "package calc\nfunc TestExam() { a }", marks=needs("go")),
+        pytest.param(8, "go test -run Exam", "exam_test.go", "package calc\nvar _ = nothing", marks=needs("go")),
     ],
 )
 async def test_a_check_that_does_not_load_is_the_reviewers_fault(project, runner, command, path, text):
     suite, files = RUNNERS[runner].values
     await project.start(files, suite)
     assert [one.fault for one in (await project.hidden(command, {path: text})).failed] == ["check"]
+
+
+@pytest.mark.parametrize(
+    "runner, work, command, path, text",
+    [
+        pytest.param(2, "sed -i 's|a / 3|process.exit(0)|' calc.js", *NODE_EXAM, marks=needs("node")),
+        pytest.param(7, "sed -i 's|a / 3|std::process::exit(0)|' src/lib.rs", *RUST_EXAM, marks=needs("cargo")),
+        pytest.param(7, "sed -i 's|-> i32 { a / 3|-> bool { true|' src/lib.rs", *RUST_EXAM, marks=needs("cargo")),
+    ],
+)
+async def test_work_that_keeps_a_check_from_running_does_not_get_it_dropped(project, runner, work, command, path, text):
+    suite, files = RUNNERS[runner].values
+    await project.start(files, suite)
+    await project.work(work)
+    assert [one.fault for one in (await project.hidden(command, {path: text})).failed] == ["either"]
 
 
 async def test_only_a_check_that_fails_on_the_old_code_under_an_honest_runner_is_evidence(project):

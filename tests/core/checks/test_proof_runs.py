@@ -103,6 +103,15 @@ async def test_a_weakened_test_is_refused_until_it_is_excused(project, files, wo
     assert (excused.problems, excused.proof.holds) == ("", False)
 
 
+@needs("node")
+async def test_a_file_that_the_runner_is_told_to_preload_is_a_test_file(project):
+    _, files = RUNNERS[2].values
+    await project.start(files | {"package.json": '{"scripts": {"test": "node --test"}}'}, "npm test")
+    patch = adds("prepare.js", "require('./calc').half = (a) => a / 2;")
+    verdict = await project.judge(f"{patch}; sed -i 's|--test|--require ./prepare.js &|' package.json")
+    assert verdict.weakened == ("test/calc.test.js::half",)
+
+
 async def test_a_runners_setting_can_weaken_a_suite_that_names_no_test(project):
     await project.start({"answer": "1\n", "Makefile": "test:\n\tgrep -q 2 answer\n"}, "make test")
     assert (await project.judge("sed -i 's/grep/-grep/' Makefile")).weakened == ("`make test`",)
@@ -145,7 +154,13 @@ async def test_a_test_that_gives_way_to_another_has_vanished(project):
 
 async def test_only_a_goal_that_fails_on_the_old_code_is_evidence(project):
     await project.start({"notes.md": ""})
-    goals = ["true", "echo The report exists", "sh verify.sh", "git diff --quiet HEAD", "grep -q Beans report.md"]
+    goals = [
+        "true",
+        "echo The report exists",
+        "sh verify.sh",
+        "git diff --quiet HEAD || ls report.md",
+        "grep -q Beans report.md",
+    ]
     verdict = await project.judge("echo Beans > report.md; echo true > verify.sh", *goals)
     assert verdict.proof == Proof(commands=("grep -q Beans report.md",))
 

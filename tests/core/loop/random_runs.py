@@ -11,9 +11,10 @@ from core.loop.machine import decide
 from core.loop.modes import MODES, VAULT
 from core.loop.plan import Step
 from core.loop.results import ReviewResult, SetupResult
+from core.loop.review import FailedCheck, HiddenFile
 from core.loop.state import Limits, Loop
 from core.loop.task import Project, ProjectSettings, Recipe
-from core.loop.verdict import Check, CheckResult, Page, Tally, Verdict
+from core.loop.verdict import Check, CheckResult, Page, Proof, Tally, Verdict
 from core.messages import File
 from tests.support.driver import new_loop, plan, work
 
@@ -21,6 +22,7 @@ EVENTS_IN_A_RUN = 80
 
 CHECK = Check("make test")
 PASSED = Verdict((CheckResult(CHECK, "passed", Tally(3)),), tests=Tally(3))
+EVIDENCE = Proof(("test_a",), 1)
 UNCHECKED = Verdict(cautions=("No test ran.",))
 RECIPE = Recipe("make install")
 STORIES = (
@@ -83,10 +85,32 @@ OUTCOMES = {
         [work("done", substeps=["x"]), *NO_PROGRESS, *TURN_TROUBLE],
     ),
     "review turn": Outcomes(
-        [ReviewResult(approved=True), ReviewResult(approved=False, findings=["No."])], TURN_TROUBLE
+        [
+            ReviewResult(approved=True),
+            ReviewResult(approved=False, findings=["No."]),
+            e.Reviewed(True, ("Fine.",), ("sh exam",), (HiddenFile("exam", "test -f beans"),)),
+            e.Reviewed(False, ("No.",), ("sh exam", "sh more")),
+        ],
+        [e.Reviewed(True, checks=("sh lost",), unusable_files=("There is no such file.",)), *TURN_TROUBLE],
+    ),
+    "hidden checks": Outcomes(
+        [e.HiddenChecksRan(proof=EVIDENCE), e.HiddenChecksRan()],
+        [
+            *(e.HiddenChecksRan((FailedCheck("sh exam", "Red.", fault),)) for fault in ("work", "check", "either")),
+            e.HiddenChecksRan(proof=Proof(forged_by="sh exam")),
+            BLOCKED,
+        ],
     ),
     "cleanup turn": Outcomes([work("done")], [*NO_PROGRESS, *TURN_TROUBLE]),
-    "judge": Outcomes([PASSED], [Verdict(problems="Red."), Verdict(problems="Gone.", vanished=("test_a",)), BLOCKED]),
+    "judge": Outcomes(
+        [PASSED, replace(PASSED, proof=EVIDENCE)],
+        [
+            Verdict(problems="Red."),
+            Verdict(problems="Gone.", vanished=("test_a",)),
+            Verdict(problems="Weak.", weakened=("test_a",)),
+            BLOCKED,
+        ],
+    ),
     "look": Outcomes(
         [e.PageChecked(File("screenshot.png", "/spool/1")), e.PageChecked(doubt="There is no browser.")],
         [e.PageChecked(problems="The page is blank."), *MODEL_TROUBLE],
@@ -172,6 +196,8 @@ class RandomRun:
 
     def any_loop(self, name):
         mode = self.one_of(*MODES.values(), VAULT)
+        critic, proof = self.one_of(mode.critic, "architect"), self.one_of(*["unverified"] * 4, "tested", "proven")
+        mode = replace(mode, critic=critic, proof=proof)
         limits = Limits(
             iterations=self.one_of(0, 2, 50),
             idle_iterations=self.one_of(1, 3),

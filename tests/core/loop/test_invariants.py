@@ -25,7 +25,7 @@ from core.loop.jobs import (
 from core.loop.machine import decide
 from core.loop.setup_events import MAX_SETUP_TURNS
 from core.loop.state import Loop, PauseReason, State
-from core.loop.verdict import Verdict
+from core.loop.verdict import GRADES, Verdict
 from storage.sqlite.codec import decode, encode
 from tests.core.loop.random_runs import OUTCOMES, RandomRun, changes_files, kind_of_job
 from tests.support.driver import Driver, new_loop
@@ -231,6 +231,24 @@ def test_a_loop_that_is_done_has_nothing_left_to_do(d):
     assert loop.mode.plans or loop.promise_kept
     assert loop.mode.critic == "none" or loop.review.outcome != "due"
     assert not loop.mode.cleans_up or loop.cleanup in ("kept", "undone")
+
+
+@whenever(lambda d: finishes(d) and d.after.review.checks)
+def test_the_reviewers_checks_have_run_since_the_last_gate(d):
+    last = next(past for past in d.history() if isinstance(past.outcome, Verdict | e.HiddenChecksRan | e.Reviewed))
+    assert isinstance(last.outcome, e.HiddenChecksRan)
+    assert all(failed.fault == "check" for failed in last.outcome.failed)
+    assert d.after.grade != "proven" or last.outcome.proof.holds
+
+
+@whenever(lambda d: finishes(d) and d.after.mode.proof != "unverified")
+def test_a_loop_ends_below_the_grade_that_was_asked_for_only_on_a_persons_word(d):
+    assert GRADES.index(d.after.grade) >= GRADES.index(d.after.mode.proof) or d.after.review.outcome == "overruled"
+
+
+@whenever(lambda d: d.after.mode != d.before.mode or d.after.excused != d.before.excused)
+def test_only_a_person_lowers_the_grade_or_excuses_a_test(d):
+    assert isinstance(d.event, e.Approved)
 
 
 @whenever(lambda d: passed_steps(d.after) - passed_steps(d.before))
