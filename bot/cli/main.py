@@ -68,7 +68,6 @@ def run(
     agent: Annotated[str | None, _flag("NAME", "Overrides RALPH_AGENT.")] = None,
     critic: Annotated[str | None, _flag("NAME", "The reviewer: architect, critic, codex or none.")] = None,
     quality: Annotated[str | None, _flag("CLASS", "prototype, production or library.")] = None,
-    proof: Annotated[str | None, _flag("GRADE", "The lowest grade to end with: tested or proven.")] = None,
     no_deslop: Annotated[bool, typer.Option("--no-deslop", help="No cleanup turn.")] = False,
     max_iterations: Annotated[str | None, _flag("N", "Stop after N work turns; 0 for no limit.")] = None,
     completion_promise: Annotated[str | None, _flag("TEXT", "Repeat until the agent can promise this.")] = None,
@@ -78,6 +77,7 @@ def run(
     check: Annotated[list[str] | None, _flag("CMD", "A command that must exit 0 at the end.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Plan only.")] = False,
     env_file: EnvFile = None,
+    proof: Annotated[str | None, _flag("GRADE", "The lowest grade to end with: tested or proven.")] = None,
 ) -> None:
     """Run one loop. Exits 0 when done, 1 when stopped or cancelled, 2 on bad usage, 3 when paused."""
     from bot.chat.triggers import parse_task

@@ -135,10 +135,8 @@ def _job_ended(loop: Draft, job: j.Job, ended: e.JobEnded) -> None:  # noqa: C90
             turn_events.planned(loop, plan)
         case j.RunTurn("plan" | "work"), WorkResult() as result:
             turn_events.reported(loop, result)
-        case j.RunTurn("review"), ReviewResult() as review:
-            review_events.reviewed(loop, e.Reviewed(review.approved, tuple(review.findings), tuple(review.checks)))
-        case j.RunTurn("review"), e.Reviewed() as said:
-            review_events.reviewed(loop, said)
+        case j.RunTurn("review"), e.Reviewed() | ReviewResult() as review:
+            review_events.reviewed(loop, review)
         case j.RunHiddenChecks(), e.HiddenChecksRan() as ran:
             review_events.checked(loop, ran)
         case j.RunAction(), e.ActionHeld() | e.ActionEnded() | e.ActionInDoubt() | e.ActionDeferred() as outcome:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from core.loop import events as e
 from core.loop.draft import SUMMARY_LENGTH, Draft
 from core.loop.gate_events import shortfall, undo_cleanup
+from core.loop.results import ReviewResult
 from core.loop.review import Opinion
 from core.loop.verdict import Proof
 from core.text import head
@@ -19,7 +20,8 @@ NO_EVIDENCE = (
 )
 
 
-def reviewed(loop: Draft, said: e.Reviewed) -> None:
+def reviewed(loop: Draft, result: e.Reviewed | ReviewResult) -> None:
+    said = result if isinstance(result, e.Reviewed) else e.Reviewed(result.approved, tuple(result.findings))
     loop.start_afresh()
     review = loop.review
     checks = dict.fromkeys([*(one for one in review.checks if one not in said.withdrawn), *filter(None, said.checks)])

@@ -79,4 +79,4 @@ async def test_a_group_follows_up_by_a_reply_and_an_offer_that_was_taken_in_word
 async def test_a_long_error_comes_after_the_advice_so_that_the_part_which_rings_holds_it(bot, agent):
     agent.plan, agent.work = plans("Dig"), fails("stone " * 900)
     pause = (await bot.say("ralph loop dig")).text
-    assert pause.index("Please advise") < pause.index("stone stone")
+    assert pause.index("Please advise") < 1000 < pause.rindex("stone stone")

@@ -64,7 +64,9 @@ def _granted(loop: Loop, pause: Pause) -> Part:
 
 def wanted(loop: Loop, pause: Pause) -> Part:
     """What the pause is about, without its heading."""
-    return _words(loop, pause) if pause.reason in ("start", "plan") else lines(*_explanation(loop, pause))
+    if pause.reason in ("start", "plan"):
+        return _words(loop, pause)
+    return lines(_agent_says(loop, pause), *_explanation(loop, pause))
 
 
 def _words(loop: Loop, pause: Pause) -> Part:
@@ -74,12 +76,17 @@ def _words(loop: Loop, pause: Pause) -> Part:
         case "plan":
             return lines(to_approve(loop, "plan"), "/approve to run it, or reply with what to change.")
     cause, advice = _explanation(loop, pause)
-    body = (advice, cause) if len(pause.detail) > FOLDED_FROM and not _is_explained(loop, pause) else (cause, advice)
-    return lines(["⏸️ ", bold("Ralph Loop paused")], [_place(loop), "\n"], *body)
+    body = (advice, cause) if len(pause.detail) > FOLDED_FROM else (cause, advice)
+    return lines(["⏸️ ", bold("Ralph Loop paused")], [_place(loop), "\n"], _agent_says(loop, pause), *body)
 
 
-def _is_explained(loop: Loop, pause: Pause) -> bool:
-    return pause.reason == "failures" and bool(loop.attempts and loop.attempts[-1].explanation)
+def _agent_says(loop: Loop, pause: Pause) -> Part:
+    said = _explained(loop) if pause.reason == "failures" else ""
+    return ["The agent says: ", quoted(head(said, EXPLANATION_LENGTH))] if said else ""
+
+
+def _explained(loop: Loop) -> str:
+    return loop.attempts[-1].explanation if loop.attempts else ""
 
 
 def exact(text: str) -> Part:
@@ -100,8 +107,7 @@ def _place(loop: Loop) -> Part:
 def _explanation(loop: Loop, pause: Pause) -> tuple[Part, str]:  # noqa: C901 (a table)
     match pause.reason:
         case "failures":
-            failed = f"It failed {count(loop.failures, 'time')} in a row:"
-            return _failures(loop, failed, pause.detail), f"Please advise: reply with a hint, or {_way_out(loop)}"
+            return _failures(loop, pause.detail), f"Please advise: reply with a hint, or {_way_out(loop)}"
         case "question":
             choices = [f"{number}. {choice}" for number, choice in enumerate(pause.choices[:MAX_CHOICES], 1)]
             return quoted("\n".join([pause.detail, *choices])), "Please advise in a reply."
@@ -155,13 +161,12 @@ def _explanation(loop: Loop, pause: Pause) -> tuple[Part, str]:  # noqa: C901 (a
             return "", "/resume goes on from here."
 
 
-def _failures(loop: Loop, heading: str, output: str) -> Part:
-    """The agent's own words first, where it gave any, and then the output."""
-    if not (said := loop.attempts[-1].explanation if loop.attempts else ""):
-        return lines(heading, exact(output))
-    explanation: Part = ["The agent says: ", quoted(head(said, EXPLANATION_LENGTH))]
-    is_all_said = output == said and len(said) <= EXPLANATION_LENGTH
-    return lines(explanation, f"{heading.rstrip(':')}." if is_all_said else lines(heading, fold(output)))
+def _failures(loop: Loop, output: str) -> Part:
+    """The last failure. Beneath the agent's own words it is folded, or left out if it is those words."""
+    failed = f"It failed {count(loop.failures, 'time')} in a row"
+    if output == _explained(loop) and len(output) <= EXPLANATION_LENGTH:
+        return f"{failed}."
+    return lines(f"{failed}:", fold(output) if _explained(loop) else exact(output))
 
 
 def _approval(loop: Loop) -> tuple[str, str]:

@@ -197,7 +197,9 @@ async def test_a_reply_that_is_no_model_response_ends_the_turn_in_a_known_way(be
 
 
 async def test_a_typed_plan_and_result_carry_a_sprint_through_the_command_line(bench, tmp_path):
-    bench.server.will(Call("submit_plan", steps=[{"title": "Greet"}]), WRITE, DONE)
+    bench.server.will(
+        Call("submit_plan", steps=[{"title": "Greet"}]), WRITE, DONE, Call("submit_review", approved=True)
+    )
     settings = {"RALPH_AGENT": "builtin", "RALPH_MODEL": "openai:tiny", "RALPH_MODEL_URL": f"{bench.server.url}/v1"}
     folders = {name: str(tmp_path / name) for name in ("HOME", "RALPH_HOME", "RALPH_WORKSPACE")}
     command = [Path(sys.executable).with_name("ralphbot"), "run", "Greet"]
