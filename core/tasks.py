@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 T = TypeVar("T")
 P = ParamSpec("P")
 
+_RETRY_SECONDS = 0.02
 # Asyncio's own pool is small, and a few long copies there would hold up every chat's DNS lookups.
 _FILE_THREADS = ThreadPoolExecutor(max_workers=64, thread_name_prefix="files")
 
@@ -38,6 +39,9 @@ def cancel_once(task: asyncio.Task[Any]) -> None:
     """Cancels a task unless that has been done, since a second cancellation would break into its clean-up."""
     if not task.cancelling():
         task.cancel()
+    elif not task.done():
+        # That cancellation may be a timeout's, after which the task would go on.
+        task.get_loop().call_later(_RETRY_SECONDS, cancel_once, task)
 
 
 async def end_task(task: asyncio.Task[Any]) -> None:
