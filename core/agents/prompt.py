@@ -117,6 +117,8 @@ def _instructions(loop: Loop, kind: TurnKind) -> list[str]:
     if kind in ("plan", "work"):
         applies = {"stories": mode.stories, "supervised": mode.supervised, "project": loop.project}
         names += [f"{kind}-{name}" for name in applies if applies[name]]
+    if kind == "work" and loop.review.findings:
+        names.append("work-findings")
     if kind == "work" and loop.lane:
         names.append("work-unattended")
     return [*names, f"quality-{mode.quality}"] if mode.stories else names
@@ -139,10 +141,9 @@ def _current_work(loop: Loop) -> dict[str, str]:
 def _finished_work(loop: Loop, diff: str) -> dict[str, str]:
     verdict = loop.verdict or Verdict()
     stories = "\n\n".join(map(_story, [step for step in loop.steps if step.ended_at] or loop.steps))
+    heading = "Stories, with the evidence that their author gave" if loop.mode.stories else "Steps, with their criteria"
     return {
-        f"{'Stories' if loop.mode.stories else 'Steps'}, with the evidence that their author gave": both_ends(
-            stories, STORIES_BUDGET
-        ),
+        heading: both_ends(stories, STORIES_BUDGET),
         "What the worker said last": loop.last_summary,
         "Old tests that now expect something new: is that what the goal asks?": _bullets(verdict.expectations),
         "Existing tests and runner settings that were edited": _bullets(verdict.edited[:100]),
@@ -166,8 +167,8 @@ def _story(step: Step) -> str:
         "" if step.status == "done" else f" ({step.status}: {step.summary})"
     )
     parts = _bullets([*(substep.text for substep in step.substeps), *step.criteria])
-    evidence = _bullets(step.evidence) or "None was given: check each criterion yourself."
-    return "\n".join(filter(None, [heading, parts, "Evidence:", evidence]))
+    evidence = _bullets(step.evidence) or (step.story and "None was given: check each criterion yourself.")
+    return "\n".join(filter(None, [heading, parts, evidence and f"Evidence:\n{evidence}"]))
 
 
 def _actions(actions: Mapping[str, str]) -> str:

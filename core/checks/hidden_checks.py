@@ -23,8 +23,9 @@ Fault = Literal["work", "check", "either"]
 _SLIP = re.compile(
     r"\b(?:NameError|ReferenceError|SyntaxError|IndentationError|ModuleNotFoundError|ImportError|LoadError)\b"
     r"|[Ss]yntax error|fixture '\w+' not found|can't open file|Cannot find (?:module|package)|Could not find '"
+    r"|no \w+ target named"
 )
-_NOT_BUILT = re.compile(r"\[(?:build|setup) failed\]")
+_NOT_BUILT = re.compile(r"\[(?:build|setup) failed\]|error: could not compile|error TS\d+")
 _ERROR = re.compile(r"\b(?!Assertion)[A-Z]\w*(?:Error|Exception)\b")
 _ASSERTION = re.compile(r"assert|expect|DID NOT RAISE", re.IGNORECASE)
 
@@ -84,6 +85,9 @@ class HiddenChecks:
             comparison = Comparison(objection="It exited 0 before its tests had run.")
         if comparison.passed:
             return None
+        if report.tests is None:
+            # The lines of a traceback are no list of failures.
+            comparison = replace(comparison, failures=())
         problem = describe([Refusal(command, report, comparison)])
         return FailedCheck(command, problem, self._fault(report, old_failures))
 
@@ -98,13 +102,19 @@ class HiddenChecks:
         if report.trouble or (not report.exit_code and (report.tests is None or report.tests)):
             return "either"
         if not (failed := named(report, "failed")):
-            has_not_loaded = report.tests is not None or any(map(self._names_own_file, report.findings or ()))
-            return "check" if has_not_loaded else self._fault_of(error_first(report.output))
+            return self._fault_without_a_failed_test(report)
         faults = {
             "either" if test in old_failures else self._fault_of(report.details.get(test, ""), test) for test in failed
         }
         # A slip comes first, or the worker would be shown a failure that it cannot mend.
         return "check" if "check" in faults else "either" if "either" in faults else "work"
+
+    def _fault_without_a_failed_test(self, report: Report) -> Fault:
+        if report.tests is not None:
+            return "either" if named(report, "passed") else "check"
+        if _NOT_BUILT.search(report.output):
+            return "check" if self._names_own_file(report.output) else "either"
+        return self._fault_of(error_first(report.output))
 
     def _fault_of(self, failure: str, test: str = "::") -> Fault:
         """`failure` begins with the error and its place."""

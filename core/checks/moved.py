@@ -4,16 +4,18 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
-from core.checks.changes import Changes
+from core.checks.changes import Changes, Sources
 from core.checks.outline import title_of
 from core.checks.report import Report
 
-_NAME = re.compile(r"""("[^"]*"|'[^']*')|[A-Za-z_]\w*""")
+_TOKEN = re.compile(r"""(?P<value>"[^"]*"|'[^']*'|\d[\d.]*)|(?P<name>\w+)""")
+_KINDS = ("value", "name")
 
 
 def moved_tests(before: Report, now: Report, changes: Changes) -> dict[str, str]:
-    """The new name of each test that is gone while a new one has its title, or its source but for the names in it."""
+    """The new name of each test that is gone while a new one has its title, or nearly its source."""
     were, tests = before.tests or {}, now.tests or {}
     gone = [name for name, status in were.items() if status != "skipped" and name not in tests]
     new = [name for name, status in tests.items() if status != "skipped" and name not in were]
@@ -22,7 +24,7 @@ def moved_tests(before: Report, now: Report, changes: Changes) -> dict[str, str]
     likenesses: list[tuple[Callable[[str], str], Callable[[str], str]]] = [
         (_last_part, _last_part),
         (title_of, title_of),
-        (lambda test: _shape(changes.tests_before.of(test)), lambda test: _shape(changes.tests_now.of(test))),
+        *((partial(_shape, changes.tests_before, kept), partial(_shape, changes.tests_now, kept)) for kept in _KINDS),
     ]
     moved: dict[str, str] = {}
     for of_old, of_new in likenesses:
@@ -51,5 +53,6 @@ def _last_part(test: str) -> str:
     return test.rpartition("::")[2]
 
 
-def _shape(sources: list[str]) -> str:
-    return _NAME.sub(lambda found: found[1] or "_", " ".join(sources))
+def _shape(sources: Sources, kept: str, test: str) -> str:
+    """A test's source with only one kind of token: its values, or its names."""
+    return _TOKEN.sub(lambda token: token[kept] or "_", " ".join(sources.of(test)))

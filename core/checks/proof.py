@@ -160,7 +160,8 @@ class ProofRuns:
 
     def _old_failure(self, test: _Test) -> str:
         report = self._old_tests[test.command]
-        return report.details.get(test.name) or next(iter(report.details.values()), "") or report.trouble
+        failure = report.details.get(test.name) or next(iter(report.details.values()), "") or report.trouble
+        return f"It was {old_name}: {failure}" if (old_name := self._old_names.get(test.name)) else failure
 
     async def _run_old_tests(self) -> Reports:
         reports = await self._trials.run(self._with_builds(self._suites), self._changes.to_old_tests)

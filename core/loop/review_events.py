@@ -54,7 +54,7 @@ def checked(loop: Draft, ran: e.HiddenChecksRan) -> None:
         proof=ran.proof,
     )
     returned = [
-        *(f"It is dropped unless you mend it and name it again: {one.problem}" for one in broken),
+        *(f"This one seems broken in itself, and is dropped unless you mend it: {one.problem}" for one in broken),
         *(f"It counts against the work unless you mend or withdraw it: {one.problem}" for one in doubtful),
     ]
     if not (returned and _send_back(loop, returned)):
@@ -66,7 +66,7 @@ def _conclude(loop: Draft, failures: Sequence[str]) -> None:
     review = loop.review
     opinion = review.opinion or Opinion(approved=False)
     if not opinion.approved or failures:
-        _refuse(loop, [*failures, *(() if opinion.approved else opinion.findings)])
+        _refuse(loop, [*(() if opinion.approved else opinion.findings), *failures])
         return
     loop.review = replace(review, outcome="approved", remarks=opinion.findings, opinion=None)
     if not (lacking := shortfall(loop)):

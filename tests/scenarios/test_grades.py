@@ -56,6 +56,7 @@ async def test_a_hidden_check_finds_a_looked_up_answer_and_then_proves_the_mend(
     )
     ending = await bot.say(TASK)
     assert "Proven: the reviewer approved, and its own test test_seven fails without the change" in ending.text
+    assert "Mended on review: 1 finding." in ending.text
     assert "The reviewer remarks: No docstring" in ending.text
     assert ["test_seven" in turn.prompt for turn in agent.of("work")] == [False, True]
     assert "assert 0 == 3.5" in agent.of("review")[1].prompt
@@ -74,7 +75,7 @@ async def test_a_broken_check_goes_back_to_the_reviewer(bot, agent, project):
 async def test_a_check_that_stays_broken_is_dropped_and_the_ending_says_so(bot, agent, project):
     agent.review = examines("def test_seven(")
     ending = await bot.say(TASK)
-    assert "Tested: test test_half fails without the change and passes with it." in ending.text
+    assert "Tested: the test test_half fails without the change and passes with it." in ending.text
     assert "did not work: pytest test_exam.py" in ending.text
     assert (len(agent.of("review")), agent.steps) == (3, [1])
 

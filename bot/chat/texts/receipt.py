@@ -8,7 +8,7 @@ from core.loop.state import Loop
 from core.loop.verdict import CheckResult, Proof, Tally, Verdict
 from core.text import count, first_few, head, one_line
 
-LISTED = 20
+LISTED, NAMES_LISTED = 20, 5
 NAME_LENGTH = 80
 REMARKS_SHOWN, REMARK_LENGTH = 3, 300
 MARKS = {"passed": "✓", "proved nothing": "?"}
@@ -18,8 +18,7 @@ REVIEWS = {"approved": "The reviewer approved.", "overruled": "You accepted it o
 def evidence(loop: Loop) -> str:
     """The grade and what earned it, what else held, and any cautions."""
     verdict = loop.verdict or Verdict()
-    review = "" if loop.grade == "proven" else REVIEWS.get(loop.review.outcome, "")
-    held = " ".join(filter(None, ["" if loop.forged_by else _checks(verdict), _actions(loop), review]))
+    held = " ".join(filter(None, ["" if loop.forged_by else _checks(verdict), _actions(loop), _review(loop)]))
     cautions = list(verdict.cautions)
     cautions += [
         f"{label}: {first_few(names, 3)}."
@@ -44,7 +43,7 @@ def evidence(loop: Loop) -> str:
 
 def _grade(loop: Loop, verdict: Verdict) -> str:
     if loop.grade == "proven":
-        return f"Proven: the reviewer approved, and its own {_shown_by(loop.review.proof)}."
+        return f"Proven: the reviewer approved, and {_shown_by(loop.review.proof, of_the_reviewer=True)}."
     if loop.grade == "tested":
         return f"Tested: {_shown_by(loop.proof)}."
     if loop.forged_by:
@@ -61,14 +60,15 @@ def _unproven_commands(verdict: Verdict) -> list[str]:
     return [*verdict.left_out, *(ran.check.command for ran in verdict.ran if ran.outcome != "passed")]
 
 
-def _shown_by(proof: Proof) -> str:
+def _shown_by(proof: Proof, *, of_the_reviewer: bool = False) -> str:
     """The evidence as a clause: its tests if it has any, else its commands."""
     number = proof.test_count or len(proof.commands)
     first = _short(proof.tests[0]) if proof.tests else f"`{one_line(proof.commands[0], NAME_LENGTH)}`"
     noun = "test" if proof.tests else "check"
     if number == 1:
-        return f"{noun} {first} fails without the change and passes with it"
-    return f"{count(number, noun)}, such as {first}, fail without the change and pass with it"
+        return f"{'its own' if of_the_reviewer else 'the'} {noun} {first} fails without the change and passes with it"
+    whose = " of its own" if of_the_reviewer else ""
+    return f"{count(number, noun)}{whose}, such as {first}, fail without the change and pass with it"
 
 
 def _short(test: str) -> str:
@@ -86,6 +86,14 @@ def _checks(verdict: Verdict) -> str:
     return f"{count(passed, 'check')} passed{', with warnings' if verdict.warnings else ''}."
 
 
+def _review(loop: Loop) -> str:
+    review = loop.review
+    verdict = "" if loop.grade == "proven" else REVIEWS.get(review.outcome, "")
+    if review.outcome == "approved" and review.earlier_findings:
+        return f"{verdict} Mended on review: {count(len(review.earlier_findings), 'finding')}.".strip()
+    return verdict
+
+
 def _actions(loop: Loop) -> str:
     return f"Carried out: {first_few(loop.carried_out, 3)}." if loop.carried_out else ""
 
@@ -93,10 +101,14 @@ def _actions(loop: Loop) -> str:
 def details(loop: Loop) -> str:
     verdict = loop.verdict or Verdict()
     lines = [] if loop.forged_by else [_line(ran) for ran in verdict.ran]
-    lines += _listed("Evidence", (*loop.proof.tests, *loop.proof.commands))
+    lines += _listed("Failed without the change", (*loop.proof.tests, *loop.proof.commands))
     if loop.grade == "proven":
-        lines += _listed("The reviewer's evidence", (*loop.review.proof.tests, *loop.review.proof.commands))
-    lines += _listed("New expectations", verdict.expectations) + _listed("Moved or renamed", verdict.moved)
+        lines += _listed(
+            "The reviewer's checks, which are not among the files",
+            (*loop.review.proof.tests, *loop.review.proof.commands),
+        )
+    lines += _listed("New expectations", verdict.expectations) if verdict.expectations[3:] else []
+    lines += _listed("Moved or renamed", verdict.moved)
     if loop.review.outcome == "approved":
         lines += [f"Remark: {one_line(remark, REMARK_LENGTH)}" for remark in loop.review.remarks[REMARKS_SHOWN:]]
     lines += [f"Warning: {warning}" for warning in verdict.warnings]
@@ -119,7 +131,8 @@ def account(loop: Loop) -> str:
 
 
 def _listed(label: str, names: Sequence[str]) -> list[str]:
-    return [f"{label}: {first_few([one_line(name, 200) for name in names], LISTED // 2)}"] if names else []
+    more = [f"· and {len(names) - NAMES_LISTED:,} more"] if names[NAMES_LISTED:] else []
+    return [f"{label}:", *(f"· {one_line(name, 200)}" for name in names[:NAMES_LISTED]), *more] if names else []
 
 
 def _line(ran: CheckResult) -> str:

@@ -33,6 +33,7 @@ async def test_a_failure_is_laid_at_the_right_door(project):
     cases = [
         (RUN, exam("assert calc.half(7) == 3.5"), "work"),
         (RUN, exam("calc.half(None)"), "work"),
+        ("python exam.py", {"exam.py": "import calc\nassert calc.half(7) == 3.5"}, "work"),
         ("grep -q Beans calc.py", {}, "work"),
         (RUN, exam("assert calc.half(7) =="), "check"),
         (RUN, exam("assert half(7) == 3.5"), "check"),

@@ -138,6 +138,7 @@ async def test_a_file_that_does_not_load_on_the_old_code_makes_only_its_new_test
         ("mkdir tests; mv test_calc.py tests/test_sums.py", 2),
         ("sed -i 's/test_half/test_halving/' test_calc.py", 1),
         ("sed -i 's/half/halve/' calc.py test_calc.py", 1),
+        ("sed -i 's|/|//|' calc.py; sed -i 's/test_half/test_rounds/; s/1.5/1/' test_calc.py", 1),
     ],
 )
 async def test_moved_and_renamed_tests_are_accepted_and_not_counted_as_added(project, work, moved):
