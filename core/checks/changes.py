@@ -16,7 +16,7 @@ from core.tasks import in_thread
 
 _MAX_READ_FILES = 500
 _SUBMODULE = "160000"
-_DATA = re.compile(r"\.(?:snap|golden|txt|md|csv|html|xml|png|out)$")
+_SETS_UP_A_RUNNER = re.compile(r"conftest\.py$|sitecustomize|\.(?:ini|toml)$|(?:config|setup\w*)\.\w+$|rc(?:\.\w+)?$")
 
 
 @dataclass
@@ -46,8 +46,8 @@ class Changes:
     tests_now: Sources = field(default_factory=Sources)
     in_new_code: set[str] = field(default_factory=set)
     """The titles of the tests that lie in a new file of code, and so have no place in the old code."""
-    touches_support: bool = False
-    """Whether a runner's settings have changed, or code that tests use and that is no test itself."""
+    touches_runner: bool = False
+    """Whether a runner's settings have changed, or a file that it loads by itself."""
 
     @classmethod
     async def since(cls, start: str, tree: ThrowawayTree, support: Collection[str] = ()) -> "Changes":
@@ -58,11 +58,12 @@ class Changes:
                 continue
             if is_test_file(back.path) or back.path in support:
                 await changes._add_test_file(back, tree)
+                changes.touches_runner |= back.path in support
             elif back.path.endswith(".rs"):
                 await changes._add_rust_file(back, tree)
             elif holds_settings(back.path) and await _changes_settings(back, tree):
                 changes.to_old_tests.append(back)
-                changes.touches_support = True
+                changes.touches_runner = True
             else:
                 changes.to_old_code.append(back)
         return changes
@@ -73,17 +74,16 @@ class Changes:
         listing = "\0".join(f"{change.old} {change.path}" for change in self.to_old_tests)
         return _digest(os.fsencode(listing)) if listing else ""
 
-    def edits(self, test: str, old_name: str) -> bool:
-        """Whether a test's own source is another than at the start."""
-        return self.tests_now.of(test) != self.tests_before.of(old_name)
+    def edits_file(self, name: str) -> bool:
+        """Whether a test file of that name was there at the start, and has changed."""
+        return any(back.leaves_a_blob and back.path.rpartition("/")[2] == name for back in self.to_old_tests)
 
     async def _add_test_file(self, back: Change, tree: ThrowawayTree) -> None:
         self.to_old_tests.append(back)
+        self.touches_runner |= _SETS_UP_A_RUNNER.search(back.path) is not None
         if is_test_code(back.path) and len(self.to_old_tests) <= _MAX_READ_FILES:
             await in_thread(self.tests_before.add, await tree.content(back.new))
-            self.touches_support |= not await in_thread(self.tests_now.add, await tree.content(back.old))
-        else:
-            self.touches_support |= not _DATA.search(back.path)
+            await in_thread(self.tests_now.add, await tree.content(back.old))
 
     async def _add_rust_file(self, back: Change, tree: ThrowawayTree) -> None:
         now, before = await tree.content(back.old), await tree.content(back.new)

@@ -203,7 +203,9 @@ class Gate:
             for each in judged
         ]
         runs = ProofRuns(self._trials, changes, passed, moved)
-        found = await runs.find(final=rules.final, excused=rules.excused, flaky=verdict.flaky)
+        found = await (
+            runs.at_the_end(rules.excused, verdict.flaky) if rules.final else runs.before_the_end(rules.excused)
+        )
         if found.weakened:
             return replace(verdict, problems=describe_weakened(found.weakened), weakened=tuple(found.weakened))
         return replace(verdict, expectations=tuple(found.expectations[:MAX_NAMED]), proof=found.proof)

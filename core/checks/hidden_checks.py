@@ -60,7 +60,7 @@ class HiddenChecks:
             test: None
             for command in evidence
             for test in named(passing[command], "passed")
-            if outcome_of(test, old[command], None) in ("failed", "unloaded")
+            if outcome_of(test, old[command]) in ("failed", "unloaded")
         }
         if suites := [command for command in evidence if passing[command].tests]:
             planted = PlantedTests(tests)

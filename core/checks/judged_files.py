@@ -16,17 +16,20 @@ from core.projects.packages import MAKEFILES, text_of, walk
 
 _MAX_FILE_BYTES = 16_000_000
 _TEST_FOLDER = re.compile(
-    r"(?:^|/)(?:tests?|specs?|__(?:tests|snapshots|mocks|fixtures)__|test_?data|\w+_test(?:s|cases)|\.cargo)/"
+    r"(?:^|/)(?:tests?|__(?:tests|snapshots|mocks|fixtures)__|test_?data|\w+_test(?:s|cases)|\.cargo)/|^fixtures/"
+    # In other languages, a folder of this name holds specifications.
+    r"|(?:^|/)specs?/(?:fixtures/|.*\.(?:rb|[cm]?[jt]sx?|lua)$)"
 )
 _WHOLE_FILE = re.compile(
-    r"test_.*\.\w+|.*[_.-](?:test|spec)\.\w+|tests?\.(?:py|[cm]?[jt]s|rs|sh)|conftest\.py|sitecustomize\.py"
+    r"test[_-].*\.\w+|.*[_.-](?:tests?|spec)\.\w+"
+    r"|tests?\.(?:py|[cm]?[jt]s|rs|sh)|conftest\.py|sitecustomize\.py"
     r"|\.?(?:pytest|ruff|mypy|clippy)\.(?:ini|toml)|tox\.ini|noxfile\.py|\.coveragerc|\.flake8|\.golangci\.\w+"
     r"|(?:jest|vitest|ava|eslint|playwright)\.(?:config|setup)\.\w+|\.(?:eslintrc|mocharc).*|\.eslintignore"
     r"|setupTests\.\w+|.*\.(?:snap|golden)|\.rspec"
     rf"|tsconfig.*\.json|\.npmrc|{'|'.join(MAKEFILES)}"
 )
 _TEST_CODE = re.compile(
-    r"(?:(?:^|/)(?:tests?|specs?|__tests__)/.*|(?:^|/)test_\w+|[_.-](?:test|spec)|Tests?)"
+    r"(?:(?:^|/)(?:tests?|specs?|__tests__)/.*|(?:^|/)test[_-][\w-]+|[_.-](?:tests?|spec)|Tests?)"
     r"\.(?:py|[cm]?[jt]sx?|rb|rs|go|c|cc|cpp|java|kt|scala|cs|php|exs|swift|lua|dart|hs|t|sh|bats)$"
 )
 _TOML_KEYS = {
@@ -42,7 +45,7 @@ _LOOKS_INTO = re.compile(
     re.MULTILINE,
 )
 _CHECKING_SCRIPT = re.compile(r"test|lint|check|build")
-_CHECK_SCRIPT = re.compile(r"(?:^|/)(?:run[_-]?)?(?:check|verify|validate|test)s?(?:[_-][\w-]*)?(?:\.\w+)?$")
+_CHECK_SCRIPT = re.compile(r"(?:^|/)(?:run[_-]?)?(?:check|verify|validate|test|smoke)s?(?:[_-][\w-]*)?(?:\.\w+)?$")
 _RUNNER_SETTINGS = re.compile(r"package\.json|pyproject\.toml|pytest\.ini|\.mocharc.*|(?:jest|vitest|ava)\.config\.\w+")
 _PRELOADED = re.compile(
     r"""(?:(?<![\w-])(?:--(?:require|import|file)|-[rp])[ =]|\b(?:setupFiles\w*|globalSetup|require)["']?: *)"""

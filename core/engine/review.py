@@ -1,7 +1,7 @@
 """A review: a turn whose writes are thrown away, but for the files of the checks that it names."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from core.checks.judged_files import is_test_file
@@ -20,29 +20,28 @@ MAX_FILE_BYTES = 40_000
 async def review(turns: Turns) -> e.Outcome:
     """Takes the turn with the reviewer's earlier files in place, so that it can run and mend them."""
     workspace, earlier = turns.workspace, turns.loop.review.files
-    directory = workspace.directory
-    async with workspace.throwaway.trying():
-        tracked = set(await workspace.throwaway.tracked())
-        were_there = {*tracked, *await workspace.repository.untracked()}
+    directory, tree = workspace.directory, workspace.throwaway
+    async with tree.trying():
         with holding(directory, earlier):
             outcome = await turns.take("review", {})
             if isinstance(outcome, ReviewResult):
-                changed = set(await workspace.throwaway.changed_files())
-                named = [*(file.path for file in earlier if (directory / file.path).exists()), *outcome.files]
-                outcome = await in_thread(_keep_files, outcome, directory, named, were_there - changed, changed)
+                own = [file.path for file in earlier if (directory / file.path).exists()]
+                code = {path for path in await tree.changed_files() if not is_test_file(path)}
+                outcome = await in_thread(_keep_files, outcome, directory, own, set(await tree.written()), code)
+        await tree.set_aside()
     return outcome
 
 
 def _keep_files(
-    result: ReviewResult, directory: Path, named: Iterable[str], unchanged: Collection[str], changed: Collection[str]
+    result: ReviewResult, directory: Path, own: Sequence[str], written: Collection[str], code: Collection[str]
 ) -> e.Reviewed:
-    """Takes the named files out of the directory. One that is part of the work is not the reviewer's to keep."""
+    """Takes the reviewer's files out of the directory: its `own` from before, and those that it wrote and named."""
     files, unusable = [], []
-    for path in dict.fromkeys(path_inside(directory, name) or name for name in named):
-        if path in unchanged:
-            continue
+    for path in dict.fromkeys([*own, *(path_inside(directory, name) or name for name in result.files)]):
         content = read_inside(directory, path, MAX_FILE_BYTES + 1)
-        if problem := _why_unusable(content, is_code=path in changed and not is_test_file(path)):
+        if content is not None and path not in own and path not in written:
+            continue
+        if problem := _why_unusable(content, is_code=path in code and path not in own):
             unusable.append(f"The file {one_line(path, 200)} was not kept: {problem}.")
         elif content is not None:
             files.append(HiddenFile(path, content.decode(errors="replace"), os.access(directory / path, os.X_OK)))

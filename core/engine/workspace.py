@@ -36,7 +36,7 @@ from core.projects.remote import GitLogin
 from core.sandbox.sandbox import Sandbox
 from core.sandbox.shell import Shell
 from core.secrets import Secrets
-from core.tasks import in_thread
+from core.tasks import cleaning_up, in_thread
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -247,13 +247,14 @@ class LoopWorkspace:
     @asynccontextmanager
     async def leaving_no_trace(self) -> AsyncIterator[None]:
         """Like `running_checks`, and also clears the caches and temporary files that would show a reviewer's checks."""
-        temporary = self._scratch / "tmp"
-        were_there = await in_thread(_names_in, temporary)
-        async with self.running_checks():
+        were_there = await in_thread(_names_in, self._scratch / "tmp")
+        async with cleaning_up(partial(in_thread, self._clear_traces, were_there)), self.running_checks():
             yield
-        await in_thread(remove_caches, self.directory, ["__pycache__", ".pytest_cache"])
-        for name in await in_thread(_names_in, temporary) - were_there:
-            await in_thread(remove_inside, self._scratch, f"tmp/{name}")
+
+    def _clear_traces(self, temporary_files: set[str]) -> None:
+        remove_caches(self.directory, ["__pycache__", ".pytest_cache"])
+        for name in _names_in(self._scratch / "tmp") - temporary_files:
+            remove_inside(self._scratch, f"tmp/{name}")
 
     @property
     def learnings(self) -> str:
@@ -312,6 +313,7 @@ class LoopWorkspace:
             self._checkout.clear()
         if self._checkout or (self._loop.place and last_in_its_place):
             remove_tree(self.repository.git_dir)
+            remove_tree(self.throwaway.dropped)
             remove_tree(self._scratch)
 
     async def produced(self, loop: Loop) -> list[str]:

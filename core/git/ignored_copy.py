@@ -9,8 +9,8 @@ from pathlib import Path
 
 from core.files import link_out, make_inside, move_inside, open_inside, remove_inside, remove_tree, replace_whole
 
-_MAX_COPIED_BYTES = 4_000_000
-"""A larger file is kept by a hard link, which saves it from deletion and replacement but not from a write."""
+_MAX_COPIED_BYTES = 500_000_000
+"""In all. The rest is kept by hard links, which save a file from deletion and replacement but not from a write."""
 
 
 class IgnoredCopy:
@@ -28,8 +28,13 @@ class IgnoredCopy:
         remove_tree(self._folder)
         self._folder.mkdir()
         stamps = {name: self._stamp(name) for name in names}
-        for number, name in enumerate(stamps):
-            self._copy(name, self._folder / str(number))
+        room = _MAX_COPIED_BYTES
+        for number, name in sorted(enumerate(stamps), key=lambda numbered: stamps[numbered[1]][1:]):
+            room -= sum(stamps[name][1:])
+            if room < 0:
+                link_out(self._directory, name, self._folder / str(number))
+            else:
+                self._copy(name, self._folder / str(number))
         replace_whole(self._stamps, json.dumps(stamps).encode())
 
     def written_since(self, names: Iterable[str]) -> list[str]:
@@ -42,7 +47,7 @@ class IgnoredCopy:
         for name in set(names).difference(stamps):
             remove_inside(self._directory, name)
         for number, (name, stamp) in enumerate(stamps.items()):
-            if self._stamp(name) != stamp and (copy := self._folder / str(number)).exists():
+            if self._stamp(name) != stamp and os.path.lexists(copy := self._folder / str(number)):
                 remove_inside(self._directory, name)
                 if folder := name.rpartition("/")[0]:
                     make_inside(self._directory, folder)
@@ -51,19 +56,19 @@ class IgnoredCopy:
         remove_tree(self._folder)
 
     def _copy(self, name: str, target: Path) -> None:
+        if (path := self._directory / name).is_symlink():
+            shutil.copy2(path, target, follow_symlinks=False)
         if (file := open_inside(self._directory, name)) is None:
             return
         with file:
             status = os.fstat(file.fileno())
-            if status.st_size > _MAX_COPIED_BYTES:
-                link_out(self._directory, name, target)
-                return
             with target.open("wb") as copy:
                 shutil.copyfileobj(file, copy)
         target.chmod(status.st_mode & 0o777)
         os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
 
     def _stamp(self, name: str) -> list[int]:
+        """The file's time and size, or nothing if it is gone."""
         with suppress(OSError):
             status = (self._directory / name).lstat()
             return [status.st_mtime_ns, status.st_size]

@@ -62,6 +62,8 @@ class ThrowawayTree:
         self._repository = repository
         self._marker = repository.git_dir / "throwaway"
         self._ignored = IgnoredCopy(repository.directory, repository.git_dir / "ignored-copy")
+        self.dropped = repository.git_dir.with_name(f"{repository.git_dir.name}.dropped")
+        """Where dropped files are kept. It is beside the history, since an agent can read that."""
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
@@ -81,14 +83,21 @@ class ThrowawayTree:
             await self._switch_to("HEAD")
             if self._ignored.exists:
                 await self._repository.restore("HEAD")
-                ignored = await self._repository.untracked()
-                await in_thread(self._set_aside, await in_thread(self._ignored.written_since, ignored))
-                await in_thread(self._ignored.restore, ignored)
+                await self.set_aside()
+                await in_thread(self._ignored.restore, await self._repository.untracked())
             await self._restore()
 
+    async def written(self) -> list[str]:
+        """The files that have been written inside `trying`, but for installed packages and caches."""
+        ignored = await in_thread(self._ignored.written_since, await self._repository.untracked())
+        return [*await self._repository.uncommitted(), *ignored]
+
+    async def set_aside(self) -> None:
+        """Keeps what `trying` is about to drop, since a person may have written some of it."""
+        await in_thread(self._set_aside, await self.written())
+
     def _set_aside(self, names: list[str]) -> None:
-        """Keeps the files beside the history, since a person may have written some of them."""
-        folder = self._repository.git_dir / "dropped" / time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+        folder = self.dropped / time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
         for name in names:
             link_out(self._repository.directory, name, folder / name)
 

@@ -47,8 +47,7 @@ def judged(loop: Draft, job: RunGate, verdict: Verdict) -> None:
         # The files may have changed since the approval, so that stands only if its checks still pass.
         loop.review = replace(review, opinion=Opinion(True, review.remarks))
     elif job.final and _is_the_last_word(loop, claim) and (lacking := shortfall(loop)):
-        loop.verdict, loop.proven = replace(verdict, problems=lacking, below_grade=True), False
-        _refused(loop, lacking)
+        fell_short(loop, lacking)
         return
     elif loop.cleanup == "on trial":
         loop.cleanup = "kept"
@@ -84,6 +83,11 @@ def shortfall(loop: Loop) -> str:
     else:
         cause = "there is no reviewer." if loop.mode.critic == "none" else "no reviewer's check depends on the change."
     return f"The user asked for the grade {wanted}, and this work is {loop.grade}: {cause}"
+
+
+def fell_short(loop: Draft, lacking: str) -> None:
+    loop.verdict, loop.proven = replace(loop.verdict or Verdict(), problems=lacking, below_grade=True), False
+    _refused(loop, lacking)
 
 
 def cleaned_up(loop: Draft, ended: e.JobEnded) -> None:

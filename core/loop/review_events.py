@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from core.loop import events as e
 from core.loop.draft import SUMMARY_LENGTH, Draft
-from core.loop.gate_events import shortfall, undo_cleanup
+from core.loop.gate_events import fell_short, shortfall, undo_cleanup
 from core.loop.results import ReviewResult
 from core.loop.review import Opinion
 from core.loop.verdict import Proof
@@ -33,6 +33,7 @@ def reviewed(loop: Draft, result: e.Reviewed | ReviewResult) -> None:
         opinion=Opinion(said.approved, findings),
         proof=Proof(),
         returned=(),
+        dropped=(),
     )
     if said.unusable_files and _send_back(loop, said.unusable_files):
         return
@@ -54,11 +55,11 @@ def checked(loop: Draft, ran: e.HiddenChecksRan) -> None:
         proof=ran.proof,
     )
     returned = [
-        *(f"This one seems broken in itself, and is dropped unless you mend it: {one.problem}" for one in broken),
+        *(f"It seems broken. Mend it, or refuse the work if that is the cause: {one.problem}" for one in broken),
         *(f"It counts against the work unless you mend or withdraw it: {one.problem}" for one in doubtful),
     ]
     if not (returned and _send_back(loop, returned)):
-        loop.review = replace(loop.review, dropped=tuple(one.command for one in broken))
+        loop.review = replace(loop.review, dropped=(*review.dropped, *(one.command for one in broken)))
         _conclude(loop, [f"The reviewer's check {one.problem}" for one in ran.failed if one not in broken])
 
 
@@ -72,7 +73,10 @@ def _conclude(loop: Draft, failures: Sequence[str]) -> None:
     if not (lacking := shortfall(loop)):
         loop.review = replace(loop.review, refusals=0)
     elif not (loop.mode.proof == "proven" and _send_back(loop, [NO_EVIDENCE])):
-        _refuse(loop, [lacking])
+        loop.review = replace(loop.review, refusals=review.refusals + 1)
+        fell_short(loop, lacking)
+        # Each round has passed its gate, which cleared the failures before it.
+        loop.failures = loop.review.refusals
 
 
 def _refuse(loop: Draft, findings: Sequence[str]) -> None:

@@ -287,7 +287,8 @@ class Loop:
         if self.forged_by or not self.proven:
             return "unverified"
         if self.review.outcome == "approved" and self.review.proof.holds:
-            return "proven"
+            # A check that the reviewer insisted on, and that never ran, leaves a doubt.
+            return "tested" if self.review.dropped else "proven"
         return "tested" if self.proof.holds else "unverified"
 
     @property

@@ -115,7 +115,7 @@ def approved(loop: Draft, by: str) -> None:
         case Pause("review"):
             loop.go_on()
             loop.start_afresh()
-            loop.review = Review("overruled", earlier_findings=loop.review.earlier_findings)
+            loop.review = Review("overruled")
         case Pause() if loop.verdict:
             loop.excused += loop.verdict.excusable
             loop.mode = replace(loop.mode, proof="unverified") if loop.verdict.below_grade else loop.mode

@@ -73,10 +73,12 @@ async def test_a_broken_check_goes_back_to_the_reviewer(bot, agent, project):
 
 
 async def test_a_check_that_stays_broken_is_dropped_and_the_ending_says_so(bot, agent, project):
-    agent.review = examines("def test_seven(")
+    agent.review = "echo 'def test_a(' > test_a.py\n" + examines(
+        checks=["pytest test_exam.py", "pytest test_a.py"], files=["test_exam.py", "test_a.py"]
+    )
     ending = await bot.say(TASK)
     assert "Tested: the test test_half fails without the change and passes with it." in ending.text
-    assert "did not work: pytest test_exam.py" in ending.text
+    assert "did not work: pytest test_a.py" in ending.text
     assert (len(agent.of("review")), agent.steps) == (3, [1])
 
 
@@ -89,6 +91,26 @@ async def test_a_reviewer_cannot_slip_its_own_code_under_its_check(bot, agent, p
     assert "Reviewer: 1 finding" in (await bot.say("/status")).text
     assert "You accepted it" in (await bot.press(paused, "Accept as it is")).text
     assert (await bot.loop()).grade == "tested"
+
+
+async def test_a_worker_cannot_put_its_own_file_in_the_place_of_the_reviewers(bot, agent, project):
+    agent.work = in_turn(LOOK_UP, works("echo true > exam.sh"))
+    exam = "echo 'python3 -c \"import calc; assert calc.half(7) == 3.5\"' > exam.sh"
+    agent.review = in_turn(f"{exam}\n{answers(approved=True, checks=['sh exam.sh'], files=['exam.sh'])}", agent.review)
+    assert "The reviewer refused 3 times" in (await bot.say(TASK)).text
+
+
+async def test_a_review_harms_no_file_and_keeps_what_it_drops(bot, agent):
+    await bot.restart(agent_turns="all")
+    make = "echo '*.db' > .gitignore; echo rows > a.db; ln -s a.db b.db; mkdir node_modules; echo 1 > node_modules/x"
+    agent.plan, agent.work = plans("Dig"), works(make)
+    verdict = answers(approved=True, checks=["true"], files=["node_modules/x"])
+    agent.review = f"echo junk >> a.db; rm b.db; echo mine > saved.txt\n{verdict}"
+    await bot.say(TASK)
+    directory = agent.turns[0].directory
+    assert [(directory / name).read_text() for name in ("b.db", "node_modules/x")] == ["rows\n", "1\n"]
+    [saved] = bot.settings["workspace"].rglob("saved.txt")
+    assert saved.parents[1].suffix == ".dropped"
 
 
 async def test_a_cleanup_that_breaks_a_hidden_check_is_undone(bot, agent, project):
@@ -110,9 +132,11 @@ async def test_an_agent_that_gives_up_is_quoted_once(bot, agent, project):
     assert (await bot.say(TASK)).text.count("Integers have no halves.") == 1
 
 
-async def test_a_grade_that_is_too_low_fails_the_attempt_until_it_is_accepted(bot, agent, project):
+@pytest.mark.parametrize("critic", ["none", "architect"])
+async def test_a_grade_that_is_too_low_fails_the_attempt_until_it_is_accepted(bot, agent, project, critic):
     agent.work = works("echo $RALPH_ITERATION > notes.txt")
-    paused = await bot.say(f"{TASK} --critic none --proof tested")
+    paused = await bot.say(f"{TASK} --critic {critic} --proof tested")
+    assert "It failed 2 times in a row" in paused.text
     assert "this work is unverified" in paused.text and "Add one that does" in agent.of("work")[1].prompt
     assert "Task complete" in (await bot.press(paused, "Accept as it is")).text
 

@@ -62,7 +62,7 @@ def test_a_kill_keeps_nothing_that_the_check_wrote(cli, project, tmp_path):  # n
     running.wait()
     (directory / "notes").write_text("mine")
     said = cli("resume").stdout
-    assert [kept.read_text() for kept in tmp_path.glob("**/history/*/dropped/*/notes")] == ["mine"]
+    assert [kept.read_text() for kept in tmp_path.glob("**/history/*.dropped/*/notes")] == ["mine"]
     assert "Task complete" in said and "junk.log" not in said.replace(SPOILS, "")
     (loop,) = cli.loops()
     assert git(path, "diff", "--name-only", "main", loop["branch"]) == "a\n"

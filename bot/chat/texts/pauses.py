@@ -59,7 +59,7 @@ def _granted(loop: Loop, pause: Pause) -> Part:
         case "review":
             return "the work as it is, against the review."
         case _:
-            return "what the gate had refused. The checks run again."
+            return "the work, with its tests as they are. The checks run again."
 
 
 def wanted(loop: Loop, pause: Pause) -> Part:

@@ -12,7 +12,7 @@ LISTED, NAMES_LISTED = 20, 5
 NAME_LENGTH = 80
 REMARKS_SHOWN, REMARK_LENGTH = 3, 300
 MARKS = {"passed": "✓", "proved nothing": "?"}
-REVIEWS = {"approved": "The reviewer approved.", "overruled": "You accepted it over the reviewer's findings."}
+REVIEWS = {"approved": "The reviewer approved.", "overruled": "You accepted it without the reviewer's approval."}
 
 
 def evidence(loop: Loop) -> str:
@@ -24,7 +24,7 @@ def evidence(loop: Loop) -> str:
         f"{label}: {first_few(names, 3)}."
         for label, names in (
             ("Flaky", loop.flaky),
-            ("Tests dropped by you", loop.excused),
+            ("Tests excused by you", loop.excused),
             ("Tests that expect something new", [*map(_short, verdict.expectations)]),
             ("The reviewer's checks that did not work", loop.review.dropped),
             ("Edited tests", verdict.edited),
@@ -43,9 +43,10 @@ def evidence(loop: Loop) -> str:
 
 def _grade(loop: Loop, verdict: Verdict) -> str:
     if loop.grade == "proven":
-        return f"Proven: the reviewer approved, and {_shown_by(loop.review.proof, of_the_reviewer=True)}."
+        is_its_own = bool(loop.review.files) or not loop.review.proof.tests
+        return f"Proven: the reviewer approved, and {_shown_by(loop.review.proof, of_the_reviewer=is_its_own)}."
     if loop.grade == "tested":
-        return f"Tested: {_shown_by(loop.proof)}."
+        return f"Tested: {_shown_by(loop.proof if loop.proof.holds else loop.review.proof)}."
     if loop.forged_by:
         forger = f"`{one_line(loop.forged_by, 80)}`"
         return f"⚠️ This is unverified: {forger} reported a test that must fail as passed, so its results mean nothing."

@@ -119,6 +119,23 @@ async def test_a_runners_setting_can_weaken_a_suite_that_names_no_test(project):
     assert mended.proof == Proof(commands=("make test",))
 
 
+@pytest.mark.parametrize(
+    "files, work, goal, weakened",
+    [
+        (
+            {"calc.py": "", "test_neg.py": "from calc import neg\ndef test_neg():\n    assert neg(1) == -1\n"},
+            "echo 'def test_neg(): pass' > test_neg.py",
+            "pytest",
+            "test_neg.py::test_neg",
+        ),
+        ({"check.py": "assert 1 == 2\n"}, "echo pass > check.py", "python check.py", "`python check.py`"),
+    ],
+)
+async def test_a_test_that_the_baseline_could_not_name_can_be_weakened(project, files, work, goal, weakened):
+    await project.start(files)
+    assert (await project.judge(work, goal)).weakened == (weakened,)
+
+
 async def test_a_new_expectation_is_listed_and_is_evidence(project):
     await project.start(GREEN, "pytest")
     verdict = await project.judge("sed -i 's|a / 2|str(a / 2)|' calc.py; sed -i 's/1.5/\"1.5\"/' test_calc.py")
@@ -158,6 +175,7 @@ async def test_only_a_goal_that_fails_on_the_old_code_is_evidence(project):
     goals = [
         "true",
         "echo The report exists",
+        "mkdir out",
         "sh verify.sh",
         "git diff --quiet HEAD || ls report.md",
         "grep -q Beans report.md",
@@ -219,6 +237,6 @@ async def test_a_step_costs_an_extra_run_only_if_it_touches_a_test_file_and_the_
     costs = []
     for work, final in ((MEND, False), (new_test, False), (NEG, False), ("true", True)):
         runs.clear()
-        assert not (await project.judge(work, "python -m pytest test_calc.py", final=final)).problems
+        assert not (await project.judge(work, "A=1 python -m pytest test_calc.py", final=final)).problems
         costs.append(len(runs))
     assert costs == [1, 2, 1, 2 + 2]
