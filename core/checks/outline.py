@@ -22,7 +22,8 @@ _TITLE = re.compile(
     r"""|^\s*TEST\w*\((?:\w+, *)?(\w+)""",
     re.MULTILINE,
 )
-_CASE = re.compile(r"(?:\[.*\])?(?: #\d+)?$")
+# Parameters, the number of a namesake, and the place by which TAP knows a test that has no title.
+_CASE = re.compile(r"(?:\[.*\])?(?: #\d+)?$|(?<=\btest) \d+$")
 _GO_SUBTEST = re.compile(r"^(Test\w*)/.*")
 
 

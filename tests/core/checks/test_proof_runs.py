@@ -164,6 +164,11 @@ async def test_moved_and_renamed_tests_are_accepted_and_not_counted_as_added(pro
     assert (verdict.problems, len(verdict.moved), verdict.added_tests) == ("", moved, 0)
 
 
+async def test_a_test_without_a_title_may_change_its_place(project):
+    await project.start({"tests/tap": "ok 1\n1..1\n"}, "cat tests/tap")
+    assert (await project.judge("printf 'ok 1 first\\nok 2\\n1..2\\n' > tests/tap")).moved == ("test 1 → test 2",)
+
+
 async def test_a_test_that_gives_way_to_another_has_vanished(project):
     await project.start(BROKEN, "pytest")
     verdict = await project.judge("sed -i 's/test_half/test_more/; s/assert half.*/assert True/' test_calc.py")
