@@ -1,13 +1,13 @@
 """Runs a loop's checks in the sandbox, and says whether the work made anything worse."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from core.checks.baseline import Baseline
 from core.checks.changes import Changes
-from core.checks.commands import could_run, is_build, is_linter, proves_nothing, runs_tests, why_nothing_passed
+from core.checks.commands import could_run, is_build, is_linter, runs_tests, why_nothing_passed
 from core.checks.compare import (
     Comparison,
     Refusal,
@@ -16,25 +16,21 @@ from core.checks.compare import (
     describe,
     describe_weakened,
     named,
-    reach,
-    second_opinion,
-    tally,
-    withholds_report,
 )
 from core.checks.counting import distinct_tests, total
 from core.checks.detect import detect
 from core.checks.hidden_checks import HiddenChecks
 from core.checks.judged_files import hashes_of, judged_files, judged_text, named_files, support_files
-from core.checks.moved import moved_tests, renamed
+from core.checks.judging import Judged, Runs, judge_check
+from core.checks.moved import renamed
 from core.checks.outline import only_adds_tests
 from core.checks.proof import MAX_NAMED, PassedCheck, ProofRuns
 from core.checks.report import Report
-from core.checks.run import run_check
 from core.checks.trials import Trials
 from core.git.recovery import ThrowawayTree
 from core.loop.events import HiddenChecksRan
 from core.loop.review import Review
-from core.loop.verdict import Check, CheckResult, Quality, Verdict
+from core.loop.verdict import Check, Quality, Verdict
 from core.projects.packages import text_of
 from core.sandbox.shell import Shell
 from core.tasks import in_thread
@@ -45,27 +41,6 @@ MAX_RED = 20
 MAX_COMPARED = 200
 # Adding one of these changes how the tests that were there are run.
 _OVERRIDES = ("conftest.py", "sitecustomize.py", "pytest.ini", ".npmrc")
-
-
-@dataclass(frozen=True)
-class _Judged:
-    """A check, its report, and how that compares with the baseline."""
-
-    check: Check
-    report: Report
-    before: Report | None
-    comparison: Comparison
-    flaky: tuple[str, ...] = ()
-    moved: Mapping[str, str] = field(default_factory=dict)
-
-    @property
-    def ran(self) -> CheckResult:
-        if self.report.trouble:
-            return CheckResult(self.check, "could not judge")
-        before = tally(self.before) if self.before else None
-        ran = CheckResult(self.check, "passed" if self.comparison.passed else "failed", tally(self.report), before)
-        is_empty = not self.check.goal and proves_nothing(self.report)
-        return replace(ran, outcome="proved nothing") if self.comparison.passed and is_empty else ran
 
 
 class Gate:
@@ -89,7 +64,7 @@ class Gate:
         files = await in_thread(judged_files, self._shell.directory)
         commit = await self._tree.head() if self._tree else ""
         baseline = Baseline({}, not commands, files, commit=commit, subfolders=True)
-        runs, given = _Runs(self._shell, self._timeout), list(commands or added)
+        runs, given = Runs(self._shell, self._timeout), list(commands or added)
         detected = [] if commands else await self._detect_and_run(baseline, runs, {*added, *dropped})
         reports = await runs.first_reports([*detected, *given])
         left_out = {command: reports[command].trouble for command in detected if reports[command].cannot_start}
@@ -106,7 +81,7 @@ class Gate:
         await in_thread(baseline.save, self._folder)
         rules = Rules(self._quality)
         judged = [
-            _Judged(Check(command), report, report, _with_itself(report, rules))
+            Judged(Check(command), report, report, _with_itself(report, rules))
             for command, report in baseline.reports.items()
         ]
         return replace(_verdict(judged, baseline.left_out), red=_red(baseline.reports))
@@ -134,18 +109,18 @@ class Gate:
         stored = await in_thread(Baseline.load, self._folder)
         baseline = await in_thread(self._with_named_files, stored, [check.command for check in checks])
         edited = await self._edited_files(baseline)
-        runs, due = _Runs(self._shell, self._timeout), [check for check in checks if not check.goal]
+        runs, due = Runs(self._shell, self._timeout), [check for check in checks if not check.goal]
         new, left_out = await self._new_checks(baseline, runs, due, dropped)
         due += new
         if again := await self._due_for_a_new_baseline(baseline, runs, due):
             stored = baseline = await self._retake(baseline, again, [check.command for check in due])
             await in_thread(baseline.save, self._folder)
             # What the builds left is the starting commit's now, so they all run again.
-            runs = _Runs(self._shell, self._timeout)
+            runs = Runs(self._shell, self._timeout)
         due += [check for check in checks if check.goal and goals]
         rules = Rules(self._quality, strict, frozenset(excused), final=goals)
         changes = await self._changes_since(start, [check.command for check in due])
-        judged = [await _judge(check, baseline, rules, runs, changes) for check in due]
+        judged = [await judge_check(check, baseline, rules, runs, changes) for check in due]
         refused = [each for each in judged if not each.comparison.passed]
         feedback = [each.report for each in judged if not each.check.goal]
         verdict = replace(
@@ -194,7 +169,7 @@ class Gate:
         return replace(verdict, cautions=(*verdict.cautions, f"The checks changed {names}, and that was dropped."))
 
     async def _prove(
-        self, verdict: Verdict, judged: Sequence[_Judged], baseline: Baseline, changes: Changes, rules: Rules
+        self, verdict: Verdict, judged: Sequence[Judged], baseline: Baseline, changes: Changes, rules: Rules
     ) -> Verdict:
         moved = _moved(judged)
         known = replace(baseline, reports={command: renamed(one, moved) for command, one in baseline.reports.items()})
@@ -210,7 +185,7 @@ class Gate:
             return replace(verdict, problems=describe_weakened(found.weakened), weakened=tuple(found.weakened))
         return replace(verdict, expectations=tuple(found.expectations[:MAX_NAMED]), proof=found.proof)
 
-    async def _detect_and_run(self, baseline: Baseline, runs: "_Runs", known: Collection[str]) -> list[str]:
+    async def _detect_and_run(self, baseline: Baseline, runs: Runs, known: Collection[str]) -> list[str]:
         """Finds and runs the commands that are not `known`, and another way to the runners of one that cannot run."""
         look = partial(detect, self._shell, known, subfolders=baseline.subfolders)
         reports = await runs.first_reports(command for command in await look() if command not in known)
@@ -220,7 +195,7 @@ class Gate:
         return list(reports)
 
     async def _new_checks(
-        self, baseline: Baseline, runs: "_Runs", due: Sequence[Check], dropped: Sequence[str]
+        self, baseline: Baseline, runs: Runs, due: Sequence[Check], dropped: Sequence[str]
     ) -> tuple[list[Check], dict[str, str]]:
         """The checks that are detected only now, and the commands that are left out, each with the reason."""
         if not baseline.detected:
@@ -239,7 +214,7 @@ class Gate:
             left_out |= {one: "it fails, and the baseline does not know it" for one in red if not runs_tests(one)}
         return [Check(command) for command in reports if command not in left_out], left_out
 
-    async def _due_for_a_new_baseline(self, baseline: Baseline, runs: "_Runs", due: Sequence[Check]) -> list[str]:
+    async def _due_for_a_new_baseline(self, baseline: Baseline, runs: Runs, due: Sequence[Check]) -> list[str]:
         """The commands that run now and did not at the baseline. One that is detected again may be spelled anew."""
         if not (self._tree and baseline.commit and baseline.unready):
             return []
@@ -252,7 +227,7 @@ class Gate:
         assert self._tree
         needed = [one for one in feedback if one in commands or is_build(one)]
         async with self._tree.at(baseline.commit):
-            again = await _Runs(self._shell, self._timeout).first_reports(needed)
+            again = await Runs(self._shell, self._timeout).first_reports(needed)
         reports = dict(baseline.reports)
         for command in commands:
             candidates = [again[command], *filter(None, [reports.get(command)])]
@@ -279,55 +254,7 @@ class Gate:
         return replace(baseline, named={**found, **baseline.named}, commands=[*baseline.commands, *new])
 
 
-class _Runs:
-    """The reports of one gate run, cached so that a command which is both feedback and a goal runs once."""
-
-    def __init__(self, shell: Shell, timeout: float) -> None:
-        self._shell, self._timeout = shell, timeout
-        self._reports: dict[tuple[str, int], Report] = {}
-
-    async def report(self, command: str, attempt: int) -> Report:
-        if (command, attempt) not in self._reports:
-            self._reports[command, attempt] = await run_check(self._shell, command, timeout=self._timeout)
-        return self._reports[command, attempt]
-
-    async def first_reports(self, commands: Iterable[str]) -> dict[str, Report]:
-        return {command: await self.report(command, 1) for command in commands}
-
-
-async def _judge(check: Check, baseline: Baseline, rules: Rules, runs: _Runs, changes: Changes) -> _Judged:
-    before = None if check.goal else baseline.report_of(check)
-    first = await runs.report(check.command, 1)
-    moved = await in_thread(moved_tests, before, first, changes) if before else {}
-
-    def weigh(report: Report, rules: Rules) -> Comparison:
-        if report.trouble:
-            again = " It was so before any work, too." if before and before.trouble else ""
-            return Comparison(objection=f"{report.trouble[0].upper()}{report.trouble[1:]}.{again}")
-        if withholds_report(check.command, report):
-            return Comparison(objection="It exited 0 without a test report.")
-        if check.goal:
-            return reach(check.command, report, rules)
-        return compare(renamed(baseline.to_compare_with(check, report), moved), report, rules)
-
-    judged = _Judged(check, first, before, weigh(first, rules), moved=moved)
-    if not _gets_a_second_run(judged, rules) or (second := await runs.report(check.command, 2)).trouble:
-        return judged
-    report, flaky = second_opinion(first, second)
-    comparison = weigh(report, replace(rules, flaky=flaky))
-    names = sorted(flaky) or ([one_line(check.command, 200)] if comparison.passed else [])
-    return _Judged(check, report, before, comparison, tuple(names), moved)
-
-
-def _gets_a_second_run(judged: _Judged, rules: Rules) -> bool:
-    if judged.report.trouble or rules.quality == "library":
-        return False
-    if judged.check.goal:
-        return bool(judged.comparison.failures and judged.report.tests)
-    return bool(judged.comparison.failures or judged.comparison.objection)
-
-
-def _moved(judged: Sequence[_Judged]) -> dict[str, str]:
+def _moved(judged: Sequence[Judged]) -> dict[str, str]:
     return {old: new for each in judged for old, new in each.moved.items()}
 
 
@@ -366,7 +293,7 @@ def _with_itself(report: Report, rules: Rules) -> Comparison:
     return compare(report, report, rules)
 
 
-def _warnings(judged: Sequence[_Judged]) -> tuple[str, ...]:
+def _warnings(judged: Sequence[Judged]) -> tuple[str, ...]:
     lines = [
         f"{one_line(each.check.command, 80)}: {one_line(', '.join(each.comparison.warnings), 300)}"
         for each in judged
@@ -375,7 +302,7 @@ def _warnings(judged: Sequence[_Judged]) -> tuple[str, ...]:
     return tuple(lines[:MAX_WARNINGS])
 
 
-def _verdict(judged: Sequence[_Judged], left_out: Mapping[str, str]) -> Verdict:
+def _verdict(judged: Sequence[Judged], left_out: Mapping[str, str]) -> Verdict:
     """What a baseline's verdict and a later one have in common."""
     ran = tuple(each.ran for each in judged)
     cautions = [f"`{one_line(command, 80)}` is left out: {one_line(why, 120)}." for command, why in left_out.items()]
@@ -391,7 +318,7 @@ def _verdict(judged: Sequence[_Judged], left_out: Mapping[str, str]) -> Verdict:
     )
 
 
-def _count_added(baseline: Baseline, judged: Sequence[_Judged]) -> int:
+def _count_added(baseline: Baseline, judged: Sequence[Judged]) -> int:
     """How many tests are new, among the feedback commands that could load their tests at the baseline."""
     known = [each for each in judged if not each.before or could_run(each.check.command, each.before)]
     now = distinct_tests({each.check.command: each.report for each in known if not each.check.goal})

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from core.checks import gate, trials
+from core.checks import judging, trials
 from core.checks.planted import PlantedTests, may_hold_tests
 from core.checks.run import run_check
 from core.loop.verdict import Proof
@@ -59,7 +59,7 @@ def runs(monkeypatch):
         commands.append(command)
         return run_check(shell, command, **more)
 
-    for module in (gate, trials):
+    for module in (judging, trials):
         monkeypatch.setattr(module, "run_check", counted)
     return commands
 
