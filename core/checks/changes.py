@@ -16,6 +16,7 @@ from core.tasks import in_thread
 
 _MAX_READ_FILES = 500
 _SUBMODULE = "160000"
+_FILE_OF_A_TEST = re.compile(r"(?:[^:]*/)?([^:/]+\.(?:py|rb|[cm]?[jt]sx?))::")
 _SETS_UP_A_RUNNER = re.compile(r"conftest\.py$|sitecustomize|\.(?:ini|toml)$|(?:config|setup\w*)\.\w+$|rc(?:\.\w+)?$")
 
 
@@ -23,17 +24,20 @@ _SETS_UP_A_RUNNER = re.compile(r"conftest\.py$|sitecustomize|\.(?:ini|toml)$|(?:
 class Sources:
     """The source of each test in the changed files, by title. Several tests may share a title."""
 
-    _by_title: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    _by_title: defaultdict[str, list[tuple[str, str]]] = field(default_factory=lambda: defaultdict(list))
 
-    def add(self, content: bytes) -> list[str]:
+    def add(self, path: str, content: bytes) -> list[str]:
         """Takes in a file's tests, and returns their titles."""
         found = list(sources_by_title(content.decode("utf-8-sig", errors="replace")))
         for title, source in found:
-            self._by_title[title].append(source)
+            self._by_title[title].append((path.rpartition("/")[2], source))
         return [title for title, _ in found]
 
     def of(self, test: str) -> list[str]:
-        return sorted(self._by_title.get(title_of(test), ()))
+        """The sources with that test's title: in its file, where its identity names one."""
+        named = _FILE_OF_A_TEST.match(test)
+        namesakes = self._by_title.get(title_of(test), ())
+        return sorted(source for file, source in namesakes if not named or named[1] == file)
 
 
 @dataclass
@@ -82,14 +86,14 @@ class Changes:
         self.to_old_tests.append(back)
         self.touches_runner |= _SETS_UP_A_RUNNER.search(back.path) is not None
         if is_test_code(back.path) and len(self.to_old_tests) <= _MAX_READ_FILES:
-            await in_thread(self.tests_before.add, await tree.content(back.new))
-            await in_thread(self.tests_now.add, await tree.content(back.old))
+            await in_thread(self.tests_before.add, back.path, await tree.content(back.new))
+            await in_thread(self.tests_now.add, back.path, await tree.content(back.old))
 
     async def _add_rust_file(self, back: Change, tree: ThrowawayTree) -> None:
         now, before = await tree.content(back.old), await tree.content(back.new)
         tests_now, tests_before = [await in_thread(rust_tests.tests_in, side) for side in (now, before)]
-        self.tests_before.add(tests_before)
-        titles = self.tests_now.add(tests_now)
+        self.tests_before.add(back.path, tests_before)
+        titles = self.tests_now.add(back.path, tests_now)
         if not before and now.strip() != tests_now.strip():
             self.in_new_code.update(titles)
         if tests_now == tests_before or not (now and before):

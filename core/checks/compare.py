@@ -207,7 +207,7 @@ def describe_weakened(failures: Mapping[str, str]) -> str:
     title = f"{count(len(failures), 'test')} weakened, failing as first written"
     advice = (
         "The code does not pass the tests that were there. With the changed test files, they pass on the old code too. "
-        "Put the test files back, and mend the code."
+        "Put the test files back and mend the code, or say why the tests were wrong: the user can accept that."
     )
     return printable(f"{_listed(title, list(failures), failures, PROBLEMS_LENGTH - len(advice)).strip()}\n{advice}")
 

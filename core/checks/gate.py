@@ -22,7 +22,7 @@ from core.checks.detect import detect
 from core.checks.hidden_checks import HiddenChecks
 from core.checks.judged_files import hashes_of, judged_files, judged_text, named_files, support_files
 from core.checks.judging import Judged, Runs, judge_check
-from core.checks.moved import renamed
+from core.checks.moved import listed, renamed
 from core.checks.outline import only_adds_tests
 from core.checks.proof import MAX_NAMED, PassedCheck, ProofRuns
 from core.checks.report import Report
@@ -131,7 +131,7 @@ class Gate:
             edited=(*_withdrawn(baseline.added, feedback), *edited),
             tests_before=total(baseline.reports),
             added_tests=_count_added(baseline, judged),
-            moved=tuple(f"{old} → {new}" for old, new in _moved(judged).items())[:MAX_NAMED],
+            moved=tuple(listed(_moved(judged))[:MAX_NAMED]),
         )
         if not refused and _needs_proof_runs(changes, baseline, final=goals):
             verdict = await self._prove(verdict, judged, baseline, changes, rules)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from core.checks.changes import Changes, Sources
-from core.checks.outline import title_of
+from core.checks.outline import title_of, without_case
 from core.checks.report import Report
 
 _TOKEN = re.compile(r"""(?P<value>"[^"]*"|'[^']*'|\d[\d.]*)|(?P<name>\w+)""")
@@ -36,6 +36,11 @@ def moved_tests(before: Report, now: Report, changes: Changes) -> dict[str, str]
             if name not in moved and (likeness := of_old(name)) and waiting[likeness]:
                 moved[name] = waiting[likeness].pop()
     return moved
+
+
+def listed(moved: Mapping[str, str]) -> list[str]:
+    """The moves for a person to read, without the cases of one test that only changed their places."""
+    return list(dict.fromkeys(f"{old} → {new}" for old, new in moved.items() if without_case(old) != without_case(new)))
 
 
 def renamed(report: Report, moved: Mapping[str, str]) -> Report:

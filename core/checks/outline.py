@@ -37,7 +37,11 @@ def sources_by_title(text: str) -> Iterator[tuple[str, str]]:
 
 def title_of(test: str) -> str:
     """What a test of a report is called in its source: its identity without file, groups and parameters."""
-    return _GO_SUBTEST.sub(r"\1", _CASE.sub("", test, count=1).rpartition("::")[2])
+    return _GO_SUBTEST.sub(r"\1", without_case(test).rpartition("::")[2])
+
+
+def without_case(test: str) -> str:
+    return _CASE.sub("", test, count=1)
 
 
 def only_adds_tests(before: str, now: str) -> bool:

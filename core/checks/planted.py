@@ -40,11 +40,12 @@ class TestNAME(__import__("unittest").TestCase):
 
 """
 _JAVASCRIPT = """
-;/* eslint-disable */
+/* eslint-disable */
 // @ts-ignore
+// prettier-ignore
 CALL('NAME', () => { throw new Error('NAME'); });
 """
-_ASSERTION = "// @ts-ignore\nCALL('NAME STYLE', () => { ASSERTION; });\n"
+_ASSERTION = "// @ts-ignore\n// prettier-ignore\nCALL('NAME STYLE', () => { ASSERTION; });\n"
 _ASSERTIONS = {
     "assert.equal": "assert.equal(1, 2)",
     "assert.strictEqual": "assert.strictEqual(1, 2)",
@@ -116,10 +117,12 @@ class PlantedTests:
         return replace(report, tests=tests)
 
     def _with_tests(self, path: str, text: str) -> str:
+        # The files of a Go package share their names.
+        name = f"{self._name}{len(self.files)}"
         if path.endswith("CMakeLists.txt"):
-            return text + _CMAKE.replace("TITLE", self._name) if "add_test" in text else text
+            return text + _CMAKE.replace("TITLE", name) if "add_test" in text else text
         end = main.start() if path.endswith(".py") and (main := _MAIN.search(text)) else len(text)
-        return text[:end] + _tests_for(path, text).replace("NAME", self._name) + text[end:]
+        return text[:end] + _tests_for(path, text).replace("NAME", name) + text[end:]
 
 
 def may_hold_tests(path: str) -> bool:

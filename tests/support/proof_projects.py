@@ -88,6 +88,7 @@ RUNNERS = [
         {
             "go.mod": "module example.com/calc\n\ngo 1.18\n",
             "calc.go": "package calc\n\nfunc Half(a int) int { return a / 3 }\n",
+            "more_test.go": 'package calc\n\nimport "testing"\n\nfunc TestLater(t *testing.T) { t.Skip() }\n',
             "calc_test.go": 'package calc\n\nimport "testing"\n\nfunc TestHalf(t *testing.T) {\n'
             "\tif Half(88) != 44 {\n\t\tt.Fail()\n\t}\n}\n",
         },

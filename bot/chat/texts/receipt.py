@@ -1,5 +1,6 @@
 """The evidence that a loop is done."""
 
+import re
 from collections.abc import Sequence
 
 from bot.chat.texts.progress import figures
@@ -10,6 +11,7 @@ from core.text import count, first_few, head, one_line
 
 LISTED, NAMES_LISTED = 20, 5
 NAME_LENGTH = 80
+_FILE = re.compile(r"^[\w./ @-]+::")
 REMARKS_SHOWN, REMARK_LENGTH = 3, 300
 MARKS = {"passed": "✓", "proved nothing": "?"}
 REVIEWS = {"approved": "The reviewer approved.", "overruled": "You accepted it without the reviewer's approval."}
@@ -73,7 +75,7 @@ def _shown_by(proof: Proof, *, of_the_reviewer: bool = False) -> str:
 
 
 def _short(test: str) -> str:
-    return one_line(test.rpartition("::")[2], NAME_LENGTH)
+    return one_line(_FILE.sub("", test), NAME_LENGTH)
 
 
 def _checks(verdict: Verdict) -> str:

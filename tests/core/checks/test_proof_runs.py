@@ -5,6 +5,7 @@ import shlex
 import pytest
 
 from core.checks import judging, trials
+from core.checks.compare import named
 from core.checks.planted import PlantedTests, may_hold_tests
 from core.checks.run import run_check
 from core.loop.verdict import Proof
@@ -80,7 +81,10 @@ async def test_every_runner_tells_a_weakened_test_from_a_mended_fault_and_fails_
     planted.plant(project.directory, filter(may_hold_tests, await project.tree.tracked()))
     report = await project.check(command)
     assert planted.are_in(report) and not planted.show_forged(command, report)
-    assert planted.taken_out_of(report).tests == dict.fromkeys(weakened.weakened, "passed")
+    assert [named(planted.taken_out_of(report), status) for status in ("passed", "failed")] == [
+        [*weakened.weakened],
+        [],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -166,7 +170,8 @@ async def test_moved_and_renamed_tests_are_accepted_and_not_counted_as_added(pro
 
 async def test_a_test_without_a_title_may_change_its_place(project):
     await project.start({"tests/tap": "ok 1\n1..1\n"}, "cat tests/tap")
-    assert (await project.judge("printf 'ok 1 first\\nok 2\\n1..2\\n' > tests/tap")).moved == ("test 1 → test 2",)
+    verdict = await project.judge("printf 'ok 1 first\\nok 2\\n1..2\\n' > tests/tap")
+    assert (verdict.problems, verdict.moved) == ("", ())
 
 
 async def test_a_test_that_gives_way_to_another_has_vanished(project):
@@ -218,6 +223,14 @@ async def test_the_tests_of_a_new_rust_module_are_evidence(project):
     module = adds("src/two.rs", "pub fn two() -> i32 { 2 }\n#[test]\nfn is_two() { assert_eq!(two(), 2); }\n")
     verdict = await project.judge(f"{module}; echo 'pub mod two;' >> src/lib.rs")
     assert (verdict.proof.tests, verdict.edited) == (("calc src/lib.rs::two::is_two",), ())
+
+
+@needs("npm:prettier")
+async def test_planted_tests_pass_a_formatter(project):
+    project.link_node_packages()
+    project.write({"a.test.js": 'it("a", () => {\n  expect(1).toBe(1);\n});\n'})
+    (planted := PlantedTests()).plant(project.directory, ["a.test.js"])
+    assert planted.files and not (await project.check("node_modules/.bin/prettier --check a.test.js")).exit_code
 
 
 async def test_a_test_that_only_the_planted_ones_break_is_neither_weakened_nor_evidence(project):
