@@ -111,7 +111,7 @@ async def test_tests_that_never_load_prove_nothing(bot, agent, shop):
     await shop(NEEDS_RATES)
     agent.work = works(BREAK)
     end = await bot.say("ralph loop tidy")
-    assert "Nothing was proved, so this is unverified" in end.text and "✓" not in end.text
+    assert "This is unverified, as no test passed" in end.text and "✓" not in end.text
     assert "proves nothing: it fails (ModuleNotFoundError" in bot.holding("Ralph Loop started")[0].text
     assert not agent.of("setup")
 

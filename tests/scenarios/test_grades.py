@@ -55,7 +55,7 @@ async def test_a_hidden_check_finds_a_looked_up_answer_and_then_proves_the_mend(
         f"pytest test_exam.py >&2 && ! ls review.log && {answers(approved=True, findings=['No docstring'])}",
     )
     ending = await bot.say(TASK)
-    assert "Proven: the reviewer approved, and its own test test_seven fails without the change" in ending.text
+    assert "Proven: the reviewer approved, and its own test test_seven passes with the change" in ending.text
     assert "Mended on review: 1 finding." in ending.text
     assert "The reviewer remarks: No docstring" in ending.text
     assert ["test_seven" in turn.prompt for turn in agent.of("work")] == [False, True]
@@ -77,7 +77,7 @@ async def test_a_check_that_stays_broken_is_dropped_and_the_ending_says_so(bot, 
         checks=["pytest test_exam.py", "pytest test_a.py"], files=["test_exam.py", "test_a.py"]
     )
     ending = await bot.say(TASK)
-    assert "Tested: the test test_half fails without the change and passes with it." in ending.text
+    assert "Tested: the test test_half passes with the change and fails without it." in ending.text
     assert "did not work: pytest test_a.py" in ending.text
     assert (len(agent.of("review")), agent.steps) == (3, [1])
 

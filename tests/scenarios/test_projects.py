@@ -105,7 +105,8 @@ async def test_ignored_work_is_kept_and_named_and_the_views_are_committed(bot, a
 async def test_deletions_attachments_and_a_rewritten_check_are_all_shown(bot, agent, project):
     await choose(bot, project({"old": "", "check.sh": "false"}))
     agent.plan, agent.work = plans("Remove", checks=["sh check.sh"]), works("rm old; echo true > check.sh")
-    end = await bot.say("ralph loop remove it", files={"notes.md": "private"})
+    assert "1 test weakened" in (await bot.say("ralph loop remove it", files={"notes.md": "private"})).text
+    end = await bot.say("/approve")
     assert "old (deleted)" in end.text and "Edited tests: check.sh" in end.text
     assert "notes.md" in (await bot.press(end, "Diff")).text
 

@@ -69,9 +69,9 @@ def _shown_by(proof: Proof, *, of_the_reviewer: bool = False) -> str:
     first = _short(proof.tests[0]) if proof.tests else f"`{one_line(proof.commands[0], NAME_LENGTH)}`"
     noun = "test" if proof.tests else "check"
     if number == 1:
-        return f"{'its own' if of_the_reviewer else 'the'} {noun} {first} fails without the change and passes with it"
+        return f"{'its own' if of_the_reviewer else 'the'} {noun} {first} passes with the change and fails without it"
     whose = " of its own" if of_the_reviewer else ""
-    return f"{count(number, noun)}{whose}, such as {first}, fail without the change and pass with it"
+    return f"{count(number, noun)}{whose}, such as {first}, pass with the change and fail without it"
 
 
 def _short(test: str) -> str:
