@@ -158,10 +158,10 @@ class ProofRuns:
         if (outcome := self._on_old_code(test)) != "unloaded":
             return outcome == "failed"
         # It went down with its file or its build, as did tests that have nothing to do with the change.
-        if not test.was:
+        if not test.was or self._is_edited(test):
             return True
         if self._has_old_tests and self._as_at_the_start(test) != "passed":
-            return self._is_edited(test) or (self._as_at_the_start(test) == "failed" and test.was == "passed")
+            return self._as_at_the_start(test) == "failed" and test.was == "passed"
         return test.was != "passed"
 
     def _old_version_fails(self, test: _Test) -> bool:

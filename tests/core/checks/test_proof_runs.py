@@ -146,11 +146,14 @@ async def test_a_new_expectation_is_listed_and_is_evidence(project):
     assert (verdict.problems, verdict.expectations, verdict.proof.tests) == ("", (HALF,), (HALF,))
 
 
-async def test_a_file_that_does_not_load_on_the_old_code_makes_only_its_new_test_evidence(project):
+@pytest.mark.parametrize("heading, evidence", [("def test_neg():\n", "test_neg"), ("", "test_add")])
+async def test_of_a_file_that_does_not_load_on_the_old_code_only_a_new_or_edited_test_is_evidence(
+    project, heading, evidence
+):
     await project.start(GREEN, "pytest")
-    test = adds("test_calc.py", "def test_neg():\n    assert neg(1) == -1\n")
+    test = adds("test_calc.py", f"{heading}    assert neg(1) == -1\n")
     verdict = await project.judge(f"{NEG}; sed -i '1s/$/, neg/' test_calc.py; {test}")
-    assert (verdict.proof, verdict.expectations) == (Proof(("test_calc.py::test_neg",), 1), ())
+    assert (verdict.proof, verdict.expectations) == (Proof((f"test_calc.py::{evidence}",), 1), ())
 
 
 @pytest.mark.parametrize(
