@@ -100,7 +100,7 @@ async def test_a_worker_cannot_put_its_own_file_in_the_place_of_the_reviewers(bo
     assert "The reviewer refused 3 times" in (await bot.say(TASK)).text
 
 
-async def test_a_review_harms_no_file_and_keeps_what_it_drops(bot, agent):
+async def test_a_review_harms_no_file_and_keeps_what_it_drops(bot, agent, tmp_path):
     await bot.restart(agent_turns="all")
     make = "echo '*.db' > .gitignore; echo rows > a.db; ln -s a.db b.db; mkdir node_modules; echo 1 > node_modules/x"
     agent.plan, agent.work = plans("Dig"), works(make)
@@ -109,7 +109,7 @@ async def test_a_review_harms_no_file_and_keeps_what_it_drops(bot, agent):
     await bot.say(TASK)
     directory = agent.turns[0].directory
     assert [(directory / name).read_text() for name in ("b.db", "node_modules/x")] == ["rows\n", "1\n"]
-    [saved] = bot.settings["workspace"].rglob("saved.txt")
+    [saved] = tmp_path.rglob("saved.txt")
     assert saved.parents[1].suffix == ".dropped"
 
 
