@@ -228,6 +228,8 @@ class _JobRun:
 
     async def review(self) -> e.Outcome:
         workspace = self.workspace
+        if self.loop.mode.critic_is_default and not self.agents.takes_all_turns(self.loop.agent):
+            return e.Completed()
         await workspace.shell(writable=True, network=self.network)
         self.head = await workspace.commit(self.loop, "Update the stories")
         async with workspace.leaving_no_trace():

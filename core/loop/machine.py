@@ -137,6 +137,8 @@ def _job_ended(loop: Draft, job: j.Job, ended: e.JobEnded) -> None:  # noqa: C90
             turn_events.reported(loop, result)
         case j.RunTurn("review"), e.Reviewed() | ReviewResult() as review:
             review_events.reviewed(loop, review)
+        case j.RunTurn("review"), e.Completed():
+            review_events.left_out(loop)
         case j.RunHiddenChecks(), e.HiddenChecksRan() as ran:
             review_events.checked(loop, ran)
         case j.RunAction(), e.ActionHeld() | e.ActionEnded() | e.ActionInDoubt() | e.ActionDeferred() as outcome:

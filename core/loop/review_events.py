@@ -7,7 +7,7 @@ from core.loop import events as e
 from core.loop.draft import SUMMARY_LENGTH, Draft
 from core.loop.gate_events import fell_short, shortfall, undo_cleanup
 from core.loop.results import ReviewResult
-from core.loop.review import Opinion
+from core.loop.review import Opinion, Review
 from core.loop.verdict import Proof
 from core.text import head
 
@@ -39,6 +39,14 @@ def reviewed(loop: Draft, result: e.Reviewed | ReviewResult) -> None:
         return
     if not checks:
         checked(loop, e.HiddenChecksRan())
+
+
+def left_out(loop: Draft) -> None:
+    """Go on without the default reviewer, which the agent turns out not to know."""
+    loop.mode = replace(loop.mode, critic="none", critic_is_default=False)
+    loop.review = Review()
+    # The gate left the grade to the review, and judges it if it runs again.
+    loop.proven = not shortfall(loop)
 
 
 def checked(loop: Draft, ran: e.HiddenChecksRan) -> None:

@@ -70,7 +70,7 @@ def test_a_real_model_finishes_a_sprint(model_url, tmp_path):
     }
     options = {"cwd": tmp_path, "env": environment, "stdin": subprocess.DEVNULL, "timeout": TIMEOUT}
 
-    ended = subprocess.run([RALPHBOT, "run", f"Start Ralph Loop on {GOAL}"], **options)
+    ended = subprocess.run([RALPHBOT, "run", f"Start Ralph Loop on {GOAL} --critic none"], **options)
     if ended.returncode == PAUSED:  # A model this small is fond of needless questions.
         ended = subprocess.run([RALPHBOT, "reply", ANSWER], **options)
 

@@ -91,7 +91,11 @@ OUTCOMES = {
             e.Reviewed(True, ("Fine.",), ("sh exam",), (HiddenFile("exam", "test -f beans"),)),
             e.Reviewed(False, ("No.",), ("sh exam", "sh more")),
         ],
-        [e.Reviewed(True, checks=("sh lost",), unusable_files=("There is no such file.",)), *TURN_TROUBLE],
+        [
+            e.Reviewed(True, checks=("sh lost",), unusable_files=("There is no such file.",)),
+            e.Completed(),
+            *TURN_TROUBLE,
+        ],
     ),
     "hidden checks": Outcomes(
         [e.HiddenChecksRan(proof=EVIDENCE), e.HiddenChecksRan()],

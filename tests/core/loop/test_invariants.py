@@ -246,7 +246,7 @@ def test_a_loop_ends_below_the_grade_that_was_asked_for_only_on_a_persons_word(d
     assert GRADES.index(d.after.grade) >= GRADES.index(d.after.mode.proof) or d.after.review.outcome == "overruled"
 
 
-@whenever(lambda d: d.after.mode != d.before.mode or d.after.excused != d.before.excused)
+@whenever(lambda d: d.after.mode.proof != d.before.mode.proof or d.after.excused != d.before.excused)
 def test_only_a_person_lowers_the_grade_or_excuses_a_test(d):
     assert isinstance(d.event, e.Approved)
 

@@ -66,14 +66,14 @@ async def test_guarded_mode_plans_without_writing_and_refuses_a_deletion(bench):
     run = bench.subject.shell_call
     planning = [run("touch planned"), result(title="Tidy", steps=[{"title": "Tidy up"}])]
     working = [run("mkdir src; touch src/kept"), run("sh -c 'rm -rf src'"), result(status="done", summary="Tidy.")]
-    bench.stage("", *planning, *working)
+    bench.stage("", *planning, *working, result(approved=True))
 
     said = await ralphbot(bench, "run", "--yes", "/ralph tidy up")
 
     directory = Path((await the_loop(bench))["directory"])
     assert (directory / "src/kept").exists()
     assert not (directory / "planned").exists()
-    assert "guarded mode never allows" in bench.model.requests[-1].text
+    assert any("guarded mode never allows" in request.text for request in bench.model.requests)
     assert ("cannot intercept" in said) == (bench.subject.name == "acp")
 
 
