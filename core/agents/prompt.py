@@ -163,9 +163,8 @@ def _earlier_review(loop: Loop) -> dict[str, str]:
 
 
 def _story(step: Step) -> str:
-    heading = f"{step.story} {step.text}".strip() + (
-        "" if step.status == "done" else f" ({step.status}: {step.summary})"
-    )
+    status = "" if step.status == "done" else f" ({step.status}: {step.summary})"
+    heading = f"{step.story} {step.text}".strip() + status
     parts = _bullets([*(substep.text for substep in step.substeps), *step.criteria])
     evidence = _bullets(step.evidence) or (step.story and "None was given: check each criterion yourself.")
     return "\n".join(filter(None, [heading, parts, evidence and f"Evidence:\n{evidence}"]))

@@ -121,6 +121,8 @@ class Gate:
         rules = Rules(self._quality, strict, frozenset(excused), final=goals)
         changes = await self._changes_since(start, [check.command for check in due])
         judged = [await judge_check(check, baseline, rules, runs, changes) for check in due]
+        moved = {old: new for each in judged for old, new in each.moved.items()}
+        known = replace(baseline, reports={command: renamed(one, moved) for command, one in baseline.reports.items()})
         refused = [each for each in judged if not each.comparison.passed]
         feedback = [each.report for each in judged if not each.check.goal]
         verdict = replace(
@@ -130,11 +132,12 @@ class Gate:
             flaky=tuple(dict.fromkeys(name for each in judged for name in each.flaky)),
             edited=(*_withdrawn(baseline.added, feedback), *edited),
             tests_before=total(baseline.reports),
-            added_tests=_count_added(baseline, judged),
-            moved=tuple(listed(_moved(judged))[:MAX_NAMED]),
+            added_tests=_count_added(known, judged),
+            moved=tuple(listed(moved)[:MAX_NAMED]),
         )
         if not refused and _needs_proof_runs(changes, baseline, final=goals):
-            verdict = await self._prove(verdict, judged, baseline, changes, rules)
+            passed = [_passed(each, known) for each in judged]
+            verdict = await _with_proof(verdict, ProofRuns(self._trials, changes, passed, moved), rules)
         accepted = replace(_with_added_tests(baseline, feedback), accepted=changes.digest_of_tests)
         if not verdict.problems and accepted != stored:
             await in_thread(accepted.save, self._folder)
@@ -167,23 +170,6 @@ class Gate:
             return verdict
         names = printable(one_line(", ".join(changed), 200))
         return replace(verdict, cautions=(*verdict.cautions, f"The checks changed {names}, and that was dropped."))
-
-    async def _prove(
-        self, verdict: Verdict, judged: Sequence[Judged], baseline: Baseline, changes: Changes, rules: Rules
-    ) -> Verdict:
-        moved = _moved(judged)
-        known = replace(baseline, reports={command: renamed(one, moved) for command, one in baseline.reports.items()})
-        passed = [
-            PassedCheck(each.check, each.report, known.report_of(each.check) or _stand_in(known, each.report))
-            for each in judged
-        ]
-        runs = ProofRuns(self._trials, changes, passed, moved)
-        found = await (
-            runs.at_the_end(rules.excused, verdict.flaky) if rules.final else runs.before_the_end(rules.excused)
-        )
-        if found.weakened:
-            return replace(verdict, problems=describe_weakened(found.weakened), weakened=tuple(found.weakened))
-        return replace(verdict, expectations=tuple(found.expectations[:MAX_NAMED]), proof=found.proof)
 
     async def _detect_and_run(self, baseline: Baseline, runs: Runs, known: Collection[str]) -> list[str]:
         """Finds and runs the commands that are not `known`, and another way to the runners of one that cannot run."""
@@ -254,12 +240,18 @@ class Gate:
         return replace(baseline, named={**found, **baseline.named}, commands=[*baseline.commands, *new])
 
 
-def _moved(judged: Sequence[Judged]) -> dict[str, str]:
-    return {old: new for each in judged for old, new in each.moved.items()}
+def _passed(each: Judged, baseline: Baseline) -> PassedCheck:
+    before = baseline.report_of(each.check)
+    if before is None and each.report.tests is not None:
+        before = baseline.stand_in(each.report)
+    return PassedCheck(each.check, each.report, before)
 
 
-def _stand_in(baseline: Baseline, report: Report) -> Report | None:
-    return None if report.tests is None else baseline.stand_in(report)
+async def _with_proof(verdict: Verdict, runs: ProofRuns, rules: Rules) -> Verdict:
+    found = await (runs.at_the_end(rules.excused, verdict.flaky) if rules.final else runs.before_the_end(rules.excused))
+    if found.weakened:
+        return replace(verdict, problems=describe_weakened(found.weakened), weakened=tuple(found.weakened))
+    return replace(verdict, expectations=tuple(found.expectations[:MAX_NAMED]), proof=found.proof)
 
 
 def _needs_proof_runs(changes: Changes, baseline: Baseline, *, final: bool) -> bool:
@@ -322,8 +314,7 @@ def _count_added(baseline: Baseline, judged: Sequence[Judged]) -> int:
     """How many tests are new, among the feedback commands that could load their tests at the baseline."""
     known = [each for each in judged if not each.before or could_run(each.check.command, each.before)]
     now = distinct_tests({each.check.command: each.report for each in known if not each.check.goal})
-    before = {command: renamed(report, _moved(judged)) for command, report in baseline.reports.items()}
-    return len(now.keys() - distinct_tests(before).keys())
+    return len(now.keys() - distinct_tests(baseline.reports).keys())
 
 
 def _red(reports: Mapping[str, Report]) -> tuple[str, ...]:

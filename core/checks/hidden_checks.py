@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
-from typing import Literal
 
 from core.checks.changes import Changes
 from core.checks.compare import Comparison, Refusal, Rules, describe, named, reach, withholds_report
@@ -15,10 +14,8 @@ from core.checks.readers.excerpt import error_first
 from core.checks.report import Report
 from core.checks.trials import Trials
 from core.loop.events import HiddenChecksRan
-from core.loop.review import FailedCheck, HiddenFile
+from core.loop.review import FailedCheck, Fault, HiddenFile
 from core.loop.verdict import Proof
-
-Fault = Literal["work", "check", "either"]
 
 _SLIP = re.compile(
     r"\b(?:NameError|ReferenceError|SyntaxError|IndentationError|ModuleNotFoundError|ImportError|LoadError)\b"

@@ -62,6 +62,6 @@ def _why_unusable(content: bytes | None, *, is_code: bool) -> str:
         return "there is no such file in the current directory"
     if is_code:
         return "it is part of the work, so put the check in a file of its own"
-    return (
-        f"it must be text of at most {MAX_FILE_BYTES:,} bytes" if content[MAX_FILE_BYTES:] or b"\0" in content else ""
-    )
+    if len(content) > MAX_FILE_BYTES or b"\0" in content:
+        return f"it must be text of at most {MAX_FILE_BYTES:,} bytes"
+    return ""

@@ -5,6 +5,8 @@ from typing import Literal
 
 from core.loop.verdict import Proof
 
+Fault = Literal["work", "check", "either"]
+
 
 @dataclass(frozen=True)
 class HiddenFile:
@@ -29,7 +31,7 @@ class FailedCheck:
 
     command: str
     problem: str
-    fault: Literal["work", "check", "either"] = "work"
+    fault: Fault = "work"
 
 
 @dataclass(frozen=True)

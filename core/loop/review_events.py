@@ -95,7 +95,7 @@ def _refuse(loop: Draft, findings: Sequence[str]) -> None:
         outcome="due",
         opinion=None,
         findings=findings,
-        earlier_findings=tuple(dict.fromkeys((*review.earlier_findings, *findings)))[-MAX_FINDINGS:],
+        earlier_findings=_with_earlier(review, findings),
         refusals=review.refusals + 1,
     )
 
@@ -112,9 +112,13 @@ def _send_back(loop: Draft, problems: Sequence[str]) -> bool:
         opinion=None,
         returned=tuple(problems),
         returns=review.returns + 1,
-        earlier_findings=tuple(dict.fromkeys((*review.earlier_findings, *said)))[-MAX_FINDINGS:],
+        earlier_findings=_with_earlier(review, said),
     )
     return True
+
+
+def _with_earlier(review: Review, findings: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((*review.earlier_findings, *findings)))[-MAX_FINDINGS:]
 
 
 def _cleanup_checked(loop: Draft, ran: e.HiddenChecksRan) -> None:

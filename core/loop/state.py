@@ -8,7 +8,7 @@ from pydantic import Discriminator
 from core.loop.jobs import Action, Ending, Job, RunTurn
 from core.loop.modes import Mode
 from core.loop.plan import Step, StepStatus
-from core.loop.review import Review as Review
+from core.loop.review import Review
 from core.loop.task import Place, Project, Recipe
 from core.loop.verdict import Check, Grade, Page, Proof, Tally, Verdict
 from core.messages import File
