@@ -76,6 +76,13 @@ def make_inside(root: Path, relative: str) -> None:
         pass
 
 
+def make_room(root: Path, relative: str) -> None:
+    """Frees that name, in a real folder."""
+    *folders, name = _names(root, relative)
+    with _folder(root, folders, _force_open, unlock=True) as parent:
+        _remove(parent, name)
+
+
 def move_inside(root: Path, relative: str, source: Path) -> None:
     """Renames a file or folder of the engine's to a free name in a folder that exists."""
     *folders, name = _names(root, relative)

@@ -37,7 +37,8 @@ class LoopStore(Protocol):
 
     async def add(self, loop: Loop) -> None: ...
 
-    async def get(self, loop_id: str) -> Loop | None: ...
+    async def get(self, loop_id: str) -> Loop | None:
+        """A loop or, by a child's id, that child. Children are stored in their parent, and no other read finds them."""
 
     async def save(self, loop: Loop, event: Event, at: float) -> None:
         """Saves the new snapshot, and the event that led to it."""

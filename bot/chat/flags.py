@@ -16,6 +16,7 @@ COUNT_ANYWHERE = ("max-iterations", "completion-promise")
 SWITCHES = ("no-deslop", "dry-run")
 
 MAX_GOAL = 100_000
+MAX_PARALLEL = 64
 CRITICS = ("architect", "critic", "codex", "none")
 DEFAULT = "default"
 
@@ -50,6 +51,7 @@ class Flags:
     proof: str | None = None
     model: str | None = None
     """`default` means the agent's own."""
+    parallel: int | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,11 @@ class _ValueParser:
 def _whole_number(text: str) -> int | None:
     match = re.fullmatch(r"([0-9]{1,9})[.,;]?", text)
     return int(match[1]) if match else None
+
+
+def _width(text: str) -> int | None:
+    number = _whole_number(text)
+    return number if number and number <= MAX_PARALLEL else None
 
 
 def _dollars(text: str) -> float | None:
@@ -99,6 +106,7 @@ VALUES = {
     "critic": _one_of(*CRITICS),
     "quality": _one_of("prototype", "production", "library"),
     "proof": _one_of(*GRADES),
+    "parallel": _ValueParser(f"a number of steps from 1 to {MAX_PARALLEL}, such as 4", _width),
 }
 NAMES = (*VALUES, *SWITCHES)
 

@@ -38,15 +38,18 @@ class LiveCards(Watcher):
             listener(loop_id)
 
     def changed(self, loop: Loop) -> None:
-        if loop.state == "running":
+        if loop.is_at_work:
             self._job_of(loop)
         else:
             self._running.pop(loop.id, None)
         self.on_change(loop.id)
 
     def busy_with(self, loop: Loop, activity: str) -> None:
-        self._job_of(loop).activity = activity
-        self.on_change(loop.id)
+        if not loop.own_step:
+            self._job_of(loop).activity = activity
+        elif job := self._running.get(loop.root_id):
+            job.activity = f"step {loop.own_step}: {activity}"
+        self.on_change(loop.root_id)
 
     async def current(self, loop_id: str) -> tuple[str, Message] | None:
         if (loop := await self._loops.get(loop_id)) is None:
@@ -54,7 +57,8 @@ class LiveCards(Watcher):
         job = self._running.get(loop_id)
         if job is None or job.job_number != loop.job_number:
             return loop.chat, card(loop)
-        worked = loop.worked_seconds + time.monotonic() - job.since
+        began_at = loop.worked_seconds if loop.worked_before_job is None else loop.worked_before_job
+        worked = max(loop.worked_seconds, began_at + time.monotonic() - job.since)
         return loop.chat, card(replace(loop, worked_seconds=worked), job.activity)
 
     def _job_of(self, loop: Loop) -> _RunningJob:

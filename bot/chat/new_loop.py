@@ -108,6 +108,7 @@ def with_defaults(flags: Flags, defaults: ChatDefaults, agents: AgentRegistry) -
         agent=pinned if model else agent,
         model=model,
         budget=flags.budget or defaults.budget,
+        parallel=flags.parallel or defaults.parallel,
         critic=flags.critic or (None if needs_reviewer else defaults.critic),
     )
 
@@ -165,6 +166,7 @@ def _limits(settings: Settings, flags: Flags, task: TaskFile, mode: Mode) -> Lim
         daily_usd=settings.daily_budget,
         remind_seconds=settings.remind_after,
         approval_seconds=settings.approval_timeout,
+        parallel=(mode.plans and flags.parallel) or 1,
     )
 
 

@@ -23,7 +23,7 @@ from core.engine.workspace import WorkspaceFactory, folder_of
 from core.errors import UserError
 from core.files import discard
 from core.loop import events as e
-from core.loop.jobs import Close, Prepare, RunAction, RunTurn, SaveForPause, Wait
+from core.loop.jobs import AwaitChildren, Close, Prepare, PrepareChild, RunAction, RunTurn, SaveForPause, Wait
 from core.loop.state import Loop
 from core.messages import File
 from core.tasks import in_background, in_thread
@@ -79,7 +79,10 @@ class CoordinatorApi:
         if ended:
             await self.engine.post(loop.id, ended)
             return None
-        changes_workers = placement.holder != placement.worker
+        changes_workers = placement.holder != placement.worker and not loop.own_step
+        if loop.own_step:
+            # It runs on its parent's worker, and has checkpoints of its own.
+            placement = replace(await self.store.placements.get(loop.id), worker=placement.worker, head=loop.head)
         baseline = serialization.baseline_in(self.workspaces.folder_for(loop.id)) if changes_workers else ""
         needed = {*serialization.files_for(loop), *(serialization.uncommitted(loop) if changes_workers else ())}
         files = await in_thread(serialization.FileBlobs.of, needed)
@@ -109,10 +112,13 @@ class CoordinatorApi:
                 return
             loop, placement = due
             await in_thread(serialization.unload_baseline, report.baseline, self.workspaces.folder_for(loop.id))
-            if not isinstance(event.outcome, e.Blocked):
-                placement = Placement(report.worker, report.worker, event.head, report.saved)
-                self.store.database.after_commit(partial(discard, _delivered(loop, event)))
             await self.store.placements.put(folder_of(loop), replace(placement, stalled=False))
+            if not isinstance(event.outcome, e.Blocked):
+                for folder in _checkpointed_by(loop):
+                    await self.store.placements.put(
+                        folder, Placement(report.worker, report.worker, event.head, report.saved)
+                    )
+                self.store.database.after_commit(partial(discard, _delivered(loop, event)))
             outcome = serialization.outcome_at(event.outcome, self.workspaces.spool)
             if isinstance(outcome, e.ActionEnded) and isinstance(loop.job, RunAction):
                 # A worker has no say in which of this machine's files is sent.
@@ -140,9 +146,16 @@ class CoordinatorApi:
         return calls.ActionReply(serialization.pack(outcome), written)
 
 
+def _checkpointed_by(loop: Loop) -> list[str]:
+    """The names of the directories that the loop's job leaves on its worker."""
+    if loop.own_step:
+        return [loop.id]
+    return [folder_of(loop), loop.job.child] if isinstance(loop.job, PrepareChild) else [folder_of(loop)]
+
+
 def _delivered(loop: Loop, ended: e.JobEnded) -> tuple[File, ...]:
     """The spooled files that no worker will need again."""
-    if isinstance(loop.job, Prepare) and loop.project:
+    if loop.children or (isinstance(loop.job, Prepare) and loop.project):
         return ()
     taken_in = serialization.files_for(replace(loop, guidance=loop.guidance[: ended.guidance_read]))
     return (*loop.attachments, *taken_in) if isinstance(loop.job, Close) else taken_in
@@ -163,9 +176,11 @@ class LocalActivities:
             if loop and isinstance(loop.job, SaveForPause | Close) and not loop.directory:
                 await self._engine.post(loop_id, e.JobEnded(loop.job_number, e.Closed()))
                 loop = await self._engine.catch_up(loop_id)
-            if not (loop and loop.job) or (loop.job != CANCELLING and self._engine.halted()):
+            has_job = loop and loop.job and not isinstance(loop.job, AwaitChildren)
+            if not (loop and has_job) or (loop.job != CANCELLING and self._engine.halted()):
                 self._engine.at_work.discard(loop_id)
-                return Dispatch(loop_id, over=not loop or loop.ended)
+                # A child's workflow starts again with its next job.
+                return Dispatch(loop_id, over=not loop or loop.ended or bool(loop.own_step))
             if isinstance(loop.job, Wait):
                 return Dispatch(loop_id, loop.job_number, until=loop.job.until)
             placement = await self._placement_of(loop)
@@ -193,7 +208,7 @@ class LocalActivities:
                 placement = replace(placement, worker="", stalled=False)
             elif not placement.stalled:
                 placement = replace(placement, stalled=True)
-                notice = message(_stall_notice(loop, placement), role="progress", loop=loop.id)
+                notice = message(_stall_notice(loop, placement), role="progress", loop=loop.root_id)
                 await self._store.outbox.add(loop.chat, notice)
             await self._store.placements.put(folder_of(loop), placement)
 

@@ -20,7 +20,7 @@ from core.engine.engine import Admits, Engine, anyone
 from core.engine.job_runner import JobRunner
 from core.loop.events import Event, TimerFired, name_of
 from core.loop.machine import decide
-from core.loop.state import Loop
+from core.loop.state import Loop, root_of
 from core.ports import Narrator
 from storage.sqlite.store import Store
 
@@ -67,15 +67,15 @@ class ClusterEngine(Engine):
     async def submit(self, loop_id: str, event: Event) -> bool:
         """Queues the event, and returns whether it will change the loop."""
         async with self._store.database.transaction():
-            if not (loop := await self._store.loops.get(loop_id)) or not loop.remote:
+            if not (loop := await self._store.loops.get(root_of(loop_id))) or not loop.remote:
                 return await super().submit(loop_id, event)
             for waiting in await self._store.inbox.unhandled(SOURCE + loop_id):
-                loop, _ = decide(loop, unpack(waiting.payload), time.time())
+                loop, _ = decide(loop, unpack(waiting.payload), time.time(), loop_id)
             await self.post(loop_id, event)
             if isinstance(event, TimerFired):
                 # Apply it now, because the reminders read the next due time straight away.
                 await self.catch_up(loop_id)
-            return decide(loop, event, time.time())[0] != loop
+            return decide(loop, event, time.time(), loop_id)[0] != loop
 
     async def post(self, loop_id: str, event: Event, key: str = "") -> bool:
         """Puts the event in the inbox. Returns False if an event with that key came before."""
@@ -121,7 +121,7 @@ class ClusterEngine(Engine):
     async def _report_outage(self, loop_id: str) -> None:
         # A full disk must not end the signals.
         with suppress(Exception):
-            if loop := await self._store.loops.get(loop_id):
+            if (loop := await self._store.loops.get(loop_id)) and not loop.own_step:
                 text: Part = ["⏳ Temporal does not answer, so ", quoted(loop.title), " waits for it. Nothing is lost."]
                 await self._store.outbox.add(loop.chat, message(text, role="progress", loop=loop.id))
 
@@ -134,5 +134,6 @@ class ClusterEngine(Engine):
     def _launch(self, loop: Loop) -> None:
         if not loop.remote:
             super()._launch(loop)
-        elif loop.id not in self.at_work:
+        elif loop.id not in self.at_work or loop.child_count:
+            # Among a parent and its children, one's event starts another's job.
             self.signal(loop.id, "Started")

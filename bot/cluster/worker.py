@@ -62,7 +62,10 @@ class Checkpoints:
         """Pushes the checkpoint and returns the remote's branch, or nothing if it is not there."""
         if not (self.url and head):
             return ""
-        branch = f"refs/heads/ralphbot/{worker}/{workspace.repository.git_dir.name}"
+        branch = f"refs/heads/ralphbot/{worker}/{workspace.folder}"
+        if workspace.is_childs:
+            # From there it comes along wherever its parent is restored.
+            branch = f"{_replaced_of(workspace)}/{head}"
         try:
             async with asyncio.timeout(CANCEL_PUSH_TIMEOUT if is_cancelling else None):
                 refs = (f"+{head}:{branch}", f"{REPLACED}/*:{_replaced_of(workspace)}/*")
@@ -94,7 +97,7 @@ class Checkpoints:
 
 def _replaced_of(workspace: LoopWorkspace) -> str:
     """Where the remote keeps a loop's amended commits. Each is named by its id, so any worker may write there."""
-    return f"refs/ralphbot/replaced/{workspace.repository.git_dir.name}"
+    return f"refs/ralphbot/replaced/{workspace.folder}"
 
 
 @dataclass

@@ -91,7 +91,7 @@ class ActionExecutor:
         return str((self._marker(loop, action).read() or {}).get("file", ""))
 
     def _marker(self, loop: Loop, action: Action) -> "ActionMarker":
-        return ActionMarker(self.home / "loops" / loop.id / f"action-{action.number}")
+        return ActionMarker(self.home / "loops" / loop.root_id / f"action-{action.number}")
 
     async def would_ask(self, loop: Loop, action: Action, directory: Path) -> bool:
         """Whether the action would wait for approval. Nothing runs, and a UserError says why that is not known yet."""
@@ -112,7 +112,7 @@ class ActionExecutor:
             secrets_in_chunks=self.secrets.counter(loop.chat),
             turn_began_at=loop.turn_began_at,
             remote=loop.remote,
-            loop=loop.id,
+            loop=loop.root_id,
         )
 
     async def _handlers_for(self, loop: Loop) -> dict[str, ActionHandler]:

@@ -232,9 +232,10 @@ def _baseline(loop: Loop) -> dict[str, str]:
 def _merge(loop: Loop, kind: TurnKind) -> str:
     if not (merge := loop.merge) or merge.commit == merge.ours:
         return ""
-    text = (
-        f"The engine has merged origin's {loop.merge_from} ({merge.theirs[:12]}) into this branch ({merge.ours[:12]})."
-    )
+    theirs, ours = merge.theirs[:12], merge.ours[:12]
+    text = f"The engine has merged origin's {loop.merge_from} ({theirs}) into this branch ({ours})."
+    if loop.own_step:
+        text = _text("sent-back").format(passed=ours)
     conflicts = both_ends(_bullets(map(printable, merge.conflicts)), PROBLEM_BUDGET)
     task = "These files conflicted. Does each keep what both sides meant?" if kind == "review" else _text("conflicts")
     return f"{text}\n{task}\n{conflicts}" if conflicts else text
@@ -294,6 +295,7 @@ def _instructions(loop: Loop, kind: TurnKind) -> list[str]:
         names += ["review-again"] if loop.review.checks else []
     if kind in ("plan", "work"):
         applies = {"stories": mode.stories, "supervised": mode.supervised, "project": loop.project}
+        applies["parallel"] = bool(loop.own_step) if kind == "work" else loop.limits.parallel > 1
         names += [f"{kind}-{name}" for name in applies if applies[name]]
     if kind == "plan" and loop.steps:
         names += ["plan-again", "plan-again-file"] if loop.source else ["plan-again"]
@@ -308,7 +310,7 @@ def _instructions(loop: Loop, kind: TurnKind) -> list[str]:
 
 def _report_is_due(loop: Loop) -> bool:
     """Whether the turn may be the last: one of the last open step, or one that mends what a review found."""
-    return loop.mode.plans and bool(loop.steps) and sum(step.status == "open" for step in loop.steps) <= 1
+    return loop.mode.plans and bool(loop.steps) and loop.open_steps <= 1
 
 
 def _answer(loop: Loop, kind: TurnKind, answers_in_text: bool) -> str:
@@ -394,7 +396,8 @@ def _file_names(loop: Loop) -> list[str]:
 def _outline(loop: Loop) -> str:
     current = loop.step_number or len(loop.steps)
     first, last = max(current - STEPS_BEHIND, 1), min(current + STEPS_AHEAD, len(loop.steps))
-    lines = [_outline_line(number, loop.steps[number - 1]) for number in range(first, last + 1)]
+    others = {child.own_step for child in loop.children if child.id != loop.id}
+    lines = [_outline_line(number, loop.steps[number - 1], number in others) for number in range(first, last + 1)]
     if len(lines) < len(loop.steps):
         lines.append(f"(Steps {first} to {last} of {len(loop.steps)}.)")
     return "\n".join(lines)
@@ -410,9 +413,10 @@ def _plan_so_far(loop: Loop) -> str:
     return both_ends("\n".join(lines), STORIES_BUDGET)
 
 
-def _outline_line(number: int, step: Step) -> str:
+def _outline_line(number: int, step: Step, is_anothers: bool = False) -> str:
     outcome = f": {one_line(step.summary, SUMMARY_LINE)}" if step.passed and step.summary else ""
-    return f"{number}. [{step.status}] {step.title}{outcome}"
+    status = "under way" if is_anothers and step.status == "open" else step.status
+    return f"{number}. [{status}] {step.title}{outcome}"
 
 
 def _current_step(loop: Loop) -> str:
@@ -450,6 +454,7 @@ def _guidance_lines(guidance: Iterable[Guidance], quotation_budget: int = QUOTAT
     def words(one: Guidance) -> str:
         text = " ".join([one.text, *(f"(sent the file {file.name})" for file in one.files)]).strip()
         text += _in_reply_to(one.quotation, quotation_budget)
+        text += f" (said about step {one.step})" if one.step else ""
         return f"Asked “{one_line(one.question, SUMMARY_LINE)}”, the user answered: {text}" if one.question else text
 
     return [words(one) for one in guidance]

@@ -22,6 +22,7 @@ from core.secrets import Secrets
 from core.text import printable
 
 _NAMES = "attachments.json"
+_SHARED = "shared-attachments.json"
 MAX_LOOSE_FILES = 5
 ZIP_NAME = "files.zip"
 TOO_BIG = "over Telegram's 50 MB"
@@ -46,13 +47,30 @@ class Attachments:
     def __init__(self, repository: Repository, *, in_project: bool) -> None:
         self._directory, self._git_dir, self._in_project = repository.directory, repository.git_dir, in_project
 
-    def take_in(self, files: Iterable[File], *, reserved: Collection[str] = ()) -> None:
-        """Moves files in. In a project, a file replaces only one that was sent under the same name before."""
-        for file in files:
-            if Path(file.path).exists():
-                name = self._name_for(file, reserved)
-                write_inside(self._git_dir, _NAMES, json.dumps(self._names() | {file.name: name}).encode())
-                take_in(self._directory, [replace(file, name=name)])
+    def take_in(self, files: Iterable[File], *, reserved: Collection[str] = (), share: bool = False) -> None:
+        """Moves files in. In a project, a file replaces only one that was sent under the same name before.
+
+        With `share`, each stays in the spool for the loop's parent, children or siblings.
+        """
+        for file in self.awaited(files):
+            name = self._name_for(file, reserved)
+            write_inside(self._git_dir, _NAMES, json.dumps(self._names() | {file.name: name}).encode())
+            take_in(self._directory, [replace(file, name=name)], keep=share)
+            if share:
+                write_inside(self._git_dir, _SHARED, json.dumps([*self._shared(), Path(file.path).name]).encode())
+
+    def awaited(self, files: Iterable[File]) -> list[File]:
+        """Those that have not been taken in yet."""
+        return [file for file in files if Path(file.path).exists() and Path(file.path).name not in self._shared()]
+
+    def begin_as(self, parents: "Attachments") -> None:
+        """Counts the files that the parent has taken in as a child loop's own."""
+        for record in (_NAMES, _SHARED):
+            if data := read_inside(parents._git_dir, record, -1):
+                write_inside(self._git_dir, record, data)
+
+    def _shared(self) -> list[str]:
+        return list(json.loads(read_inside(self._git_dir, _SHARED, -1) or b"[]"))
 
     def as_placed(self, loop: Loop) -> Loop:
         """The loop with each file under the name by which its agent finds it."""

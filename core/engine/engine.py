@@ -16,11 +16,11 @@ from core.engine.job_runner import JobRunner
 from core.engine.slots import FairSlots
 from core.engine.timers import CLOCK_TOLERANCE
 from core.loop.events import Began, Cancelled, Completed, DailyLimitReached, Event, JobEnded, JobNews, Spent
-from core.loop.jobs import Checking, CheckPage, Close, Job, RunAction, RunTurn, Wait
+from core.loop.jobs import AwaitChildren, Checking, CheckPage, Close, Job, RunAction, RunTurn, StartChildJob, Wait
 from core.loop.machine import decide
 from core.loop.notices import HostsKept, Notice, RecipeFound, Record, Remember
 from core.loop.results import PlanResult, WorkResult
-from core.loop.state import Loop
+from core.loop.state import Loop, root_of
 from core.messages import Message, Span
 from core.ports import DamagedLoop, Narrator, Records, Watcher
 from core.tasks import cancel_once, end_task
@@ -124,17 +124,22 @@ class Engine:
         await self.cancel_all([loop for loop in open_loops if owns(loop.chat) and not self._admits(loop.user)])
         await self._set_aside_damaged()
         for loop in await self._loops.unsettled():
-            if not owns(loop.chat) or loop.id in self._latest_task:
-                continue
-            if isinstance(loop.job, Wait) and await self._loops.saved_at(loop.id) > time.time() + CLOCK_TOLERANCE:
-                # Its end was worked out from a clock that has since been set back.
-                await self.submit(loop.id, JobEnded(loop.job_number, Completed()))
-            elif loop.job:
-                self._launch(loop)
-            else:
-                await self._begin_next(loop.queue)
+            if owns(loop.chat):
+                for one in (loop, *(loop.as_child(child) for child in loop.children if child.job)):
+                    await self._resume(one)
         for recovery in self._recoveries:
             await recovery(owns)
+
+    async def _resume(self, loop: Loop) -> None:
+        if loop.id in self._latest_task:
+            return
+        if isinstance(loop.job, Wait) and await self._loops.saved_at(loop.root_id) > time.time() + CLOCK_TOLERANCE:
+            # Its end was worked out from a clock that has since been set back.
+            await self.submit(loop.id, JobEnded(loop.job_number, Completed()))
+        elif loop.job:
+            self._launch(loop)
+        else:
+            await self._begin_next(loop.queue)
 
     async def cancel_all(self, loops: Iterable[Loop]) -> None:
         # Queued ones first, or the end of a running one would start them.
@@ -176,21 +181,21 @@ class Engine:
             await self._begin_next(loop.queue)
 
     async def submit(self, loop_id: str, event: Event) -> bool:
-        """Applies the event in one transaction, and returns whether it changed the loop."""
+        """Applies the event in one transaction, and returns whether it changed the loop. The id may be a child's."""
         async with self._transactions.transaction():
-            if (before := await self._loops.get(loop_id)) is None:
+            if (before := await self._loops.get(root_of(loop_id))) is None:
                 return False
             now = time.time()
-            loop, effects = decide(before, event, now)
+            loop, effects = decide(before, event, now, loop_id)
             if loop != before:
                 await self._loops.save(loop, event, now)
             if spent := _spent_in(event, loop):
                 await self._records.ledger.charge(loop.user, spent, now, loop.id)
             for effect in effects:
-                if isinstance(effect, Job):
-                    self._transactions.after_commit(partial(self._launch, loop))
-                else:
+                if not isinstance(effect, Job | StartChildJob):
                     await self._store_effect(loop, effect)
+                elif started := loop.with_id(effect.child) if isinstance(effect, StartChildJob) else loop:
+                    self._transactions.after_commit(partial(self._launch, started))
             for watcher in self.watchers:
                 self._transactions.after_commit(partial(watcher.changed, loop))
             if loop.ended:
@@ -261,6 +266,8 @@ class Engine:
             if replaced:
                 # Two jobs of one loop never overlap.
                 await end_task(replaced)
+            if isinstance(loop.job, AwaitChildren):
+                return
             if granted:
                 await granted.wait()
             # Guidance may have come while the job waited for its slot.

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import assert_never
+from weakref import WeakValueDictionary
 
 import structlog
 
@@ -12,6 +13,7 @@ from core.agents.protocol import Activity, Usage
 from core.agents.registry import AgentRegistry, Cooldown
 from core.checks.gate import Gate
 from core.engine.answer_turns import AnswerTurns
+from core.engine.child_work import ChildWork
 from core.engine.commit_messages import commit_message, purpose_of, topic_of
 from core.engine.installer import UNFINISHED
 from core.engine.network import is_left_open
@@ -48,6 +50,8 @@ class JobRunner:
         self._open: dict[str, LoopWorkspace] = {}
         self._untold: dict[str, e.HostsRefused] = {}
         """By loop, what an interrupted job was refused. The next job tells it, so that an interruption never waits."""
+        self._child_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        """A child's job waits for its parent's last job on it, which may still be ending."""
         self.disk_space = workspaces.disk_space
         self.answer_turns = AnswerTurns(workspaces, agents)
 
@@ -61,6 +65,15 @@ class JobRunner:
             self.forget(loop.id)
             await self._wait(job)
             return e.JobEnded(loop.job_number, e.Completed())
+        if child := job.child if isinstance(job, j.PrepareChild | j.MergeChild) else loop.own_step and loop.id:
+            async with self._child_locks.setdefault(child, asyncio.Lock()):
+                if child != loop.id:
+                    self.forget(child)
+                return await self._with_room(loop, job, observe)
+        return await self._with_room(loop, job, observe)
+
+    async def _with_room(self, loop: Loop, job: j.Job, observe: Reporter) -> e.JobEnded:
+        """Runs the job, and again after a full disk or a deleted directory has made it fail."""
         if job in (j.SaveForPause(), j.Close("cancelled")):
             return await self._attempt(loop, job, observe)
         while True:
@@ -158,6 +171,9 @@ class _JobRun:
         await self.observe(self.workspace.masked(seen) if isinstance(seen, Activity) else seen)
 
     async def perform(self, job: j.Job, *, is_open: bool) -> e.Outcome:
+        if self.loop.own_step and isinstance(job, j.Close) and (job.ending == "done" or not self.loop.directory):
+            await in_thread(self.workspace.remove)
+            return e.Closed()
         if isinstance(job, j.SaveForPause | j.Close) and not self.loop.directory:
             return e.Closed()
         if isinstance(job, j.RunTurn) and self.loop.is_exposed and not self.loop.warned_of_network:
@@ -165,9 +181,10 @@ class _JobRun:
         if not is_open:
             await self.workspace.open(self.loop)
         await self.workspace.drop_interrupted_checks()
+        await self.workspace.trial.end(accepted=self.loop.head)
         await self.commit_attachments()
         if self.loop.directory:
-            await self.commit_user_changes(stood_still=not is_open)
+            await self.commit_user_changes(stood_still=not is_open or isinstance(job, j.PrepareChild | j.MergeChild))
         self.was_interrupted = self.workspace.user_changes.work_is_uncommitted
         if isinstance(job, j.RunTurn | j.RunAction):
             self.workspace.user_changes.begin_work()
@@ -183,7 +200,7 @@ class _JobRun:
             await self.report(e.NetworkLeftOpen(sandbox.name))
 
     async def run(self, job: j.Job) -> e.Outcome:  # noqa: C901 (a table)
-        assert not isinstance(job, j.Wait)
+        assert not isinstance(job, j.Wait | j.AwaitChildren)
         match job:
             case j.Prepare():
                 return await self.prepare()
@@ -195,6 +212,10 @@ class _JobRun:
                 return await self.turn(job)
             case j.RunMerge():
                 return await self.merge()
+            case j.PrepareChild():
+                return await self.prepare_child(job)
+            case j.MergeChild():
+                return await self.merge_child(job)
             case j.TakeBaseline() | j.RunGate():
                 return await self.noting_refusal(await self.gate(job))
             case j.RunHiddenChecks():
@@ -209,7 +230,7 @@ class _JobRun:
                 await self.save_work()
                 return e.Completed()
             case j.Close():
-                return await self.close(job)
+                return await (self.close_child() if self.loop.own_step else self.close(job))
             case _:
                 assert_never(job)
 
@@ -231,25 +252,26 @@ class _JobRun:
     async def commit_user_changes(self, *, stood_still: bool) -> None:
         """Commits what a person wrote while the loop stood still, and the files that they sent, apart from the work."""
         workspace, changes = self.workspace, self.workspace.user_changes
-        sent = [file for guidance in self.loop.unread for file in guidance.files if Path(file.path).exists()]
+        sent = workspace.attachments.awaited(file for guidance in self.loop.unread for file in guidance.files)
+        share = bool(self.loop.children)
         if changes.work_is_uncommitted:
             if sent:
                 # `head` stays, so that a repeated turn still counts this work as its own.
                 await self.commit_unfinished()
                 changes.end_work()
-                await workspace.take_in(sent)
+                await workspace.take_in(sent, share=share)
                 await changes.commit()
             return
         if stood_still or sent:
             self.head = await changes.commit()
         if sent:
-            await workspace.take_in(sent)
+            await workspace.take_in(sent, share=share)
             self.head = await changes.commit()
 
     async def turn(self, job: j.RunTurn) -> e.Outcome:
         loop, workspace = self.loop, self.workspace
-        if job.kind == "work" and (goals := [check.command for check in loop.checks if check.goal]):
-            await (await self.open_gate()).watch(goals)
+        if job.kind == "work" and not loop.own_step:
+            await self.watch_goals()
         commits = workspace.repository.commits
         if (staying := await in_thread(workspace.show, loop)) and not self.was_interrupted:
             # These views are committed, and must not pass for the agent's work.
@@ -271,6 +293,10 @@ class _JobRun:
         if last and last.commit == self.head:
             self.head = await workspace.repository.finish_draft(workspace.masked(message), purpose)
         return outcome
+
+    async def watch_goals(self) -> None:
+        if goals := [check.command for check in self.loop.checks if check.goal]:
+            await (await self.open_gate()).watch(goals)
 
     def start_of_turn(self, tip: Tip, kind: j.TurnKind) -> str:
         """The commit that a turn's changes count from. What an interrupted run of it left counts among them."""
@@ -311,6 +337,42 @@ class _JobRun:
         self.head = await workspace.throwaway.head()
         return e.Merged(merge, baseline)
 
+    def work_of(self, child_id: str) -> ChildWork:
+        child = self.loop.with_id(child_id)
+        assert child
+        return ChildWork(self.loop, self.workspace, child, self.workspace.of_child(child))
+
+    async def prepare_child(self, job: j.PrepareChild) -> e.Prepared:
+        await self.watch_goals()
+        self.head = await self.workspace.commit(self.loop, VIEWS, purpose=UPKEEP)
+        work = self.work_of(job.child)
+        await work.hand_out(self.head)
+        return e.Prepared(str(work.childs.directory))
+
+    async def merge_child(self, job: j.MergeChild) -> e.ChildMerged:
+        accepted = self.head = await self.workspace.commit(self.loop, VIEWS, purpose=UPKEEP)
+        try:
+            merge = await self.work_of(job.child).merge()
+            verdict = None if merge.conflicts else await self.gate(j.RunGate(job.final))
+            assert not isinstance(verdict, e.RecipesTried)
+            if verdict and not verdict.problems:
+                accepted = merge.commit
+            else:
+                await self.workspace.trial.end(accepted=accepted)
+        finally:
+            self.head = accepted
+        return e.ChildMerged(merge, verdict)
+
+    async def close_child(self) -> e.Closed:
+        """Removes a child whose work will not be merged. Its directory stays if it holds any."""
+        workspace = self.workspace
+        await self.save_work()
+        if not (
+            changed := await workspace.repository.changed_files(self.loop.fork) or await workspace.uncommitted_work()
+        ):
+            await in_thread(workspace.remove)
+        return e.Closed(tuple(map(printable, changed)))
+
     async def conflicts_left(self) -> str:
         return printable(first_few(await self.workspace.merging.unresolved(), CONFLICTS_NAMED))
 
@@ -348,6 +410,9 @@ class _JobRun:
                 return await search.run()
         if conflicts := await self.conflicts_left():
             return Verdict(problems=f"The merge's conflict markers are still in {conflicts}. Resolve each conflict.")
+        if loop.own_step:
+            # Its parent runs the checks, on the merged work.
+            return Verdict()
         gate = await self.open_gate()
         if problems := await self.install_again():
             return Verdict(problems=problems)

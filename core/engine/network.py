@@ -86,6 +86,8 @@ def _went_wrong(outcome: e.Outcome) -> bool:
             return bool(outcome.problems or outcome.red or outcome.left_out)
         case e.RecipesTried():
             return bool(outcome.problem) or not outcome.worth_storing or _went_wrong(outcome.baseline)
+        case e.ChildMerged(verdict=Verdict() as verdict):
+            return bool(verdict.problems)
         case e.HiddenChecksRan():
             return bool(outcome.failed)
         case e.PageChecked():

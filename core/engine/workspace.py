@@ -23,16 +23,16 @@ from core.engine.installer import UNFINISHED, Installer
 from core.engine.instructions import ProjectInstructions
 from core.engine.mail_files import MailFiles
 from core.engine.view_files import ViewFiles
-from core.files import INCOMING, path_inside, remove_inside, remove_tree
+from core.files import INCOMING, path_inside, put_inside, remove_inside, remove_tree
 from core.git import history
 from core.git.commits import APART, DRAFT, UPKEEP, Purpose
 from core.git.leaks import secrets_added
-from core.git.merging import Merging
+from core.git.merging import Merging, Trial
 from core.git.process import GitError, GitReader
 from core.git.recovery import DirectoryRecovery, ThrowawayTree
 from core.git.repository import Repository
 from core.git.user_changes import AUTHOR, UserChanges
-from core.loop.state import Loop
+from core.loop.state import CHILD_MARK, Loop
 from core.loop.task import Merge, VaultView
 from core.messages import File
 from core.ports import Views
@@ -95,8 +95,8 @@ class WorkspaceFactory:
 
 
 def folder_of(loop: Loop) -> str:
-    """The name of a loop's directory. Loops that share a directory get the same name."""
-    return loop.id if loop.project else folder_name(loop.queue)
+    """The name of a loop's directory. Loops that share a directory get the same name, and a child its parent's."""
+    return loop.root_id if loop.project else folder_name(loop.queue)
 
 
 def folder_name(key: str) -> str:
@@ -124,10 +124,13 @@ class LoopWorkspace:
         self._workspaces, self._loop = workspaces, loop
         self.spooled, self.sandbox = workspaces.spooled, workspaces.sandbox
         project = loop.project
-        own = workspaces.workspace / "checkouts" / loop.id if project else workspaces.directory_of(loop.queue)
+        has_checkout = project or loop.own_step
+        own = workspaces.workspace / "checkouts" / loop.id if has_checkout else workspaces.directory_of(loop.queue)
         self.directory = Path(loop.place.directory) if loop.place else own
         self.branch = loop.branch
         self.repository = Repository(self.directory, workspaces.workspace / "history" / own.name)
+        self.folder, self.is_childs = folder_of(loop), bool(loop.own_step)
+        self._parents = self.repository.git_dir.with_name(self.folder) if self.is_childs else None
         self.recovery = DirectoryRecovery(self.repository)
         self.instructions = ProjectInstructions(self.repository, workspaces.views.decoded)
         self._scratch = workspaces.workspace / "scratch" / own.name
@@ -135,6 +138,7 @@ class LoopWorkspace:
         self.throwaway = ThrowawayTree(self.repository)
         self.user_changes = UserChanges(self.repository)
         self.merging = Merging(self.repository)
+        self.trial = Trial(self.repository)
         self.ignored_files = self._checkout.ignored_files if self._checkout else None
         self.installer = self._make_installer(loop)
         self.attachments = Attachments(self.repository, in_project=bool(project))
@@ -156,6 +160,9 @@ class LoopWorkspace:
             apply_exclusions=self._open_repository,
         )
 
+    def of_child(self, child: Loop) -> "LoopWorkspace":
+        return LoopWorkspace(self._workspaces, child)
+
     async def open(self, loop: Loop) -> None:
         """Makes the directory and its history. One that was deleted comes back as of its last checkpoint."""
         self._loop = loop
@@ -172,6 +179,11 @@ class LoopWorkspace:
         if is_lost:
             await self.recovery.finish(files_are_back=bool(self._checkout))
 
+    async def open_at(self, child: Loop, commit: str) -> None:
+        """Opens a child loop's directory, and makes it hold that commit of its parent's."""
+        await self.open(replace(child, head=commit))
+        await self.throwaway.go_back_to(commit)
+
     async def drop_interrupted_checks(self) -> None:
         """Drops what a check or an install had written when the bot died."""
         await self.throwaway.recover()
@@ -183,12 +195,15 @@ class LoopWorkspace:
 
     async def _open_history(self) -> None:
         loop, workspaces = self._loop, self._workspaces
-        if loop.project and self._checkout:
+        if self._parents:
+            await self._borrow_from_parent(self._parents)
+        elif loop.project and self._checkout:
             if not loop.directory:
                 await remote.refresh(loop.project, workspaces.git_login)
-            if loop.merge:
-                self.merging.note(loop.merge)
             self.branch = await self._checkout.open(loop.branch, start_from=loop.start_from)
+        if loop.merge:
+            self.merging.note(loop.merge)
+        if self._checkout:
             await self._view_files.avoid_files_of(self.repository.git_dir, loop.base or "HEAD", loop)
         await self._open_repository()
         if loop.mode.stories:
@@ -196,6 +211,16 @@ class LoopWorkspace:
                 path = self._view_files.path_of(workspaces.views.log)
                 earlier = await self.repository.read(loop.base or "HEAD", path)
                 self._earlier_log = await in_thread(workspaces.views.decoded, earlier)
+
+    async def _borrow_from_parent(self, parents: Path) -> None:
+        # On a worker that has taken over, the child may come first.
+        (parents / "objects").mkdir(parents=True, exist_ok=True)
+        if self._checkout:
+            await self._checkout.open_child(self._loop.branch, self._loop.head, parents)
+            return
+        self.repository.git_dir.mkdir(parents=True, exist_ok=True)
+        put_inside(self.repository.git_dir, "objects/info/alternates", bytes(parents / "objects") + b"\n")
+        await self.repository.open(start=self._loop.head)
 
     async def _open_repository(self) -> None:
         if self.installer:
@@ -233,7 +258,7 @@ class LoopWorkspace:
     ) -> Shell:
         network = False if self.offline else network
         shell = partial(self.sandbox.shell, self.directory, self._scratch, writable=writable, network=network)
-        readable = [self.repository.git_dir, *readable]
+        readable = [self.repository.git_dir, *([self._parents / "objects"] if self._parents else []), *readable]
         if place := self._loop.place or vault:
             readable += map(Path, place.readable)
             return shell(readable=readable, hidden=[*map(Path, place.hidden)], env=self.secrets)
@@ -261,7 +286,7 @@ class LoopWorkspace:
         return await secrets_added(git, [f"{loop.base}..HEAD"], self._workspaces.secrets.counter(loop.chat))
 
     async def gate(self, *, network: Network = True, vault: VaultView | None = None) -> Gate:
-        folder = self._workspaces.folder_for(self._loop.id)
+        folder = self._workspaces.folder_for(self._loop.root_id)
         shell = await self.shell(writable=True, network=network, for_checks=True, vault=vault)
         quality = self._loop.mode.quality
         return Gate(shell, folder, timeout=self._workspaces.check_seconds, quality=quality, tree=self.throwaway)
@@ -304,13 +329,15 @@ class LoopWorkspace:
     def show(self, loop: Loop) -> list[str]:
         """Writes the views, and returns the paths of those that are committed."""
         views = self._workspaces.views.render(loop, self._earlier_log)
+        if loop.own_step:
+            views = {path: text for path, text in views.items() if path in self._workspaces.views.passing}
         return self._view_files.write({path: self.masked(text) for path, text in views.items()})
 
-    async def take_in(self, files: Iterable[File]) -> None:
+    async def take_in(self, files: Iterable[File], *, share: bool = False) -> None:
         views = self._workspaces.views
         reserved = [*views.passing, *(views.staying if self._loop.mode.stories else ())]
         paths = [*map(self._view_files.path_of, reserved), self.task_file]
-        await in_thread(self.attachments.take_in, files, reserved=paths)
+        await in_thread(self.attachments.take_in, files, reserved=paths, share=share)
 
     async def commit(self, loop: Loop, message: str, *, leave: Collection[str] = (), purpose: Purpose = APART) -> str:
         """Makes a checkpoint. It rewrites the views first, so that an agent's edit of one is never committed."""
@@ -370,7 +397,7 @@ class LoopWorkspace:
         return [self._view_files.path_of(view) for view in self._workspaces.views.render(loop, "")]
 
     async def publish(self) -> None:
-        if self._checkout:
+        if self._checkout and not self._parents:
             self.branch = await self._checkout.publish()
 
     def clear(self) -> None:
@@ -381,9 +408,22 @@ class LoopWorkspace:
         elif self.directory.exists():
             self._view_files.remove_passing()
 
+    def remove(self) -> None:
+        """Removes all of a child loop's files."""
+        remove_tree(self.directory)
+        self.clear()
+        remove_tree(self._scratch)
+        remove_tree(self.repository.git_dir)
+
     def discard(self, *, last_in_its_place: bool) -> None:
         """Deletes the loop's files for good, except shared ones and those that were kept off its branch."""
         remove_tree(self._workspaces.folder_for(self._loop.id))
+        for child in self._loop.children:
+            if child.head == child.fork:
+                self.of_child(self._loop.as_child(child)).remove()
+        for folder in (self.repository.git_dir.parent, self._scratch.parent):
+            for of_a_child in folder.glob(f"{self._loop.id}{CHILD_MARK}*"):
+                remove_tree(of_a_child)
         if self._checkout:
             self._checkout.clear()
         if self._checkout or (self._loop.place and last_in_its_place):
@@ -417,6 +457,10 @@ class LoopWorkspace:
         if "save_attachments" in loop.carried_out:
             received.update(filter(is_attachment_name, written))
         return [*loop.files, *(path for path in written if _is_document(path) and path not in received)]
+
+    async def uncommitted_work(self) -> list[str]:
+        """The files that no checkpoint takes in, less packages, caches and by-products."""
+        return await (self.ignored_files.names() if self.ignored_files else self.repository.untracked())
 
     async def off_branch(self) -> list[str]:
         """The files of a project's loop that no commit holds: in its checkout, or kept once that is gone."""

@@ -99,6 +99,10 @@ class Commits:
         if tip := await self.tip():
             self.note(replace(tip, is_published=True))
 
+    def keep(self, commit: str) -> None:
+        """Keeps a commit that is not on the branch within reach."""
+        put_inside(self._git_dir, f"{REPLACED}/{commit}", f"{commit}\n".encode())
+
     def was_replaced(self, commit: str) -> bool:
         return (self._git_dir / REPLACED / commit).exists()
 
@@ -150,7 +154,7 @@ class Commits:
         return names
 
     async def _amend(self, tip: Tip, message: str, purpose: Purpose) -> None:
-        put_inside(self._git_dir, f"{REPLACED}/{tip.commit}", f"{tip.commit}\n".encode())
+        self.keep(tip.commit)
         if purpose.kind == "upkeep":
             await self._commit("", amend=True)
             self.note(replace(tip, commit=await self._head(), is_published=False))

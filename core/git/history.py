@@ -159,6 +159,14 @@ async def export(git_dir: Path, commit: str, paths: Iterable[str], folder: Path)
     await list_names(folder, git_dir, ["checkout-index", "-z", "--stdin"], committed, **index)
 
 
+async def copy_commits(git_dir: Path, since: str, until: str, lender: Path) -> None:
+    """Copies the commits between two into the history from which this one borrows."""
+    arguments = ["pack-objects", "--quiet", "--revs", "--local", "--non-empty", str(lender / "objects/pack/pack")]
+    ran = await run_git(git_dir, git_dir, arguments, f"{until}\n^{since}\n".encode(), 100)
+    if ran.exit_code:
+        raise GitError(f"The commits in {git_dir} cannot be copied: {complaint(ran)}")
+
+
 async def pack_if_due(git_dir: Path) -> None:
     """Packs loose objects. `git gc` would drop what no branch holds, and its children would outlive the bot."""
     objects = git_dir / "objects"

@@ -21,6 +21,7 @@ from core.git.repository import Repository
 from core.loop.task import Merge
 
 _RECORD = "merge.json"
+_TRIAL = "trial.json"
 _SUBMODULE = "160000"
 _MARKER = r"^(<{7,} |>{7,} |={7}[[:space:]]*$)"
 
@@ -60,7 +61,7 @@ class Merging:
             raise GitError("The two branches share no commit. If the repository is a shallow clone, fetch it whole.")
         # Until HEAD has moved, a kill or a cancel takes the half-merged files back.
         async with tree.opened():
-            conflicts = await self._merge_files(ancestors, theirs)
+            conflicts = await self.merge_files(ancestors, theirs)
             files = (await repository.git("write-tree")).strip()
             commit = await repository.commits.store(files, [ours, theirs], message)
             self.note(merge := Merge(ours, theirs, ancestors[0], commit, conflicts))
@@ -87,7 +88,7 @@ class Merging:
         changes = await history.differences(self._git_dir, start, "HEAD")
         return await history.tree_with(self._git_dir, start, [one for one in changes if one.path in merge.conflicts])
 
-    async def _merge_files(self, ancestors: Sequence[str], theirs: str) -> tuple[str, ...]:
+    async def merge_files(self, ancestors: Sequence[str], theirs: str) -> tuple[str, ...]:
         """Merges into the files and the index, and returns the conflicts, which it stages as they are."""
         directory = self._repository.directory
         await run_git(directory, self._git_dir, ["update-index", "-q", "--ignore-submodules", "--refresh"], b"", 0)
@@ -124,3 +125,26 @@ class Merging:
         if ran.exit_code not in (0, 1):
             raise GitError(f"git {args[0]} failed in {self._git_dir}: {complaint(ran)}")
         return os.fsdecode(ran.stdout)
+
+
+class Trial:
+    """A commit that stays only if the loop's state comes to name it. Otherwise the next job takes it back."""
+
+    def __init__(self, repository: Repository) -> None:
+        self._repository, self._tree = repository, ThrowawayTree(repository)
+        self._record = repository.git_dir / _TRIAL
+
+    async def begin(self) -> None:
+        tip = await self._repository.commits.tip()
+        before = {"head": await self._tree.head(), "tip": tip and asdict(tip)}
+        put_inside(self._repository.git_dir, _TRIAL, json.dumps(before).encode())
+
+    async def end(self, *, accepted: str) -> None:
+        """Goes back to where the trial began, unless HEAD is the `accepted` commit. With no trial it does nothing."""
+        if not self._record.exists():
+            return
+        if await self._tree.head() != accepted:
+            before = json.loads(self._record.read_bytes())
+            await self._tree.go_back_to(before["head"])
+            self._repository.commits.note(before["tip"] and Tip(**before["tip"]))
+        self._record.unlink()

@@ -87,6 +87,12 @@ class ThrowawayTree:
                 await in_thread(self._ignored.restore, await self._repository.untracked())
             await self._restore()
 
+    async def go_back_to(self, commit: str) -> None:
+        """Makes that commit HEAD, and the files its own. What was not committed is set aside."""
+        self._marker.touch()
+        await self._repository.move_to(commit)
+        await self.recover()
+
     async def written(self) -> list[str]:
         """The files that have been written inside `trying`, but for installed packages and caches."""
         ignored = await in_thread(self._ignored.written_since, await self._repository.untracked())

@@ -1,16 +1,19 @@
 """A loop while an event is being applied to it, with the changes that many transitions share."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 from core.loop import notices
-from core.loop.jobs import Job, RunTurn, SaveForPause, Wait
+from core.loop.jobs import Job, RunTurn, SaveForPause, StartChildJob, Wait
 from core.loop.pauses import rule_of
 from core.loop.plan import Step, StepStatus, holding_back, phases
 from core.loop.results import WorkResult
-from core.loop.state import Attempt, Loop, Pause
+from core.loop.state import Attempt, Child, Loop, Pause, own_fields
 from core.text import both_ends, head, one_line, printable
 
-Effect = Job | notices.Notice | notices.Record
+Effect = Job | StartChildJob | notices.Notice | notices.Record
 
 KEPT_ATTEMPTS = 5
 MAX_WAIT = 15 * 60
@@ -36,31 +39,53 @@ class Draft(Loop):
     def finished(self) -> Loop:
         return Loop(**{one.name: getattr(self, one.name) for one in fields(Loop)})
 
+    @contextmanager
+    def in_child(self, child: Child) -> Iterator["Draft"]:
+        """A draft of the child. Afterwards its own fields go back into `children`, and all others into this loop."""
+        draft = replace(self, **own_fields(child), effects=[])
+        yield draft
+        own = own_fields(draft)
+        self.effects += [StartChildJob(child.id) if isinstance(one, Job) else one for one in draft.effects]
+        vars(self).update({name: value for name, value in vars(draft).items() if name not in (*own, "effects")})
+        self.change_child(child.id, **own)
+
+    def change_child(self, child_id: str, /, **changes: Any) -> None:
+        self.children = tuple(replace(one, **changes) if one.id == child_id else one for one in self.children)
+
     def tell(self, notice: notices.Notice | notices.Record) -> None:
         self.effects.append(notice)
 
     def start(self, job: Job) -> None:
         self.job = job
         self.job_number += 1
+        self.worked_before_job = self.worked_seconds
         if job == RunTurn("work"):
             self.turn_began_at = self.now
         self.state = "waiting" if isinstance(job, Wait) else self.state
         self.effects.append(job)
 
     def hold(self, pause: Pause) -> None:
-        self.state = "paused"
-        self.pause, self.pause_wanted = pause, None
+        self.pause_wanted = None
+        if self.own_step:
+            # Its parent shows one pause at a time.
+            self.state, self.pause = "paused", pause
+        else:
+            self.show(pause)
+        self.start(SaveForPause())
+
+    def show(self, pause: Pause, asking: str = "") -> None:
+        self.state, self.pause, self.asking = "paused", pause, asking
         self.pause_number += 1
         self.paused_at = self.now
         self.reminded = not rule_of(self).reminds
         self.tell(notices.Paused())
-        self.start(SaveForPause())
 
     def go_on(self) -> None:
         """Set the loop running after a person's word. That resets the failures, never the iterations or the money."""
         self.proven = False  # They may have edited the files while the loop stood still.
         self.state, self.stop_reason = "running", ""
         self.job = self.pause = None
+        self.asking = ""
         self.failures = self.idle = self.retry_at = 0
         self.review = replace(self.review, refusals=0)
 
@@ -106,5 +131,6 @@ class Draft(Loop):
         step = self.steps[number - 1]
         self.put(number, replace(step, status=status, ended_at=self.now))
         self.start_afresh()
-        if self.step and self.step.phase != step.phase:
-            self.tell(notices.PhaseEnded(phases(self.steps[:number])[-1], self.step.phase))
+        phase = phases(self.steps)[len(phases(self.steps[:number])) - 1]
+        if phase.ended and (following := next((one for one in self.steps if one.status == "open"), None)):
+            self.tell(notices.PhaseEnded(phase, following.phase))

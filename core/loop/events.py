@@ -146,6 +146,14 @@ class Merged:
 
 
 @dataclass(frozen=True)
+class ChildMerged:
+    """A child loop's work was merged. The gate gave its `verdict` unless there were conflicts."""
+
+    merge: Merge
+    verdict: Verdict | None = None
+
+
+@dataclass(frozen=True)
 class Crashed:
     """The turn gave no result."""
 
@@ -281,7 +289,7 @@ class Closed:
 
 Obstacle = Unavailable | CommandHeld | HostsHeld | Blocked | DailyLimitReached
 ActionOutcome = ActionHeld | ActionEnded | ActionInDoubt | ActionDeferred
-Findings = Verdict | RecipesTried | Merged | PageChecked | Reviewed | HiddenChecksRan
+Findings = Verdict | RecipesTried | Merged | ChildMerged | PageChecked | Reviewed | HiddenChecksRan
 Outcome = Prepared | Result | Findings | ActionOutcome | Crashed | CutShort | Obstacle | Completed | Closed
 
 # What the engine reports.
@@ -369,6 +377,7 @@ TAGS: dict[type, str] = {
     Prepared: "Prepared",
     RecipesTried: "RecipesTried",
     Merged: "Merged",
+    ChildMerged: "ChildMerged",
     Crashed: "Crashed",
     CutShort: "CutShort",
     DailyLimitReached: "DailyLimitReached",

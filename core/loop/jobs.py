@@ -116,5 +116,37 @@ class Close:
     job: Literal["close"] = "close"
 
 
-Checking = TakeBaseline | RunMerge | RunGate | RunHiddenChecks | CheckPage
-Job = Prepare | RunTurn | Checking | RunAction | Revert | Wait | SaveForPause | Close
+@dataclass(frozen=True)
+class PrepareChild:
+    """Give a child loop its files: the last checkpoint, or the merge that it was sent back with."""
+
+    child: str
+    job: Literal["prepare child"] = "prepare child"
+
+
+@dataclass(frozen=True)
+class MergeChild:
+    """Merge a child loop's work and run the gate. A merge that does not pass is taken back."""
+
+    child: str
+    final: bool
+    job: Literal["merge child"] = "merge child"
+
+
+@dataclass(frozen=True)
+class AwaitChildren:
+    """Leave the work to the child loops. Nothing runs for it. `then` is the job that follows once they are gone."""
+
+    then: Close | None = None
+    job: Literal["await children"] = "await children"
+
+
+@dataclass(frozen=True)
+class StartChildJob:
+    """The effect that starts the job of a child loop."""
+
+    child: str
+
+
+Checking = TakeBaseline | RunMerge | MergeChild | RunGate | RunHiddenChecks | CheckPage
+Job = Prepare | RunTurn | Checking | RunAction | Revert | Wait | SaveForPause | Close | PrepareChild | AwaitChildren

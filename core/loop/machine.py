@@ -10,6 +10,9 @@ is recorded as facts: a step passed, an attempt failed, the user answered. Then,
 under way, `next_job` reads those facts and names the next one. No handler chooses what comes next, so resuming after
 a pause or a restart needs no code of its own.
 
+A loop that works on steps in parallel has child loops in its state. The same handlers apply to each of them, and
+`parallel` takes the place of `next_job` for the parent.
+
 A job replaces the one before it, which the engine ends. An event that no longer fits (an old button, a late result)
 is normal: the loop comes back unchanged, with no effects. There is no I/O here, and time is an argument.
 """
@@ -19,10 +22,12 @@ from typing import assert_never
 from core.loop import (
     action_events,
     check_events,
+    child_events,
     gate_events,
     host_events,
     merge_events,
     notices,
+    parallel,
     plan_events,
     review_events,
     setup_events,
@@ -39,10 +44,23 @@ from core.loop.verdict import Verdict
 from core.text import dollars
 
 
-def decide(loop: Loop, event: e.Event, now: float) -> tuple[Loop, list[Effect]]:
+def decide(loop: Loop, event: e.Event, now: float, loop_id: str = "") -> tuple[Loop, list[Effect]]:
+    """The loop after the event, and the effects. `loop_id` tells which child's job reports it, if one does."""
+    child = "" if loop_id == loop.id else loop_id
     draft = Draft(**vars(loop), now=now)
-    _record(draft, event)
-    if draft.state == "running" and not draft.job:
+    if child and isinstance(event, e.JobEnded | e.ApprovalUsed):
+        if reporter := draft.child(child):
+            with draft.in_child(reporter) as own:
+                _record(own, event)
+    else:
+        _record(draft, event)
+    if draft.children and isinstance(event, e.Spent):
+        parallel.hold_to_budget(draft, spared=child if loop.left.usd > 0 else "")
+    if draft.children:
+        parallel.advance(draft)
+    if isinstance(draft.job, j.AwaitChildren) and not draft.children:
+        parallel.finish(draft, draft.job)
+    if draft.state == "running" and not (draft.job or draft.children):
         _start_next(draft)
     return draft.finished(), draft.effects
 
@@ -53,7 +71,8 @@ def _record(loop: Draft, event: e.Event) -> None:  # noqa: C901 (a table)
             if loop.state == "queued":
                 _began(loop, event)
         case e.TimerFired():
-            user_events.timer_fired(loop)
+            with child_events.at_pause(loop) as paused:
+                user_events.timer_fired(paused)
         case e.Spent():
             turn_events.spent(loop, event)
         case e.ApprovalUsed(command):
@@ -69,7 +88,10 @@ def _record(loop: Draft, event: e.Event) -> None:  # noqa: C901 (a table)
         case _:
             if user_events.fits(loop, event):
                 had_ended = loop.ended
-                _requested(loop, event)
+                if loop.children:
+                    child_events.requested(loop, event, _requested)
+                else:
+                    _requested(loop, event)
                 loop.was_taken_over |= bool(loop.watched_pull) and had_ended and not loop.ended
 
 
@@ -114,7 +136,8 @@ def _job_ended(loop: Draft, job: j.Job, ended: e.JobEnded) -> None:  # noqa: C90
     loop.job = None
     loop.head = ended.head or loop.head
     loop.branch = ended.branch or loop.branch
-    loop.worked_seconds += ended.seconds
+    began_at = loop.worked_seconds if loop.worked_before_job is None else loop.worked_before_job
+    loop.worked_seconds = max(loop.worked_seconds, began_at + ended.seconds)
     if isinstance(job, j.RunTurn):
         turn_events.note_changes(loop, job, ended.changed_since)
         if not isinstance(ended.outcome, e.Obstacle):
@@ -124,6 +147,12 @@ def _job_ended(loop: Draft, job: j.Job, ended: e.JobEnded) -> None:  # noqa: C90
     match job, ended.outcome:
         case j.SaveForPause(), e.Completed() | e.Closed() | e.Blocked():
             pass
+        case j.Close(), outcome if loop.own_step:
+            child_events.closed(loop, outcome)
+        case j.RunGate(), Verdict(problems="") if loop.own_step:
+            loop.state = "done"
+        case j.PrepareChild() | j.MergeChild() as for_child, outcome:
+            child_events.parents_job_ended(loop, for_child, outcome)
         case j.Close("cancelled") as close, e.Blocked(reason):
             _closed(loop, close, e.Closed(blocked=reason))
         case _, e.Blocked(reason):
@@ -189,7 +218,7 @@ def _closed(loop: Draft, close: j.Close, closed: e.Closed) -> None:
         loop.revert_to = ""
     if close.ending != "done" or not loop.owes_a_turn or loop.plan_only:
         loop.state, loop.stop_reason = close.ending, close.reason
-        loop.tell(notices.Ended(closed))
+        loop.tell(notices.Ended(child_events.with_unmerged(loop, closed)))
 
 
 def _start_next(loop: Draft) -> None:
@@ -202,5 +231,7 @@ def _start_next(loop: Draft) -> None:
             _start_next(loop)
         case Pause() as pause:
             loop.hold(pause)
+        case j.RunTurn("work") if parallel.can_begin(loop):
+            parallel.advance(loop)
         case job:
             loop.start(job)

@@ -23,7 +23,8 @@ MAX_REFUSALS = 3
 def next_job(loop: Loop) -> Job | Pause:
     if loop.revert_to:
         return Revert(loop.revert_to)
-    job = _preparation(loop) or _work(loop) or _verification(loop) or Close("done")
+    preparation = None if loop.own_step else _preparation(loop)
+    job = preparation or _work(loop) or _verification(loop) or Close("done")
     if loop.pause_wanted and not loop.claim and not isinstance(job, Close):
         return loop.pause_wanted
     if isinstance(job, CheckPage):
@@ -59,7 +60,7 @@ def _work(loop: Loop) -> Job | Pause | None:
     if loop.claim and loop.page and not loop.page_seen:
         return CheckPage(loop.page)
     if loop.claim:
-        return RunGate(final=sum(step.status == "open" for step in loop.steps) <= 1)
+        return RunGate(final=loop.open_steps <= 1)
     return RunTurn("work") if loop.has_work else None
 
 

@@ -20,29 +20,31 @@ class PauseRule:
     asks: Literal["nobody", "its chat", "the owner too"] = "its chat"
     only_owner_approves: bool = False
     reminds: bool = True
+    is_for_all_steps: bool = False
+    """Where steps run in parallel, the answer also serves the others that wait for the same."""
 
 
 _YES_OR_NO: tuple[Answer, ...] = ("approve", "reject", "yes", "no")
 
 PAUSE_RULES: dict[PauseReason, PauseRule] = {
     "question": PauseRule(text_is="answer"),
-    "secret": PauseRule(("reject",), text_is="secret"),
+    "secret": PauseRule(("reject",), text_is="secret", is_for_all_steps=True),
     "start": PauseRule(_YES_OR_NO),
     "plan": PauseRule(("approve", "reject", "yes")),  # A "no" asks for another plan.
     "command": PauseRule(_YES_OR_NO),
     "checks": PauseRule(_YES_OR_NO),
     "action": PauseRule(_YES_OR_NO, asks="the owner too", only_owner_approves=True),
-    "hosts": PauseRule((*_YES_OR_NO, "always"), asks="the owner too", only_owner_approves=True),
+    "hosts": PauseRule((*_YES_OR_NO, "always"), asks="the owner too", only_owner_approves=True, is_for_all_steps=True),
     "doubt": PauseRule(("reject",), asks="the owner too"),
     "cycle": PauseRule(asks="nobody", reminds=False),
     "budget": PauseRule((*_YES_OR_NO, "dollars")),
     "time": PauseRule((*_YES_OR_NO, "duration")),
-    "daily": PauseRule(_YES_OR_NO, only_owner_approves=True),
+    "daily": PauseRule(_YES_OR_NO, only_owner_approves=True, is_for_all_steps=True),
     "setup": PauseRule(("approve",)),
     "review": PauseRule(("approve",)),
     "failures": PauseRule(),
     "idle": PauseRule(),
-    "blocked": PauseRule(),
+    "blocked": PauseRule(is_for_all_steps=True),
     "skipped": PauseRule(),
     "undone": PauseRule(),
     "asked": PauseRule(reminds=False),
@@ -56,7 +58,7 @@ def rule_of(loop: Loop) -> PauseRule:
 
 def accepts(loop: Loop, answer: Answer) -> bool:
     """Whether the answer fits the loop's pause. Missing or weakened tests and a low grade can be approved at any."""
-    verdict = loop.verdict if loop.pause else None
+    verdict = loop.at_pause.verdict if loop.pause else None
     can_be_excused = bool(verdict and (verdict.excusable or verdict.below_grade))
     return answer in rule_of(loop).answers or (answer == "approve" and can_be_excused)
 
@@ -64,7 +66,8 @@ def accepts(loop: Loop, answer: Answer) -> bool:
 def droppable(loop: Loop) -> list[Check]:
     """The failing checks that the loop's pause offers to drop."""
     is_stuck = loop.pause and loop.pause.reason in ("failures", "idle", "skipped")
-    return [check for check in loop.checks if is_stuck and check in loop.failing_checks]
+    failing = loop.at_pause.failing_checks
+    return [check for check in loop.checks if is_stuck and check in failing]
 
 
 def must_be_read(loop: Loop) -> bool:

@@ -83,6 +83,8 @@ class Step:
     """It is skipped only because it depends on a story that is."""
     lines: tuple[int, ...] = ()
     """The lines of its Markdown file, from 0, that are ticked when it passes."""
+    needs: tuple[int, ...] | None = None
+    """The numbers of the steps that it builds on, if the planner said. Otherwise it follows all earlier steps."""
 
     @property
     def text(self) -> str:
@@ -122,7 +124,7 @@ class Step:
     def undone(self) -> "Step":
         fresh = Step(self.title, self.phase, self.criteria, self.description, self.story, by_agent=self.by_agent)
         substeps = tuple(replace(substep, done=False) for substep in self.substeps)
-        return replace(fresh, substeps=substeps, depends_on=self.depends_on, lines=self.lines)
+        return replace(fresh, substeps=substeps, depends_on=self.depends_on, lines=self.lines, needs=self.needs)
 
 
 def iterations_needed(steps: Sequence[Step]) -> int:

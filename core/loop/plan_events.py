@@ -43,7 +43,7 @@ def planned(loop: Draft, plan: PlanResult) -> None:
     from_file = [step for step in loop.steps if loop.source and not (step.by_agent or step.is_settled)]
     steps = [step for step in loop.steps if step.is_settled]
     story_ids = _free_story_ids(loop)
-    for step in map(_step, plan.steps):
+    for step in [_step(planned, place, len(steps)) for place, planned in enumerate(plan.steps, 1)]:
         if same := next((one for one in from_file if one.title == step.title), None):
             from_file.remove(same)
             steps.append(_carried_over(same, steps))
@@ -82,14 +82,18 @@ def _take_back_agents_checks(loop: Draft) -> None:
     loop.agents_checks = ()
 
 
-def _step(planned: PlannedStep) -> Step:
+def _step(planned: PlannedStep, place: int, settled: int) -> Step:
+    """The step at that place of the planner's list, which follows the `settled` steps."""
     title, whole = shortened(planned.title)
+    needs = planned.needs
+    looks_back = needs is not None and all(0 < needed < place for needed in needs)
     return Step(
         title,
         phase=one_line(planned.phase, NAME_LENGTH),
         criteria=tuple(filter(None, planned.criteria)),
         description=f"{whole}\n{planned.description}".strip(),
         by_agent=True,
+        needs=tuple(settled + needed for needed in needs or ()) if looks_back else None,
     )
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from core.loop.verdict import Page
 from core.text import printable
@@ -15,6 +15,12 @@ def _as_text(value: object) -> object:
 def _text_or_nothing(value: object) -> object:
     parts = value if isinstance(value, list) else [value]
     return _as_text(value) if all(isinstance(part, str) for part in parts) else ""
+
+
+def _step_numbers(value: object) -> object:
+    """The numbers, or None if any is something else. That step then stays in order."""
+    words = [str(one).strip().lower().removeprefix("step ") for one in (value if isinstance(value, list) else [value])]
+    return [*map(int, words)] if all(word.isdecimal() and len(word) < 9 for word in words) else None
 
 
 Text = Annotated[str, BeforeValidator(lambda value: printable(value) if isinstance(value, str) else value)]
@@ -39,6 +45,11 @@ class PlannedStep(_Lenient):
     description: Annotated[Text, BeforeValidator(_as_text)] = ""
     phase: Text = ""
     criteria: Texts = []
+    needs: Annotated[
+        list[int] | None,
+        BeforeValidator(_step_numbers),
+        Field(validation_alias=AliasChoices("needs", "dependsOn", "depends_on", "after")),
+    ] = None
 
 
 class PlanResult(_Lenient):

@@ -1,11 +1,13 @@
 """The whole state of one loop. It is what is stored, so a new field needs a default."""
 
-from dataclasses import KW_ONLY, dataclass, field
-from typing import Annotated, Literal
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from math import inf
+from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator
 
-from core.loop.jobs import Action, Ending, Job, RunTurn
+from core.loop.jobs import Action, AwaitChildren, Close, Ending, Job, RunTurn
 from core.loop.modes import Mode
 from core.loop.plan import Step, StepStatus
 from core.loop.review import Review
@@ -14,6 +16,8 @@ from core.loop.verdict import Check, Grade, Page, Proof, Replacement, Tally, Ver
 from core.messages import File
 
 UNLIMITED = 10**12
+CHILD_MARK = "-step"
+"""A child loop's id is its parent's, then this, then more."""
 
 State = Literal["queued", "running", "paused", "waiting", Ending]
 Approval = Literal["start", "plan"]
@@ -66,6 +70,8 @@ class Guidance:
     """The message that it replied to."""
     changes_goal: bool = False
     """It came with /replan."""
+    step: int = 0
+    """The step whose child loop it answered. The others read it too, but take no extra turn for it."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +126,8 @@ class Limits:
     """How long a pause waits for its one reminder."""
     approval_seconds: float = 0
     """How long an action waits for approval."""
+    parallel: int = 1
+    """How many steps may be worked on at once."""
 
 
 @dataclass(frozen=True)
@@ -129,6 +137,60 @@ class Used:
     iterations: int = 0
     seconds: float = 0
     usd: float = 0
+
+
+@dataclass(frozen=True)
+class Child:
+    """What a child loop, which works on one step in a directory of its own, does not share with its parent.
+
+    A field that `Loop` has too means the same. The plan, the limits, the guidance and all the rest are the parent's.
+    """
+
+    id: str
+    own_step: int
+    guidance_read: int = 0
+    began_at: float = 0
+    state: State = "queued"
+    """`queued` while it waits for its files, and `done` while it waits to be merged."""
+    job: Annotated[Job, Discriminator("job")] | None = None
+    job_number: int = 0
+    worked_before_job: float | None = None
+    pause: Pause | None = None
+    pause_wanted: Pause | None = None
+
+    directory: str = ""
+    fork: str = ""
+    head: str = ""
+    revert_to: str = ""
+    merge: Merge | None = None
+    """The merge that it was last sent back with."""
+    conflicts: tuple[str, ...] = ()
+    """The files that conflicted when it was last merged."""
+
+    attempts: tuple[Attempt, ...] = ()
+    failures: int = 0
+    retry_at: float = 0
+    idle: int = 0
+    last_summary: str = ""
+    last_strategy: str = ""
+    files: tuple[str, ...] = ()
+    turn_began_at: float = 0
+    actions: tuple[Action, ...] = ()
+    outcomes: tuple[str, ...] = ()
+    allowed_commands: tuple[str, ...] = ()
+    started_commands: tuple[str, ...] = ()
+
+    claim: StepStatus | None = None
+    page: Page | None = None
+    page_seen: bool = False
+    verdict: Verdict | None = None
+    failing_checks: tuple[Check, ...] = ()
+    replacements: tuple[Replacement, ...] = ()
+    refused_replacements: tuple[str, ...] = ()
+
+    @property
+    def is_closing(self) -> bool:
+        return isinstance(self.job, Close)
 
 
 @dataclass
@@ -336,6 +398,54 @@ class Loop:
     standing_hosts: tuple[str, ...] = ()
     """Those that its project or its chat always allows. They are part of the briefing."""
 
+    worked_before_job: float | None = None
+    """`worked_seconds` as its job began, so that jobs which overlap count once."""
+
+    # Steps in parallel.
+    children: tuple[Child, ...] = ()
+    child_count: int = 0
+    asking: str = ""
+    """The id of the child whose pause it shows."""
+    unmerged: tuple[str, ...] = ()
+    """A sentence on each child that was closed with work that never passed."""
+    own_step: int = 0
+    """In a child loop, the number of its step."""
+    fork: str = ""
+    """In a child loop, the parent's commit that its work builds on."""
+
+    @property
+    def root_id(self) -> str:
+        """The id of the loop that the chat knows: its own, or its parent's."""
+        return root_of(self.id)
+
+    def child(self, child_id: str) -> Child | None:
+        return next((child for child in self.children if child.id == child_id), None)
+
+    def as_child(self, child: Child) -> "Loop":
+        """The child as a whole loop."""
+        return replace(self, **own_fields(child))
+
+    def with_id(self, loop_id: str) -> "Loop | None":
+        """The loop itself, or one of its children as a whole loop."""
+        if child := self.child(loop_id):
+            return self.as_child(child)
+        return self if loop_id == self.id else None
+
+    @property
+    def at_pause(self) -> "Loop":
+        """The loop as its pause describes it. For a child's pause, that is with the child's step and its failures."""
+        child = None if self.own_step else self.child(self.asking)
+        return replace(self.as_child(child), id=self.id) if child else self
+
+    @property
+    def is_at_work(self) -> bool:
+        """Whether it runs, or has children that go on while another of them asks."""
+        return self.state == "running" or bool(self.asking and self.job and not self.pause_wanted)
+
+    @property
+    def is_cancelling(self) -> bool:
+        return Close("cancelled") == (self.job.then if isinstance(self.job, AwaitChildren) else self.job)
+
     @property
     def is_exposed(self) -> bool:
         """Whether it holds text with which an outsider could steer the agent."""
@@ -373,8 +483,13 @@ class Loop:
 
     @property
     def step_number(self) -> int:
-        """The number of the first open step, from 1, or 0 when there is none."""
-        return next((number for number, step in enumerate(self.steps, 1) if step.status == "open"), 0)
+        """The number of the first open step, from 1, or 0 when there is none. A child loop has only its own."""
+        numbers = (number for number, step in enumerate(self.steps, 1) if step.status == "open")
+        return next((number for number in numbers if self.own_step in (0, number)), 0)
+
+    @property
+    def open_steps(self) -> int:
+        return sum(step.status == "open" for step in self.steps)
 
     @property
     def step(self) -> Step | None:
@@ -383,13 +498,26 @@ class Loop:
     @property
     def step_to_undo(self) -> int:
         """The number of the last step that changed a file or ended, or 0. A merge alone is never taken back."""
-        steps = enumerate(self.steps, 1)
-        return max((n for n, step in steps if step.base or (step.ended_at and not self.only_merges)), default=0)
+        if self.own_step:
+            return self.own_step if self.steps[self.own_step - 1].base else 0
+        of_children = {child.own_step for child in self.children if not child.is_closing}
+        steps = ((n, step) for n, step in enumerate(self.steps, 1) if n not in of_children)
+        return self._last(n for n, step in steps if step.base or (step.ended_at and not self.only_merges))
+
+    def _last(self, numbers: Iterable[int]) -> int:
+        """The number of the step that came last, or 0. In parallel, steps end out of order."""
+
+        def end(number: int) -> float:
+            step = self.steps[number - 1]
+            return step.ended_at or (inf if step.base else 0)
+
+        return max(numbers, key=lambda number: (self.limits.parallel > 1 and end(number), number), default=0)
 
     @property
     def owes_a_turn(self) -> bool:
         """Whether unread guidance must get a turn before the end. What came before a /skip does not take that back."""
-        return len(self.guidance) > max(self.guidance_read, self.guidance_at_skip)
+        unread = self.guidance[max(self.guidance_read, self.guidance_at_skip) :]
+        return any(one.step in (0, self.own_step) for one in unread)
 
     @property
     def goal_changes(self) -> tuple[Guidance, ...]:
@@ -398,7 +526,7 @@ class Loop:
     @property
     def last_step_number(self) -> int:
         """The number of the last step that is not held back, or 0 when there is none."""
-        return max((number for number, step in enumerate(self.steps, 1) if not step.held_back), default=0)
+        return self._last(number for number, step in enumerate(self.steps, 1) if not step.held_back)
 
     @property
     def iteration(self) -> int:
@@ -446,3 +574,16 @@ class Loop:
     @property
     def unread(self) -> tuple[Guidance, ...]:
         return self.guidance[self.guidance_read :]
+
+
+_OWN_FIELDS = {one.name for one in fields(Child)} & {one.name for one in fields(Loop)}
+
+
+def own_fields(holder: Child | Loop) -> dict[str, Any]:
+    """The values of the fields that a child loop does not share."""
+    return {name: getattr(holder, name) for name in _OWN_FIELDS}
+
+
+def root_of(loop_id: str) -> str:
+    """The id of the stored loop that has this id, or that has the child with it."""
+    return loop_id.partition(CHILD_MARK)[0]

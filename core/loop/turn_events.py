@@ -1,5 +1,6 @@
 """What turns do to a loop. An agent's "done" is only a claim here; `gate_events` decides on it."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from core.loop import action_events, notices
@@ -66,7 +67,7 @@ def reported(loop: Draft, result: WorkResult) -> None:
     loop.last_summary = both_ends(result.summary, SUMMARY_LENGTH)
     loop.keep_report(result)
     loop.last_strategy = head(result.strategy, SUMMARY_LENGTH)
-    loop.files = tuple(dict.fromkeys((*loop.files, *result.files)))[-KEPT_FILES:]
+    keep_files(loop, result.files)
     add_goal_checks(loop, result.checks)
     if result.notes:
         loop.notes = (*loop.notes, head(result.notes, SUMMARY_LENGTH))[-KEPT_NOTES:]
@@ -92,6 +93,10 @@ def reported(loop: Draft, result: WorkResult) -> None:
             loop.page = result.page
         if not loop.claim or not loop.mode.plans:
             loop.failures = 0
+
+
+def keep_files(loop: Draft, paths: Iterable[str]) -> None:
+    loop.files = tuple(dict.fromkeys((*loop.files, *paths)))[-KEPT_FILES:]
 
 
 def wait_out(loop: Draft, outage: e.Unavailable) -> None:

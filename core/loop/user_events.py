@@ -25,13 +25,13 @@ def fits(loop: Loop, request: e.Request) -> bool:
     if loop.ended:
         goes_on = loop.state == "stopped" and isinstance(request, e.Resumed | e.ReplanAsked)
         return goes_on or isinstance(request, e.Undone)
-    return not (isinstance(loop.job, Close) and loop.job.ending == "cancelled")
+    return not loop.is_cancelling
 
 
 def told(loop: Draft, words: e.UserMessage) -> None:
     pause = None if words.before_pause else loop.pause
     question = pause.detail if pause and rule_of(loop).text_is == "answer" else ""
-    loop.guidance += (Guidance(words.text, words.files, question, words.quotation),)
+    loop.guidance += (Guidance(words.text, words.files, question, words.quotation, step=loop.own_step),)
     if pause:
         action_events.abandon(loop, "the user wrote something new")
         if pause.reason == "checks":

@@ -101,6 +101,20 @@ class Checkout:
         await mirror_refs(self._source, repository, reserved.name, is_clone=self._is_clone)
         return reserved.name
 
+    async def open_child(self, branch: str, commit: str, parents: Path) -> None:
+        """Makes what is missing of a child loop's checkout, from a commit in its parent's history."""
+        repository, is_complete = self._repository, self.is_complete
+        await self._borrow_history()
+        self._borrow(parents / "objects")
+        await repository.open(start=commit)
+        repository.commits.limits, repository.commits.author = self, await remote.author(self._source.path)
+        if not is_complete:
+            await repository.git("read-tree", "HEAD")
+        await self._follow((await GitSettings.of(self._source)).rules())
+        if not is_complete:
+            await self._write_files()
+        await mirror_refs(self._source, repository, branch, is_clone=self._is_clone)
+
     async def open_copy(self, *, branch: str = "", commit: str = "", history: Path | None = None) -> None:
         """Writes the files of a project's branch, or of a commit in a loop's `history`. It reserves no branch."""
         await self._borrow_history()

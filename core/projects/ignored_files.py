@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from core.files import make_inside, move_inside, read_inside, remove_inside, remove_tree, write_inside
+from core.files import make_room, move_inside, read_inside, remove_tree, write_inside
 from core.git.repository import Repository
 from core.tasks import cleaning_up, in_thread
 from core.text import first_few, head, printable
@@ -70,9 +70,9 @@ class IgnoredFiles:
     def bring_back(self) -> None:
         """Returns the kept files to a checkout that has just been made."""
         for name in json.loads(read_inside(self._repository.git_dir, _DELETED, -1) or b"[]"):
-            _make_room(self._directory, name)
+            make_room(self._directory, name)
         for name in self.kept_files():
-            _make_room(self._directory, name)
+            make_room(self._directory, name)
             shutil.copy2(self.kept / name, self._directory / name, follow_symlinks=False)
 
     def forget(self) -> None:
@@ -138,7 +138,7 @@ class IgnoredFiles:
     def _keep(self, name: str) -> None:
         """Keeps a file by a hard link, since a job that runs again would commit a moved one as deleted."""
         self.kept.mkdir(parents=True, exist_ok=True)
-        _make_room(self.kept, name)
+        make_room(self.kept, name)
         try:
             os.link(self._directory / name, self.kept / name, follow_symlinks=False)
         except OSError:
@@ -156,9 +156,3 @@ class IgnoredFiles:
         with suppress(OSError):
             return (self._directory / name).lstat().st_mtime_ns
         return 0
-
-
-def _make_room(root: Path, name: str) -> None:
-    remove_inside(root, name)
-    if (folder := Path(name).parent).name:
-        make_inside(root, str(folder))

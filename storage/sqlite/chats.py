@@ -36,6 +36,7 @@ class ChatDefaults:
     critic: str | None = None
     skips_offer: bool = False
     """Plain text starts a loop at once."""
+    parallel: int | None = None
 
 
 @dataclass

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from core.errors import UserError
 from core.loop.events import Event, name_of
-from core.loop.state import Loop
+from core.loop.state import Loop, root_of
 from core.ports import DamagedLoop
 from storage.sqlite.codec import decode, encode
 from storage.sqlite.database import Database, Table
@@ -52,7 +52,8 @@ class Loops(Table):
             )
 
     async def get(self, loop_id: str) -> Loop | None:
-        return next(iter(await self._where("id = ?", loop_id)), None)
+        """A loop or, by a child's id, that child. Children are stored in their parent, and no other read finds them."""
+        return next((loop.with_id(loop_id) for loop in await self._where("id = ?", root_of(loop_id))), None)
 
     async def open_in(self, queue: str) -> list[Loop]:
         loops = await self._where(f"chat = ? AND {IS_OPEN} ORDER BY seq", queue)

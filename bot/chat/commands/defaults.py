@@ -17,9 +17,10 @@ from core.messages import Button
 from core.text import dollars, one_line
 
 BUDGETS = ("1", "5", "10", "25")
+WIDTHS = ("1", "2", "3", "4")
 ZONES = ("UTC", "London", "Berlin", "New York", "Los Angeles", "Kolkata", "Tokyo")
 PLAIN_TEXT = {"offer": False, DEFAULT: False, "start": True}
-USAGE = "Write /settings alone, or with agent, model, budget, reviewer, timezone or text."
+USAGE = "Write /settings alone, or with agent, model, budget, reviewer, parallel, timezone or text."
 
 
 async def settings(context: MessageContext, argument: str) -> None:
@@ -55,6 +56,7 @@ async def _show(context: MessageContext) -> None:
         ("model", "Model", _model_name(context)),
         ("budget", "Budget", _budget_amount(context)),
         ("reviewer", "Reviewer", defaults.critic or "the mode's own"),
+        ("parallel", "Steps at once", str(defaults.parallel or 1)),
         ("timezone", "Time zone", context.timezone or "not set"),
     ]
     if context.incoming.private:
@@ -97,6 +99,15 @@ async def _reviewer(context: MessageContext, written: str) -> None:
     await _confirm(context, f"The reviewer of new loops is {critic}." if critic else "Each mode has its own reviewer.")
 
 
+async def _parallel(context: MessageContext, written: str) -> None:
+    _require_right(context)
+    if not written:
+        await _ask(context, "parallel", "How many independent steps may a loop work on at once?", WIDTHS)
+        return
+    _change(context, parallel=(width := _read("parallel", written)))
+    await _confirm(context, f"New loops work on {f'up to {width} steps' if (width or 1) > 1 else 'one step'} at once.")
+
+
 async def _timezone(context: MessageContext, written: str) -> None:
     if written:
         await schedules.timezone(context, written)
@@ -122,6 +133,7 @@ _SETTINGS = {
     "budget": _budget,
     "reviewer": _reviewer,
     "critic": _reviewer,
+    "parallel": _parallel,
     "timezone": _timezone,
     "text": _text,
 }

@@ -97,13 +97,14 @@ async def _dropped_unfinished_trigger(context: MessageContext) -> bool:
 
 async def pause(context: MessageContext, _: str) -> None:
     loop = await context.loop()
-    if loop.state == "paused":
+    if loop.state == "paused" and not loop.is_at_work:
         raise UserError("It is paused already. /status shows what it waits for.")
     if not (loop.state == "running" and loop.pause_wanted):
         state = "ending" if loop.state == "running" else loop.state
         await context.request(loop, e.PauseAsked(), otherwise=f"Nothing to pause: the loop is {state}.")
-    if loop.state == "running":
-        await context.reply("Pausing when this turn ends. /cancel ends it at once.")
+    if loop.is_at_work:
+        turns = "these turns end" if len(loop.children) > 1 else "this turn ends"
+        await context.reply(f"Pausing when {turns}. /cancel ends it at once.")
 
 
 async def resume(context: MessageContext, what: str) -> None:

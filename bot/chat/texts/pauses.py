@@ -31,8 +31,14 @@ YES_AND_NO = {
 
 def paused(loop: Loop) -> Message:
     assert loop.pause
-    said = message(_words(loop, loop.pause), role="pause", buttons=_buttons(loop, loop.pause), loop=loop.id)
+    words, buttons = _words(loop.at_pause, loop.pause), _buttons(loop, loop.pause)
+    said = message(lines(words, _others(loop)), role="pause", buttons=buttons, loop=loop.id)
     return replace(said, question=question_of(loop), asks_secret=rule_of(loop).text_is == "secret")
+
+
+def _others(loop: Loop) -> str:
+    goes_on = loop.asking and any(child.id != loop.asking and not child.pause for child in loop.children)
+    return "The steps that do not need this one go on meanwhile." if goes_on else ""
 
 
 def reminder(loop: Loop) -> Message:
@@ -82,7 +88,7 @@ def wanted(loop: Loop, pause: Pause) -> Part:
     """What the pause is about, without its heading."""
     if pause.reason in ("start", "plan"):
         return _words(loop, pause)
-    return lines(_agent_says(loop, pause), *_explanation(loop, pause))
+    return lines(_agent_says(loop.at_pause, pause), *_explanation(loop.at_pause, pause))
 
 
 def _words(loop: Loop, pause: Pause) -> Part:
@@ -116,6 +122,8 @@ def _place(loop: Loop) -> Part:
         return f"Step 0, iteration {loop.iterations}."
     if not loop.steps or loop.replan_is_due:
         return "Step 0, the plan."
+    if len(numbers := sorted(child.own_step for child in loop.children)) > 1 and not loop.own_step:
+        return f"Steps {', '.join(map(str, numbers))}."
     number = loop.step_number or len(loop.steps)
     return [f"Step {number}: ", quoted(loop.steps[number - 1].title_at(number))]
 
@@ -209,7 +217,7 @@ def _failures(loop: Loop, output: str) -> Part:
 
 def _approval(loop: Loop) -> tuple[str, str]:
     """The button that overrules the gate, and when to press it."""
-    verdict = loop.verdict or Verdict()
+    verdict = loop.at_pause.verdict or Verdict()
     if verdict.below_grade:
         return "Accept as it is", "to accept the lower grade"
     if verdict.weakened:
@@ -250,7 +258,7 @@ def _buttons(loop: Loop, pause: Pause) -> list[Button]:
         buttons.append(Button(one_line(f"Drop check {number}: {command}", LABEL_LENGTH), f"/drop {number}", target))
     if loop.step and not loop.replan_is_due:
         buttons.append(Button("Skip step", "/skip", target))
-    if any(step.base or step.ended_at for step in loop.steps):
+    if loop.at_pause.step_to_undo or loop.step_to_undo:
         buttons.append(Button("Undo step", "/undo", target))
     return [*buttons, Button("Cancel", "/cancel", target)]
 

@@ -10,10 +10,21 @@ from bot.chat.addressing import handle_of
 from bot.chat.texts.markdown import excerpt
 from bot.chat.texts.pauses import plan_notes, wanted
 from bot.chat.texts.spans import Part, bold, code, joined, lines, message, quoted, with_commands
-from core.loop.jobs import CheckPage, Close, Job, Prepare, RunGate, RunHiddenChecks, RunMerge, RunTurn, TakeBaseline
+from core.loop.jobs import (
+    CheckPage,
+    Close,
+    Job,
+    MergeChild,
+    Prepare,
+    RunGate,
+    RunHiddenChecks,
+    RunMerge,
+    RunTurn,
+    TakeBaseline,
+)
 from core.loop.pauses import question_of
 from core.loop.plan import TITLE_LENGTH, Step
-from core.loop.state import Loop
+from core.loop.state import Child, Loop
 from core.messages import Button, Message
 from core.text import count, dollars, duration, head, one_line
 from storage.sqlite.loops import JournalEntry
@@ -24,6 +35,11 @@ STANDSTILLS = {
     "waiting": "Waiting for the model.",
     "stopped": "Stopped.",
     "cancelled": "Cancelled.",
+}
+CHILD_STANDSTILLS = {
+    "paused": " (waits for you)",
+    "waiting": " (waits for the model)",
+    "done": " (waits for the checks)",
 }
 BAR_LENGTH = 10
 ACTIVITY_LENGTH = 60
@@ -44,7 +60,7 @@ _SHOWN_FIELDS = (
 
 def card(loop: Loop, activity: str = "") -> Message:
     buttons = [Button("Cancel", "/cancel", loop.id)]
-    if loop.state != "paused":
+    if loop.state != "paused" or loop.is_at_work:
         buttons.insert(0, Button("Pause", "/pause", loop.id))
     cautioned = "" if loop.cautions_sent or loop.state == "done" else cautions(loop)
     warned = ["" if loop.ended else plan_notes(loop), _review(loop), cautioned, _no_tests(loop)]
@@ -124,7 +140,7 @@ def _progress(loop: Loop) -> list[Part]:
 
 
 def _now(loop: Loop, activity: str) -> Part:
-    if loop.state != "running":
+    if not loop.is_at_work:
         return STANDSTILLS.get(loop.state, "")
     activity = activity or _getting_ready(loop) or _job_activity(loop.job)
     return ["Now: ", quoted(one_line(activity, ACTIVITY_LENGTH))] if activity else ""
@@ -142,6 +158,8 @@ def _job_activity(job: Job | None) -> str:
     match job:
         case TakeBaseline() | RunGate():
             return "running the checks"
+        case MergeChild():
+            return "merging a step and running the checks"
         case RunMerge():
             return "merging"
         case RunHiddenChecks():
@@ -173,8 +191,10 @@ def _doing(loop: Loop) -> Part:
         return f"{loop.state}, {stage}"
     if loop.replan_is_due:
         return f"{loop.state}, planning"
-    if step := loop.step:
-        number = loop.step_number
+    if len(numbers := sorted(_children(loop))) > 1 and not loop.asking:
+        return f"{loop.state}, steps {', '.join(map(str, numbers))} of {len(loop.steps)}"
+    if step := loop.at_pause.step:
+        number = loop.at_pause.step_number
         return [f"{loop.state}, step {number} of {len(loop.steps)}: ", quoted(step.title_at(number))]
     if loop.has_work and not loop.mode.plans:
         return loop.state
@@ -187,7 +207,8 @@ def _steps(loop: Loop) -> list[Part]:
     own = [number for number, step in enumerate(loop.steps, 1) if step.ended_at or not step.passed]
     place = own.index(loop.step_number) + 1 if loop.step else len(own)
     first = max(min(place - STEPS_SHOWN // 3 - 1, len(own) - STEPS_SHOWN), 0)
-    shown = own[first : first + STEPS_SHOWN]
+    under_way = sorted(_children(loop))
+    shown = sorted([*dict.fromkeys([*under_way, *own[first:]])][:STEPS_SHOWN])
     before = len(loop.steps) - len(own)
     return [
         f"✓ {count(before, 'step')} done before this loop" if before else "",
@@ -199,9 +220,22 @@ def _steps(loop: Loop) -> list[Part]:
 def _step_line(loop: Loop, number: int, length: int = TITLE_LENGTH) -> Part:
     step = loop.steps[number - 1]
     title = head(step.title_at(number), length)
-    if number == loop.step_number and not loop.ended:
+    if child := _children(loop).get(number):
+        return [f"▸ {number}. ", bold(title), _standing(loop, child)]
+    if number == loop.step_number and not (loop.ended or _children(loop)):
         return [f"▸ {number}. ", bold(title)]
     return [f"{MARKS[step.status]} {number}. ", quoted(title)]
+
+
+def _children(loop: Loop) -> dict[int, Child]:
+    """The children that are under way, by the numbers of their steps."""
+    return {} if loop.ended else {child.own_step: child for child in loop.children if not child.is_closing}
+
+
+def _standing(loop: Loop, child: Child) -> str:
+    if isinstance(loop.job, MergeChild) and loop.job.child == child.id:
+        return " (being checked)"
+    return CHILD_STANDSTILLS.get(child.state) or (" (sent back)" if child.merge else "")
 
 
 def _bar(loop: Loop) -> str:
@@ -227,6 +261,9 @@ def _line(entry: JournalEntry) -> str:
 
 
 def _what(kind: str, facts: dict[str, Any]) -> str:
+    if kind == "ChildMerged":
+        conflicts = f"found conflicts in {', '.join(facts['merge']['conflicts'])}"
+        return (_what("Verdict", facts["verdict"]) or "merged a step") if facts["verdict"] else conflicts
     if kind == "Verdict":
         ran = "; ".join(f"{one['check']['command']}: {one['outcome']}" for one in facts["ran"])
         return ran and f"checked {ran}. {facts['problems']}"
