@@ -5,9 +5,11 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import compare, isolation, iterating, serving, vault
+from benchmarks import compare, isolation, iterating, parallel, serving, vault
+from benchmarks.rig import MISSED
 
 ROWS = {
+    "parallel": parallel.speedup,
     "iteration": iterating.iteration,
     "aged": iterating.aged,
     "large": iterating.large,
@@ -25,13 +27,17 @@ ROWS = {
 def main(names: list[str]) -> None:
     if unknown := set(names) - set(ROWS):
         sys.exit(f"There is no row {min(unknown)}. Choose from {', '.join(ROWS)}.")
+    missed = set()
     for name in names or ROWS:
         began = time.monotonic()
         print(f"\n{name}: {ROWS[name].__doc__}", flush=True)
         with TemporaryDirectory(prefix="ralphbot-bench-") as folder:
             for line in ROWS[name](Path(folder)):
                 print(f"  {line}", flush=True)
+                missed |= {name} if MISSED in line else set()
         print(f"  (measured in {time.monotonic() - began:.0f} s)")
+    if missed:
+        sys.exit(f"\nThese rows missed their aim: {', '.join(sorted(missed))}.")
 
 
 main(sys.argv[1:])

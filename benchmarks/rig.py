@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 RALPHBOT = Path(sys.executable).with_name("ralphbot")
 TIMEOUT = 300
+MISSED = "MISSED"
 
 
 @contextmanager
@@ -80,7 +81,7 @@ def ms(seconds: float) -> str:
 
 
 def verdict(holds: bool) -> str:
-    return "holds" if holds else "MISSED"
+    return "holds" if holds else MISSED
 
 
 def against(figure: float, other: float, name: str, at_most: float) -> str:

@@ -19,7 +19,7 @@ from bot.cluster.workflow import LoopWorkflow
 from core.engine.engine import Admits, Engine, anyone
 from core.engine.job_runner import JobRunner
 from core.loop.events import Event, TimerFired, name_of
-from core.loop.machine import decide
+from core.loop.machine import addressed, decide
 from core.loop.state import Loop, root_of
 from core.ports import Narrator
 from storage.sqlite.store import Store
@@ -70,12 +70,12 @@ class ClusterEngine(Engine):
             if not (loop := await self._store.loops.get(root_of(loop_id))) or not loop.remote:
                 return await super().submit(loop_id, event)
             for waiting in await self._store.inbox.unhandled(SOURCE + loop_id):
-                loop, _ = decide(loop, unpack(waiting.payload), time.time(), loop_id)
+                loop, _ = decide(loop, addressed(loop_id, unpack(waiting.payload)), time.time())
             await self.post(loop_id, event)
             if isinstance(event, TimerFired):
                 # Apply it now, because the reminders read the next due time straight away.
                 await self.catch_up(loop_id)
-            return decide(loop, event, time.time(), loop_id)[0] != loop
+            return decide(loop, addressed(loop_id, event), time.time())[0] != loop
 
     async def post(self, loop_id: str, event: Event, key: str = "") -> bool:
         """Puts the event in the inbox. Returns False if an event with that key came before."""

@@ -17,7 +17,7 @@ from core.engine.slots import FairSlots
 from core.engine.timers import CLOCK_TOLERANCE
 from core.loop.events import Began, Cancelled, Completed, DailyLimitReached, Event, JobEnded, JobNews, Spent
 from core.loop.jobs import AwaitChildren, Checking, CheckPage, Close, Job, RunAction, RunTurn, StartChildJob, Wait
-from core.loop.machine import decide
+from core.loop.machine import addressed, decide
 from core.loop.notices import HostsKept, Notice, RecipeFound, Record, Remember
 from core.loop.results import PlanResult, WorkResult
 from core.loop.state import Loop, root_of
@@ -186,7 +186,7 @@ class Engine:
             if (before := await self._loops.get(root_of(loop_id))) is None:
                 return False
             now = time.time()
-            loop, effects = decide(before, event, now, loop_id)
+            loop, effects = decide(before, addressed(loop_id, event), now)
             if loop != before:
                 await self._loops.save(loop, event, now)
             if spent := _spent_in(event, loop):

@@ -192,6 +192,8 @@ class _JobRun:
         # What an action writes is committed by the job after it.
         if not isinstance(job, j.RunAction):
             self.workspace.user_changes.end_work()
+        if self.loop.own_step and isinstance(outcome, e.Closed) and not outcome.changed:
+            await in_thread(self.workspace.remove)
         return outcome
 
     async def warn_of_network(self) -> None:
@@ -364,14 +366,10 @@ class _JobRun:
         return e.ChildMerged(merge, verdict)
 
     async def close_child(self) -> e.Closed:
-        """Removes a child whose work will not be merged. Its directory stays if it holds any."""
-        workspace = self.workspace
+        """Saves the work of a child that will not be merged, and lists it. Its directory stays if there is any."""
         await self.save_work()
-        if not (
-            changed := await workspace.repository.changed_files(self.loop.fork) or await workspace.uncommitted_work()
-        ):
-            await in_thread(workspace.remove)
-        return e.Closed(tuple(map(printable, changed)))
+        changed = await self.workspace.repository.changed_files(self.loop.fork)
+        return e.Closed(tuple(map(printable, changed or await self.workspace.uncommitted_work())))
 
     async def conflicts_left(self) -> str:
         return printable(first_few(await self.workspace.merging.unresolved(), CONFLICTS_NAMED))

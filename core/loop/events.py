@@ -361,6 +361,15 @@ JobNews = ApprovalUsed | HostsRefused | NetworkLeftOpen
 """What a job reports before it ends, besides its spending."""
 Event = Request | Began | TimerFired | Spent | JobNews | JobEnded
 
+
+@dataclass(frozen=True)
+class FromChild:
+    """An event of a child loop's job, on its way to the parent. Only the event itself is stored."""
+
+    child: str
+    event: Event
+
+
 TAGS: dict[type, str] = {
     UserMessage: "Told",
     Resumed: "Resumed",

@@ -39,23 +39,17 @@ from core.loop import jobs as j
 from core.loop.draft import Draft, Effect
 from core.loop.next_job import next_job
 from core.loop.results import PlanResult, ReviewResult, WorkResult
-from core.loop.state import Loop, Pause
+from core.loop.state import Loop, Pause, root_of
 from core.loop.verdict import Verdict
 from core.text import dollars
 
 
-def decide(loop: Loop, event: e.Event, now: float, loop_id: str = "") -> tuple[Loop, list[Effect]]:
-    """The loop after the event, and the effects. `loop_id` tells which child's job reports it, if one does."""
-    child = "" if loop_id == loop.id else loop_id
+def decide(loop: Loop, event: e.Event | e.FromChild, now: float) -> tuple[Loop, list[Effect]]:
     draft = Draft(**vars(loop), now=now)
-    if child and isinstance(event, e.JobEnded | e.ApprovalUsed):
-        if reporter := draft.child(child):
-            with draft.in_child(reporter) as own:
-                _record(own, event)
+    if isinstance(event, e.FromChild):
+        _record_of_child(draft, event.child, event.event)
     else:
         _record(draft, event)
-    if draft.children and isinstance(event, e.Spent):
-        parallel.hold_to_budget(draft, spared=child if loop.left.usd > 0 else "")
     if draft.children:
         parallel.advance(draft)
     if isinstance(draft.job, j.AwaitChildren) and not draft.children:
@@ -63,6 +57,22 @@ def decide(loop: Loop, event: e.Event, now: float, loop_id: str = "") -> tuple[L
     if draft.state == "running" and not (draft.job or draft.children):
         _start_next(draft)
     return draft.finished(), draft.effects
+
+
+def addressed(loop_id: str, event: e.Event) -> e.Event | e.FromChild:
+    """The event of the loop with that id, as `decide` takes it for the loop that is stored."""
+    return event if loop_id == root_of(loop_id) else e.FromChild(loop_id, event)
+
+
+def _record_of_child(loop: Draft, child_id: str, event: e.Event) -> None:
+    if isinstance(event, e.JobEnded | e.ApprovalUsed):
+        if child := loop.child(child_id):
+            with loop.in_child(child) as own:
+                _record(own, event)
+        return
+    had_money = loop.left.usd > 0
+    _record(loop, event)
+    parallel.hold_to_budget(loop, spared=child_id if had_money else "")
 
 
 def _record(loop: Draft, event: e.Event) -> None:  # noqa: C901 (a table)

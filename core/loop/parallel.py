@@ -115,8 +115,9 @@ def close(loop: Draft, child: Child, why: str) -> None:
 
 def waits_for_sibling(loop: Loop, child: Child) -> bool:
     """Whether another child is resolving conflicts in the same files. Both at once would only conflict again."""
-    resolving = (one for one in _active(loop) if one.id != child.id and one.state in ("queued", "running", "waiting"))
-    return any(not set(child.conflicts).isdisjoint(one.conflicts) for one in resolving)
+    others = (one for one in _able(loop) if one.id != child.id and one.merge)
+    ahead = (one for one in others if one.state != "done" or not child.merge)
+    return any(not set(child.conflicts).isdisjoint(one.conflicts) for one in ahead)
 
 
 def _active(loop: Loop) -> list[Child]:

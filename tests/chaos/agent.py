@@ -32,7 +32,7 @@ class FaultyAgent(ScriptedAgent):
         """`held` has the shell text that a task's next turn at step 2 runs first."""
         self._turns, self._spent, self._orders = Counter(), Counter(), count(1)
         self._stumbled = set()
-        steps = [{"title": f"Part {number}", "criteria": ["It is there"]} for number in range(1, STEPS + 1)]
+        steps = [{"title": f"Part {n}", "criteria": ["It is there"], "needs": []} for n in range(1, STEPS + 1)]
         self.plan = lambda turn: answers(title=task_of(turn), steps=steps)
         self.work = self._work
         self._server.handle_error = lambda *_: None  # A kill cuts prompts short.
@@ -64,8 +64,11 @@ class FaultyAgent(ScriptedAgent):
         if turn.step == STEPS and "stumble" in turn.prompt and task not in self._stumbled:
             self._stumbled.add(task)
             return fails("The ladder slipped")
-        sent = [file] if turn.step == STEPS else []
-        return _leaking(works(f"echo {task} > {file}", summary=f"Wrote {file} with @KEY@", files=sent))
+        sent, writes = [file] if turn.step == STEPS else [], f"echo {task} > {file}"
+        if "share a list" in turn.prompt:
+            # Every step adds to the same file, so the steps conflict.
+            writes += f"; {{ grep -s '^item' {shared(task)}; echo item{turn.step}; }} | sort -uo {shared(task)}"
+        return _leaking(works(writes, summary=f"Wrote {file} with @KEY@", files=sent))
 
     def _iteration(self, turn, task):
         """A repeat loop finds its place in the files, as a real one does."""
@@ -84,6 +87,10 @@ def _leaking(script):
 def task_of(turn):
     """The goal's own. A prompt may also name the files and notes of earlier tasks."""
     return re.search(rf"do ({TASK.pattern})", turn.prompt)[1]
+
+
+def shared(task):
+    return f"{task}-list.txt"
 
 
 def part(task, step):

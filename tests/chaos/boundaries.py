@@ -24,7 +24,7 @@ def after(target, job=""):
 
 
 _PERFORM = "core.engine.job_runner:JobRunner.perform"
-_JOBS = ("prepare", "baseline", "turn", "judge", "act", "park", "wait", "revert", "close")
+_JOBS = ("prepare", "baseline", "turn", "judge", "act", "park", "wait", "revert", "close", "prepare child", "merge child")
 
 BOUNDARIES = {
     "update received, not stored": before("storage.sqlite.inbox:Inbox.add"),
@@ -38,6 +38,8 @@ BOUNDARIES = {
     "spend written, not committed": after("storage.sqlite.spending:Spending.add"),
     "turn ended, no checkpoint": after("core.engine.turns:Turns.take"),
     "files staged, no git commit": before("core.git.repository:Repository._commit"),
+    "step merged, not committed": after("core.git.merging:Merging.merge_files"),
+    "merge committed, not judged": after("core.engine.child_work:ChildWork.merge"),
     "branch moved, not recorded": after("core.projects.branch:Branch._change"),
     "action marked, not run": after("core.actions.executor:ActionMarker.begin"),
     "action run, not marked": before("core.actions.executor:ActionMarker.end"),

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from itertools import pairwise
 
-from tests.chaos.agent import SECRET, STEPS, TASK, part
+from tests.chaos.agent import SECRET, STEPS, TASK, part, shared
 from tests.chaos.telegram import FLOOD_SECONDS
 from tests.chaos.users import DEBRIS, SCHEDULE_SECONDS, SCHEDULED_TASK
 from tests.support.harness import git
@@ -51,6 +51,16 @@ def work(run):
         where = (bot.project, loop["branch"]) if loop.get("project") else (bot.history(loop), loop["head"])
         names = git(where[0], "ls-tree", "--name-only", where[1]).split()
         yield from (f"{part(task, step)} is lost" for step in range(1, STEPS + 1) if part(task, step) not in names)
+        if "share a list" in loop["goal"]:
+            items = git(where[0], "show", f"{where[1]}:{shared(task)}").split()
+            yield from [f"{shared(task)} holds {items}"] if items != [f"item{n + 1}" for n in range(STEPS)] else []
+
+
+def parallel(run):
+    """steps ran in parallel, and their child loops left no directory"""
+    if not any(loop.get("child_count") for loop in run.bot.task_loops()):
+        yield "no loop had a child, so nothing was checked"
+    yield from map(str, run.bot.workspace.glob("*/*-step*"))
 
 
 def steps(run):
@@ -210,6 +220,7 @@ CHECKS = (
     updates,
     work,
     steps,
+    parallel,
     messages,
     repeats,
     floods,

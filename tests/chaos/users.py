@@ -7,13 +7,15 @@ from tests.chaos.agent import SECRET, STEPS, TASK, part
 
 _REPEAT = "/ralph_loop {} --completion-promise DONE"
 TRIGGERS = (
-    "ralph loop {} and place an order",
+    "ralph loop {} and place an order --parallel 2",
     _REPEAT + " --agent claude",
-    "ralph: {} and ask me",
+    "ralph: {} and ask me --parallel 3",
     "/ralph {}",
     "ralph loop {} and ask me, then undo",
     _REPEAT,
     "ralph: {} and place an order",
+    "ralph loop {} and share a list --parallel 3",
+    "ralph loop {} and place an order",
 )
 ANSWERS = ("Approve", "Go on", "North", "Resume", "Retry")
 SECRET_RATE = 0.25

@@ -210,3 +210,23 @@ async def test_a_long_loop_continues_as_new(tmp_path, agent, temporal, monkeypat
     finally:
         await bot.stop()
     assert "ContinuedAsNew" in temporal("workflow", "list", "-n", bot.settings["temporal_namespace"]).stdout
+
+
+def test_parallel_steps_follow_their_loop_to_another_worker(cluster, agent):
+    agent.plan = plans(*({"title": title, "needs": []} for title in ("Dig", "Sow", "Water")))
+
+    def work(turn):
+        if turn.step == 2 and not (turn.directory / "half.txt").exists():
+            return works("echo half > half.txt", status="continue")
+        return "sleep 613" if turn.step == 2 and agent.steps.count(2) == 2 else finishes(turn)
+
+    agent.work = work
+    cluster.with_remote()
+    cluster.serve()
+    cluster.telegram.say("ralph loop beans --parallel 2")
+    wait_for(lambda: cluster.sleepers() and 3 in agent.steps)
+    first = cluster.host_of(agent.turns[-1])
+    cluster.workers[first].kill()
+    last_message = cluster.telegram.wait_for("Task complete")
+    assert agent.steps.count(1) == 1 and agent.steps.count(2) == 3 and cluster.host_of(agent.turns[-1]) != first
+    assert all(name in last_message.text for name in ("half.txt", "part1.txt", "part2.txt", "part3.txt"))

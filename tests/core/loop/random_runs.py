@@ -6,7 +6,7 @@ from random import Random
 
 from core.loop import events as e
 from core.loop.draft import Effect
-from core.loop.jobs import RunTurn, Wait
+from core.loop.jobs import AwaitChildren, RunTurn, Wait
 from core.loop.machine import decide
 from core.loop.modes import MODES, VAULT
 from core.loop.plan import Step
@@ -76,6 +76,17 @@ OUTCOMES = {
         ],
     ),
     "merge": Outcomes([e.Merged(MERGE, PASSED), e.Merged(replace(MERGE, conflicts=("a",)), PASSED)], [BLOCKED]),
+    "prepare child": Outcomes([e.Prepared("/elsewhere")], [BLOCKED]),
+    "merge child": Outcomes(
+        [e.ChildMerged(MERGE, PASSED), e.ChildMerged(MERGE, replace(PASSED, proof=EVIDENCE))],
+        [
+            e.ChildMerged(replace(MERGE, conflicts=("a",))),
+            e.ChildMerged(MERGE, RED),
+            e.ChildMerged(MERGE, Verdict(problems="Gone.", vanished=("test_a",))),
+            HOSTS,
+            BLOCKED,
+        ],
+    ),
     "setup turn": Outcomes([SetupResult(setup="make deps"), SetupResult(setup="true")], TURN_TROUBLE),
     "plan turn": Outcomes(
         [
@@ -192,8 +203,33 @@ class Decision:
         return f"{self.now:g}s {self.event!r}\n    -> {self.after.state}: {self.after.pause or self.after.job}"
 
 
+def whenever(applies):
+    """Make a test that checks every decision to which an invariant applies, and fails if there is none.
+
+    Both `applies` and the decorated check get one `Decision`, called `d` throughout.
+    """
+
+    def as_test(check):
+        def test(decisions):
+            cases = list(filter(applies, decisions))
+            assert cases, "No run got to where this invariant applies."
+            for case in cases:
+                try:
+                    check(case)
+                except Exception as error:
+                    events = "\n".join(map(str, reversed(list(case.history()))))
+                    error.add_note(f"The run of {case.before.id}, in {case.before.mode.name} mode:\n{events}")
+                    raise
+
+        return test
+
+    return as_test
+
+
 class RandomRun:
     """One loop's life. The seed picks its settings, how unlucky its jobs are and how restless its user is."""
+
+    length = EVENTS_IN_A_RUN
 
     def __init__(self, seed):
         self.random = Random(seed)
@@ -205,7 +241,7 @@ class RandomRun:
 
     def __iter__(self):
         decision = None
-        for _ in range(EVENTS_IN_A_RUN):
+        for _ in range(self.length):
             self.now += 1
             before, event = self.loop, self.next_event()
             self.loop, effects = decide(copy(before), event, self.now)
@@ -300,8 +336,8 @@ class RandomRun:
         late_result = e.JobEnded(ended_job, self.one_of(PASSED, work("done"), e.Closed()), 1, "old commit")
         return self.one_of(late_result, e.TimerFired(), e.Began(), e.Spent(10, 0.6))
 
-    def end_of_job(self):
-        loop = self.loop
+    def end_of_job(self, loop=None):
+        loop = loop or self.loop
         if isinstance(loop.job, Wait):
             self.now = max(self.now, loop.job.until)
         outcome = self.any_outcome(kind_of_job(loop))
@@ -317,3 +353,27 @@ class RandomRun:
             is_unlucky = outcomes.unlucky and self.chance(self.bad_luck)
             self.last_outcomes[kind] = self.random.choice(outcomes.unlucky if is_unlucky else outcomes.usual)
         return self.last_outcomes[kind]
+
+
+class ParallelRun(RandomRun):
+    """The life of a loop with stories that run in parallel. Any of its children may report next."""
+
+    length = 2 * EVENTS_IN_A_RUN
+
+    def any_loop(self, name):
+        loop = super().any_loop(name)
+        steps = (*STORIES, Step("Oil the gate", story="E"), Step("Mow", story="F"))
+        limits = replace(loop.limits, parallel=self.one_of(2, 4), iterations=self.one_of(0, 5, 50))
+        return replace(loop, mode=replace(loop.mode, plans=True), limits=limits, steps=steps, source="The task file")
+
+    def next_event(self):
+        loop = self.loop
+        busy = [loop.as_child(child) for child in loop.children if child.job]
+        if not busy or self.chance(0.1 if isinstance(loop.job, AwaitChildren) else 0.4):
+            if not isinstance(loop.job, AwaitChildren):
+                return super().next_event()
+            if loop.pause or self.chance(3 * self.restlessness):
+                return self.answer() if loop.pause else self.any_request()
+        child = self.random.choice(busy)
+        is_spending = isinstance(child.job, RunTurn) and self.chance(0.2)
+        return e.FromChild(child.id, e.Spent(10, 0.3) if is_spending else self.end_of_job(child))

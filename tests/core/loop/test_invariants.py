@@ -11,6 +11,7 @@ from core.loop import events as e
 from core.loop import notices
 from core.loop.draft import Effect
 from core.loop.jobs import (
+    AwaitChildren,
     CheckPage,
     Close,
     Ending,
@@ -30,7 +31,15 @@ from core.loop.setup_events import MAX_SETUP_TURNS
 from core.loop.state import Loop, Pause, PauseReason, State
 from core.loop.verdict import GRADES, Verdict
 from storage.sqlite.codec import decode, encode
-from tests.core.loop.random_runs import OUTCOMES, USERS_CHECK, RandomRun, changes_files, kind_of_job
+from tests.core.loop.random_runs import (
+    OUTCOMES,
+    USERS_CHECK,
+    ParallelRun,
+    RandomRun,
+    changes_files,
+    kind_of_job,
+    whenever,
+)
 from tests.support.driver import Driver, new_loop
 from tests.support.harness import ROOT
 
@@ -44,27 +53,11 @@ def decisions():
     return [decision for seed in SEEDS for decision in RandomRun(seed)]
 
 
-def whenever(applies):
-    """Make a test that checks every decision to which an invariant applies, and fails if there is none.
-
-    Both `applies` and the decorated check get one `Decision`, called `d` throughout.
-    """
-
-    def as_test(check):
-        def test(decisions):
-            cases = list(filter(applies, decisions))
-            assert cases, "No run got to where this invariant applies."
-            for case in cases:
-                try:
-                    check(case)
-                except Exception as error:
-                    events = "\n".join(map(str, reversed(list(case.history()))))
-                    error.add_note(f"The run of {case.before.id}, in {case.before.mode.name} mode:\n{events}")
-                    raise
-
-        return test
-
-    return as_test
+@pytest.fixture(scope="module")
+def with_parallel(decisions):
+    """The decisions, and some of a parent's too. Its invariants are in test_parallel_invariants.py."""
+    parallel = (decision for seed in range(30) for decision in ParallelRun(seed))
+    return [*decisions, *(one for one in parallel if not isinstance(one.event, e.FromChild))]
 
 
 always = whenever(lambda d: True)
@@ -93,15 +86,15 @@ def test_the_runs_reach_and_leave_every_pause(decisions):
     assert left == set(get_args(PauseReason))
 
 
-def test_the_runs_start_every_job_and_give_every_notice(decisions):
-    effects = [effect for d in decisions for effect in d.effects]
+def test_the_runs_start_every_job_and_give_every_notice(with_parallel):
+    effects = [effect for d in with_parallel for effect in d.effects]
     assert set(map(type, effects)) == set(get_args(Effect))
     assert {job.kind for job in effects if isinstance(job, RunTurn)} == set(get_args(TurnKind)) - {"answer"}
     assert {job.ending for job in effects if isinstance(job, Close)} == set(get_args(Ending))
 
 
-def test_every_event_and_outcome_changes_a_loop_in_some_run(decisions):
-    effective = [d for d in decisions if d.after != d.before]
+def test_every_event_and_outcome_changes_a_loop_in_some_run(with_parallel):
+    effective = [d for d in with_parallel if d.after != d.before]
     assert {type(d.event) for d in effective} == set(get_args(e.Event))
     assert {type(d.outcome) for d in effective if d.outcome} == set(get_args(e.Outcome))
 
@@ -109,9 +102,10 @@ def test_every_event_and_outcome_changes_a_loop_in_some_run(decisions):
 # How jobs end.
 
 
-def test_no_outcome_that_the_engine_can_give_is_a_fault(decisions):
+def test_no_outcome_that_the_engine_can_give_is_a_fault(with_parallel):
     """Every job that a run started gets every outcome, since chance would leave out the rare pairs."""
-    loops = {(kind_of_job(d.after), d.after.mode.name, d.after.cleanup): d.after for d in decisions if d.after.job}
+    running = (d.after for d in with_parallel if d.after.job and not isinstance(d.after.job, AwaitChildren))
+    loops = {(kind_of_job(loop), loop.mode.name, loop.cleanup): loop for loop in running}
     assert {kind for kind, *_ in loops} == set(OUTCOMES)
     for (kind, *_), loop in loops.items():
         for outcome in (*OUTCOMES[kind].usual, *OUTCOMES[kind].unlucky):
