@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any, cast
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\))")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -57,4 +58,23 @@ def indentation(line: str) -> int:
 
 
 def any_of(*patterns: str, flags: int = re.IGNORECASE) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), flags)
+    return lazy_pattern("|".join(patterns), flags)
+
+
+def lazy_pattern(source: str, flags: int = 0) -> re.Pattern[str]:
+    """A pattern that is compiled at its first use, since a long one takes a millisecond of every start.
+
+    Call its own methods: the functions of `re` do not take it.
+    """
+    return cast(re.Pattern[str], _LazyPattern(source, flags))
+
+
+class _LazyPattern:
+    def __init__(self, source: str, flags: int) -> None:
+        self.pattern, self._flags = source, flags
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        setattr(self, name, found := getattr(re.compile(self.pattern, self._flags), name))
+        return found

@@ -1,6 +1,5 @@
 """What a person's words mean to a paused loop, in a chat and in a vault's task file alike. No I/O, no rights."""
 
-import re
 from contextlib import suppress
 from typing import Literal, get_args
 
@@ -10,20 +9,21 @@ from core.loop.events import Approved, Cancelled, LimitSet, Rejected, Request, R
 from core.loop.pauses import accepts, rule_of
 from core.loop.state import Loop
 from core.loop.user_events import fits
+from core.text import lazy_pattern
 
 _GAP = r"\b[\s,.!]*+"
 _DO_IT = r"(?:do|send|run|pay|post|publish|ship|submit|book|start|approve) (?:it|that|them)"
 _AGREED = rf"(?:yes|yep|yeah|y|okay|ok|sure|go ahead|go on|go for it|go|approved?|proceed|lgtm|please|{_DO_IT}){_GAP}"
 _THUMB = r"👍[🏻-🏿]?[\s,.!]*+"
 # Closed lists, since any other word may change the request: "yes, but make it 50".
-_YES = re.compile(rf"(?:{_AGREED}|{_THUMB})(?:{_AGREED}|{_THUMB}|(?:and|now|thanks|thank you){_GAP})*+")
+_YES = lazy_pattern(rf"(?:{_AGREED}|{_THUMB})(?:{_AGREED}|{_THUMB}|(?:and|now|thanks|thank you){_GAP})*+")
 _DO_NOT = rf"(?:don['’]?t|do not)(?: {_DO_IT})?"
 _REFUSED = rf"(?:nope|no|n|reject|{_DO_NOT}){_GAP}"
-_NO = re.compile(rf"{_REFUSED}(?:{_REFUSED}|(?:thanks|thank you){_GAP})*+")
-_HOW_LONG = re.compile(
+_NO = lazy_pattern(rf"{_REFUSED}(?:{_REFUSED}|(?:thanks|thank you){_GAP})*+")
+_HOW_LONG = lazy_pattern(
     r"(?:(?:yes|ok|allow|/?approve)(?: it| them)?[\s,]+)?(once|always)(?: allow| for this (?:project|chat))?[.!]*"
 )
-_COMMAND_WORD = re.compile(r"(stop|cancel|skip|retry|status|help)[.!]*")
+_COMMAND_WORD = lazy_pattern(r"(stop|cancel|skip|retry|status|help)[.!]*")
 _EMOJI = r"[🏻-🏿\ufe0f]?[\s,.!]*+"
 _WHOM = r"there|you|all|everyone|everybody|folks|team|mate|bot|ralph|ralphbot"
 _FOR_WHAT = r"for (?:that|this|everything|helping|explaining|(?:all )?(?:the|your) (?:help|work|answer|report|time))"
@@ -35,7 +35,7 @@ _PRAISE = (
 )
 _THANKS = rf"(?:(?:many )?thanks|thank you|thx|ty|cheers|appreciated|(?:i )?appreciate it){_GAP}|[🙏❤]{_EMOJI}"
 _GREETING = rf"(?:hi|hello|hey|hiya|good (?:morning|afternoon|evening|night)|bye|goodbye){_GAP}|👋{_EMOJI}"
-_COURTESY = re.compile(
+_COURTESY = lazy_pattern(
     rf"(?:(?P<thanks>{_THANKS})|(?P<greeting>{_GREETING})|(?P<praise>(?:{_PRAISE}){_GAP})|{_PADDING})+"
 )
 _COURTESY_LENGTH = 80

@@ -5,28 +5,30 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from core.text import lazy_pattern
+
 _Role = Literal["task", "related", "no issue"]
 
 _NAME = r"\w[\w.-]{0,99}/[\w.-]{1,100}"
 _CODE = r"```(?s:.*?)(?:```|\Z)|`[^`\n]{1,1000}`"
 _SHORT = rf"(?<![\w/&#=.-])(?P<repository>{_NAME})?#(?P<number>[1-9]\d{{0,8}})(?![\w#]|[.-]\d)"
 _CONTEXT = 40
-_TASK_WORDS = re.compile(
+_TASK_WORDS = lazy_pattern(
     r"(?i)\b(?:fix(?:es|ing)?|(?:close|resolve|solve)s?|implement|address|handle|tackle|finish|investigate|repair|mend"
     r"|work on|look (?:at|into)|take care of|do what|(?:described|reported|requested) in|issues?|bugs?|tickets?):?\s*\Z"
 )
-_RELATED_WORDS = re.compile(
+_RELATED_WORDS = lazy_pattern(
     r"(?i)\b(?:see(?: also)?|cf\.?|(?:un)?like(?: in)?|as in|(?:related|similar) to|part of|about|after|since|compare"
     r"|explain|summari[sz]e|sum up|translate|read|review|(?:not|never|don['’]t)(?: \w+)?):?\s+(?:(?:issue|bug)s?\s+)?\Z"
 )
-_COUNTED_THINGS = re.compile(
+_COUNTED_THINGS = lazy_pattern(
     r"(?i)\b(?:step|item|point|line|row|column|rule|option|choice|number|no\.?|test|case|story|phase|part|chapter"
     r"|section|page|slide|figure|table|question|example|attempt|round|order|invoice|room|build|priority|finding)s?\s*\Z"
 )
-_COLOUR_WORDS = re.compile(r"(?i)\b(?:colou?r|background|border|gr[ae]y|css|hex|theme|palette)")
-_COLOUR = re.compile(r"(\d)\1\1|\d{6}|\d{8}")
-_JOINING = re.compile(r"(?i)\s*,?\s*(?:(?:and|or|&|\+)\s*)?")
-_LIST_ITEM = re.compile(r"(?m)^[ \t]*#\d+[ \t.:)]+\S")
+_COLOUR_WORDS = lazy_pattern(r"(?i)\b(?:colou?r|background|border|gr[ae]y|css|hex|theme|palette)")
+_COLOUR = lazy_pattern(r"(\d)\1\1|\d{6}|\d{8}")
+_JOINING = lazy_pattern(r"(?i)\s*,?\s*(?:(?:and|or|&|\+)\s*)?")
+_LIST_ITEM = lazy_pattern(r"(?m)^[ \t]*#\d+[ \t.:)]+\S")
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import Literal
 
 from bot.settings.zones import zone_named
 from core.errors import UserError
-from core.text import one_line
+from core.text import lazy_pattern, one_line
 
 Kind = Literal["interval", "span", "period", "date", "monthday", "weekdays", "clock", "part"]
 
@@ -108,11 +108,8 @@ _UNREAD = (
 
 @cache
 def pattern(source: str) -> re.Pattern[str]:
-    """Compiles it for any letter case, with any white space where the source has a space.
-
-    The long patterns are compiled at their first use, since that would slow every start.
-    """
-    return re.compile(source.replace(" ", r"\s++"), re.IGNORECASE)
+    """A pattern for any letter case, with any white space where the source has a space."""
+    return lazy_pattern(source.replace(" ", r"\s++"), re.IGNORECASE)
 
 
 _GAP = re.compile(r",?\s++|(?<=[0-9])T", re.IGNORECASE)

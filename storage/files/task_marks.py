@@ -4,19 +4,19 @@ import re
 from collections.abc import Callable
 
 from core.loop.plan import TITLE_LENGTH
-from core.text import any_of, one_line
+from core.text import any_of, lazy_pattern, one_line
 from storage.files.markdown import LABEL_LEVEL, Box, Line, Section
 
 
 def _whole_heading(words: str) -> re.Pattern[str]:
-    return re.compile(rf"[\W\d]*+(?:{words})\W*?(?:\(.*)?$", re.IGNORECASE)
+    return lazy_pattern(rf"[\W\d]*+(?:{words})\W*?(?:\(.*)?$", re.IGNORECASE)
 
 
-_TASK_HEADING = re.compile(
+_TASK_HEADING = lazy_pattern(
     r"[\W\d]*+(?P<label>(?i:(?:user.)?story|task|us)(?:[ #-]{0,2}(?:[A-Z]{1,4}-?)?\d++(?:\.\d++)*+[a-z]?| [A-Z](?=:)))"
 )
-_NUMBERED_HEADING = re.compile(r"\W*+(?:(?i:step|ticket|issue|bug|fix) #?\d|[A-Z]{1,8}-\d|T\d|(?i:task|story):)")
-_BOX_WITH_TASK_ID = re.compile(r"\W*+T-?\d{2}")
+_NUMBERED_HEADING = lazy_pattern(r"\W*+(?:(?i:step|ticket|issue|bug|fix) #?\d|[A-Z]{1,8}-\d|T\d|(?i:task|story):)")
+_BOX_WITH_TASK_ID = lazy_pattern(r"\W*+T-?\d{2}")
 _STORIES_HEADING = _whole_heading(r"(?:user )?stories")
 _CRITERIA_HEADING = _whole_heading(
     r"(?:(?:acceptance|success|completion|exit|done|verification) )?criteria|acceptance|definition of done|done when"
@@ -31,7 +31,7 @@ _DONE_HEADING = any_of(
     rf"(?:[✅✓✔☑]|\[x\])\W*?(?:{_DONE}\W*?)?(?:\(.*)?$",
     rf"(?:[(\[–—]\s?|\s-\s){_DONE}\W*+$",
 )
-_STATUS = re.compile(r"\W*+status[*_ ]*+:\W*+(.*)", re.IGNORECASE)
+_STATUS = lazy_pattern(r"\W*+status[*_ ]*+:\W*+(.*)", re.IGNORECASE)
 
 _NOT_NOW = (
     r"(?:optional|deferred|postponed|cancell?ed|skipped|dropped|abandoned|won.?t.(?:do|fix)|future|stretch.goals?"

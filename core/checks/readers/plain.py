@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from core.checks.readers.excerpt import names_an_error
 from core.checks.report import RunResults
-from core.text import any_of
+from core.text import any_of, lazy_pattern
 
 _COUNTED = (
     r"(?:pass(?:ed|es|ing)?|fail(?:ed|ures?|ing|s)?|errors?|warnings?|problems?|issues?|skip(?:ped|s)?|pending|total"
@@ -25,14 +25,14 @@ _CHANGING_PARTS = (
     rf"\b{_COUNTED}(?:: *|=)\d+\b|\[ *\d+/\d+\]",
 )
 # Nothing starts inside a word, and saying so first saves most of the time.
-_CHANGING = re.compile(rf"(?!(?<=[a-z])[a-z])(?:{'|'.join(_CHANGING_PARTS)})", re.IGNORECASE)
-_SUCCESS = re.compile(
+_CHANGING = lazy_pattern(rf"(?!(?<=[a-z])[a-z])(?:{'|'.join(_CHANGING_PARTS)})", re.IGNORECASE)
+_SUCCESS = lazy_pattern(
     r"^\W*(?:ok|pass(?:ed)?)\b|^\s*[✓✔√]|(?<!not )\b(?:ok|pass|passed)\W*$"
     r"|^\s*(?:compiling|checking|downloading|downloaded|updating|locking|finished|npm notice)\b",
     re.IGNORECASE,
 )
-_FAILURE = re.compile(r"\b(?:fail|failed|error|not|expected)\b", re.IGNORECASE)
-_PROGRESS = re.compile(r"[.FEsx]+|[\W_]*")
+_FAILURE = lazy_pattern(r"\b(?:fail|failed|error|not|expected)\b", re.IGNORECASE)
+_PROGRESS = lazy_pattern(r"[.FEsx]+|[\W_]*")
 
 # Any other module may be the project's own, which the work has yet to write.
 _PYTHON_TOOLS = "pytest|ruff|mypy|black|isort|flake8|pylint|pyright|pyflakes|pycodestyle|coverage|tox|nox|nose2|django"
@@ -48,8 +48,10 @@ _MISSING = any_of(
     r"\bnpx canceled due to missing packages.*",
     flags=re.MULTILINE,
 )
-_NOT_FOUND = re.compile(r"\b(?:ba|da)?sh: (?:(?:line )?\d+: )?\S+: (?:command )?not found$", re.MULTILINE)
-_SCRIPT_FAILED = re.compile(r"ELIFECYCLE|ERR_PNPM|^npm (?:error|ERR!)|^error Command failed|\b[Ll]erna\b", re.MULTILINE)
+_NOT_FOUND = lazy_pattern(r"\b(?:ba|da)?sh: (?:(?:line )?\d+: )?\S+: (?:command )?not found$", re.MULTILINE)
+_SCRIPT_FAILED = lazy_pattern(
+    r"ELIFECYCLE|ERR_PNPM|^npm (?:error|ERR!)|^error Command failed|\b[Ll]erna\b", re.MULTILINE
+)
 
 
 def read(lines: Sequence[str], found: RunResults) -> None:
