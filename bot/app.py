@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import structlog
 from pydantic import SecretStr
@@ -34,7 +34,6 @@ from bot.settings.agents import agent_registry
 from bot.settings.vault import require_mounted
 from bot.telegram.address import TELEGRAM_CHATS, is_telegram
 from bot.terminal.session import Session, show
-from bot.vault.cycle import Vault
 from bot.vault.log import ActionLog
 from bot.voice.transcribers import transcriber
 from core.actions.executor import ActionExecutor
@@ -59,6 +58,9 @@ from storage.locks import ProcessLock
 from storage.log_file import LogFile
 from storage.sqlite.database import despite_full_disk
 from storage.sqlite.store import Store
+
+if TYPE_CHECKING:
+    from bot.vault.cycle import Vault
 
 log = structlog.get_logger()
 
@@ -199,8 +201,10 @@ async def open_sandbox(settings: Settings) -> Sandbox:
     return sandbox.capped(settings.caps()).asking(settings.network_asks, settings.allowed_hosts)
 
 
-async def resume_work(services: Services, owns: Callable[[str], bool]) -> Vault | None:
+async def resume_work(services: Services, owns: Callable[[str], bool]) -> "Vault | None":
     """Opens RALPH_VAULT, and resumes its loops and those of the chats that this process `owns`."""
+    from bot.vault.cycle import Vault
+
     vault = Vault(services, services.settings.vault) if services.settings.vault else None
     await services.kill_switch.start(lambda chat: owns(chat) or (vault is not None and chat == vault.chat))
     return vault
@@ -223,7 +227,7 @@ async def _run_with_background(services: Services, chats: str, alert: Alert, wor
     await asyncio.gather(*ended)
 
 
-async def _beside_vault(work: Coroutine[Any, Any, None], vault: Vault | None) -> None:
+async def _beside_vault(work: Coroutine[Any, Any, None], vault: "Vault | None") -> None:
     """Runs the work and the vault, which goes on after the work has ended."""
     await (together(work, vault.run()) if vault else work)
 
@@ -272,7 +276,7 @@ async def serve_terminal(services: Services, lock: ProcessLock) -> None:
     await _run_with_background(services, TERMINAL, partial(_print_alert, TERMINAL), work)
 
 
-async def serve_vault(services: Services, vault: Vault, *, once: bool) -> None:
+async def serve_vault(services: Services, vault: "Vault", *, once: bool) -> None:
     await services.kill_switch.start(lambda chat: chat == vault.chat)
     # The pattern matches no chat: a vault has no schedules, and its cycle fires its loops' timers.
     await _run_with_background(services, "", partial(_print_alert, vault.chat), vault.cycle() if once else vault.run())

@@ -5,8 +5,6 @@ import secrets
 import sys
 from collections.abc import Mapping, Sequence
 
-import segno
-
 from core.text import duration
 from storage.sqlite.members import Member, MemberRole
 from storage.sqlite.store import Store
@@ -77,5 +75,7 @@ async def print_owner_link(members: Members) -> None:
     print(f"\nTo own @{members.bot_name}, open this link in Telegram and press Start.")
     print(f"It works once, within {duration(LINK_SECONDS['owner'])}. Keep it to yourself.\n\n{link}\n")
     if sys.stdout.encoding.lower().startswith("utf"):
+        import segno
+
         segno.make_qr(link).terminal(compact=True)
     sys.stdout.flush()

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from bot.settings import Settings
 from bot.settings.vault import VaultMissing, require_vault
@@ -17,16 +17,19 @@ from core.actions.invoices.register import InvoiceRegister
 from core.actions.invoices.summary import InvoiceSummary
 from core.actions.mail.account import Contacts
 from core.actions.mcp import McpSource
-from core.actions.payments.action import TRANSFERS, PreparePayment
-from core.actions.payments.sepa import Payer
-from core.actions.posts.bluesky import PostToBluesky
-from core.actions.posts.mastodon import PostToMastodon
 from core.actions.topics import Topic
 from core.actions.vault_files import DeleteFile, MoveFile, SaveNote, VaultPaths
 from core.agents.builtin.config import VARIABLES
 from core.errors import UserError
 from core.sandbox.process import ProcessSupervisor
 from core.sandbox.shell import Shell
+
+if TYPE_CHECKING:
+    from core.actions.payments.action import PreparePayment
+    from core.actions.posts.bluesky import PostToBluesky
+    from core.actions.posts.mastodon import PostToMastodon
+
+    _AccountAction = PreparePayment | PostToMastodon | PostToBluesky
 
 _PRIVATE_VARIABLES = (
     "RALPH_",
@@ -85,6 +88,8 @@ def _built_in(settings: Settings) -> list[ActionHandler]:
     register = invoice_register(settings)
     handlers = _invoice_handlers(settings, register)
     if settings.vault:
+        from core.actions.payments.action import TRANSFERS
+
         reserved = (register.folder, settings.vault / TRANSFERS, settings.home, settings.workspace, settings.env_file)
         vault = VaultPaths(settings.vault, filter(None, reserved))
         handlers += [SaveNote(vault), MoveFile(vault), DeleteFile(vault)]
@@ -116,15 +121,22 @@ def _unless_vault_is_missing(settings: Settings, handlers: list[ActionHandler]) 
     return handlers
 
 
-def accounts(settings: Settings) -> dict[str, PreparePayment | PostToMastodon | PostToBluesky]:
+def accounts(settings: Settings) -> "dict[str, _AccountAction]":
     """The action of each account that is set up, by the account's name in `ralphbot setup` and `doctor`."""
-    found: dict[str, PreparePayment | PostToMastodon | PostToBluesky] = {}
+    found: dict[str, _AccountAction] = {}
     if settings.iban:
+        from core.actions.payments.action import PreparePayment
+        from core.actions.payments.sepa import Payer
+
         payer = Payer(settings.business_name, settings.iban, settings.bic)
         found["bank"] = PreparePayment(payer, settings.payment_limit, settings.home, settings.vault)
     if settings.mastodon_url and (token := settings.mastodon_token):
+        from core.actions.posts.mastodon import PostToMastodon
+
         found["mastodon"] = PostToMastodon(settings.mastodon_url, token.get_secret_value())
     if settings.bluesky_handle and (password := settings.bluesky_password):
+        from core.actions.posts.bluesky import PostToBluesky
+
         found["bluesky"] = PostToBluesky(settings.bluesky_url, settings.bluesky_handle, password.get_secret_value())
     return found
 

@@ -4,6 +4,7 @@ An error names the key and the line, but no value: that may be a secret.
 """
 
 import json
+import os
 import re
 import tomllib
 from bisect import bisect_left
@@ -89,7 +90,8 @@ class Declared(_Table):
 
 
 def read_declared(file: Path, variables: Mapping[str, str]) -> Declared:
-    return read_toml(file, Declared, variables)
+    # With no file, pydantic need not build its validators.
+    return read_toml(file, Declared, variables) if os.path.lexists(file) else Declared.model_construct()
 
 
 @dataclass(frozen=True)

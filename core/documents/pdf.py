@@ -3,7 +3,6 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from core.documents.blocks import content_of
 from core.text import printable
 
 
@@ -12,6 +11,7 @@ def pdf_of(markdown: str, *, title: str = "", folder: Path | None = None, base: 
 
     The title is the file's own, and is not printed. `base` is the subfolder in which the Markdown lies.
     """
+    from core.documents.blocks import content_of
     from core.documents.typesetting import typeset
 
     content = content_of(markdown, folder, base)

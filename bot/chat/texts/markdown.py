@@ -101,6 +101,8 @@ def excerpt(text: str, limit: int) -> Part:
 
 
 def _spans(text: str) -> list[Span]:
+    if not text:  # As on a new loop's card, which should not wait for the library to load.
+        return []
     from markdown_it.tree import SyntaxTreeNode
 
     root = SyntaxTreeNode(parser().parse(printable(text)))
