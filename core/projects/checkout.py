@@ -16,11 +16,11 @@ from core.git.repository import Repository
 from core.git.rules import ProjectRules, exceptions_for
 from core.loop.task import Merge, Project
 from core.projects import remote
-from core.projects.branch import Branch, mirror_refs
+from core.projects.branch import Branch, Reservation, mirror_refs
 from core.projects.dependencies import draft_beside, holds_packages
 from core.projects.ignored_files import IgnoredFiles
 from core.projects.source import GitSettings, NoRepositoryError, Source, filters_named_in, revision
-from core.tasks import in_thread
+from core.tasks import in_background, in_thread
 from core.text import tail
 
 _ALTERNATES = "objects/info/alternates"
@@ -76,19 +76,10 @@ class Checkout:
         """Makes what is missing, and returns the name that the branch got."""
         repository, self._wanted = self._repository, branch
         is_complete = self.is_complete
-        reserved, settings = await self._branch.reservation(), await GitSettings.of(self._source)
-        if not is_complete:
-            self._complete.unlink(missing_ok=True)
-            await in_thread(remove_tree, repository.directory)
-        if not reserved and not (repository.git_dir / "HEAD").exists():
-            start = await _start(self._source, start_from)
-            await self._fetch_missing_files(settings, start)
-            reserved = await self._branch.reserve(branch, start)
-        elif reserved and not is_complete:
-            await self._fetch_missing_files(settings, reserved.commit)
-        await self._borrow_history()
-        await repository.open(start=reserved.commit if reserved else "")
-        repository.commits.limits, repository.commits.author = self, await remote.author(self._source.path)
+        # Asking for the author takes as long as five other commands.
+        async with in_background(remote.author(self._source.path)) as author:
+            reserved, settings = await self._open_history(start_from, is_complete=is_complete)
+            repository.commits.limits, repository.commits.author = self, await author
         if not is_complete:
             await repository.git("read-tree", "HEAD")
         await self._follow(settings.rules())
@@ -101,9 +92,25 @@ class Checkout:
         await mirror_refs(self._source, repository, reserved.name, is_clone=self._is_clone)
         return reserved.name
 
+    async def _open_history(self, start_from: str, *, is_complete: bool) -> tuple[Reservation | None, GitSettings]:
+        repository = self._repository
+        reserved, settings = await self._branch.reservation(), await GitSettings.of(self._source)
+        if not is_complete:
+            self._complete.unlink(missing_ok=True)
+            await in_thread(remove_tree, repository.directory)
+        if not reserved and not (repository.git_dir / "HEAD").exists():
+            start = await _start(self._source, start_from)
+            await self._fetch_missing_files(settings, start)
+            reserved = await self._branch.reserve(self._wanted, start)
+        elif reserved and not is_complete:
+            await self._fetch_missing_files(settings, reserved.commit)
+        self._borrow_history(settings.git_dir)
+        await repository.open(start=reserved.commit if reserved else "")
+        return reserved, settings
+
     async def open_copy(self, *, branch: str = "", commit: str = "", history: Path | None = None) -> None:
         """Writes the files of a project's branch, or of a commit in a loop's `history`. It reserves no branch."""
-        await self._borrow_history()
+        self._borrow_history(await self._source.git_dir())
         if history:
             self._borrow(history / "objects")
         await self._repository.open(start=commit or await _start(self._source, branch))
@@ -212,8 +219,8 @@ class Checkout:
         lines = await list_names(self._repository.directory, self._repository.git_dir, listing)
         return [line.partition("\t")[2] for line in lines if line.startswith(("i/crlf", "i/mixed"))]
 
-    async def _borrow_history(self) -> None:
-        theirs, ours = await self._source.git_dir(), self._repository.git_dir
+    def _borrow_history(self, theirs: Path) -> None:
+        ours = self._repository.git_dir
         self._borrow(theirs / "objects")
         if (theirs / "shallow").exists():
             write_inside(ours, "shallow", (theirs / "shallow").read_bytes())
@@ -242,8 +249,10 @@ class Checkout:
 
 async def _root(path: Path) -> Path:
     source = Source(Path(os.path.realpath(os.path.expanduser(path))))  # noqa: PTH111 (pathlib raises on ~nobody-here)
-    if await source.git("rev-parse", "--is-inside-work-tree") == "true":
-        return Path(await source.git("rev-parse", "--show-toplevel"))
+    with suppress(GitError):  # Outside a work tree there is no top level.
+        is_inside, _, top = (await source.git("rev-parse", "--is-inside-work-tree", "--show-toplevel")).partition("\n")
+        if is_inside == "true":
+            return Path(top)
     git_dir = await source.git_dir()
     return git_dir.parent if git_dir.name == ".git" else git_dir
 
