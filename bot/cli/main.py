@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
+from bot.cli.imports import quick_imports
 from core.errors import UserError
 from core.tasks import cancel_once
 
@@ -49,8 +50,9 @@ def ralphbot(context: typer.Context, env_file: EnvFile = None) -> None:
 @app.command()
 def serve(context: typer.Context, env_file: EnvFile = None) -> None:
     """Run the Telegram bot or, without a token, chat in the terminal."""
-    from bot.cli import serve
-    from bot.cli.setup import is_configured
+    with quick_imports():
+        from bot.cli import serve
+        from bot.cli.setup import is_configured
 
     if sys.stdin.isatty() and not is_configured(_settings(context, env_file)):
         _ask_questions(context, env_file)
@@ -81,8 +83,9 @@ def run(
     model: Annotated[str | None, _flag("NAME", "The model for the agent to use.")] = None,
 ) -> None:
     """Run one loop. Exits 0 when done, 1 when stopped or cancelled, 2 on bad usage, 3 when paused."""
-    from bot.chat.triggers import parse_task
-    from bot.cli import headless
+    with quick_imports():
+        from bot.chat.triggers import parse_task
+        from bot.cli import headless
 
     headless.refuse_command(message)
     trigger = parse_task(_without_surrogates(message), [*_chat_flags(context), *context.args])
@@ -108,7 +111,8 @@ def _without_surrogates(argument: str) -> str:
 @app.command()
 def reply(context: typer.Context, text: list[str], env_file: EnvFile = None) -> None:
     """Answer the paused loop and go on with it. A lone - reads the answer unseen, as suits a secret."""
-    from bot.cli import headless
+    with quick_imports():
+        from bot.cli import headless
 
     settings = _settings(context, env_file)
     answer = _read_unseen() if text == ["-"] else " ".join(text)
@@ -127,7 +131,8 @@ def _read_unseen() -> str:
 @app.command()
 def resume(context: typer.Context, env_file: EnvFile = None) -> None:
     """Go on with a paused, interrupted or stopped loop."""
-    from bot.cli import headless
+    with quick_imports():
+        from bot.cli import headless
 
     run_and_exit(headless.resume(_settings(context, env_file)))
 
@@ -135,7 +140,8 @@ def resume(context: typer.Context, env_file: EnvFile = None) -> None:
 @app.command()
 def cancel(context: typer.Context, env_file: EnvFile = None) -> None:
     """End the loop and keep its work."""
-    from bot.cli import headless
+    with quick_imports():
+        from bot.cli import headless
 
     run_and_exit(headless.cancel(_settings(context, env_file)))
 
@@ -160,7 +166,8 @@ def verify(
     env_file: EnvFile = None,
 ) -> None:
     """Run the gate on the working tree. Exits 0 for nothing new, 1 for new failures, 2 if it could not judge."""
-    from bot.cli import verify
+    with quick_imports():
+        from bot.cli import verify
 
     run_and_exit(verify.verify(_settings(context, env_file), project, write_baseline=write_baseline))
 
@@ -177,7 +184,8 @@ def vault(
     ] = False,
 ) -> None:
     """Work through a folder of task files, cycle after cycle."""
-    from bot.cli import serve
+    with quick_imports():
+        from bot.cli import serve
 
     work = serve.vault(_settings(context, env_file), directory, once=once, dry_run=dry_run, plans=plans)
     run_and_exit(work, when_stopped=INTERRUPTED if once else 0)
@@ -239,7 +247,8 @@ def mail_login(context: typer.Context, env_file: EnvFile = None) -> None:
 @app.command()
 def worker(context: typer.Context, env_file: EnvFile = None) -> None:
     """Run turns and checks for a bot on another machine."""
-    from bot.cli import serve
+    with quick_imports():
+        from bot.cli import serve
 
     run_and_exit(serve.work(_settings(context, env_file)), when_stopped=0)
 
