@@ -24,6 +24,7 @@ SMALL_DISK_BYTES = 48 * 1024 * 1024
 SHORT_BOUNDARIES = (
     "update stored, not confirmed",
     "action run, not marked",
+    "merge committed, not judged",
     "message sent, not recorded",
     "file downloaded, not acted on",
     "secret's message deleted, secret not stored",
