@@ -5,13 +5,14 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import compare, isolation, iterating, serving, vault
+from benchmarks import compare, isolation, iterating, serving, vault, warm
 
 ROWS = {
     "iteration": iterating.iteration,
     "aged": iterating.aged,
     "large": iterating.large,
     "launch": iterating.launch,
+    "warm": warm.second_loop,
     "status": serving.status,
     "crowd": serving.crowd,
     "checkpoint": isolation.checkpoint,

@@ -5,7 +5,7 @@ import signal
 import statistics
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,10 +31,10 @@ COMMANDS = {
 }
 
 
-def make_repository(path: Path, files: int) -> Path:
+def make_repository(path: Path, files: int, more: Mapping[str, str] = {}) -> Path:
     """Twenty files of a kilobyte to a folder, committed and packed."""
     sources = {f"src/{n // 1000}/{n // 20}/{n}.txt": f"line of file {n:5}\n" * 54 for n in range(files - len(FILES))}
-    for name, text in (FILES | sources).items():
+    for name, text in {**FILES, **sources, **more}.items():
         (path / name).parent.mkdir(parents=True, exist_ok=True)
         (path / name).write_text(text)
     script = "git init -q; git config user.name Bench; git config user.email bench@localhost"

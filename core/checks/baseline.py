@@ -33,6 +33,7 @@ _REPORT_KEYS = {
     "kind": "kind",
     "cannot_start": "cannot_start",
 }
+_OUTPUT_KEYS = {"details": "details", "output": "output"}
 _CURE = "Start the loop again or, for `verify`, run it with --write-baseline."
 
 
@@ -84,21 +85,26 @@ class Baseline:
         return Report(int("failed" in known.values()), tests=known)
 
     def save(self, folder: Path) -> None:
-        reports = {command: to_keys(report, _REPORT_KEYS) for command, report in self.reports.items()}
-        stored = {**to_keys(self, _KEYS), "version": VERSION, "reports": reports}
         folder.mkdir(parents=True, exist_ok=True)
-        replace_whole(folder / FILE_NAME, json.dumps(stored, default=dict).encode())
+        replace_whole(folder / FILE_NAME, self.encoded())
+
+    def encoded(self, *, with_output: bool = False) -> bytes:
+        keys = _REPORT_KEYS | _OUTPUT_KEYS if with_output else _REPORT_KEYS
+        reports = {command: to_keys(report, keys) for command, report in self.reports.items()}
+        return json.dumps({**to_keys(self, _KEYS), "version": VERSION, "reports": reports}, default=dict).encode()
 
     @classmethod
     def load(cls, folder: Path) -> "Baseline":
-        path = folder / FILE_NAME
+        return cls.read(folder / FILE_NAME)
+
+    @classmethod
+    def read(cls, path: Path) -> "Baseline":
         try:
             stored = json.loads(path.read_bytes())
             if stored["version"] > VERSION:
                 raise UserError(f"The baseline {path} was written by a newer ralphbot. Upgrade this one.")
-            reports = {
-                command: Report(**from_keys(fields, _REPORT_KEYS)) for command, fields in stored["reports"].items()
-            }
+            keys = _REPORT_KEYS | _OUTPUT_KEYS
+            reports = {command: Report(**from_keys(fields, keys)) for command, fields in stored["reports"].items()}
             return cls(reports, **from_keys(stored, _KEYS))
         except FileNotFoundError:
             raise UserError(f"There is no baseline to judge against. {_CURE}") from None

@@ -1,22 +1,23 @@
 """Runs a project's recipe in a loop's checkout, and keeps what it makes out of the commits."""
 
-import hashlib
 import json
 import os
-import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from core.engine.warm_start import WarmStart
 from core.files import read_inside, remove_inside, remove_tree, write_inside
 from core.git.commits import DRAFT
 from core.git.recovery import ThrowawayTree
 from core.git.repository import Repository
 from core.loop.task import Project, Recipe
 from core.projects.dependencies import Dependencies, SetupError, holds_packages
-from core.projects.download_cache import DownloadCache
 from core.projects.ignored_files import IgnoredFiles
+from core.projects.install_inputs import inputs_of
+from core.projects.installed_files import InstalledFiles
+from core.projects.kept_installs import KeptInstall
 from core.sandbox.access import Network
 from core.sandbox.shell import Shell
 from core.tasks import cleaning_up, in_thread
@@ -27,12 +28,6 @@ _RECORD = "installed.json"
 _MAX_RECORD_BYTES = 50_000_000
 # Git tries each name on each untracked file, so beyond this many their folders stand for them.
 _MAX_GENERATED_FILES = 1000
-_MANIFEST = re.compile(
-    r"[\t/](?:package\.json|package-lock\.json|pnpm-lock\.yaml|yarn\.lock|bun\.lockb?|Gemfile|Gemfile\.lock|go\.mod"
-    r"|Cargo\.toml|Cargo\.lock|pyproject\.toml|setup\.py|setup\.cfg|uv\.lock|poetry\.lock|Pipfile|.*requirements.*\.txt)$"
-)
-# An editable install follows the Python code, but not what it had to compile.
-_COMPILED = re.compile(r"\.(?:c|cc|cpp|h|hpp|pyx|pxd|rs)$")
 
 
 @dataclass(frozen=True)
@@ -60,13 +55,16 @@ class Installer:
         repository: Repository,
         ignored_files: IgnoredFiles,
         scratch: Path,
-        cache: DownloadCache,
+        warm_start: WarmStart,
         shell: Callable[[Network], Shell],
         apply_exclusions: Callable[[], Awaitable[None]],
     ) -> None:
         """`shell` makes one with that network. `apply_exclusions` is called when `generated` has changed."""
         self._project, self._repository, self._ignored_files = project, repository, ignored_files
-        self._scratch, self._cache = scratch, cache
+        self._scratch, self._cache = scratch, warm_start.caches.downloads
+        self.warm_start = warm_start
+        self.is_untouched = False
+        """Whether the search under way is the first thing to run in the checkout, which holds only committed files."""
         self._shell, self._apply_exclusions = shell, apply_exclusions
         self._tree = ThrowawayTree(repository)
         self._has_failed: bool
@@ -83,11 +81,10 @@ class Installer:
         return await in_thread(lambda: bare.borrows)
 
     async def ensure(self, *, network: Network) -> None:
-        """Installs what a new or restored checkout lacks."""
+        """Installs what a new or restored checkout lacks, from a kept install if one fits. It never keeps one."""
         if self.dependencies.set_up_is_due and not self._has_failed:
-            await self._fill_home()
             try:
-                await self._install(network)
+                await self._install(network, reuse=True)
             except SetupError:
                 # If the work broke a recipe that was proved, the gate says so to the agent, who can mend it.
                 if self._recipe.source == "user":
@@ -112,31 +109,41 @@ class Installer:
     @asynccontextmanager
     async def searching(self) -> AsyncIterator[None]:
         """Surrounds a search for a recipe or a setup turn, to tell their files from those that a person adds."""
-        record = self._record()
+        record, is_first = self._record(), not (self._repository.git_dir / _RECORD).exists()
         if record.left_by_search is not None:
             now = await self._untracked_times()
             new = [name for name, time in now.items() if record.left_by_search.get(name) != time]
             self._save(replace(record, supplied=sorted({*record.supplied, *new}), left_by_search=None))
+        self.is_untouched = is_first and not self._record().supplied
         async with cleaning_up(self._note_search_ended):
             yield
 
     async def _note_search_ended(self) -> None:
+        self.is_untouched = False
         self._save(replace(self._record(), left_by_search=await self._untracked_times()))
 
-    async def install_afresh(self, recipe: Recipe, parts: Sequence[str] = (), *, network: Network) -> None:
+    async def install_afresh(
+        self, recipe: Recipe, parts: Sequence[str] = (), *, network: Network, reuse: bool = False
+    ) -> KeptInstall | None:
         """Runs a recipe on a clean checkout, with nothing left of an earlier recipe or of a setup turn.
 
         A recipe that is made of `parts` runs part by part, so that a failure names the one that failed.
+        With `reuse`, a kept install may take the place of the run, and is then returned.
         """
         await self._remove(await self._untracked("--directory"))
         await in_thread(remove_tree, self._scratch)
         self._use(recipe)
         self._save(replace(self._record(), generated=()))
         await self._apply_exclusions()
-        await self._fill_home()
         if recipe.command:
-            await self._install(network, parts)
+            return await self._install(network, parts, reuse=reuse)
+        await self._fill_home()
         await self.dependencies.bring_installed()
+        return None
+
+    async def installed_files(self) -> InstalledFiles:
+        products = [name.removesuffix("/") for name in await self._untracked("--directory")]
+        return InstalledFiles(self._repository.directory, self._scratch, products)
 
     async def share_downloads(self) -> None:
         await in_thread(self._cache.renew_from, self._scratch / "home", await self._inputs())
@@ -146,18 +153,23 @@ class Installer:
         project = replace(self._project, setup=recipe.command)
         self.dependencies = Dependencies(project, self._repository.directory, self._scratch)
 
-    async def _install(self, network: Network, parts: Sequence[str] = ()) -> None:
+    async def _install(self, network: Network, parts: Sequence[str] = (), *, reuse: bool = False) -> KeptInstall | None:
         await self._repository.checkpoint(UNFINISHED, purpose=DRAFT)
         # A failed install may leave the packages of no commit, so even a revert has to install again.
         record = replace(self._record(), inputs="")
         self._save(record)
         async with self._tree.opened(), self._ignored_files.making_by_products() as work:
-            await self.dependencies.run_set_up(self._shell(network), parts)
+            # A file that a person supplied, such as an .npmrc, may change what is installed.
+            kept = await self.warm_start.restore_install(self._recipe) if reuse and not record.supplied else None
+            if not kept:
+                await self._fill_home()
+                await self.dependencies.run_set_up(self._shell(network), parts)
             generated = sorted({*record.generated, *await self._newly_generated(work)})
             self._save(replace(record, generated=generated, inputs=await self._inputs()))
             await self._apply_exclusions()
         # Only now, since an interruption above drops what the recipe made.
         self.dependencies.mark_set_up()
+        return kept
 
     async def _newly_generated(self, work: Iterable[str]) -> set[str]:
         names = await self._untracked("--exclude-standard")
@@ -190,15 +202,8 @@ class Installer:
         return await in_thread(lambda: {name: self._ignored_files.stamp(name) for name in names})
 
     async def _inputs(self) -> str:
-        """A hash of the recipe and the committed files that it reads. An agent's recipe may read any."""
-        return await in_thread(self._hash_of, await self._repository.git("ls-files", "-z", "--stage"))
-
-    def _hash_of(self, index: str) -> str:
-        entries = index.split("\0")
-        compiles = "pip install" in self._recipe.command
-        if self._recipe.source != "agent":
-            entries = [entry for entry in entries if _MANIFEST.search(entry) or (compiles and _COMPILED.search(entry))]
-        return hashlib.sha256("\0".join([self._recipe.command, *entries]).encode(errors="replace")).hexdigest()
+        index = await self._repository.git("ls-files", "-z", "--stage")
+        return await in_thread(inputs_of, self._recipe, index.split("\0"))
 
     def _record(self) -> _Record:
         with suppress(ValueError, TypeError):

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import structlog
@@ -17,9 +18,10 @@ from core.loop.events import RecipesTried
 from core.loop.state import Loop
 from core.loop.task import Recipe
 from core.projects.dependencies import SetupError
+from core.projects.kept_installs import KeptInstall
 from core.projects.packages import Package, find_packages
 from core.projects.recipes import ONLY_PYTEST, TOOLCHAINS, declared_recipes, must_be_installed
-from core.sandbox.access import Network
+from core.sandbox.access import Access, Network
 from core.tasks import in_thread
 from core.text import head, one_line, tail
 
@@ -213,21 +215,62 @@ class RecipeSearch:
             self._proposal_failure = f"Under the agent's recipe `{recipe.command}`: {_why_not(trial.not_running)}"
         return trial
 
-    async def _install(self, recipe: Recipe, parts: tuple[str, ...] = ()) -> _Trial:
-        """Installs the recipe and runs the checks. Raises SetupError if the recipe fails."""
-        assert self.workspace.installer and self.loop.project
+    async def _install(self, recipe: Recipe, parts: tuple[str, ...] = (), *, afresh: bool = False) -> _Trial:
+        """Installs the recipe and runs the checks, unless either is kept. Raises SetupError if the recipe fails."""
+        installer = self.workspace.installer
+        assert installer and self.loop.project
         attempt = "trying a recipe" if recipe.command else "trying with no install"
         log.info(attempt, loop=self.loop.id, recipe=recipe.command)
         self._in_place = None
-        await self.workspace.installer.install_afresh(recipe, parts, network=self.network)
-        given = [check.command for check in self.loop.checks if not check.goal]
-        chosen = (*self.loop.project.settings.added, *recipe.checks)
-        added = [check for check in chosen if check not in self.loop.dropped]
-        gate = await self.workspace.gate(network=self.network)
-        async with self.workspace.running_checks():
-            self._in_place = _Trial(recipe, await gate.measure(given, added, self.loop.dropped))
-        self._trials.append(self._in_place)
-        return self._in_place
+        # With no recipe stored, as after `/project setup auto`, all is done anew.
+        reuse = not afresh and bool(self.loop.project.settings.recipe or recipe.source == "user")
+        kept = copied = await installer.install_afresh(recipe, parts, network=self.network, reuse=reuse)
+        # An earlier loop's branch holds its agent's work, which an install may run.
+        may_keep = installer.is_untouched and not self.loop.start_from
+        if recipe.command and may_keep and not copied and self.network and not self._was_refused_a_host:
+            kept = await installer.warm_start.keep_install(recipe, await installer.installed_files())
+        trial = _Trial(recipe, await self._baseline(recipe, kept, reuse=reuse))
+        if kept and may_keep and not trial.runs_in_part:
+            await in_thread(kept.remove)
+        if copied and not trial.works:
+            return await self._install(recipe, parts, afresh=True)
+        self._in_place = trial
+        self._trials.append(trial)
+        return trial
+
+    async def _baseline(self, recipe: Recipe, kept: KeptInstall | None, *, reuse: bool) -> Baseline:
+        workspace, loop, network = self.workspace, self.loop, self.network
+        installer = workspace.installer
+        assert installer and loop.project
+        given = [check.command for check in loop.checks if not check.goal]
+        added = [check for check in (*loop.project.settings.added, *recipe.checks) if check not in loop.dropped]
+        hosts = (network.listed, network.approved) if isinstance(network, Access) else network
+        installed = await self._name_of_install(recipe, kept) if installer.is_untouched else ""
+        inputs = (given, added, sorted({*loop.dropped}), hosts, installed)
+        warm_start, borrowed = installer.warm_start, installer.dependencies.borrowed
+        if installed and reuse:
+            commit = await workspace.throwaway.head()
+            if found := await warm_start.find_baseline(commit, inputs, borrowed):
+                return found
+        gate = await workspace.gate(network=network)
+        async with workspace.running_checks():
+            baseline = await gate.measure(given, added, loop.dropped)
+        if installed and not self._was_refused_a_host:
+            await warm_start.keep_baseline(baseline, inputs, borrowed)
+        return baseline
+
+    @property
+    def _was_refused_a_host(self) -> bool:
+        return isinstance(self.network, Access) and bool(self.network.refusals.causes)
+
+    async def _name_of_install(self, recipe: Recipe, kept: KeptInstall | None) -> str:
+        """What tells these installed packages from any others. Empty if they cannot be read."""
+        assert self.workspace.installer
+        if kept or not recipe.command:
+            return kept.folder.name if kept else "none"
+        with suppress(OSError):
+            return recipe.command + await in_thread((await self.workspace.installer.installed_files()).digest)
+        return ""
 
     async def _outcome(self, best: _Trial) -> RecipesTried:
         verdict = await (await self.workspace.gate(network=self.network)).keep(best.baseline)

@@ -23,6 +23,7 @@ from core.engine.installer import UNFINISHED, Installer
 from core.engine.instructions import ProjectInstructions
 from core.engine.mail_files import MailFiles
 from core.engine.view_files import ViewFiles
+from core.engine.warm_start import ProjectCaches, WarmStart
 from core.files import INCOMING, path_inside, remove_inside, remove_tree
 from core.git import history
 from core.git.commits import APART, DRAFT, UPKEEP, Purpose
@@ -33,12 +34,11 @@ from core.git.recovery import DirectoryRecovery, ThrowawayTree
 from core.git.repository import Repository
 from core.git.user_changes import AUTHOR, UserChanges
 from core.loop.state import Loop
-from core.loop.task import Merge, VaultView
+from core.loop.task import Merge, Project, VaultView
 from core.messages import File
 from core.ports import Views
 from core.projects import remote
 from core.projects.checkout import Checkout
-from core.projects.download_cache import DownloadCache
 from core.projects.remote import GitLogin
 from core.sandbox.access import Network
 from core.sandbox.sandbox import Sandbox
@@ -89,6 +89,9 @@ class WorkspaceFactory:
     def folder_for(self, loop_id: str) -> Path:
         """The folder where the engine keeps a loop's baseline."""
         return self.home / "loops" / loop_id
+
+    def caches_of(self, project: Project) -> ProjectCaches:
+        return ProjectCaches(self.workspace / "caches" / folder_name(project.path))
 
     def directory_of(self, chat: str) -> Path:
         return self.workspace / "chats" / folder_name(chat)
@@ -145,13 +148,23 @@ class LoopWorkspace:
     def _make_installer(self, loop: Loop) -> Installer | None:
         if not (loop.project and self.ignored_files):
             return None
+        workspaces, caches = self._workspaces, self._workspaces.caches_of(loop.project)
+        warm_start = WarmStart(
+            caches,
+            self.repository,
+            self._scratch,
+            self.sandbox,
+            workspaces.secrets,
+            loop.chat,
+            workspaces.check_seconds,
+        )
         return Installer(
             loop.project,
             loop.recipe,
             repository=self.repository,
             ignored_files=self.ignored_files,
             scratch=self._scratch,
-            cache=DownloadCache(self._workspaces.workspace / "caches" / folder_name(loop.project.path)),
+            warm_start=warm_start,
             shell=self._shell,
             apply_exclusions=self._open_repository,
         )

@@ -27,7 +27,7 @@ _PYTHON_SHEBANG = re.compile(rb"\A#!/.*/(?:python|pypy)[\d.]*(?=\s)(.*)")
 
 SETUP_MINUTES = 30
 _VENVS = (".venv", "venv")
-_SET_UP = "set-up"
+SET_UP = "set-up"
 # Nobody can answer a question, and a hook has no repository to go into.
 _UNATTENDED = {"CI": "true", "HUSKY": "0", "POETRY_KEYRING_ENABLED": "false", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
 
@@ -171,9 +171,13 @@ class Dependencies:
         return bool(self._installed)
 
     @property
+    def borrowed(self) -> list[Path]:
+        return [found.original for found in self._installed]
+
+    @property
     def set_up_is_due(self) -> bool:
         record = os.fsencode(self._project.setup)
-        return bool(record) and read_inside(self._scratch, _SET_UP, len(record) + 1) != record
+        return bool(record) and read_inside(self._scratch, SET_UP, len(record) + 1) != record
 
     async def provide(self, shell: Shell) -> None:
         """Runs the set-up command and brings the user's packages, unless that has been done."""
@@ -190,7 +194,7 @@ class Dependencies:
                 raise SetupError(command, ran)
 
     def mark_set_up(self) -> None:
-        write_inside(self._scratch, _SET_UP, os.fsencode(self._project.setup))
+        write_inside(self._scratch, SET_UP, os.fsencode(self._project.setup))
 
     async def bring_installed(self) -> None:
         for found in self._installed:

@@ -102,6 +102,11 @@ class Sandbox:
         return self._backend.name
 
     @property
+    def settings(self) -> tuple[object, ...]:
+        """What it gives every command, in a form that is equal from one start to the next if that is."""
+        return self.name, self._network, self._npmrc, sorted(self._variables.items())
+
+    @property
     def can_filter(self) -> bool:
         return self._network and self.name in ROUTES
 

@@ -1,7 +1,7 @@
 """/project: choosing, adding and removing projects, and their recipes and checks."""
 
 import re
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 
 from bot.chat import project_registry as registry
@@ -16,6 +16,7 @@ from core.loop.events import RecipeSet
 from core.loop.task import Project, ProjectSettings
 from core.messages import Button
 from core.projects import remote
+from core.tasks import in_thread
 from core.text import one_line, printable
 
 NO_SUCH_PROJECT = "There is no project of that name. /project lists them, and /project add URL clones one."
@@ -107,6 +108,7 @@ async def _remove(context: MessageContext, name: str) -> None:
     context.rights.require_owner("Only the owner can remove a project.")
     if not name:
         raise UserError("Write it as: /project remove NAME. /project lists the names.")
+    after_transaction = await context.scope.enter_async_context(AsyncExitStack())
     await context.begin()
     if (found := (await registry.known_projects(context.services)).get(name.lower())) is None:
         raise UserError(NO_SUCH_PROJECT)
@@ -114,6 +116,7 @@ async def _remove(context: MessageContext, name: str) -> None:
         raise UserError(f"{found.name} comes from RALPH_PROJECTS. Take it out of that setting and restart ralphbot.")
     await _refuse_while_in_use(context, found)
     await context.store.projects.remove(found)
+    after_transaction.push_async_callback(in_thread, context.services.workspaces.caches_of(found).remove)
     was_chosen = context.record.project.lower() == found.name.lower()
     if was_chosen:
         _set_choice(context, "")

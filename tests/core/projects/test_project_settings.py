@@ -127,7 +127,9 @@ async def test_a_removed_project_keeps_its_clone_and_can_be_added_again(bot, ups
     await bot.say("/project setup true")
     await bot.say("ralph loop dig")
     loop = await bot.loop()
-    assert loop.project.path in (await bot.say("/project remove Shop")).text
+    caches = bot.services.workspaces.workspace / "caches"
+    assert list(caches.iterdir())
+    assert loop.project.path in (await bot.say("/project remove Shop")).text and not list(caches.iterdir())
     assert "no projects yet" in (await bot.say("/project")).text
     assert await stored(bot, loop.project.path) == ProjectSettings()
     assert loop.branch in git(loop.project.path, "branch") and "part1.txt" in (await bot.say("/diff")).text
