@@ -145,7 +145,7 @@ async def test_a_checkout_on_an_agents_commit_uses_a_kept_install_and_leaves_non
     await loops.next("echo 2 >Cargo.lock")
     second = await bot.loop()
     assert await install_of_a_step(second, "step-2") != await install_of_a_step(second, "step-3")
-    assert await loops.next(goal="ralph loop go on --continue") == BOTH
+    assert await loops.next(goal="/continue go on") == BOTH
     assert (await bot.loop()).start_from == second.branch
     assert len(list(bot.services.workspaces.workspace.glob("caches/*.installs/*"))) == 1
 
