@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import compare, isolation, iterating, parallel, serving, vault
+from benchmarks import compare, isolation, iterating, parallel, serving, vault, warm
 from benchmarks.rig import MISSED
 
 ROWS = {
@@ -14,6 +14,7 @@ ROWS = {
     "aged": iterating.aged,
     "large": iterating.large,
     "launch": iterating.launch,
+    "warm": warm.second_loop,
     "status": serving.status,
     "crowd": serving.crowd,
     "checkpoint": isolation.checkpoint,

@@ -131,7 +131,7 @@ def _action_in(loop: Loop, notice: notices.Notice) -> str:
     if isinstance(notice, notices.Acted):
         return acted(loop, notice).text
     if notice == notices.Paused() and loop.pause and loop.pause.reason == "doubt":
-        return acted(loop, notices.Acted(loop.actions[0], f"in doubt: {loop.pause.detail}")).text
+        return acted(loop, notices.Acted(loop.at_pause.actions[0], f"in doubt: {loop.pause.detail}")).text
     return ""
 
 

@@ -274,6 +274,10 @@ class _JobRun:
         loop, workspace = self.loop, self.workspace
         if job.kind == "work" and not loop.own_step:
             await self.watch_goals()
+        elif loop.own_step and loop.merge:
+            # The steps that passed may have added packages.
+            await workspace.shell(writable=True, network=self.network)
+            await self.install_again()
         commits = workspace.repository.commits
         if (staying := await in_thread(workspace.show, loop)) and not self.was_interrupted:
             # These views are committed, and must not pass for the agent's work.
@@ -424,7 +428,7 @@ class _JobRun:
         """Returns what went wrong, if the work has broken the recipe. An install that hangs is for the user."""
         try:
             if self.workspace.installer:
-                await self.workspace.installer.refresh(network=self.network)
+                await self.workspace.installer.refresh(network=self.network, is_merged=bool(self.loop.children))
         except SetupError as error:
             if error.timed_out:
                 raise

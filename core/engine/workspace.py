@@ -23,6 +23,7 @@ from core.engine.installer import UNFINISHED, Installer
 from core.engine.instructions import ProjectInstructions
 from core.engine.mail_files import MailFiles
 from core.engine.view_files import ViewFiles
+from core.engine.warm_start import ProjectCaches, WarmStart
 from core.files import INCOMING, path_inside, put_inside, remove_inside, remove_tree
 from core.git import history
 from core.git.commits import APART, DRAFT, UPKEEP, Purpose
@@ -32,13 +33,12 @@ from core.git.process import GitError, GitReader
 from core.git.recovery import DirectoryRecovery, ThrowawayTree
 from core.git.repository import Repository
 from core.git.user_changes import AUTHOR, UserChanges
-from core.loop.state import CHILD_MARK, Loop
-from core.loop.task import Merge, VaultView
+from core.loop.state import Loop, child_id
+from core.loop.task import Merge, Project, VaultView
 from core.messages import File
 from core.ports import Views
 from core.projects import remote
 from core.projects.checkout import Checkout
-from core.projects.download_cache import DownloadCache
 from core.projects.remote import GitLogin
 from core.sandbox.access import Network
 from core.sandbox.sandbox import Sandbox
@@ -90,6 +90,9 @@ class WorkspaceFactory:
         """The folder where the engine keeps a loop's baseline."""
         return self.home / "loops" / loop_id
 
+    def caches_of(self, project: Project) -> ProjectCaches:
+        return ProjectCaches(self.workspace / "caches" / folder_name(project.path))
+
     def directory_of(self, chat: str) -> Path:
         return self.workspace / "chats" / folder_name(chat)
 
@@ -97,6 +100,11 @@ class WorkspaceFactory:
 def folder_of(loop: Loop) -> str:
     """The name of a loop's directory. Loops that share a directory get the same name, and a child its parent's."""
     return loop.root_id if loop.project else folder_name(loop.queue)
+
+
+def _childs_folder(loop_id: str) -> str:
+    """A name as long as a loop's id, since a kept install can be moved only to a path of the same length."""
+    return hashlib.sha256(loop_id.encode()).hexdigest()[:10]
 
 
 def folder_name(key: str) -> str:
@@ -124,8 +132,8 @@ class LoopWorkspace:
         self._workspaces, self._loop = workspaces, loop
         self.spooled, self.sandbox = workspaces.spooled, workspaces.sandbox
         project = loop.project
-        has_checkout = project or loop.own_step
-        own = workspaces.workspace / "checkouts" / loop.id if has_checkout else workspaces.directory_of(loop.queue)
+        checkout = workspaces.workspace / "checkouts" / (_childs_folder(loop.id) if loop.own_step else loop.id)
+        own = checkout if project or loop.own_step else workspaces.directory_of(loop.queue)
         self.directory = Path(loop.place.directory) if loop.place else own
         self.branch = loop.branch
         self.repository = Repository(self.directory, workspaces.workspace / "history" / own.name)
@@ -149,13 +157,23 @@ class LoopWorkspace:
     def _make_installer(self, loop: Loop) -> Installer | None:
         if not (loop.project and self.ignored_files):
             return None
+        workspaces, caches = self._workspaces, self._workspaces.caches_of(loop.project)
+        warm_start = WarmStart(
+            caches,
+            self.repository,
+            self._scratch,
+            self.sandbox,
+            workspaces.secrets,
+            loop.chat,
+            workspaces.check_seconds,
+        )
         return Installer(
             loop.project,
             loop.recipe,
             repository=self.repository,
             ignored_files=self.ignored_files,
             scratch=self._scratch,
-            cache=DownloadCache(self._workspaces.workspace / "caches" / folder_name(loop.project.path)),
+            warm_start=warm_start,
             shell=self._shell,
             apply_exclusions=self._open_repository,
         )
@@ -421,9 +439,10 @@ class LoopWorkspace:
         for child in self._loop.children:
             if child.head == child.fork:
                 self.of_child(self._loop.as_child(child)).remove()
-        for folder in (self.repository.git_dir.parent, self._scratch.parent):
-            for of_a_child in folder.glob(f"{self._loop.id}{CHILD_MARK}*"):
-                remove_tree(of_a_child)
+        for serial in range(1, self._loop.child_count + 1):
+            name = _childs_folder(child_id(self._loop.id, serial))
+            for path in (self.repository.git_dir, self._scratch):
+                remove_tree(path.with_name(name))
         if self._checkout:
             self._checkout.clear()
         if self._checkout or (self._loop.place and last_in_its_place):

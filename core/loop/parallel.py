@@ -25,7 +25,7 @@ from core.loop.jobs import (
     Wait,
 )
 from core.loop.next_job import next_job
-from core.loop.state import CHILD_MARK, Child, Loop, Pause
+from core.loop.state import Child, Loop, Pause, child_id
 
 Limit = Close | Pause
 """What the whole loop does once its children stand still, because its iterations, money or time have run out."""
@@ -178,8 +178,7 @@ def _add_children(loop: Draft) -> None:
     free = [number for number in ready_steps(loop) if number not in taken]
     for number in free[: max(loop.limits.parallel - len(_able(loop)), 0)]:
         loop.child_count += 1
-        child_id = f"{loop.id}{CHILD_MARK}{number}-{loop.child_count}"
-        loop.children += (Child(child_id, number, loop.guidance_read, began_at=loop.now),)
+        loop.children += (Child(child_id(loop.id, loop.child_count), number, loop.guidance_read, began_at=loop.now),)
 
 
 def _start_parent(loop: Draft, limit: Limit | None) -> None:
@@ -194,6 +193,7 @@ def _start_parent(loop: Draft, limit: Limit | None) -> None:
         if loop.job:
             loop.start(SaveForPause())
     elif isinstance(ending := loop.pause_wanted or limit, Close):
+        loop.attempts = max(loop.children, key=lambda child: child.failures).attempts
         loop.start(ending)
     else:
         loop.hold(ending or Pause("blocked", "A fault in ralphbot itself: none of the steps can go on."))

@@ -16,8 +16,7 @@ from core.loop.verdict import Check, Grade, Page, Proof, Replacement, Tally, Ver
 from core.messages import File
 
 UNLIMITED = 10**12
-CHILD_MARK = "-step"
-"""A child loop's id is its parent's, then this, then more."""
+_CHILD_MARK = "-child"
 
 State = Literal["queued", "running", "paused", "waiting", Ending]
 Approval = Literal["start", "plan"]
@@ -418,8 +417,8 @@ class Loop:
         """The id of the loop that the chat knows: its own, or its parent's."""
         return root_of(self.id)
 
-    def child(self, child_id: str) -> Child | None:
-        return next((child for child in self.children if child.id == child_id), None)
+    def child(self, loop_id: str) -> Child | None:
+        return next((child for child in self.children if child.id == loop_id), None)
 
     def as_child(self, child: Child) -> "Loop":
         """The child as a whole loop."""
@@ -584,6 +583,10 @@ def own_fields(holder: Child | Loop) -> dict[str, Any]:
     return {name: getattr(holder, name) for name in _OWN_FIELDS}
 
 
+def child_id(parent_id: str, serial: int) -> str:
+    return f"{parent_id}{_CHILD_MARK}{serial}"
+
+
 def root_of(loop_id: str) -> str:
     """The id of the stored loop that has this id, or that has the child with it."""
-    return loop_id.partition(CHILD_MARK)[0]
+    return loop_id.partition(_CHILD_MARK)[0]

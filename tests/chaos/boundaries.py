@@ -24,7 +24,19 @@ def after(target, job=""):
 
 
 _PERFORM = "core.engine.job_runner:JobRunner.perform"
-_JOBS = ("prepare", "baseline", "turn", "judge", "act", "park", "wait", "revert", "close", "prepare child", "merge child")
+_JOBS = (
+    "prepare",
+    "baseline",
+    "turn",
+    "judge",
+    "act",
+    "park",
+    "wait",
+    "revert",
+    "close",
+    "prepare child",
+    "merge child",
+)
 
 BOUNDARIES = {
     "update received, not stored": before("storage.sqlite.inbox:Inbox.add"),

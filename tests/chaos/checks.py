@@ -60,7 +60,8 @@ def parallel(run):
     """steps ran in parallel, and their child loops left no directory"""
     if not any(loop.get("child_count") for loop in run.bot.task_loops()):
         yield "no loop had a child, so nothing was checked"
-    yield from map(str, run.bot.workspace.glob("*/*-step*"))
+    own = {loop["id"] for loop in run.bot.loops()}
+    yield from (str(path) for path in run.bot.workspace.glob("checkouts/*") if path.name.partition(".")[0] not in own)
 
 
 def steps(run):
