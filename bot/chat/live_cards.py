@@ -16,6 +16,7 @@ class _RunningJob:
     """A running job's start and latest activity, which the loop's snapshot does not hold."""
 
     job_number: int
+    worked_before: float = 0
     since: float = field(default_factory=time.monotonic)
     activity: str = ""
 
@@ -57,14 +58,13 @@ class LiveCards(Watcher):
         job = self._running.get(loop_id)
         if job is None or job.job_number != loop.job_number:
             return loop.chat, card(loop)
-        began_at = loop.worked_seconds if loop.worked_before_job is None else loop.worked_before_job
-        worked = max(loop.worked_seconds, began_at + time.monotonic() - job.since)
+        worked = max(loop.worked_seconds, job.worked_before + time.monotonic() - job.since)
         return loop.chat, card(replace(loop, worked_seconds=worked), job.activity)
 
     def _job_of(self, loop: Loop) -> _RunningJob:
         job = self._running.get(loop.id)
         if job is None or job.job_number < loop.job_number:
-            job = self._running[loop.id] = _RunningJob(loop.job_number)
+            job = self._running[loop.id] = _RunningJob(loop.job_number, loop.worked_seconds)
             self._tick(loop.id, job)
         return job
 

@@ -81,6 +81,7 @@ def run(
     env_file: EnvFile = None,
     proof: Annotated[str | None, _flag("GRADE", "The lowest grade to end with: tested or proven.")] = None,
     model: Annotated[str | None, _flag("NAME", "The model for the agent to use.")] = None,
+    parallel: Annotated[str | None, _flag("N", "Work on up to N independent steps at once.")] = None,
 ) -> None:
     """Run one loop. Exits 0 when done, 1 when stopped or cancelled, 2 on bad usage, 3 when paused."""
     with quick_imports():

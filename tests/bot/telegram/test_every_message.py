@@ -67,7 +67,10 @@ def loops_for(notice, loop):
 
 
 def any_loop(chance):
-    return replace(any_value(Loop, chance), id="0123456789ab")
+    loop = any_value(Loop, chance)
+    children = tuple(replace(child, own_step=n) for n, child in enumerate(loop.children[: len(loop.steps)], 1))
+    asking = children[0].id if children and chance.random() < 0.5 else ""
+    return replace(loop, id="0123456789ab", own_step=0, children=children, asking=asking)
 
 
 def shown(message):
