@@ -27,7 +27,8 @@ class LogFile:
                 self._rotate()
 
     def erase(self, loop_id: str) -> None:
-        mark = f'"loop": "{loop_id}"'.encode()
+        # With no closing quote, since the ids of its child loops begin with its own.
+        mark = f'"loop": "{loop_id}'.encode()
         with self._locked():
             for path in filter(Path.exists, self._files):
                 if mark in (text := path.read_bytes()):

@@ -46,7 +46,7 @@ class LiveCards(Watcher):
         self.on_change(loop.id)
 
     def busy_with(self, loop: Loop, activity: str) -> None:
-        if not loop.own_step:
+        if not loop.is_child:
             self._job_of(loop).activity = activity
         elif job := self._running.get(loop.root_id):
             job.activity = f"step {loop.own_step}: {activity}"

@@ -79,8 +79,8 @@ class CoordinatorApi:
         if ended:
             await self.engine.post(loop.id, ended)
             return None
-        changes_workers = placement.holder != placement.worker and not loop.own_step
-        if loop.own_step:
+        changes_workers = placement.holder != placement.worker and not loop.is_child
+        if loop.is_child:
             # It runs on its parent's worker, and has checkpoints of its own.
             placement = replace(await self.store.placements.get(loop.id), worker=placement.worker, head=loop.head)
         baseline = serialization.baseline_in(self.workspaces.folder_for(loop.id)) if changes_workers else ""
@@ -148,7 +148,7 @@ class CoordinatorApi:
 
 def _checkpointed_by(loop: Loop) -> list[str]:
     """The names of the directories that the loop's job leaves on its worker."""
-    if loop.own_step:
+    if loop.is_child:
         return [loop.id]
     return [folder_of(loop), loop.job.child] if isinstance(loop.job, PrepareChild) else [folder_of(loop)]
 
@@ -180,7 +180,7 @@ class LocalActivities:
             if not (loop and has_job) or (loop.job != CANCELLING and self._engine.halted()):
                 self._engine.at_work.discard(loop_id)
                 # A child's workflow starts again with its next job.
-                return Dispatch(loop_id, over=not loop or loop.ended or bool(loop.own_step))
+                return Dispatch(loop_id, over=not loop or loop.ended or loop.is_child)
             if isinstance(loop.job, Wait):
                 return Dispatch(loop_id, loop.job_number, until=loop.job.until)
             placement = await self._placement_of(loop)

@@ -121,7 +121,7 @@ class ClusterEngine(Engine):
     async def _report_outage(self, loop_id: str) -> None:
         # A full disk must not end the signals.
         with suppress(Exception):
-            if (loop := await self._store.loops.get(loop_id)) and not loop.own_step:
+            if (loop := await self._store.loops.get(loop_id)) and not loop.is_child:
                 text: Part = ["⏳ Temporal does not answer, so ", quoted(loop.title), " waits for it. Nothing is lost."]
                 await self._store.outbox.add(loop.chat, message(text, role="progress", loop=loop.id))
 

@@ -63,7 +63,7 @@ class Checkpoints:
         if not (self.url and head):
             return ""
         branch = f"refs/heads/ralphbot/{worker}/{workspace.folder}"
-        if workspace.is_childs:
+        if workspace.is_child:
             # From there it comes along wherever its parent is restored.
             branch = f"{_replaced_of(workspace)}/{head}"
         try:

@@ -230,12 +230,12 @@ def _baseline(loop: Loop) -> dict[str, str]:
 
 
 def _merge(loop: Loop, kind: TurnKind) -> str:
-    if not (merge := loop.merge) or merge.commit == merge.ours:
+    if not (merge := loop.merge) or (merge.commit == merge.ours and not merge.conflicts):
         return ""
     theirs, ours = merge.theirs[:12], merge.ours[:12]
     text = f"The engine has merged origin's {loop.merge_from} ({theirs}) into this branch ({ours})."
-    if loop.own_step:
-        text = _text("sent-back").format(passed=ours)
+    if loop.is_child:
+        text = _text("sent-back").format(passed=ours, own=theirs)
     conflicts = both_ends(_bullets(map(printable, merge.conflicts)), PROBLEM_BUDGET)
     task = "These files conflicted. Does each keep what both sides meant?" if kind == "review" else _text("conflicts")
     return f"{text}\n{task}\n{conflicts}" if conflicts else text
@@ -295,7 +295,7 @@ def _instructions(loop: Loop, kind: TurnKind) -> list[str]:
         names += ["review-again"] if loop.review.checks else []
     if kind in ("plan", "work"):
         applies = {"stories": mode.stories, "supervised": mode.supervised, "project": loop.project}
-        applies["parallel"] = bool(loop.own_step) if kind == "work" else loop.limits.parallel > 1
+        applies["parallel"] = loop.is_child if kind == "work" else loop.limits.parallel > 1
         names += [f"{kind}-{name}" for name in applies if applies[name]]
     if kind == "plan" and loop.steps:
         names += ["plan-again", "plan-again-file"] if loop.source else ["plan-again"]

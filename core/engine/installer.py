@@ -206,7 +206,7 @@ class Installer:
 
     async def _inputs(self) -> str:
         index = await self._repository.git("ls-files", "-z", "--stage")
-        return await in_thread(inputs_of, self._recipe, index.split("\0"))
+        return await in_thread(inputs_of, self._recipe, self._repository.directory, index.split("\0"))
 
     def _record(self) -> _Record:
         with suppress(ValueError, TypeError):

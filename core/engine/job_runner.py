@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import assert_never
@@ -27,19 +28,19 @@ from core.errors import UserError
 from core.git.commits import DRAFT, UPKEEP, Tip
 from core.loop import events as e
 from core.loop import jobs as j
+from core.loop.merge_events import named_conflicts
 from core.loop.state import Loop
 from core.loop.verdict import Verdict
 from core.ports import Actions
 from core.projects.dependencies import SetupError
 from core.sandbox.access import Network, Refusals
 from core.tasks import in_thread
-from core.text import first_few, printable
+from core.text import printable
 
 log = structlog.get_logger()
 
 DELETED = "The directory was deleted during the turn. It is back as of the last checkpoint, without that turn's work."
 VIEWS = "Update the task file"
-CONFLICTS_NAMED = 20
 
 
 class JobRunner:
@@ -51,7 +52,6 @@ class JobRunner:
         self._untold: dict[str, e.HostsRefused] = {}
         """By loop, what an interrupted job was refused. The next job tells it, so that an interruption never waits."""
         self._child_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        """A child's job waits for its parent's last job on it, which may still be ending."""
         self.disk_space = workspaces.disk_space
         self.answer_turns = AnswerTurns(workspaces, agents)
 
@@ -65,12 +65,16 @@ class JobRunner:
             self.forget(loop.id)
             await self._wait(job)
             return e.JobEnded(loop.job_number, e.Completed())
-        if child := job.child if isinstance(job, j.PrepareChild | j.MergeChild) else loop.own_step and loop.id:
-            async with self._child_locks.setdefault(child, asyncio.Lock()):
-                if child != loop.id:
-                    self.forget(child)
+        if isinstance(job, j.PrepareChild | j.MergeChild):
+            async with self._lock_of(job.child):
+                self.forget(job.child)
                 return await self._with_room(loop, job, observe)
-        return await self._with_room(loop, job, observe)
+        async with self._lock_of(loop.id) if loop.is_child else nullcontext():
+            return await self._with_room(loop, job, observe)
+
+    def _lock_of(self, child_id: str) -> asyncio.Lock:
+        """Keeps a child's job apart from its parent's job on it, either of which may still be ending."""
+        return self._child_locks.setdefault(child_id, asyncio.Lock())
 
     async def _with_room(self, loop: Loop, job: j.Job, observe: Reporter) -> e.JobEnded:
         """Runs the job, and again after a full disk or a deleted directory has made it fail."""
@@ -171,9 +175,9 @@ class _JobRun:
         await self.observe(self.workspace.masked(seen) if isinstance(seen, Activity) else seen)
 
     async def perform(self, job: j.Job, *, is_open: bool) -> e.Outcome:
-        if self.loop.own_step and isinstance(job, j.Close) and (job.ending == "done" or not self.loop.directory):
+        if self.loop.is_child and isinstance(job, j.Close) and (job.ending == "done" or not self.loop.directory):
             await in_thread(self.workspace.remove)
-            return e.Closed()
+            return e.ChildClosed()
         if isinstance(job, j.SaveForPause | j.Close) and not self.loop.directory:
             return e.Closed()
         if isinstance(job, j.RunTurn) and self.loop.is_exposed and not self.loop.warned_of_network:
@@ -192,7 +196,7 @@ class _JobRun:
         # What an action writes is committed by the job after it.
         if not isinstance(job, j.RunAction):
             self.workspace.user_changes.end_work()
-        if self.loop.own_step and isinstance(outcome, e.Closed) and not outcome.changed:
+        if outcome == e.ChildClosed(has_work=False):
             await in_thread(self.workspace.remove)
         return outcome
 
@@ -232,7 +236,7 @@ class _JobRun:
                 await self.save_work()
                 return e.Completed()
             case j.Close():
-                return await (self.close_child() if self.loop.own_step else self.close(job))
+                return await (self.close_child() if self.loop.is_child else self.close(job))
             case _:
                 assert_never(job)
 
@@ -272,9 +276,9 @@ class _JobRun:
 
     async def turn(self, job: j.RunTurn) -> e.Outcome:
         loop, workspace = self.loop, self.workspace
-        if job.kind == "work" and not loop.own_step:
+        if job.kind == "work" and not loop.is_child:
             await self.watch_goals()
-        elif loop.own_step and loop.merge:
+        elif loop.is_child and loop.merge:
             # The steps that passed may have added packages.
             await workspace.shell(writable=True, network=self.network)
             await self.install_again()
@@ -346,37 +350,36 @@ class _JobRun:
     def work_of(self, child_id: str) -> ChildWork:
         child = self.loop.with_id(child_id)
         assert child
-        return ChildWork(self.loop, self.workspace, child, self.workspace.of_child(child))
+        return ChildWork(self.loop, self.workspace, child)
 
-    async def prepare_child(self, job: j.PrepareChild) -> e.Prepared:
+    async def prepare_child(self, job: j.PrepareChild) -> e.ChildPrepared:
         await self.watch_goals()
         self.head = await self.workspace.commit(self.loop, VIEWS, purpose=UPKEEP)
-        work = self.work_of(job.child)
-        await work.hand_out(self.head)
-        return e.Prepared(str(work.childs.directory))
+        return await self.work_of(job.child).hand_out(self.head)
 
     async def merge_child(self, job: j.MergeChild) -> e.ChildMerged:
         accepted = self.head = await self.workspace.commit(self.loop, VIEWS, purpose=UPKEEP)
         try:
-            merge = await self.work_of(job.child).merge()
-            verdict = None if merge.conflicts else await self.gate(j.RunGate(job.final))
+            merged = await self.work_of(job.child).merge()
+            verdict = None if merged.merge.conflicts else await self.gate(j.RunGate(job.final))
             assert not isinstance(verdict, e.RecipesTried)
             if verdict and not verdict.problems:
-                accepted = merge.commit
+                self.workspace.trial.note_passed()
+                accepted = merged.merge.commit
             else:
                 await self.workspace.trial.end(accepted=accepted)
         finally:
             self.head = accepted
-        return e.ChildMerged(merge, verdict)
+        return replace(merged, verdict=verdict)
 
-    async def close_child(self) -> e.Closed:
-        """Saves the work of a child that will not be merged, and lists it. Its directory stays if there is any."""
+    async def close_child(self) -> e.ChildClosed:
+        """Saves the work of a child that will not be merged."""
         await self.save_work()
         changed = await self.workspace.repository.changed_files(self.loop.fork)
-        return e.Closed(tuple(map(printable, changed or await self.workspace.uncommitted_work())))
+        return e.ChildClosed(has_work=bool(changed or await self.workspace.uncommitted_work()))
 
     async def conflicts_left(self) -> str:
-        return printable(first_few(await self.workspace.merging.unresolved(), CONFLICTS_NAMED))
+        return named_conflicts(await self.workspace.merging.unresolved())
 
     async def setup_turn(self) -> e.Outcome:
         assert self.workspace.installer
@@ -412,7 +415,7 @@ class _JobRun:
                 return await search.run()
         if conflicts := await self.conflicts_left():
             return Verdict(problems=f"The merge's conflict markers are still in {conflicts}. Resolve each conflict.")
-        if loop.own_step:
+        if loop.is_child:
             # Its parent runs the checks, on the merged work.
             return Verdict()
         gate = await self.open_gate()

@@ -96,7 +96,7 @@ class WarmStart:
 
     def _install_keys(self, recipe: Recipe, index: Sequence[str]) -> tuple[str, str]:
         """The key of an install of packages alone, and that of one which built something from the sources."""
-        key = fingerprints.digest(inputs_of(recipe, index), self._surroundings())
+        key = fingerprints.digest(inputs_of(recipe, self.repository.directory, index), self._surroundings())
         return key, fingerprints.digest(key, index)
 
     async def find_baseline(self, commit: str, given: object, borrowed: Sequence[Path]) -> Baseline | None:

@@ -102,7 +102,7 @@ def folder_of(loop: Loop) -> str:
     return loop.root_id if loop.project else folder_name(loop.queue)
 
 
-def _childs_folder(loop_id: str) -> str:
+def _child_folder(loop_id: str) -> str:
     """A name as long as a loop's id, since a kept install can be moved only to a path of the same length."""
     return hashlib.sha256(loop_id.encode()).hexdigest()[:10]
 
@@ -132,16 +132,16 @@ class LoopWorkspace:
         self._workspaces, self._loop = workspaces, loop
         self.spooled, self.sandbox = workspaces.spooled, workspaces.sandbox
         project = loop.project
-        checkout = workspaces.workspace / "checkouts" / (_childs_folder(loop.id) if loop.own_step else loop.id)
-        own = checkout if project or loop.own_step else workspaces.directory_of(loop.queue)
+        checkout = workspaces.workspace / "checkouts" / (_child_folder(loop.id) if loop.is_child else loop.id)
+        own = checkout if project or loop.is_child else workspaces.directory_of(loop.queue)
         self.directory = Path(loop.place.directory) if loop.place else own
         self.branch = loop.branch
         self.repository = Repository(self.directory, workspaces.workspace / "history" / own.name)
-        self.folder, self.is_childs = folder_of(loop), bool(loop.own_step)
-        self._parents = self.repository.git_dir.with_name(self.folder) if self.is_childs else None
+        self.folder, self.is_child = folder_of(loop), loop.is_child
+        self._parent_history = self.repository.git_dir.with_name(self.folder) if self.is_child else None
         self.recovery = DirectoryRecovery(self.repository)
         self.instructions = ProjectInstructions(self.repository, workspaces.views.decoded)
-        self._scratch = workspaces.workspace / "scratch" / own.name
+        self.scratch = workspaces.workspace / "scratch" / own.name
         self._checkout = Checkout(project, self.repository) if project else None
         self.throwaway = ThrowawayTree(self.repository)
         self.user_changes = UserChanges(self.repository)
@@ -161,7 +161,7 @@ class LoopWorkspace:
         warm_start = WarmStart(
             caches,
             self.repository,
-            self._scratch,
+            self.scratch,
             self.sandbox,
             workspaces.secrets,
             loop.chat,
@@ -172,7 +172,7 @@ class LoopWorkspace:
             loop.recipe,
             repository=self.repository,
             ignored_files=self.ignored_files,
-            scratch=self._scratch,
+            scratch=self.scratch,
             warm_start=warm_start,
             shell=self._shell,
             apply_exclusions=self._open_repository,
@@ -213,8 +213,8 @@ class LoopWorkspace:
 
     async def _open_history(self) -> None:
         loop, workspaces = self._loop, self._workspaces
-        if self._parents:
-            await self._borrow_from_parent(self._parents)
+        if self._parent_history:
+            await self._borrow_from_parent(self._parent_history)
         elif loop.project and self._checkout:
             if not loop.directory:
                 await remote.refresh(loop.project, workspaces.git_login)
@@ -230,14 +230,14 @@ class LoopWorkspace:
                 earlier = await self.repository.read(loop.base or "HEAD", path)
                 self._earlier_log = await in_thread(workspaces.views.decoded, earlier)
 
-    async def _borrow_from_parent(self, parents: Path) -> None:
+    async def _borrow_from_parent(self, parent_history: Path) -> None:
         # On a worker that has taken over, the child may come first.
-        (parents / "objects").mkdir(parents=True, exist_ok=True)
+        (parent_history / "objects").mkdir(parents=True, exist_ok=True)
         if self._checkout:
-            await self._checkout.open_child(self._loop.branch, self._loop.head, parents)
+            await self._checkout.open_child(self._loop.branch, self._loop.head, parent_history)
             return
         self.repository.git_dir.mkdir(parents=True, exist_ok=True)
-        put_inside(self.repository.git_dir, "objects/info/alternates", bytes(parents / "objects") + b"\n")
+        put_inside(self.repository.git_dir, "objects/info/alternates", bytes(parent_history / "objects") + b"\n")
         await self.repository.open(start=self._loop.head)
 
     async def _open_repository(self) -> None:
@@ -275,8 +275,12 @@ class LoopWorkspace:
         self, network: Network, *, writable: bool = True, readable: Sequence[Path] = (), vault: VaultView | None = None
     ) -> Shell:
         network = False if self.offline else network
-        shell = partial(self.sandbox.shell, self.directory, self._scratch, writable=writable, network=network)
-        readable = [self.repository.git_dir, *([self._parents / "objects"] if self._parents else []), *readable]
+        shell = partial(self.sandbox.shell, self.directory, self.scratch, writable=writable, network=network)
+        readable = [
+            self.repository.git_dir,
+            *([self._parent_history / "objects"] if self._parent_history else []),
+            *readable,
+        ]
         if place := self._loop.place or vault:
             readable += map(Path, place.readable)
             return shell(readable=readable, hidden=[*map(Path, place.hidden)], env=self.secrets)
@@ -325,14 +329,14 @@ class LoopWorkspace:
     @asynccontextmanager
     async def leaving_no_trace(self) -> AsyncIterator[None]:
         """Like `running_checks`, and also clears the caches and temporary files that would show a reviewer's checks."""
-        were_there = await in_thread(_names_in, self._scratch / "tmp")
+        were_there = await in_thread(_names_in, self.scratch / "tmp")
         async with cleaning_up(partial(in_thread, self._clear_traces, were_there)), self.running_checks():
             yield
 
     def _clear_traces(self, temporary_files: set[str]) -> None:
         remove_caches(self.directory, ["__pycache__", ".pytest_cache"])
-        for name in _names_in(self._scratch / "tmp") - temporary_files:
-            remove_inside(self._scratch, f"tmp/{name}")
+        for name in _names_in(self.scratch / "tmp") - temporary_files:
+            remove_inside(self.scratch, f"tmp/{name}")
 
     @property
     def learnings(self) -> str:
@@ -347,7 +351,7 @@ class LoopWorkspace:
     def show(self, loop: Loop) -> list[str]:
         """Writes the views, and returns the paths of those that are committed."""
         views = self._workspaces.views.render(loop, self._earlier_log)
-        if loop.own_step:
+        if loop.is_child:
             views = {path: text for path, text in views.items() if path in self._workspaces.views.passing}
         return self._view_files.write({path: self.masked(text) for path, text in views.items()})
 
@@ -415,14 +419,14 @@ class LoopWorkspace:
         return [self._view_files.path_of(view) for view in self._workspaces.views.render(loop, "")]
 
     async def publish(self) -> None:
-        if self._checkout and not self._parents:
+        if self._checkout and not self._parent_history:
             self.branch = await self._checkout.publish()
 
     def clear(self) -> None:
         """Removes a project's checkout, or the temporary views from a chat's directory."""
         if self._checkout:
             self._checkout.clear()
-            remove_tree(self._scratch)
+            remove_tree(self.scratch)
         elif self.directory.exists():
             self._view_files.remove_passing()
 
@@ -430,7 +434,7 @@ class LoopWorkspace:
         """Removes all of a child loop's files."""
         remove_tree(self.directory)
         self.clear()
-        remove_tree(self._scratch)
+        remove_tree(self.scratch)
         remove_tree(self.repository.git_dir)
 
     def discard(self, *, last_in_its_place: bool) -> None:
@@ -440,15 +444,15 @@ class LoopWorkspace:
             if child.head == child.fork:
                 self.of_child(self._loop.as_child(child)).remove()
         for serial in range(1, self._loop.child_count + 1):
-            name = _childs_folder(child_id(self._loop.id, serial))
-            for path in (self.repository.git_dir, self._scratch):
+            name = _child_folder(child_id(self._loop.id, serial))
+            for path in (self.repository.git_dir, self.scratch):
                 remove_tree(path.with_name(name))
         if self._checkout:
             self._checkout.clear()
         if self._checkout or (self._loop.place and last_in_its_place):
             remove_tree(self.repository.git_dir)
             remove_tree(self.throwaway.dropped)
-            remove_tree(self._scratch)
+            remove_tree(self.scratch)
 
     async def produced(self, loop: Loop) -> list[str]:
         """The files that its results named, then the others that it wrote."""

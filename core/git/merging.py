@@ -8,17 +8,19 @@ import json
 import os
 import stat
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 
-from core.files import put_inside
+from core.files import put_inside, remove_tree
 from core.git import history
 from core.git.commits import Tip
+from core.git.ignored_copy import IgnoredCopy
 from core.git.process import GitError, complaint, file_mode, list_names, run_git
 from core.git.recovery import ThrowawayTree
 from core.git.repository import Repository
 from core.loop.task import Merge
+from core.tasks import in_thread
 
 _RECORD = "merge.json"
 _TRIAL = "trial.json"
@@ -128,23 +130,34 @@ class Merging:
 
 
 class Trial:
-    """A commit that stays only if the loop's state comes to name it. Otherwise the next job takes it back."""
+    """A change that stays only if the loop's state comes to name its commit. Otherwise the next job takes it back."""
 
     def __init__(self, repository: Repository) -> None:
         self._repository, self._tree = repository, ThrowawayTree(repository)
-        self._record = repository.git_dir / _TRIAL
+        self._record, self._copies = repository.git_dir / _TRIAL, repository.git_dir / "trial-copy"
+        self._ignored = IgnoredCopy(repository.directory, self._copies)
 
-    async def begin(self) -> None:
-        tip = await self._repository.commits.tip()
-        before = {"head": await self._tree.head(), "tip": tip and asdict(tip)}
+    async def begin(self, *, ignored: Collection[str] = ()) -> None:
+        """`ignored` are the uncommitted files that it will write or delete."""
+        directory, tip = self._repository.directory, await self._repository.commits.tip()
+        await in_thread(self._ignored.save, [name for name in ignored if os.path.lexists(directory / name)])
+        before = {"head": await self._tree.head(), "tip": tip and asdict(tip), "ignored": [*ignored]}
         put_inside(self._repository.git_dir, _TRIAL, json.dumps(before).encode())
 
     async def end(self, *, accepted: str) -> None:
-        """Goes back to where the trial began, unless HEAD is the `accepted` commit. With no trial it does nothing."""
+        """Goes back to where the trial began, unless it passed and made the `accepted` commit HEAD."""
         if not self._record.exists():
             return
-        if await self._tree.head() != accepted:
-            before = json.loads(self._record.read_bytes())
+        before = json.loads(self._record.read_bytes())
+        if not (before.get("passed") and await self._tree.head() == accepted):
+            if self._ignored.exists:
+                await in_thread(self._ignored.restore, before["ignored"])
             await self._tree.go_back_to(before["head"])
             self._repository.commits.note(before["tip"] and Tip(**before["tip"]))
         self._record.unlink()
+        await in_thread(remove_tree, self._copies)
+
+    def note_passed(self) -> None:
+        """A trial of ignored files alone makes no commit, so HEAD cannot show that it passed."""
+        before = json.loads(self._record.read_bytes())
+        put_inside(self._repository.git_dir, _TRIAL, json.dumps(before | {"passed": True}).encode())

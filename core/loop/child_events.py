@@ -8,14 +8,14 @@ from core.loop import events as e
 from core.loop import gate_events, host_events, parallel
 from core.loop.draft import Draft
 from core.loop.jobs import AwaitChildren, Close, MergeChild, PrepareChild, RunGate, Wait
+from core.loop.merge_events import named_conflicts
 from core.loop.pauses import rule_of
 from core.loop.state import Child, Loop, Pause
 from core.loop.task import Merge
 from core.loop.turn_events import keep_files
 from core.loop.verdict import Verdict
-from core.text import first_few, printable
+from core.text import printable
 
-CONFLICTS_NAMED = 20
 FAILS_TOGETHER = "The checks fail on this step's work, merged with the steps that have passed since it began.\n"
 
 Apply = Callable[[Draft, e.Request], None]
@@ -31,12 +31,20 @@ def at_pause(loop: Draft) -> Iterator[Draft]:
     is_for_all_steps = rule_of(loop).is_for_all_steps
     with loop.in_child(asker) as own:
         yield own
+        if _can_catch_up(own):
+            own.state = "queued"
     if own.pause:
         return
     loop.state, loop.pause, loop.pause_wanted, loop.asking = "running", None, None, ""
     for child in loop.children if is_for_all_steps else ():
         if child.pause and replace(child.pause, detail=pause.detail) == pause:
             _go_on(loop, child)
+
+
+def _can_catch_up(child: Loop) -> bool:
+    """Whether a child that goes on after its pause can first get what has passed since, and the user's edits."""
+    is_in_mid_work = child.claim or child.actions or child.revert_to or (child.merge and child.merge.conflicts)
+    return not (child.pause or child.job or is_in_mid_work)
 
 
 def requested(loop: Draft, request: e.Request, apply: Apply) -> None:
@@ -82,6 +90,7 @@ def _followed_by_children(loop: Draft, request: e.Request) -> None:
 def _go_on(loop: Draft, child: Child) -> None:
     with loop.in_child(child) as own:
         own.go_on()
+        own.state = "running" if child.directory else "queued"
 
 
 def _skipped(loop: Draft, request: e.Skipped, apply: Apply) -> None:
@@ -121,10 +130,10 @@ def parents_job_ended(loop: Draft, job: PrepareChild | MergeChild, outcome: e.Ou
     assert child
     loop.job = AwaitChildren()
     match job, outcome:
-        case PrepareChild(), e.Prepared(directory):
-            fork, head = (child.merge.ours, child.merge.commit) if child.merge else (loop.head, loop.head)
-            loop.change_child(child.id, state="running", directory=directory, fork=fork, head=head)
-        case MergeChild(final=final), e.ChildMerged(merge, Verdict(problems="") as verdict):
+        case PrepareChild(), e.ChildPrepared() as prepared:
+            _prepared(loop, child, prepared)
+        case MergeChild(final=final), e.ChildMerged(merge, Verdict(problems="") as verdict, caution):
+            loop.left_aside += (caution,) if caution else ()
             _passed(loop, child, merge, RunGate(final), verdict)
         case MergeChild(final=final), e.ChildMerged(merge, verdict):
             _refused(loop, child, merge, RunGate(final), verdict)
@@ -136,6 +145,14 @@ def parents_job_ended(loop: Draft, job: PrepareChild | MergeChild, outcome: e.Ou
                 own.hold(Pause("blocked", reason))
         case _:
             loop.hold(Pause("blocked", f"A fault in ralphbot itself: {job.job} ended with {e.TAGS[type(outcome)]}."))
+
+
+def _prepared(loop: Draft, child: Child, prepared: e.ChildPrepared) -> None:
+    fork, merge = loop.head, prepared.merge
+    with loop.in_child(child) as own:
+        own.state, own.directory, own.merge = "running", prepared.directory, merge
+        own.fork, own.head = fork, merge.commit if merge else fork
+        _rebase_step(own, merge)
 
 
 def _passed(loop: Draft, child: Child, merge: Merge, gate: RunGate, verdict: Verdict) -> None:
@@ -156,38 +173,38 @@ def _refused(loop: Draft, child: Child, merge: Merge, gate: RunGate, verdict: Ve
     if parallel.waits_for_sibling(loop, replace(child, conflicts=merge.conflicts)):
         return
     with loop.in_child(child) as own:
-        _rebase_step(own, merge)
         if verdict:
             others_passed = any(step.passed and step.base and step.ended_at > child.began_at for step in own.steps)
             context = FAILS_TOGETHER if others_passed else ""
             gate_events.judged(own, gate, replace(verdict, problems=context + verdict.problems))
         else:
-            files = printable(first_few(merge.conflicts, CONFLICTS_NAMED))
+            files = named_conflicts(merge.conflicts)
             own.claim = None
             own.reopen_step()
             own.fail_attempt(f"The work conflicts with steps that have passed since it began, in {files}.")
-        if not child.merge:
+        if not child.was_sent_back:
             own.failures, own.retry_at = child.failures, child.retry_at
-        own.state, own.merge, own.idle = "queued", merge, 0
+        own.state, own.idle = "queued", 0
+    loop.change_child(child.id, was_sent_back=True)
 
 
-def _rebase_step(child: Draft, merge: Merge) -> None:
+def _rebase_step(child: Draft, merge: Merge | None) -> None:
     """Make the step's work count from the parent's commit that it was merged onto."""
     step = child.steps[child.own_step - 1]
-    child.put(child.own_step, replace(step, base=merge.ours if merge.commit != merge.ours else ""))
+    child.put(child.own_step, replace(step, base=merge.ours if merge and merge.commit != merge.ours else ""))
 
 
 def closed(child: Draft, outcome: e.Outcome) -> None:
     """The child leaves its parent. Its directory has stayed if that holds work, or if it could not be read."""
     child.children = tuple(one for one in child.children if one.id != child.id)
-    if child.directory and (not isinstance(outcome, e.Closed) or outcome.changed):
-        child.unmerged += (_where_kept(child.own_step, child.directory),)
+    if child.directory and outcome != e.ChildClosed(has_work=False):
+        child.left_aside += (_where_kept(child.own_step, child.directory),)
 
 
 def with_unmerged(loop: Loop, result: e.Closed) -> e.Closed:
     """The results, with the places of the children's work that never passed."""
     waiting = (_where_kept(child.own_step, child.directory) for child in loop.children if child.head != child.fork)
-    return replace(result, off_branch="\n".join(filter(None, [result.off_branch, *loop.unmerged, *waiting])))
+    return replace(result, off_branch="\n".join(filter(None, [result.off_branch, *loop.left_aside, *waiting])))
 
 
 def _where_kept(step: int, directory: str) -> str:

@@ -66,7 +66,7 @@ class Draft(Loop):
 
     def hold(self, pause: Pause) -> None:
         self.pause_wanted = None
-        if self.own_step:
+        if self.is_child:
             # Its parent shows one pause at a time.
             self.state, self.pause = "paused", pause
         else:

@@ -146,11 +146,28 @@ class Merged:
 
 
 @dataclass(frozen=True)
+class ChildPrepared:
+    """A child loop has its files. If it had work of its own, that is the `merge` of it with the parent's."""
+
+    directory: str
+    merge: Merge | None = None
+
+
+@dataclass(frozen=True)
 class ChildMerged:
     """A child loop's work was merged. The gate gave its `verdict` unless there were conflicts."""
 
     merge: Merge
     verdict: Verdict | None = None
+    caution: str = ""
+    """Which of another step's ignored files it replaced."""
+
+
+@dataclass(frozen=True)
+class ChildClosed:
+    """A child loop has ended. Its directory stays if it `has_work` that was not merged."""
+
+    has_work: bool = False
 
 
 @dataclass(frozen=True)
@@ -290,7 +307,8 @@ class Closed:
 Obstacle = Unavailable | CommandHeld | HostsHeld | Blocked | DailyLimitReached
 ActionOutcome = ActionHeld | ActionEnded | ActionInDoubt | ActionDeferred
 Findings = Verdict | RecipesTried | Merged | ChildMerged | PageChecked | Reviewed | HiddenChecksRan
-Outcome = Prepared | Result | Findings | ActionOutcome | Crashed | CutShort | Obstacle | Completed | Closed
+Lifecycle = Prepared | ChildPrepared | Completed | Closed | ChildClosed
+Outcome = Lifecycle | Result | Findings | ActionOutcome | Crashed | CutShort | Obstacle
 
 # What the engine reports.
 
@@ -386,7 +404,9 @@ TAGS: dict[type, str] = {
     Prepared: "Prepared",
     RecipesTried: "RecipesTried",
     Merged: "Merged",
+    ChildPrepared: "ChildPrepared",
     ChildMerged: "ChildMerged",
+    ChildClosed: "ChildClosed",
     Crashed: "Crashed",
     CutShort: "CutShort",
     DailyLimitReached: "DailyLimitReached",

@@ -118,7 +118,7 @@ class Close:
 
 @dataclass(frozen=True)
 class PrepareChild:
-    """Give a child loop its files: the last checkpoint, or the merge that it was sent back with."""
+    """Give a child loop its files: the last checkpoint, merged with any work that the child has."""
 
     child: str
     job: Literal["prepare child"] = "prepare child"

@@ -157,9 +157,9 @@ def _job_ended(loop: Draft, job: j.Job, ended: e.JobEnded) -> None:  # noqa: C90
     match job, ended.outcome:
         case j.SaveForPause(), e.Completed() | e.Closed() | e.Blocked():
             pass
-        case j.Close(), outcome if loop.own_step:
+        case j.Close(), outcome if loop.is_child:
             child_events.closed(loop, outcome)
-        case j.RunGate(), Verdict(problems="") if loop.own_step:
+        case j.RunGate(), Verdict(problems="") if loop.is_child:
             loop.state = "done"
         case j.PrepareChild() | j.MergeChild() as for_child, outcome:
             child_events.parents_job_ended(loop, for_child, outcome)

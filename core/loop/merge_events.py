@@ -1,5 +1,6 @@
 """What the merge of another branch does to a loop."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from core.loop import events as e
@@ -7,6 +8,13 @@ from core.loop.draft import Draft
 from core.loop.modes import SPRINT
 from core.loop.plan import Step
 from core.loop.state import Loop
+from core.text import first_few, printable
+
+CONFLICTS_NAMED = 20
+
+
+def named_conflicts(paths: Sequence[str]) -> str:
+    return printable(first_few(paths, CONFLICTS_NAMED))
 
 
 def only_merging(loop: Loop, branch: str) -> Loop:

@@ -23,7 +23,7 @@ MAX_REFUSALS = 3
 def next_job(loop: Loop) -> Job | Pause:
     if loop.revert_to:
         return Revert(loop.revert_to)
-    preparation = None if loop.own_step else _preparation(loop)
+    preparation = None if loop.is_child else _preparation(loop)
     job = preparation or _work(loop) or _verification(loop) or Close("done")
     if loop.pause_wanted and not loop.claim and not isinstance(job, Close):
         return loop.pause_wanted

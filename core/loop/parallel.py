@@ -25,6 +25,7 @@ from core.loop.jobs import (
     Wait,
 )
 from core.loop.next_job import next_job
+from core.loop.plan import Step
 from core.loop.state import Child, Loop, Pause, child_id
 
 Limit = Close | Pause
@@ -33,21 +34,22 @@ Limit = Close | Pause
 
 def ready_steps(loop: Loop) -> list[int]:
     """The numbers of the open steps that wait for no other."""
-    has_stories_file = bool(loop.source) and not loop.source_is_markdown
-    ready: list[int] = []
-    open_numbers: set[int] = set()
-    open_stories: set[str] = set()
-    for number, step in enumerate(loop.steps, 1):
-        if step.status != "open":
-            continue
-        if has_stories_file and not step.by_agent:
-            is_free = open_stories.isdisjoint(step.depends_on)
-        else:
-            is_free = not open_numbers if step.needs is None else open_numbers.isdisjoint(step.needs)
-        ready += [number] if is_free else []
-        open_numbers.add(number)
-        open_stories.add(step.story)
-    return ready
+    waiting = {number: step for number, step in enumerate(loop.steps, 1) if step.status == "open"}
+    stories = {step.story: number for number, step in waiting.items()}
+    first = min(waiting, default=0)
+
+    def waits(number: int, step: Step) -> bool:
+        if loop.source and not (loop.source_is_markdown or step.by_agent):
+            return any(story in stories for story in step.depends_on)
+        return number != first if step.needs is None else any(needed in waiting for needed in step.needs)
+
+    return [number for number, step in waiting.items() if not waits(number, step)]
+
+
+def is_in_sequence(loop: Loop) -> bool:
+    """Whether nothing says which steps are independent, so that they run one after another."""
+    has_stories_file = loop.source and not loop.source_is_markdown
+    return not has_stories_file and all(step.needs is None for step in loop.steps)
 
 
 def can_begin(loop: Loop) -> bool:
@@ -115,8 +117,8 @@ def close(loop: Draft, child: Child, why: str) -> None:
 
 def waits_for_sibling(loop: Loop, child: Child) -> bool:
     """Whether another child is resolving conflicts in the same files. Both at once would only conflict again."""
-    others = (one for one in _able(loop) if one.id != child.id and one.merge)
-    ahead = (one for one in others if one.state != "done" or not child.merge)
+    others = (one for one in _able(loop) if one.id != child.id and one.was_sent_back)
+    ahead = (one for one in others if one.state != "done" or not child.was_sent_back)
     return any(not set(child.conflicts).isdisjoint(one.conflicts) for one in ahead)
 
 
@@ -211,5 +213,5 @@ def _next_for_parent(loop: Loop) -> Revert | PrepareChild | MergeChild | None:
         return PrepareChild(queued.id)
     done = [child for child in able if child.state == "done" and not waits_for_sibling(loop, child)]
     # One that was sent back goes first, before anything else can pass and conflict with it again.
-    first = min(done, key=lambda child: child.merge is None, default=None)
+    first = min(done, key=lambda child: not child.was_sent_back, default=None)
     return MergeChild(first.id, final=loop.open_steps <= 1) if first else None

@@ -162,7 +162,8 @@ class Child:
     head: str = ""
     revert_to: str = ""
     merge: Merge | None = None
-    """The merge that it was last sent back with."""
+    """The latest merge of its work with its parent's, which its directory holds."""
+    was_sent_back: bool = False
     conflicts: tuple[str, ...] = ()
     """The files that conflicted when it was last merged."""
 
@@ -194,7 +195,10 @@ class Child:
 
 @dataclass
 class Loop:
-    """One task, from its trigger to its end. Only the machine assigns to its fields, and their values are immutable."""
+    """One task, from its trigger to its end. Only the machine assigns to its fields, and their values are immutable.
+
+    A field that belongs to the current step needs a twin in `Child`, or steps that run in parallel share it.
+    """
 
     # What was asked for.
     id: str
@@ -405,8 +409,8 @@ class Loop:
     child_count: int = 0
     asking: str = ""
     """The id of the child whose pause it shows."""
-    unmerged: tuple[str, ...] = ()
-    """A sentence on each child that was closed with work that never passed."""
+    left_aside: tuple[str, ...] = ()
+    """A sentence on each piece of its children's work that is not in its own directory."""
     own_step: int = 0
     """In a child loop, the number of its step."""
     fork: str = ""
@@ -416,6 +420,10 @@ class Loop:
     def root_id(self) -> str:
         """The id of the loop that the chat knows: its own, or its parent's."""
         return root_of(self.id)
+
+    @property
+    def is_child(self) -> bool:
+        return bool(self.own_step)
 
     def child(self, loop_id: str) -> Child | None:
         return next((child for child in self.children if child.id == loop_id), None)
@@ -433,7 +441,7 @@ class Loop:
     @property
     def at_pause(self) -> "Loop":
         """The loop as its pause describes it. For a child's pause, that is with the child's step and its failures."""
-        child = None if self.own_step else self.child(self.asking)
+        child = None if self.is_child else self.child(self.asking)
         return replace(self.as_child(child), id=self.id) if child else self
 
     @property
@@ -497,7 +505,7 @@ class Loop:
     @property
     def step_to_undo(self) -> int:
         """The number of the last step that changed a file or ended, or 0. A merge alone is never taken back."""
-        if self.own_step:
+        if self.is_child:
             return self.own_step if self.steps[self.own_step - 1].base else 0
         of_children = {child.own_step for child in self.children if not child.is_closing}
         steps = ((n, step) for n, step in enumerate(self.steps, 1) if n not in of_children)
@@ -530,7 +538,10 @@ class Loop:
     @property
     def iteration(self) -> int:
         """The number of the iteration under way, else of the last. `iterations` counts only those that have ended."""
-        return self.iterations + (self.job == RunTurn("work"))
+        turns = [(one.turn_began_at, one.id) for one in self.children if one.job == RunTurn("work")]
+        if self.is_child:
+            return self.iterations + sum(turn <= (self.turn_began_at, self.id) for turn in turns)
+        return self.iterations + len(turns) + (self.job == RunTurn("work"))
 
     @property
     def has_work(self) -> bool:

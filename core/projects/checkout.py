@@ -86,12 +86,12 @@ class Checkout:
         await mirror_refs(self._source, repository, reserved.name, is_clone=self._is_clone)
         return reserved.name
 
-    async def open_child(self, branch: str, commit: str, parents: Path) -> None:
+    async def open_child(self, branch: str, commit: str, parent_history: Path) -> None:
         """Makes what is missing of a child loop's checkout, from a commit in its parent's history."""
         repository, is_complete = self._repository, self.is_complete
         settings = await GitSettings.of(self._source)
         self._borrow_history(settings.git_dir)
-        self._borrow(parents / "objects")
+        self._borrow(parent_history / "objects")
         await repository.open(start=commit)
         repository.commits.limits, repository.commits.author = self, await remote.author(self._source.path)
         await self._open_files(settings, is_complete=is_complete)

@@ -19,16 +19,30 @@ _MANIFEST = re.compile(
 )
 # An editable install follows the Python code, but not what it had to compile.
 _COMPILED = re.compile(r"\.(?:c|cc|cpp|h|hpp|pyx|pxd|rs)$")
+_LISTS = (".txt", ".in", ".pip")
 _INSTALL_RECORD = re.compile(r"/(?:[^/]+\.egg-info|__pycache__|\.yarn|\.pnp\.[\w.]+|\.bundle)(?:/|$)")
 _OWN_NODE_CODE = re.compile(r'"(?:pre|post)?install"\s*:|"prepare"\s*:(?!\s*"husky[ \w]*")|"file:|"injected"')
 
 
-def inputs_of(recipe: Recipe, index: Sequence[str]) -> str:
+def inputs_of(recipe: Recipe, directory: Path, index: Sequence[str]) -> str:
     """A hash of the recipe and the entries of git's index that it reads. An agent's recipe may read any."""
     compiles = "pip install" in recipe.command
     if recipe.source != "agent":
-        index = [entry for entry in index if _MANIFEST.search(entry) or (compiles and _COMPILED.search(entry))]
+        manifests = _with_included(directory, {entry for entry in index if _MANIFEST.search(entry)}, index)
+        index = [entry for entry in index if entry in manifests or (compiles and _COMPILED.search(entry))]
     return hashlib.sha256("\0".join([recipe.command, *index]).encode(errors="replace")).hexdigest()
+
+
+def _with_included(directory: Path, manifests: set[str], index: Sequence[str]) -> set[str]:
+    """The manifests, and the lists of packages that Python's name, as with `-r deps/base.txt`."""
+    others = [entry for entry in index if entry.endswith(_LISTS)]
+    unread = [entry for entry in manifests if entry.endswith((*_LISTS, "pyproject.toml", "setup.py", "setup.cfg"))]
+    while unread:
+        words = set(re.findall(r"[\w.-]+", text_of(directory, unread.pop().partition("\t")[2])))
+        named = [one for one in others if one not in manifests and re.split("[\t/]", one)[-1] in words]
+        manifests.update(named)
+        unread += named
+    return manifests
 
 
 def is_built_from_sources(directory: Path, products: Iterable[str], index: Sequence[str]) -> bool:

@@ -241,3 +241,49 @@ async def test_the_chats_default_counts_and_pause_waits_for_all_turns(bot, agent
     assert await passed(bot) == [1] and len(agent.steps) == 2
     agent.work = finishes
     assert "Task complete" in (await bot.say("/resume")).text
+
+
+async def test_the_ignored_files_of_a_refused_step_leave_the_parents_directory(bot, agent, project):
+    await choose(bot, project({**SHOP, "Makefile": "test:\n\t! test -e bad.cache\n"}))
+    agent.plan = independent("Break", "Sow")
+
+    def work(turn):
+        if turn.step == 1:
+            return works("rm bad.cache || echo > bad.cache")
+        return finishes(turn)
+
+    together(agent, 2, work)
+    assert "Task complete" in (await bot.say("ralph loop garden --parallel 2")).text
+    assert sorted(agent.steps) == [1, 1, 2]
+
+
+async def test_an_ignored_file_that_two_steps_wrote_is_named_and_both_versions_are_kept(bot, agent, project):
+    await choose(bot, project(SHOP))
+    agent.plan = independent("Dig", "Sow")
+    together(agent, 2, lambda turn: works(f"echo {turn.step} > notes.cache"))
+    ending = (await bot.say("ralph loop garden --parallel 2")).text
+    places = re.findall(r"(?:Kept|version is) in (\S+)", ending)
+    assert sorted(Path(place, "notes.cache").read_text() for place in places) == ["1\n", "2\n"]
+
+
+async def test_a_step_that_is_answered_gets_what_passed_meanwhile_and_the_users_files(bot, agent):
+    agent.plan = independent("Paint", "Sow")
+
+    def work(turn):
+        if turn.step == 2:
+            return works("git init -q own; echo > own/file; mkdir empty; ln -s $PWD/own link; echo link > .gitignore")
+        return works("cat colour own/file >> draft") if "Done" in turn.prompt else f"echo 1 > draft; {QUESTION}"
+
+    agent.work = work
+    await bot.say("ralph loop shed --parallel 2")
+    (directory := Path((await bot.loop()).directory)).joinpath("colour").write_text("teal")
+    assert "Task complete" in (await bot.say("Done")).text
+    assert (directory / "draft").read_text() == "1\nteal\n"
+    assert (directory / "link/.git/HEAD").exists() and (directory / "empty").is_dir()
+
+
+async def test_turns_at_once_have_numbers_of_their_own(bot, agent):
+    agent.plan = independent(*"abc")
+    together(agent, 3)
+    await bot.say("ralph loop garden --parallel 3")
+    assert sorted(turn.iteration for turn in agent.of("work")) == [1, 2, 3]

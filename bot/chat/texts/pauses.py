@@ -6,6 +6,7 @@ from itertools import groupby
 from bot.chat.texts import hosts
 from bot.chat.texts.markdown import markdown
 from bot.chat.texts.spans import Part, block, bold, code, fold, joined, lines, message, quoted, sentence
+from core.loop.parallel import is_in_sequence
 from core.loop.pauses import accepts, droppable, question_of, rule_of
 from core.loop.plan import iterations_needed
 from core.loop.state import Approval, Loop, Pause
@@ -122,7 +123,7 @@ def _place(loop: Loop) -> Part:
         return f"Step 0, iteration {loop.iterations}."
     if not loop.steps or loop.replan_is_due:
         return "Step 0, the plan."
-    if len(numbers := sorted(child.own_step for child in loop.children)) > 1 and not loop.own_step:
+    if len(numbers := sorted(child.own_step for child in loop.children)) > 1 and not loop.is_child:
         return f"Steps {', '.join(map(str, numbers))}."
     number = loop.step_number or len(loop.steps)
     return [f"Step {number}: ", quoted(loop.steps[number - 1].title_at(number))]
@@ -292,11 +293,13 @@ def _plan(loop: Loop, checks: Part) -> Part:
 
 
 def plan_notes(loop: Loop) -> Part:
-    """What its task file left out, and a warning if the plan cannot fit into its iterations."""
+    """What its task file left out, and a warning if the plan cannot fit into its iterations or run in parallel."""
     left_out = first_few([head(title, 50) for title in loop.left_out], 3)
     needed, left = iterations_needed(loop.steps), loop.left.iterations
     too_few = f"⚠️ The plan needs at least {count(needed, 'iteration')}, and the loop has {left:,.0f}. Start it with "
+    is_narrow = loop.limits.parallel > 1 and loop.open_steps > 1 and is_in_sequence(loop)
     return lines(
+        "The plan marks no steps as independent, so they run one after another." if is_narrow else "",
         left_out and ["Left out as cancelled, deferred or optional: ", quoted(left_out)],
         [too_few, code("--max-iterations"), " for more."] if needed > left else "",
     )

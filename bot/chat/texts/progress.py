@@ -50,7 +50,7 @@ SHORT_TITLE = 100
 """These keep a card within the one message that is edited."""
 
 LINE_LENGTH = 300
-_HIDDEN_TAGS = ("Spent", "Completed", "CameDue", "Prepared")
+_HIDDEN_TAGS = ("Spent", "Completed", "CameDue", "Prepared", "ChildPrepared", "ChildClosed")
 _WORDING = {"Told": "you said", "PlanResult": "planned", "WorkResult": "worked", "ReviewResult": "reviewed"}
 _SHOWN_FIELDS = (
     *("status", "summary", "title", "text", "error", "reason", "command", "problems", "findings", "by"),
@@ -235,7 +235,7 @@ def _children(loop: Loop) -> dict[int, Child]:
 def _standing(loop: Loop, child: Child) -> str:
     if isinstance(loop.job, MergeChild) and loop.job.child == child.id:
         return " (being checked)"
-    return CHILD_STANDSTILLS.get(child.state) or (" (sent back)" if child.merge else "")
+    return CHILD_STANDSTILLS.get(child.state) or (" (sent back)" if child.was_sent_back else "")
 
 
 def _bar(loop: Loop) -> str:

@@ -76,7 +76,7 @@ OUTCOMES = {
         ],
     ),
     "merge": Outcomes([e.Merged(MERGE, PASSED), e.Merged(replace(MERGE, conflicts=("a",)), PASSED)], [BLOCKED]),
-    "prepare child": Outcomes([e.Prepared("/elsewhere")], [BLOCKED]),
+    "prepare child": Outcomes([e.ChildPrepared("/elsewhere"), e.ChildPrepared("/elsewhere", MERGE)], [BLOCKED]),
     "merge child": Outcomes(
         [e.ChildMerged(MERGE, PASSED), e.ChildMerged(MERGE, replace(PASSED, proof=EVIDENCE))],
         [
@@ -87,6 +87,7 @@ OUTCOMES = {
             BLOCKED,
         ],
     ),
+    "close of a child": Outcomes([e.ChildClosed()], [e.ChildClosed(has_work=True), BLOCKED]),
     "setup turn": Outcomes([SetupResult(setup="make deps"), SetupResult(setup="true")], TURN_TROUBLE),
     "plan turn": Outcomes(
         [
@@ -167,6 +168,8 @@ def kind_of_job(loop):
     """The key in `OUTCOMES` of the job under way."""
     if isinstance(loop.job, RunTurn):
         return f"{loop.job.kind} turn"
+    if loop.is_child and loop.job.job == "close":
+        return "close of a child"
     return "baseline of a project" if loop.job.job == "baseline" and loop.project else loop.job.job
 
 

@@ -51,6 +51,11 @@ def test_each_new_job_of_a_child_has_an_effect(d):
         assert (child.job_number != (before.job_number if before else 0)) == (StartChildJob(child.id) in d.effects)
 
 
+@whenever(new_turns)
+def test_a_child_has_its_files_before_its_turn(d):
+    assert all(child.directory for child in new_turns(d))
+
+
 @whenever(lambda d: d.after.asking)
 def test_the_pause_that_is_shown_is_that_of_the_child_who_asks(d):
     assert d.after.pause == d.after.child(d.after.asking).pause
@@ -86,8 +91,8 @@ def test_only_the_merge_of_the_last_step_proves_the_work(d):
 @whenever(lambda d: isinstance(d.outcome, e.ChildMerged) and d.after.child(d.before.job.child).state == "queued")
 def test_only_the_first_refusal_costs_no_attempt(d):
     before, after = (loop.child(d.before.job.child) for loop in (d.before, d.after))
-    assert after.failures == before.failures + bool(before.merge)
-    assert after.attempts and after.merge == d.outcome.merge and not after.claim
+    assert after.failures == before.failures + before.was_sent_back
+    assert after.attempts and after.was_sent_back and not after.claim
 
 
 @whenever(lambda d: d.after.ended and d.after.child_count)
