@@ -14,6 +14,9 @@ from typing import Literal, Protocol
 
 from core.files import put_inside
 from core.git import history
+from core.git.in_process import InProcess
+from core.git.process import BOT
+from core.tasks import in_thread
 from core.text import printable
 
 REPLACED = "refs/replaced"
@@ -74,8 +77,14 @@ class Limits(Protocol):
 class Commits:
     """Commits the index. Until it has a branch's `limits`, it amends nothing."""
 
-    def __init__(self, git_dir: Path, run: Callable[..., Awaitable[bytes]], head: Callable[[], Awaitable[str]]) -> None:
-        self._git_dir, self._run, self._head = git_dir, run, head
+    def __init__(
+        self,
+        git_dir: Path,
+        run: Callable[..., Awaitable[bytes]],
+        head: Callable[[], Awaitable[str]],
+        in_process: InProcess,
+    ) -> None:
+        self._git_dir, self._run, self._head, self._in_process = git_dir, run, head, in_process
         self.limits: Limits | None = None
         self.author = ""
         """The person whom git would name in the project, as `Name <address>`."""
@@ -145,7 +154,7 @@ class Commits:
         names: dict[str, str] = {}
         for role, person in {"AUTHOR": self.author or by, "COMMITTER": by}.items():
             if person:
-                name, _, address = person.removesuffix(">").partition(" <")
+                name, address = _name_and_address(person)
                 names |= {f"GIT_{role}_NAME": name, f"GIT_{role}_EMAIL": address}
         return names
 
@@ -174,13 +183,13 @@ class Commits:
         self.note(Tip(await self._head(), since, purpose.topic or tip.topic, purpose.kind != "work", purpose.job))
 
     async def _commit(self, message: str, by: str = "", *, amend: bool = False) -> None:
-        """Runs git's own commit. An amended commit keeps its author and, if `message` is empty, its message."""
-        text = printable(message).strip()
-        options = ["--amend"] if amend else []
-        options.append("--no-edit" if amend and not text else "--file=-")
-        stdin = (text or "Checkpoint").encode()
-        # Without --allow-empty git may fall back on `status`, which runs inside submodules.
-        await self._run("commit", "--quiet", "--allow-empty", *options, stdin=stdin, env=self._names(by))
+        """Commits the index. An amended commit keeps its author and, if `message` is empty, its message."""
+        text = printable(message).strip() or ("" if amend else "Checkpoint")
+        people = _name_and_address(self.author or by), _name_and_address(by)
+        if not (self._in_process.is_open and await in_thread(self._in_process.commit, text, *people, amend=amend)):
+            options = [*(["--amend"] if amend else []), "--file=-" if text else "--no-edit"]
+            # Without --allow-empty git may fall back on `status`, which runs inside submodules.
+            await self._run("commit", "--quiet", "--allow-empty", *options, stdin=text.encode(), env=self._names(by))
         await history.pack_if_due(self._git_dir)
 
     async def _naming_the_files(self, parent: str = "HEAD") -> str:
@@ -190,3 +199,8 @@ class Commits:
         subject = " ".join(f"{verb} {' and '.join(names)}".split())
         is_short = len(names) == 1 or (len(names) == 2 and len(subject) <= _SUBJECT_LENGTH)
         return subject if is_short else f"{verb} {len(names):,} files"
+
+
+def _name_and_address(person: str) -> tuple[str, str]:
+    name, _, address = person.removesuffix(">").partition(" <")
+    return (name, address) if person else BOT

@@ -21,6 +21,8 @@ from core.text import one_line, printable
 
 T = TypeVar("T")
 
+BOT = ("ralphbot", "ralphbot@localhost")
+"""The name and the address in a commit that names nobody else."""
 _SETTINGS = {
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "false",
@@ -31,8 +33,8 @@ _SETTINGS = {
     "submodule.recurse": "false",
     "gc.auto": "0",
     "maintenance.auto": "false",
-    "user.name": "ralphbot",
-    "user.email": "ralphbot@localhost",
+    "user.name": BOT[0],
+    "user.email": BOT[1],
 }
 _FIFO_TIMEOUT = 0.5
 _ROOM_FOR_ERRORS = 10_000

@@ -14,9 +14,11 @@ from core.files import put_inside
 from core.git import history
 from core.git.commits import APART, Commits, Purpose
 from core.git.filters import FilteredFiles
+from core.git.in_process import InProcess
 from core.git.process import GitError, complaint, file_mode, run_git
 from core.git.rules import ProjectRules, ignored_in, literal_pattern, write_rules
 from core.git.secret_files import SecretFiles
+from core.git.stamps import Stamps
 from core.git.submodules import Submodules
 from core.sandbox.process import Captured
 from core.tasks import in_thread
@@ -49,7 +51,10 @@ class Repository:
         self.filtered = FilteredFiles(self.directory, self.git_dir)
         self.submodules = Submodules(self.directory, self.git_dir)
         self.secret_files: SecretFiles | None = None
-        self.commits = Commits(self.git_dir, self._run, self._head)
+        self._in_process = InProcess(self.directory, self.git_dir)
+        self._listed: tuple[Stamps, Sequence[str]] | None = None
+        """The files' stamps and the forced files at the last checkpoint, if that left nothing out that git listed."""
+        self.commits = Commits(self.git_dir, self._run, self._head, self._in_process)
 
     async def open(self, exclude: Sequence[str] = (), *, start: str = "", generated: Collection[str] = ()) -> str:
         """Makes what is missing and returns HEAD. A new history begins at the borrowed commit `start`, or empty.
@@ -95,10 +100,13 @@ class Repository:
         """
         async with self._lock:
             was_committed, self._committed = self._committed == await self._head_and_index_time(), None
-            if self.secret_files and not was_committed:
-                await self.secret_files.take_back(await self._head())
-            await self.filtered.release()
-            staged = await self._stage(force, leave)
+            if was_committed and not (leave or self.filtered.held):
+                staged = await self._stage_in_process(force)
+            else:
+                if self.secret_files and not was_committed:
+                    await self.secret_files.take_back(await self._head())
+                await self.filtered.release()
+                staged = await self._stage(force, leave)
             await self.filtered.protect(self._held)
             if staged or (not was_committed and await self._run("diff-index", "--cached", "--name-only", "HEAD")):
                 await self.commits.make(message, purpose, author)
@@ -187,14 +195,41 @@ class Repository:
         """Any git command's output. Give `status` and `diff` --ignore-submodules=all: .gitmodules is the agent's."""
         async with self._lock:
             self._committed = None
+            self._leave_to_git()
             return (await self._run(*args)).decode(errors="replace")
 
-    async def _stage(self, force: Sequence[str] = (), leave: Collection[str] = ()) -> bool:
+    async def _stage_in_process(self, force: Sequence[str]) -> bool:
+        """Stages a plain change itself, and any other through git. The index must be as the last checkpoint left it."""
+        stamps, names = await in_thread(self._edits, force)
+        if names is None:
+            names = await self._changed(force)
+        if not await self.filtered.among(names, self._filters):
+            staged = await in_thread(self._in_process.stage, names, self._is_secret)
+            if staged is not None:
+                self._listed, self._held = stamps and (stamps, force), {}
+                return staged
+        return await self._stage(force, listed=names)
+
+    def _edits(self, force: Sequence[str]) -> tuple[Stamps | None, list[str] | None]:
+        """The files' stamps, and the tracked files that may have been edited. None where git must list the changes."""
+        stamps, listed, self._listed = Stamps.of(self.directory), self._listed, None
+        edited = stamps.edited_since(listed[0]) if stamps and listed and listed[1] == force else None
+        return stamps, edited and self._in_process.tracked_among(edited)
+
+    def _is_secret(self, name: str, content: bytes) -> bool:
+        return bool(self.secret_files and self.secret_files.is_new_secret(name, content))
+
+    def _leave_to_git(self) -> None:
+        self._in_process.close()
+        self._listed = None
+
+    async def _stage(self, force: Sequence[str] = (), leave: Collection[str] = (), listed: Sequence[str] = ()) -> bool:
         """Stages as `git add -A` does, which itself would run git in nested repositories with the agent's settings."""
+        self._leave_to_git()
         staged = False
         seen: set[str] = set()
         while True:
-            names = [name for name in await self._changed(force) if name not in leave]
+            names, listed = [name for name in listed or await self._changed(force) if name not in leave], ()
             folders = await in_thread(self._folders_among, names)
             if not folders - seen:
                 return await self._update([name for name in names if name not in folders]) or staged
@@ -217,6 +252,7 @@ class Repository:
         return self._rules.filters if self._rules else ()
 
     def _write_rules(self) -> None:
+        self._leave_to_git()
         generated = [f"/{literal_pattern(name)}" for name in sorted(self.generated)]
         write_rules(self.git_dir, [*self._excluded(), *generated], self._rules)
 
@@ -313,8 +349,8 @@ class Repository:
     async def _head(self) -> str:
         """HEAD's commit, or nothing before the first. It is read from git's files where that saves a process."""
         with suppress(OSError):
-            branch = (self.git_dir / "HEAD").read_text().strip().removeprefix("ref: ")
-            if commit := (self.git_dir / branch).read_text().strip():
+            branch = _line_of(f"{self.git_dir}/HEAD").removeprefix("ref: ")
+            if commit := _line_of(f"{self.git_dir}/{branch}"):
                 return commit
         return (await self._run("rev-list", "--max-count=1", "--ignore-missing", "HEAD", "--")).decode().strip()
 
@@ -347,6 +383,11 @@ class Repository:
         """Removes the locks that a killed git left. Nothing else runs git here."""
         for lock in (*self.git_dir.glob("*.lock"), *self.git_dir.glob("refs/**/*.lock")):
             lock.unlink(missing_ok=True)
+
+
+def _line_of(path: str) -> str:
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a turn reads HEAD ten times, and pathlib is slow)
+        return os.fsdecode(file.read(4096)).strip()
 
 
 def _reports_a_change(report: bytes) -> bool:

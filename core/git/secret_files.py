@@ -79,16 +79,16 @@ class SecretFiles:
         for change in await history.changes(GitReader.of_history(self._git_dir), commits):
             entry = history.TreeEntry(change.mode, "blob", change.new)
             is_new = entry.is_file and change.path not in self._tracked
-            if is_new and self._is_new_secret(change.path, await history.content(self._git_dir, entry)):
+            if is_new and self.is_new_secret(change.path, await history.content(self._git_dir, entry)):
                 return True
         return False
 
     def _is_secret_on_disk(self, name: str) -> bool:
         content = read_inside(self._directory, name, _MAX_READ_BYTES)
-        return content is not None and self._is_new_secret(name, content)
+        return content is not None and self.is_new_secret(name, content)
 
-    def _is_new_secret(self, name: str, content: bytes) -> bool:
-        return is_secret(name, content) and not self._was_moved(content)
+    def is_new_secret(self, name: str, content: bytes) -> bool:
+        return name not in self._tracked and is_secret(name, content) and not self._was_moved(content)
 
     def _was_moved(self, content: bytes) -> bool:
         """Whether it is one of the project's own secret files, such as a test's key, and has left its old place."""

@@ -37,7 +37,7 @@ BOUNDARIES = {
     "snapshot written, not committed": after("storage.sqlite.loops:Loops.save"),
     "spend written, not committed": after("storage.sqlite.spending:Spending.add"),
     "turn ended, no checkpoint": after("core.engine.turns:Turns.take"),
-    "files staged, no git commit": before("core.git.repository:Repository._commit"),
+    "files staged, no git commit": before("core.git.commits:Commits._commit"),
     "branch moved, not recorded": after("core.projects.branch:Branch._change"),
     "action marked, not run": after("core.actions.executor:ActionMarker.begin"),
     "action run, not marked": before("core.actions.executor:ActionMarker.end"),
