@@ -16,7 +16,7 @@ def iteration(folder: Path) -> Iterator[str]:
     with ExitStack() as stack:
         took = race({name: _warmed_up(stack, name, folder / name) for name in COMMANDS}, 9, 25)
     yield ", ".join(f"{name} {ms(seconds)}" for name, seconds in took.items())
-    yield against(took["ralphbot"], took["floor"], "the durable floor", 1.2)
+    yield against(took["ralphbot"], took["floor"], "the durable floor", 1.0)
 
 
 def aged(folder: Path) -> Iterator[str]:
@@ -39,7 +39,7 @@ def large(folder: Path) -> Iterator[str]:
     with ExitStack() as stack:
         took = race({name: _warmed_up(stack, name, folder / name, repository) for name in ("ralphbot", "floor")}, 7, 6)
     yield ", ".join(f"{name} {ms(seconds)}" for name, seconds in took.items())
-    yield against(took["ralphbot"], took["floor"], "the durable floor", 1.2)
+    yield against(took["ralphbot"], took["floor"], "the durable floor", 1.0)
 
 
 def launch(folder: Path) -> Iterator[str]:

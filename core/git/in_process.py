@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import structlog
 
 from core.files import open_inside
+from core.git.stamps import Stamps
 
 if TYPE_CHECKING:
     from core.git.libgit import History
@@ -30,6 +31,10 @@ class InProcess:
     def __init__(self, directory: Path, git_dir: Path) -> None:
         self._directory, self._git_dir = directory, git_dir
         self._history: History | None = None
+        self._is_small = True
+        self._looked_at: Stamps | None = None
+        self._staged_at: Stamps | None = None
+        """The stamps from before the last change was staged, which left out only what git ignores."""
 
     @property
     def is_open(self) -> bool:
@@ -37,15 +42,25 @@ class InProcess:
         return self._history is not None
 
     def close(self) -> None:
-        """Call this before git changes the index or the settings."""
-        self._history = None
+        """Call this before git changes the index, and when the rules for ignoring change."""
+        self._history = self._staged_at = None
 
-    def tracked_among(self, names: Sequence[str]) -> list[str] | None:
-        """The names that the index holds, or None unless it is open."""
-        return [name for name in names if self._history.tracks(name)] if self._history else None
+    def edits(self) -> list[str] | None:
+        """The tracked files that may have been edited since `stage`, or None if git must list the changes."""
+        earlier, self._staged_at = self._staged_at, None
+        self._looked_at = now = Stamps.of(self._directory) if self._is_small else None
+        self._is_small = now is not None
+        if not (now and earlier and self._history) or (names := now.edited_since(earlier)) is None:
+            return None
+        return list(filter(self._history.tracks, names))
 
     def stage(self, names: Sequence[str], is_secret: Callable[[str, bytes], bool]) -> bool | None:
-        """Whether staging these files changed the index, or None if that is left to git."""
+        """Takes every change since `edits`. Returns whether the index changed, or None if it is left to git."""
+        if (changed := self._stage(names, is_secret)) is not None:
+            self._staged_at = self._looked_at
+        return changed
+
+    def _stage(self, names: Sequence[str], is_secret: Callable[[str, bytes], bool]) -> bool | None:
         if not names:
             return False
         files = self._read(names)

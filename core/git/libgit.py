@@ -14,9 +14,11 @@ from typing import Any
 import pygit2
 from pygit2.enums import ConfigLevel, FileMode, RepositoryOpenFlag
 
+from core.files import write_inside
+
 for _level in (ConfigLevel.SYSTEM, ConfigLevel.XDG, ConfigLevel.GLOBAL):
     pygit2.settings.search_path[_level] = ""
-pygit2.settings.enable_caching(False)
+pygit2.settings.cache_max_size(8 * 1024 * 1024)
 pygit2.settings.mwindow_size = 1024 * 1024
 pygit2.settings.mwindow_mapped_limit = 16 * 1024 * 1024
 pygit2.settings.mwindow_file_limit = 64
@@ -29,7 +31,7 @@ class History:
     """An open history. Its methods block, and only one thread may use it at a time."""
 
     def __init__(self, git_dir: Path) -> None:
-        self._repository = pygit2.Repository(git_dir, _BARE)
+        self._git_dir, self._repository = git_dir, pygit2.Repository(git_dir, _BARE)
         self._index = self._repository.index
         self.has_file_modes = self._repository.config.get_bool("core.filemode")
 
@@ -51,12 +53,14 @@ class History:
     def commit(self, message: str, author: tuple[str, str], committer: tuple[str, str], *, amend: bool) -> None:
         """Commits the index. An amended commit keeps its author and, if `message` is empty, its message."""
         repository, tree = self._repository, self._index.write_tree()
-        head, by = repository.head.target, pygit2.Signature(*committer)
+        head, by = repository.head, pygit2.Signature(*committer)
         text = _tidied(message) if message else None
         if amend:
-            repository.amend_commit(head, "HEAD", committer=by, message=text, tree=tree)
+            commit = repository.amend_commit(head.target, None, committer=by, message=text, tree=tree)
         else:
-            repository.create_commit("HEAD", pygit2.Signature(*author), by, text or "", tree, [head])
+            commit = repository.create_commit(None, pygit2.Signature(*author), by, text or "", tree, [head.target])
+        # Replacing a file may wait for the disk, and the library would hold Python's lock meanwhile.
+        write_inside(self._git_dir, head.name, f"{commit}\n".encode())
 
 
 def _tidied(message: str) -> str:

@@ -18,7 +18,6 @@ from core.git.in_process import InProcess
 from core.git.process import GitError, complaint, file_mode, run_git
 from core.git.rules import ProjectRules, ignored_in, literal_pattern, write_rules
 from core.git.secret_files import SecretFiles
-from core.git.stamps import Stamps
 from core.git.submodules import Submodules
 from core.sandbox.process import Captured
 from core.tasks import in_thread
@@ -52,8 +51,7 @@ class Repository:
         self.submodules = Submodules(self.directory, self.git_dir)
         self.secret_files: SecretFiles | None = None
         self._in_process = InProcess(self.directory, self.git_dir)
-        self._listed: tuple[Stamps, Sequence[str]] | None = None
-        """The files' stamps and the forced files at the last checkpoint, if that left nothing out that git listed."""
+        self._forced: tuple[str, ...] = ()
         self.commits = Commits(self.git_dir, self._run, self._head, self._in_process)
 
     async def open(self, exclude: Sequence[str] = (), *, start: str = "", generated: Collection[str] = ()) -> str:
@@ -101,13 +99,13 @@ class Repository:
         async with self._lock:
             was_committed, self._committed = self._committed == await self._head_and_index_time(), None
             if was_committed and not (leave or self.filtered.held):
-                staged = await self._stage_in_process(force)
+                staged = await self._stage_in_process(tuple(force))
             else:
                 if self.secret_files and not was_committed:
                     await self.secret_files.take_back(await self._head())
                 await self.filtered.release()
                 staged = await self._stage(force, leave)
-            await self.filtered.protect(self._held)
+                await self.filtered.protect(self._held)
             if staged or (not was_committed and await self._run("diff-index", "--cached", "--name-only", "HEAD")):
                 await self.commits.make(message, purpose, author)
             return await self._note_checkpoint()
@@ -195,37 +193,30 @@ class Repository:
         """Any git command's output. Give `status` and `diff` --ignore-submodules=all: .gitmodules is the agent's."""
         async with self._lock:
             self._committed = None
-            self._leave_to_git()
+            self._in_process.close()
             return (await self._run(*args)).decode(errors="replace")
 
-    async def _stage_in_process(self, force: Sequence[str]) -> bool:
+    async def _stage_in_process(self, force: tuple[str, ...]) -> bool:
         """Stages a plain change itself, and any other through git. The index must be as the last checkpoint left it."""
-        stamps, names = await in_thread(self._edits, force)
-        if names is None:
-            names = await self._changed(force)
-        if not await self.filtered.among(names, self._filters):
-            staged = await in_thread(self._in_process.stage, names, self._is_secret)
-            if staged is not None:
-                self._listed, self._held = stamps and (stamps, force), {}
-                return staged
-        return await self._stage(force, listed=names)
-
-    def _edits(self, force: Sequence[str]) -> tuple[Stamps | None, list[str] | None]:
-        """The files' stamps, and the tracked files that may have been edited. None where git must list the changes."""
-        stamps, listed, self._listed = Stamps.of(self.directory), self._listed, None
-        edited = stamps.edited_since(listed[0]) if stamps and listed and listed[1] == force else None
-        return stamps, edited and self._in_process.tracked_among(edited)
+        if force != self._forced:
+            self._in_process.close()
+        self._forced = force
+        edited = await in_thread(self._in_process.edits)
+        names = await self._changed(force) if edited is None else edited
+        is_filtered = await self.filtered.among(names, self._filters)
+        staged = None if is_filtered else await in_thread(self._in_process.stage, names, self._is_secret)
+        if staged is None:
+            # Only git's own listing leaves out a file that was merely touched.
+            staged = await self._stage(force, listed=() if edited else names)
+            await self.filtered.protect(self._held)
+        return staged
 
     def _is_secret(self, name: str, content: bytes) -> bool:
         return bool(self.secret_files and self.secret_files.is_new_secret(name, content))
 
-    def _leave_to_git(self) -> None:
-        self._in_process.close()
-        self._listed = None
-
     async def _stage(self, force: Sequence[str] = (), leave: Collection[str] = (), listed: Sequence[str] = ()) -> bool:
         """Stages as `git add -A` does, which itself would run git in nested repositories with the agent's settings."""
-        self._leave_to_git()
+        self._in_process.close()
         staged = False
         seen: set[str] = set()
         while True:
@@ -252,7 +243,7 @@ class Repository:
         return self._rules.filters if self._rules else ()
 
     def _write_rules(self) -> None:
-        self._leave_to_git()
+        self._in_process.close()
         generated = [f"/{literal_pattern(name)}" for name in sorted(self.generated)]
         write_rules(self.git_dir, [*self._excluded(), *generated], self._rules)
 
@@ -355,8 +346,9 @@ class Repository:
         return (await self._run("rev-list", "--max-count=1", "--ignore-missing", "HEAD", "--")).decode().strip()
 
     async def _head_and_index_time(self) -> tuple[str, int]:
-        index = self.git_dir / "index"
-        return await self._head(), index.stat().st_mtime_ns if index.exists() else 0
+        with suppress(FileNotFoundError):
+            return await self._head(), (self.git_dir / "index").stat().st_mtime_ns
+        return await self._head(), 0
 
     async def _run(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> bytes:
         return (await self._capture(*args, stdin=stdin, env=env)).stdout

@@ -37,11 +37,12 @@ class Stamps:
         return None
 
     def edited_since(self, earlier: "Stamps") -> list[str] | None:
-        """The files that may have been edited, or None if git might now ignore or list other files than it did."""
+        """The files that may have been edited, or None if git might now list other names than it did."""
         if self.entries.keys() != earlier.entries.keys():
             return None
         # A second write within one tick of the file system's clock leaves the same stamp.
         settled = earlier.taken_at - _COARSEST_TICK_NS
         changed = (key for key, stamp in earlier.entries.items() if stamp != self.entries[key] or stamp[0] > settled)
         names = [name for name, kind in changed if kind != stat.S_IFDIR]
-        return None if any("/.git" in f"/{name}".lower() for name in names) else names
+        # On macOS, git may spell a name with accents differently from the file system.
+        return None if any("/.git" in f"/{name}".lower() or not name.isascii() for name in names) else names

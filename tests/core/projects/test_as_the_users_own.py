@@ -266,7 +266,7 @@ async def test_a_partial_clone_without_its_origin_is_named_as_the_cause(shop, pa
     assert "ralph" not in sh(partial, "git branch")
 
 
-async def test_an_ordinary_checkpoint_takes_three_processes(shop, tmp_path, monkeypatch):
+async def test_an_ordinary_checkpoint_takes_one_process(shop, tmp_path, monkeypatch):
     loop = await opened(shop, f"{CRYPT}; echo '* text=auto' >.gitattributes; {SAVE}")
     await loop.work()
     await loop.repository.checkpoint("Idle")
@@ -275,4 +275,4 @@ async def test_an_ordinary_checkpoint_takes_three_processes(shop, tmp_path, monk
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.defpath}")
     (loop.directory / "a").write_text("3\n")
     await loop.repository.checkpoint("Work")
-    assert (tmp_path / "runs").read_text() == "\n" * 3
+    assert (tmp_path / "runs").read_text() == "\n"
