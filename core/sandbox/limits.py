@@ -7,14 +7,11 @@ the limit on processes counts all of a user's and does not bind root.
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from core.sandbox.process import Process
-
-if TYPE_CHECKING:
-    import psutil
+from core.sandbox.process_table import Entry, own_share, process_table
 
 POLL_INTERVAL = 1.0
 
@@ -59,53 +56,28 @@ class ResourceMonitor:
                     process.kill()
 
     def _breaches(self, processes: Sequence[Process]) -> dict[Process, str]:
-        children = _children_by_parent()
+        children = defaultdict(list)
+        for entry in process_table():
+            children[entry.parent].append(entry)
         return {process: self._breach(process, _descendants(process.pid, children)) for process in processes}
 
-    def _breach(self, process: Process, tree: Sequence["psutil.Process"]) -> str:
+    def _breach(self, process: Process, tree: Sequence[Entry]) -> str:
         limits = self._limits
         if 0 < limits.output < process.printed:
             return f"it printed more than {_megabytes(limits.output)} (RALPH_MAX_OUTPUT)"
         if 0 < limits.processes < len(tree):
             return f"it ran more than {limits.processes:,} processes at once (RALPH_MAX_PROCESSES)"
         # The first sum is quick, but counts a shared page once for each process that has it.
-        if 0 < limits.memory < sum(map(_resident, tree)) and limits.memory < sum(map(_own_share, tree)):
+        if 0 < limits.memory < sum(entry.resident for entry in tree) and limits.memory < sum(map(own_share, tree)):
             return f"it used more than {_megabytes(limits.memory)} of memory (RALPH_MAX_MEMORY)"
         return ""
 
 
-def _children_by_parent() -> dict[int, list["psutil.Process"]]:
-    import psutil
-
-    children = defaultdict(list)
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
-            children[process.ppid()].append(process)
-    return children
-
-
-def _descendants(pid: int, children: dict[int, list["psutil.Process"]]) -> list["psutil.Process"]:
+def _descendants(pid: int, children: dict[int, list[Entry]]) -> list[Entry]:
     tree = children.pop(pid, [])
     for member in tree:
         tree += children.pop(member.pid, [])
     return tree
-
-
-def _resident(process: "psutil.Process") -> int:
-    import psutil
-
-    with suppress(psutil.Error, OSError):
-        return process.memory_info().rss
-    return 0
-
-
-def _own_share(process: "psutil.Process") -> int:
-    import psutil
-
-    with suppress(psutil.Error, OSError):
-        memory = process.memory_full_info()
-        return getattr(memory, "pss", memory.uss)
-    return _resident(process)
 
 
 def _megabytes(size: int) -> str:
