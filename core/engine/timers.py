@@ -8,13 +8,17 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
+from core.engine.clock_changes import ClockChanges
+
 CLOCK_TOLERANCE = 60
 """A clock that goes back by more seconds than this was wrong, and so are the times that were worked out from it."""
-CLOCK_CHECK_INTERVAL = 10
 
 
 class Timers:
     """Sleeps until times on the wall clock."""
+
+    def __init__(self) -> None:
+        self._clock = ClockChanges()
 
     @cached_property
     def _scheduler(self) -> Any:
@@ -45,20 +49,22 @@ class Timers:
         async def fire() -> None:
             fired.set()
 
+        def follow_the_clock() -> None:
+            if time.time() >= at or _clock_offset() < offset - CLOCK_TOLERANCE:
+                fired.set()
+            else:
+                self._scheduler.wakeup()  # It sleeps for a span that it worked out from the old time.
+
+        offset = _clock_offset()
         job = self._scheduler.add_job(fire, "date", run_date=datetime.fromtimestamp(at, UTC))
         try:
-            await _wait_watching_the_clock(fired, at)
+            with self._clock.calling(follow_the_clock):
+                await fired.wait()
         finally:
             with suppress(JobLookupError):
                 job.remove()
 
 
-async def _wait_watching_the_clock(fired: asyncio.Event, at: float) -> None:
-    """Waits for the event, or for a change of the clock, which the scheduler would not notice in its sleep."""
-    while True:
-        before = time.time()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(CLOCK_CHECK_INTERVAL):
-                await fired.wait()
-        if fired.is_set() or not before - CLOCK_TOLERANCE < time.time() < at:
-            return
+def _clock_offset() -> float:
+    """How far the wall clock is ahead of one that cannot be set."""
+    return time.time() - time.monotonic()

@@ -11,7 +11,7 @@ from core.agents.protocol import Activity, AgentCrashed, AgentMisconfigured, Age
 from core.agents.registry import Cooldown
 from core.engine.timers import Timers
 from core.loop.results import PlanResult, WorkResult
-from tests.support.clock import clock_ahead
+from tests.support.clock import clock_ahead, poll_the_clock
 from tests.support.harness import FRIEND, OWNER
 from tests.support.model_server import Call, ModelServer, Refusal
 from tests.support.waiting import eventually
@@ -123,7 +123,7 @@ async def test_after_a_restart_the_wait_ends_by_itself(bot, claude, monkeypatch)
 
 @pytest.mark.parametrize("restarts", [False, True])
 async def test_a_wait_from_under_a_wrong_clock_ends_when_that_is_put_right(bot, claude, monkeypatch, restarts):
-    monkeypatch.setattr("core.engine.timers.CLOCK_CHECK_INTERVAL", 0.01)
+    poll_the_clock(monkeypatch)
     with clock_ahead():
         claude.will(limited(HOUR))
         await bot.send(ONE_TURN)

@@ -8,7 +8,7 @@ import pytest
 from bot.background.scheduler import Reminders, Scheduler
 from core.engine import timers
 from core.tasks import in_background
-from tests.support.clock import YEAR, clock_ahead
+from tests.support.clock import YEAR, clock_ahead, poll_the_clock
 from tests.support.harness import OWNER
 from tests.support.scripted import answers, plans
 from tests.support.waiting import TIMEOUT, eventually
@@ -19,7 +19,7 @@ DAY = 24 * 3600
 @pytest.fixture(autouse=True)
 def short_loops_and_checks(agent, monkeypatch):
     agent.plan = plans("Look")
-    monkeypatch.setattr(timers, "CLOCK_CHECK_INTERVAL", 0.01)
+    poll_the_clock(monkeypatch)
 
 
 async def due_times(bot):

@@ -4,9 +4,8 @@ import asyncio
 
 import pytest
 
-from core.engine import timers
 from core.tasks import end_task
-from tests.support.clock import clock_ahead
+from tests.support.clock import clock_ahead, poll_the_clock
 from tests.support.harness import OWNER
 from tests.support.scripted import answers, fails, finishes
 from tests.support.waiting import eventually
@@ -35,7 +34,7 @@ async def test_a_task_whose_loop_is_damaged_goes_to_failed(vault, bot, agent, wo
 
 
 async def test_the_next_cycle_comes_when_the_clock_is_put_back(vault, bot, monkeypatch):
-    monkeypatch.setattr(timers, "CLOCK_CHECK_INTERVAL", 0.01)
+    poll_the_clock(monkeypatch)
     await vault.restart()
     with clock_ahead():
         running = asyncio.create_task(vault.running.run())
