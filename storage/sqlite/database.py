@@ -117,13 +117,18 @@ def _create_key_file(path: Path, key: bytes) -> None:
 
 
 class Database:
-    """The SQLite connection that all coroutines share. Each holds its lock from first statement to commit."""
+    """The SQLite connection that all coroutines share. Each holds its lock from first statement to commit.
+
+    What may wait for the disk or for another process runs in SQLite's thread. A statement inside a transaction waits
+    for neither, and runs at once: the trip to that thread would take ten times as long, while every chat is held up.
+    """
 
     def __init__(self, connection: aiosqlite.Connection, cipher: Cipher) -> None:
         self.cipher = cipher
         self._connection = connection
         self._lock = asyncio.Lock()
         self._holder: asyncio.Task[Any] | None = None
+        self._direct: sqlite3.Connection
         self._after_commit: list[Callable[[], None]] = []
 
     @classmethod
@@ -133,7 +138,8 @@ class Database:
             await asyncio.to_thread(migrate, path, BUSY_SECONDS)
         except (sqlite3.Error, OSError) as error:
             raise UserError(f"Cannot open the database {path}: {error}. Mend it, or set another RALPH_HOME.") from None
-        async with aiosqlite.connect(path, timeout=BUSY_SECONDS, isolation_level=None) as connection:
+        connecting = aiosqlite.connect(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        async with connecting as connection:
             await connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;")
             yield cls(connection, Cipher(path.parent))
 
@@ -147,7 +153,7 @@ class Database:
             self._holder = asyncio.current_task()
             self._after_commit = []
             try:
-                await self._connection.execute("BEGIN IMMEDIATE")
+                self._direct = (await self._connection.execute("BEGIN IMMEDIATE")).connection
                 yield
                 # SQLite's thread finishes a commit whether or not its caller is cancelled.
                 await finish_despite_cancellation(self._commit())
@@ -168,7 +174,7 @@ class Database:
 
     async def rows(self, sql: str, *values: object) -> list[Any]:
         if self._holder is asyncio.current_task():
-            return list(await self._connection.execute_fetchall(sql, values))
+            return self._direct.execute(sql, values).fetchall()
         async with self._lock:
             return list(await self._connection.execute_fetchall(sql, values))
 
