@@ -48,7 +48,7 @@ class LoopStore(Protocol):
     async def unsettled(self) -> list[Loop]:
         """The loops that have a job under way or are queued."""
 
-    async def all_open(self) -> list[Loop]: ...
+    async def all_open(self, wanted: Callable[[Loop], bool] = ...) -> list[Loop]: ...
 
     async def saved_at(self, loop_id: str) -> float:
         """The time of the loop's last event, or 0."""

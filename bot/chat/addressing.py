@@ -104,7 +104,7 @@ class LoopResolver:
             return None
         ids = await self.store.forgetting.ids_beginning(self.chat, handle.lower())
         if self.is_owners_chat:
-            ids += [loop.id for loop in await self.store.loops.all_open() if loop.id.startswith(handle.lower())]
+            ids += [loop.id for loop in await self.store.loops.all_open(lambda one: one.id.startswith(handle.lower()))]
         found = [loop for loop_id in dict.fromkeys(ids) if (loop := await self._within_reach(loop_id))]
         if len(found) > 1:
             in_full = ", ".join(loop.id for loop in found)

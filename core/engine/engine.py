@@ -120,8 +120,7 @@ class Engine:
     async def recover(self, owns: Callable[[str], bool]) -> None:
         """Resumes the unfinished loops of the chats that this process `owns`."""
         self._owns = owns
-        open_loops = await self._loops.all_open()
-        await self.cancel_all([loop for loop in open_loops if owns(loop.chat) and not self._admits(loop.user)])
+        await self.cancel_all(await self._loops.all_open(lambda loop: owns(loop.chat) and not self._admits(loop.user)))
         await self._set_aside_damaged()
         for loop in await self._loops.unsettled():
             if not owns(loop.chat) or loop.id in self._latest_task:
@@ -261,6 +260,7 @@ class Engine:
             if replaced:
                 # Two jobs of one loop never overlap.
                 await end_task(replaced)
+            del replaced  # Its traceback holds its loop and the task before it, and so every job that the loop ran.
             if granted:
                 await granted.wait()
             # Guidance may have come while the job waited for its slot.

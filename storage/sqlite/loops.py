@@ -13,6 +13,7 @@ from storage.sqlite.database import Database, Table
 
 # Raise it when a snapshot changes in a way that defaults cannot bridge, and upgrade the older ones in `_loaded`.
 SNAPSHOT_VERSION = 1
+PAGE_SIZE = 100
 IS_OPEN = "state IN ('queued', 'running', 'paused', 'waiting')"
 HAS_ENDED = "state IN ('done', 'stopped', 'cancelled')"
 IS_SET_ASIDE = "state = 'damaged'"
@@ -106,8 +107,15 @@ class Loops(Table):
     async def all(self) -> list[Loop]:
         return await self._where("TRUE ORDER BY seq")
 
-    async def all_open(self) -> list[Loop]:
-        return await self._where(f"{IS_OPEN} ORDER BY chat, seq")
+    async def all_open(self, wanted: Callable[[Loop], bool] = lambda _loop: True) -> list[Loop]:
+        """The open loops that are wanted. They are read in pages, so the others fill no memory and hold up no chat."""
+        seqs = [seq for (seq,) in await self._db.rows(f"SELECT seq FROM loops WHERE {IS_OPEN} ORDER BY chat, seq")]
+        found: list[Loop] = []
+        for first in range(0, len(seqs), PAGE_SIZE):
+            page = ", ".join(map(str, seqs[first : first + PAGE_SIZE]))
+            # The + keeps SQLite off the index of all open loops.
+            found += filter(wanted, await self._where(f"seq IN ({page}) AND +{IS_OPEN} ORDER BY chat, seq"))
+        return found
 
     async def journal(self, loop_id: str, most: int) -> list[JournalEntry]:
         """The latest entries, oldest first."""

@@ -82,7 +82,7 @@ async def _remove(context: MessageContext, guest: Member) -> None:
     await context.begin()
     await store.paired.remove(guest.user)
     await store.invitations.withdraw_all()  # The guest may hold a spare link.
-    loops = [loop for loop in await store.loops.all_open() if loop.user == guest.user]
+    loops = await store.loops.all_open(lambda loop: loop.user == guest.user)
     await context.services.engine.cancel_all(loops)
     cancelled = f"Cancelled {count(len(loops), 'loop')}." if loops else ""
     await context.reply(joined(" ", [[bold(guest.name), " is out."], cancelled, "Unused links no longer work."]))

@@ -4,9 +4,11 @@ import asyncio
 import sqlite3
 import time
 from contextlib import closing
+from dataclasses import replace
 
 from storage.sqlite import retention
 from storage.sqlite.store import Store
+from tests.support.driver import new_loop
 
 
 async def test_the_search_for_old_data_leaves_the_shared_connection_free(tmp_path):
@@ -37,3 +39,20 @@ async def test_the_reads_of_open_loops_go_through_no_finished_ones(tmp_path):
     with closing(sqlite3.connect(tmp_path / "ralph.db")) as database:
         plans = [database.execute(f"EXPLAIN QUERY PLAN {statement}").fetchone()[-1] for statement in statements]
     assert len(plans) == 4 and all("USING INDEX loops_" in plan for plan in plans), plans
+
+
+async def test_open_loops_are_read_in_pages_past_damaged_ones_and_only_the_wanted_are_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr("storage.sqlite.loops.PAGE_SIZE", 2)
+    async with Store.open(tmp_path) as store:
+        for number, chat in enumerate("babbbcab"):
+            await store.loops.add(replace(new_loop(), id=str(number), chat=chat))
+        await store.database.write("UPDATE loops SET snapshot = 'x' WHERE id = '2'")
+        reading = store.loops.all_open(lambda loop: loop.id != "4")
+        found, damaged_meanwhile = await asyncio.gather(reading, damaged_at_next_turn(store))
+        assert [loop.id for loop in found] == list("160375") and not damaged_meanwhile
+        assert [damaged.id for damaged in store.loops.damaged] == ["2"]
+
+
+async def damaged_at_next_turn(store):
+    await store.database.row("SELECT 1")
+    return store.loops.damaged
