@@ -11,6 +11,7 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
+from urllib.request import getproxies
 
 import structlog
 from aiogram import Bot, exceptions, types
@@ -200,7 +201,9 @@ class _Session(AiohttpSession):
 
     async def create_session(self) -> ClientSession:
         if self._session is None or self._session.closed:
-            self._session = ClientSession(connector=self._connector_type(**self._connector_init), trust_env=True)
+            # To trust the environment costs two trips to a thread for each call.
+            has_proxy = bool(getproxies())
+            self._session = ClientSession(connector=self._connector_type(**self._connector_init), trust_env=has_proxy)
         return self._session
 
     async def close(self) -> None:

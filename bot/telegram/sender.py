@@ -31,6 +31,28 @@ DELETE_TRIES = 3
 SEEN = ReactionTypeEmoji(emoji="👀")
 
 
+# Of an answer, only the message's id is read. The model of a whole one takes 0.1 s to build, while every chat waits,
+# and aiogram builds it again after each run of the garbage collector.
+class SendMessage(methods.SendMessage):
+    __returning__ = types.MessageId  # type: ignore[assignment]
+
+
+class SendPhoto(methods.SendPhoto):
+    __returning__ = types.MessageId  # type: ignore[assignment]
+
+
+class SendDocument(methods.SendDocument):
+    __returning__ = types.MessageId  # type: ignore[assignment]
+
+
+class EditMessageText(methods.EditMessageText):
+    __returning__ = object  # type: ignore[assignment]
+
+
+class EditMessageReplyMarkup(methods.EditMessageReplyMarkup):
+    __returning__ = object  # type: ignore[assignment]
+
+
 class Window:
     """A sliding-window rate limit: at most `limit` calls in any `seconds`."""
 
@@ -114,7 +136,7 @@ class Sender:
         self._timing = api.timing
 
     async def text(self, address: ChatAddress, part: RenderedPart, *, ring: bool) -> int:
-        send = partial(methods.SendMessage, **_destination(address, notify=ring))
+        send = partial(SendMessage, **_destination(address, notify=ring))
         return (await self._formatted(address, send, part)).message_id
 
     async def file(self, address: ChatAddress, file: File) -> int:
@@ -123,18 +145,16 @@ class Sender:
         send = partial(self.pacer.call, address, seconds=self._timing.transfer)
         if is_photo(file):
             try:
-                return (await send(methods.SendPhoto(photo=upload, **to))).message_id
+                return (await send(SendPhoto(photo=upload, **to))).message_id
             except Refused as refusal:
                 log.info("Telegram refused a picture; sending it as a document", chat=address.chat, cause=str(refusal))
-        return (await send(methods.SendDocument(document=upload, **to))).message_id
+        return (await send(SendDocument(document=upload, **to))).message_id
 
     async def edit(self, address: ChatAddress, message_id: int, part: RenderedPart) -> None:
-        await self._formatted(
-            address, partial(methods.EditMessageText, chat_id=address.chat, message_id=message_id), part
-        )
+        await self._formatted(address, partial(EditMessageText, chat_id=address.chat, message_id=message_id), part)
 
     async def remove_keyboard(self, address: ChatAddress, message_id: int) -> None:
-        await self.pacer.call(address, methods.EditMessageReplyMarkup(chat_id=address.chat, message_id=message_id))
+        await self.pacer.call(address, EditMessageReplyMarkup(chat_id=address.chat, message_id=message_id))
 
     async def _formatted(self, address: ChatAddress, method: Callable[..., TelegramMethod[T]], part: RenderedPart) -> T:
         no_preview = LinkPreviewOptions(is_disabled=True)
