@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+import threading
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -44,6 +46,12 @@ def parser() -> MarkdownIt:
     reader.core.ruler.before("block", "pipes_in_code", _keep_pipes_in_code)
     reader.core.ruler.push("literal_marks", _keep_literal_marks)
     return reader
+
+
+@cache
+def _parser_of(_thread: int) -> MarkdownIt:
+    """A parser is slow to build, and its search for links keeps state, so each thread has one."""
+    return parser()
 
 
 def _too_deep(state: StateBlock, first: int, last: int, silent: bool) -> bool:
@@ -103,7 +111,7 @@ def excerpt(text: str, limit: int) -> Part:
 def _spans(text: str) -> list[Span]:
     from markdown_it.tree import SyntaxTreeNode
 
-    root = SyntaxTreeNode(parser().parse(printable(text)))
+    root = SyntaxTreeNode(_parser_of(threading.get_ident()).parse(printable(text)))
     return _merged(message(_blocks(root.children, "\n\n", "")).spans)
 
 
