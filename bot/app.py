@@ -15,7 +15,7 @@ from pydantic import SecretStr
 from bot.access.chats import TERMINAL
 from bot.access.members import Members
 from bot.background.health import Alert, announce_shortages, healthz
-from bot.background.reminders import ReminderSender
+from bot.background.reminders import ReminderSender, reminders_lock
 from bot.background.retention import keep_tidy
 from bot.background.scheduler import Reminders, Scheduler
 from bot.background.watcher import PullWatcher
@@ -33,6 +33,7 @@ from bot.settings.actions import ActionRegistry, declared_actions
 from bot.settings.agents import agent_registry
 from bot.settings.vault import require_mounted
 from bot.telegram.address import TELEGRAM_CHATS, is_telegram
+from bot.telegram.lazy_models import import_aiogram
 from bot.terminal.session import Session, show
 from bot.vault.cycle import Vault
 from bot.vault.log import ActionLog
@@ -135,6 +136,7 @@ async def _open_services(
     async with Store.open(settings.home) as store:
         members = await Members.load(settings.allowed_users, store)
         await store.keyring.load()
+        store.reminders.announce = reminders_lock(settings.home).wake_holder
         workspaces = await _open_workspaces(settings, store.keyring.secrets)
         timers = Timers()
         router = NoticeRouter(lambda: members.owner if settings.telegram_bot_token else "", workspaces.secrets)
@@ -233,7 +235,8 @@ async def serve_telegram(services: Services, token: str) -> None:
     cards = LiveCards(store.loops)
     services.engine.subscribe(cards)
     vault = await resume_work(services, is_telegram)
-    # The import takes seconds, and in a thread it holds up neither loops nor signals.
+    # The imports take a second, and in a thread they hold up neither loops nor signals.
+    await asyncio.to_thread(import_aiogram)
     await asyncio.to_thread(__import__, "bot.telegram.service")
     from bot.telegram.receivers import WebhookAddress
     from bot.telegram.service import TelegramService

@@ -2,7 +2,9 @@
 
 import asyncio
 import time
+from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
 import structlog
 
@@ -14,12 +16,18 @@ from bot.services import Services, may_run_loops
 from core.engine.timers import CLOCK_TOLERANCE
 from core.tasks import together
 from core.zones import zone
+from storage.locks import ProcessLock
 from storage.sqlite.reminders import Reminder
 
 log = structlog.get_logger()
 
 LOOK_INTERVAL = 60
-"""Another process, such as `ralphbot vault`, may set a reminder, and a removed user may be let in again."""
+"""How often to look for another process's reminders, in a home whose file system has no FIFOs."""
+
+
+def reminders_lock(home: Path) -> ProcessLock:
+    """Through this, a process that sets a reminder, such as `ralphbot vault`, wakes the one that sends it."""
+    return ProcessLock(home, "reminders")
 
 
 async def to_send(services: Services, chats: str) -> list[Reminder]:
@@ -37,9 +45,18 @@ class ReminderSender:
         self._chats = chats
         self._wake = asyncio.Event()
         self._store.reminders.listen(self._wake.set)
+        self._store.paired.listen(self._wake.set)
 
     async def run(self) -> None:
-        await together(self._services.timers.repeat(self._run_due_now, self._wake), self._look_now_and_then())
+        if not self._chats:
+            return  # Or it would take the wakes that are meant for the bot.
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(reminders_lock(self._services.settings.home).listening(self._wake))
+            except OSError:
+                await together(self._send_when_due(), self._look_now_and_then())
+            else:
+                await self._send_when_due()
 
     async def run_due(self, now: float) -> float | None:
         """Sends what has come due, and returns when the next is due."""
@@ -51,6 +68,9 @@ class ReminderSender:
                 await self._bring_forward(reminder, now)
         return next((reminder.due_at for reminder in await to_send(self._services, self._chats)), None)
 
+    async def _send_when_due(self) -> None:
+        await self._services.timers.repeat(self._run_due_now, self._wake)
+
     async def _look_now_and_then(self) -> None:
         while True:
             await asyncio.sleep(LOOK_INTERVAL)
@@ -59,6 +79,8 @@ class ReminderSender:
     async def _run_due_now(self) -> float | None:
         """Survives any failure, since a full disk must not end the bot."""
         try:
+            async with self._store.database.transaction():
+                pass  # Another process wakes this one ahead of its commit, and this waits for that.
             return await self.run_due(time.time())
         except Exception:
             log.exception("cannot send a reminder; trying again")

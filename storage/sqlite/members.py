@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -25,6 +26,11 @@ class PairedMembers:
     def __init__(self, database: Database) -> None:
         self._db = database
         self.by_user: dict[str, Member] = {}
+        self._listeners: list[Callable[[], None]] = []
+
+    def listen(self, listener: Callable[[], None]) -> None:
+        """Calls the listener after each commit that changes the members."""
+        self._listeners.append(listener)
 
     async def load(self) -> None:
         self.by_user = await self._read()
@@ -44,6 +50,8 @@ class PairedMembers:
             await self._db.write(sql, *values)
             members = await self._read()
             self._db.after_commit(lambda: setattr(self, "by_user", members))
+            for listener in self._listeners:
+                self._db.after_commit(listener)
 
     async def _read(self) -> dict[str, Member]:
         rows = await self._db.rows("SELECT user, name, role FROM members ORDER BY rowid")

@@ -38,6 +38,8 @@ class Reminders:
     def __init__(self, database: Database) -> None:
         self._db = database
         self._listeners: list[Callable[[], None]] = []
+        self.announce: Callable[[], None] = lambda: None
+        """Tells other processes of a change. It is called ahead of the commit, so that no kill can come between."""
 
     def listen(self, listener: Callable[[], None]) -> None:
         """Calls the listener after each commit that may have brought a due time forward."""
@@ -50,6 +52,7 @@ class Reminders:
                 *(reminder.key, reminder.chat, reminder.number, reminder.loop),
                 *(reminder.due_at, reminder.sent_at, reminder.question, encode(reminder)),
             )
+            self.announce()
             for listener in self._listeners:
                 self._db.after_commit(listener)
 

@@ -1,9 +1,14 @@
+import asyncio
 import time
+from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
+from unittest.mock import Mock
 
 import pytest
 from pydantic import ValidationError
 
+from bot.app import open_app
 from bot.background.reminders import ReminderSender
 from bot.background.retention import tidy
 from bot.background.scheduler import Scheduler
@@ -12,6 +17,7 @@ from bot.settings import Settings
 from core.actions.handler import ActionResult, Assessment
 from core.tasks import in_background
 from storage.backup import back_up, restore
+from storage.sqlite.members import Member
 from tests.support.harness import FRIEND, OWNER, ROOT
 from tests.support.scripted import answers, finishes, plans
 from tests.support.waiting import eventually
@@ -51,6 +57,39 @@ async def test_it_comes_once_by_its_timer_with_no_zone_no_model_and_despite_a_ha
     assert [one.text for one in bot.holding("🔔")] == ["🔔 call the <b>bank</b> 🔔"] and bot.holding("UTC")
     await bot.restart()
     assert not await after(bot, DAY) and not agent.turns and not await bot.loops()
+
+
+@pytest.mark.parametrize("has_fifos", [True, False])
+async def test_one_that_another_process_sets_wakes_the_bot(bot, monkeypatch, has_fifos):
+    if not has_fifos:
+        monkeypatch.setattr("os.mkfifo", Mock(side_effect=PermissionError))
+        monkeypatch.setattr("bot.background.reminders.LOOK_INTERVAL", 0.01)
+    await bot.say("/remind 1h dig")
+    (reminder,) = await stored(bot)
+    async with (
+        open_app(bot.services.settings) as vault,
+        in_background(ReminderSender(vault, "").run()),
+        in_background(ReminderSender(bot.services, "*").run()),
+    ):
+        await eventually(bot.services.timers._scheduler.get_jobs)
+        async with vault.store.database.transaction():
+            await vault.store.reminders.put(replace(reminder, due_at=time.time()))
+            await asyncio.sleep(0.1)  # The bot is woken while it cannot see the row yet.
+        await eventually(bot.read)
+    assert bot.holding("🔔 dig")
+
+
+async def test_one_that_waited_for_its_user_is_sent_when_they_are_let_in(bot):
+    await bot.say("/remind 1h dig", user=FRIEND)
+    await bot.say("/remind 1h sow")
+    await bot.restart(allowed_users=(int(OWNER),))
+    (reminder,) = await stored(bot, FRIEND)
+    await bot.services.store.reminders.put(replace(reminder, due_at=time.time()))
+    async with in_background(ReminderSender(bot.services, "*").run()):
+        await eventually(bot.services.timers._scheduler.get_jobs)
+        await bot.services.store.paired.put(Member(FRIEND, "Ann", "guest"))
+        await eventually(partial(bot.read, FRIEND))
+    assert bot.holding("🔔 dig")
 
 
 def test_no_other_text_holds_the_bell():
