@@ -37,6 +37,8 @@ _LOGIN = re.compile(r"[^\s/]+:[^\s/]*@")
 _ABOUT_A_TOPIC = re.compile(r"TOPIC_(?:CLOSED|DELETED|ID_INVALID)|thread not found", re.IGNORECASE)
 _UNTRANSLATED_METHODS = (DeleteMessage, SetMessageReaction)
 """These methods take their chat id from an update, so it needs no translation."""
+_ANSWER_MODELS: set[object] = set()
+"""Keeps these classes alive. pydantic holds them weakly, and would build them again after each garbage collection."""
 
 
 @dataclass(frozen=True)
@@ -215,6 +217,7 @@ class _Session(AiohttpSession):
         # A proxy says "too large" in HTML, which would pass for an outage and be retried for ever.
         if status_code == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
             raise exceptions.TelegramEntityTooLarge(method, "it is too large for the server")
+        _ANSWER_MODELS.add(Response.__class_getitem__(method.__returning__))
         return super().check_response(bot, method, status_code, content)
 
 

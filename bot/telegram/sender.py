@@ -31,8 +31,7 @@ DELETE_TRIES = 3
 SEEN = ReactionTypeEmoji(emoji="👀")
 
 
-# Of an answer, only the message's id is read. The model of a whole one takes 0.1 s to build, while every chat waits,
-# and aiogram builds it again after each run of the garbage collector.
+# Of an answer, only the message's id is read. To build the model of a whole one holds up every chat for 0.1 s.
 class SendMessage(methods.SendMessage):
     __returning__ = types.MessageId  # type: ignore[assignment]
 
