@@ -9,7 +9,7 @@ import structlog
 from bot.background.scheduler import RETRY_SECONDS
 from bot.chat.texts import reminders as texts
 from bot.chat.timetable import Timetable
-from bot.chat.timing import next_time
+from bot.schedules.timing import next_time
 from bot.services import Services, may_run_loops
 from core.engine.timers import CLOCK_TOLERANCE
 from core.tasks import together

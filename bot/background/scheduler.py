@@ -11,7 +11,7 @@ import structlog
 from bot.chat.new_loop import new_run, with_mail_so_far
 from bot.chat.texts import schedules
 from bot.chat.timetable import Timetable
-from bot.chat.timing import next_time
+from bot.schedules.timing import next_time
 from bot.services import POLL_INTERVAL, Services, may_run_loops
 from core.engine.timers import CLOCK_TOLERANCE
 from core.errors import UserError

@@ -10,9 +10,9 @@ from pydantic import Field
 from bot.access.chats import TERMINAL, is_terminal, is_vault
 from bot.access.members import Members
 from bot.chat.commands.reminders import MAX_LENGTH
-from bot.chat.time_words import time_in
 from bot.chat.timetable import Dated, Timetable
-from bot.chat.timing import timing_of
+from bot.schedules.time_words import time_in
+from bot.schedules.timing import timing_of
 from core.actions.handler import ActionContext, ActionResult, Args, Arguments, Assessment
 from core.actions.topics import REMINDERS
 from core.errors import UserError

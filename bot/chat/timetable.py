@@ -8,10 +8,10 @@ from typing import TypeVar
 
 from bot.access.chats import TERMINAL
 from bot.chat.addressing import ASKS_FOR_DETAIL
-from bot.chat.single_times import on_the_clock
 from bot.chat.texts import reminders, schedules
 from bot.chat.texts.spans import message, quoted
-from bot.chat.timing import first_time, next_time
+from bot.schedules.single_times import on_the_clock
+from bot.schedules.timing import first_time, next_time
 from bot.settings import Settings
 from core.errors import UserError
 from core.messages import Message

@@ -10,9 +10,9 @@ from pathlib import Path
 from hypothesis import strategies as st
 
 from bot.chat.issue_mentions import mentions_in
-from bot.chat.time_words import split_inner
-from bot.chat.timing import first_time, split_timing, timing_of
 from bot.chat.triggers import parse_command, parse_task, suggested_mode
+from bot.schedules.time_words import split_inner
+from bot.schedules.timing import first_time, split_timing, timing_of
 from core.actions.declared import read_declared
 from core.actions.invoices.parsing import parse_draft
 from core.agents.results import UnusableAnswer, read_iteration, read_result

@@ -8,10 +8,10 @@ from dataclasses import replace
 from bot.access.chats import TERMINAL, is_terminal
 from bot.chat.context import MessageContext
 from bot.chat.texts import reminders as texts
-from bot.chat.time_words import Phrase, as_delay, pattern, split_inner, split_leading, time_in
 from bot.chat.timetable import Timetable
-from bot.chat.timing import timing_of
 from bot.chat.triggers import reminder_request
+from bot.schedules.time_words import Phrase, as_delay, pattern, split_inner, split_leading, time_in
+from bot.schedules.timing import timing_of
 from core.errors import UserError
 from core.text import one_line
 from storage.sqlite.reminders import Reminder

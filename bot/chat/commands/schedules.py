@@ -15,7 +15,7 @@ from bot.chat.new_loop import new_run
 from bot.chat.texts import schedules as texts
 from bot.chat.texts.spans import message
 from bot.chat.timetable import Dated, Entry, Timetable, in_new_zone
-from bot.chat.timing import USAGE, split_timing
+from bot.schedules.timing import USAGE, split_timing
 from bot.settings.zones import zone_named
 from core.errors import UserError
 from core.files import discard

@@ -25,8 +25,8 @@ from bot.chat.project_registry import (
 from bot.chat.pull_requests import pull_of
 from bot.chat.task_files import task_among, task_for
 from bot.chat.texts.spans import Part, message, quoted
-from bot.chat.timing import begins_with_repeating_time
 from bot.chat.triggers import Trigger, parse_task, suggested_mode
+from bot.schedules.timing import begins_with_repeating_time
 from bot.services import Services
 from core.errors import UserError
 from core.files import discard

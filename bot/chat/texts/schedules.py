@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from bot.chat.texts.spans import MAX_BUTTONS, Part, bold, code, lines, message, quoted
-from bot.chat.timing import times_from
+from bot.schedules.timing import times_from
 from bot.settings.zones import EXAMPLES
 from core.loop.state import Loop
 from core.messages import Button, Message

@@ -9,9 +9,18 @@ from datetime import UTC, date, datetime, tzinfo
 
 from cronsim import CronSim, CronSimError
 
-from bot.chat.single_times import Moment, assumed, counts_days, moment_of
-from bot.chat.time_pieces import after_span, clock_of, date_of, monthday_of, weekdays_of
-from bot.chat.time_words import MAX_WORDS_LENGTH, MONTH, Kind, Phrase, pattern, phrase_of, refuse_unread, split_leading
+from bot.schedules.single_times import Moment, assumed, counts_days, moment_of
+from bot.schedules.time_pieces import after_span, clock_of, date_of, monthday_of, weekdays_of
+from bot.schedules.time_words import (
+    MAX_WORDS_LENGTH,
+    MONTH,
+    Kind,
+    Phrase,
+    pattern,
+    phrase_of,
+    refuse_unread,
+    split_leading,
+)
 from bot.settings.values import parse_duration
 from core.errors import UserError
 from core.text import one_line

@@ -8,7 +8,7 @@ import threading
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
-from bot.chat.time_words import DAY_NAME, HOURS, MINUTES, MONTH, ORDINALS, Phrase
+from bot.schedules.time_words import DAY_NAME, HOURS, MINUTES, MONTH, ORDINALS, Phrase
 from core.errors import UserError
 from core.text import one_line
 

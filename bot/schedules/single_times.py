@@ -6,8 +6,8 @@ from datetime import date, datetime, time, timedelta, tzinfo
 
 from cronsim import CronSim
 
-from bot.chat.time_pieces import Clock, after_span, clock_of, date_of, monthday_of, weekdays_of
-from bot.chat.time_words import Phrase
+from bot.schedules.time_pieces import Clock, after_span, clock_of, date_of, monthday_of, weekdays_of
+from bot.schedules.time_words import Phrase
 from core.errors import UserError
 
 HALF_A_DAY = timedelta(hours=12)

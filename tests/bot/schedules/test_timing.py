@@ -2,7 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from bot.chat.timing import next_time, split_timing, times_from
+from bot.schedules.timing import next_time, split_timing, times_from
 from bot.settings.zones import zone_named
 from core.errors import UserError
 from core.zones import zone

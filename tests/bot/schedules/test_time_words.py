@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from bot.chat.time_words import split_inner, split_leading
-from bot.chat.timing import first_time, split_timing, times_from, timing_of
+from bot.schedules.time_words import split_inner, split_leading
+from bot.schedules.timing import first_time, split_timing, times_from, timing_of
 from core.errors import UserError
 from core.zones import zone
 
@@ -161,6 +161,8 @@ def test_every_guess_is_said(said, when, meant, note):
 
 
 def test_the_library_is_loaded_only_for_a_date_or_a_length_of_time():
-    script = "import sys, bot.app, bot.chat.timing as t; t.split_timing('{} dig'); print('dateparser' in sys.modules)"
+    script = (
+        "import sys, bot.app, bot.schedules.timing as t; t.split_timing('{} dig'); print('dateparser' in sys.modules)"
+    )
     loaded = subprocess.run([sys.executable, "-c", script.format("every morning at 8")], capture_output=True, text=True)
     assert loaded.stdout == "False\n"
