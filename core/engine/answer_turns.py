@@ -10,7 +10,7 @@ from uuid import uuid4
 
 import structlog
 
-from core.agents.prompt import build_answer_prompt
+from core.agents.answer_prompt import build_answer_prompt
 from core.agents.protocol import (
     Activity,
     AgentCrashed,
