@@ -25,7 +25,7 @@ TASK = (
     "Ana paid €240, Ben €89.50 and Cleo €31.20. Who owes whom?"
 )
 QUESTION = "What happens to the odd cent?"
-PATIENCE = 900
+REPLY_TIMEOUT = 900
 
 Record = list[Sent | dict]
 """The bot's messages as the emulator holds them, and the user's as they were sent."""
@@ -34,11 +34,11 @@ Record = list[Sent | dict]
 def converse(telegram: TelegramEmulator) -> list[Record]:
     """The chat once a question has been answered during the work, and what came after that."""
     task = telegram.say(TASK)
-    telegram.wait_for("Ralph Loop started", seconds=PATIENCE)
+    telegram.wait_for("Ralph Loop started", seconds=REPLY_TIMEOUT)
     question = telegram.say(QUESTION)
-    telegram.wait_for("💬", seconds=PATIENCE)
+    telegram.wait_for("💬", seconds=REPLY_TIMEOUT)
     during = deepcopy(telegram.sent)
-    telegram.wait_for("Task complete", seconds=PATIENCE)
+    telegram.wait_for("Task complete", seconds=REPLY_TIMEOUT)
     time.sleep(5)  # The files follow the ending, and nothing marks the last of them.
     return [[task, question, *during], telegram.sent[len(during) :]]
 

@@ -47,7 +47,7 @@ CAUSE_LENGTH = 600
 
 
 @dataclass(frozen=True)
-class Asked:
+class StoredQuestion:
     """A question as the inbox stores it: the message, and the id of the loop that it is about."""
 
     incoming: Incoming
@@ -84,9 +84,9 @@ async def asked(context: MessageContext) -> bool:
     return True
 
 
-async def waiting(store: Store, chat: str) -> dict[int, Asked]:
+async def waiting(store: Store, chat: str) -> dict[int, StoredQuestion]:
     """The chat's unanswered questions, by their receipts."""
-    return {row.id: decode(Asked, row.payload) for row in await store.inbox.unhandled(SOURCE + chat)}
+    return {row.id: decode(StoredQuestion, row.payload) for row in await store.inbox.unhandled(SOURCE + chat)}
 
 
 async def dropped(context: MessageContext) -> bool:
@@ -135,7 +135,9 @@ async def _queue(context: MessageContext, loop: Loop | None, text: str, *, is_ex
     if len(await waiting(context.store, chat)) >= MAX_WAITING:
         raise UserError(f"{MAX_WAITING} questions wait for their answers here. Ask that again once they have come.")
     incoming = replace(context.incoming, text=text, receipts=(), overtakes=(), react=None, delete=None)
-    question = Asked(replace(incoming, asked_at=time.time()), loop.id if loop else "", context.handle, is_explicit)
+    question = StoredQuestion(
+        replace(incoming, asked_at=time.time()), loop.id if loop else "", context.handle, is_explicit
+    )
     await context.store.inbox.add(SOURCE + chat, [(uuid4().hex, encode(question))])
     await context.warn_if_halted()
     await context.acknowledge()
@@ -175,11 +177,11 @@ class Answerer:
             log.exception("cannot answer a question", chat=chat)
             await despite_full_disk(partial(self._tell, question, cause="Something went wrong, and my log says what."))
 
-    def _require_admitted(self, question: Asked) -> None:
+    def _require_admitted(self, question: StoredQuestion) -> None:
         if not may_run_loops(self._services.members, question.incoming.user):
             raise UserError("Whoever asked it may no longer use this bot.")
 
-    async def _take_turn(self, question: Asked) -> AnswerResult:
+    async def _take_turn(self, question: StoredQuestion) -> AnswerResult:
         services, incoming = self._services, question.incoming
         self._require_admitted(question)
         context = MessageContext(services, incoming, await self._store.chats.get(incoming.chat), AsyncExitStack())
@@ -225,7 +227,7 @@ class Answerer:
             usages.append(seen)
             await despite_full_disk(partial(self._store.ledger.charge, user, seen.spent, time.time()))
 
-    async def _tell(self, question: Asked, *, answer: str = "", cause: str = "") -> None:
+    async def _tell(self, question: StoredQuestion, *, answer: str = "", cause: str = "") -> None:
         """Sends the answer, or the cause for which there is none, and closes the question."""
         incoming = question.incoming
         # The transaction comes first, so that two answers do not overwrite each other in the chat's record.

@@ -20,7 +20,7 @@ from bot.services import Services
 from core.errors import UserError
 from core.loop.task import NamedIssue, Project
 from core.projects import remote
-from core.projects.forges.api import Refused
+from core.projects.forges.api import ForgeRefused
 from core.projects.forges.protocol import Comment, ForgeError, ForgeUnavailable, Issue
 from core.secrets import mask_credentials
 from core.text import both_ends, count, one_line, printable
@@ -109,7 +109,7 @@ async def read_issues(context: MessageContext, goal: str, project: Project | Non
 def _warning(error: ForgeError, repository: Repository, mention: Mention, task: str) -> list[str]:
     """What the chat is told of an issue that could not be read. It is raised, if the loop should not start."""
     forge = repository.forge
-    is_missing = isinstance(error, Refused) and error.status in (404, 410)
+    is_missing = isinstance(error, ForgeRefused) and error.status in (404, 410)
     if is_missing and not (mention.is_task or mention.host):
         return []
     cause = f"I could not read #{mention.number} of {repository.name}. {error}"

@@ -38,14 +38,14 @@ class MergeRequest:
 
 
 @dataclass(frozen=True)
-class Merged:
+class MergeResult:
     """A pull request that is merged now. `checks` is how many had passed, or None if it was merged before."""
 
     record: PullRecord
     checks: int | None
 
 
-async def merge(services: Services, loop: Loop, request: MergeRequest) -> Merged:
+async def merge(services: Services, loop: Loop, request: MergeRequest) -> MergeResult:
     """Merges the loop's pull request. Every refusal of its own comes before the draft is touched."""
     store = services.store
     async with services.pull_locks[loop.chat]:
@@ -65,7 +65,7 @@ async def merge(services: Services, loop: Loop, request: MergeRequest) -> Merged
         await store.pulls.put(record := replace(record, is_merged=True, base_branch=pull.base_branch))
         if checks is None and loop.id not in record.loops and loop.head != loop.base:
             raise NotMerged(f"{record.url} was merged without this loop's work. /pr new opens another for it.")
-        return Merged(record, checks)
+        return MergeResult(record, checks)
 
 
 async def require_no_rival(store: Store, loop: Loop) -> None:

@@ -10,7 +10,7 @@ from pydantic import Field
 from bot.access.chats import TERMINAL, is_terminal, is_vault
 from bot.access.members import Members
 from bot.chat.commands.reminders import MAX_LENGTH
-from bot.chat.timetable import Dated, Timetable
+from bot.chat.timetable import DatedEntry, Timetable
 from bot.schedules.time_words import time_in
 from bot.schedules.timing import timing_of
 from core.actions.handler import ActionContext, ActionResult, Args, Arguments, Assessment
@@ -53,7 +53,7 @@ class SetReminder:
             await store.outbox.add(dated.entry.chat, dated.reply)
         return ActionResult("The reminder is kept. It starts once the user gives their time zone, which I asked for.")
 
-    async def _dated(self, args: Args, context: ActionContext) -> Dated:
+    async def _dated(self, args: Args, context: ActionContext) -> DatedEntry:
         asked = ReminderArguments.of(args)
         if not (phrase := await asyncio.to_thread(time_in, asked.when.strip())):
             raise UserError(f"I cannot tell when “{one_line(asked.when, 60)}” is. Write it like {EXAMPLES}.")

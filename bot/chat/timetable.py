@@ -27,7 +27,7 @@ MAX_REMINDERS = 200
 
 
 @dataclass(frozen=True)
-class Dated:
+class DatedEntry:
     """A schedule or a reminder with its first due time. It has none while it waits for a zone, or if it is refused."""
 
     entry: Entry
@@ -63,15 +63,15 @@ class Timetable:
         private, terminal = [(await self.store.chats.get(chat)).timezone for chat in (owner, TERMINAL)]
         return self.settings.zone_for(private or terminal)
 
-    async def dated(self, entry: Entry, zone_name: str) -> Dated:
+    async def dated(self, entry: Entry, zone_name: str) -> DatedEntry:
         """A time that has passed is a UserError."""
         timing = entry.timing
         if not (zone_name or timing.is_relative or (timing.seconds and isinstance(entry, Reminder))):
-            return Dated(entry)
+            return DatedEntry(entry)
         first = await asyncio.to_thread(first_time, timing, zone(zone_name), time.time())
-        return Dated(replace(entry, due_at=first.at), zone_name, first.notes)
+        return DatedEntry(replace(entry, due_at=first.at), zone_name, first.notes)
 
-    async def keep(self, dated: Dated) -> Dated:
+    async def keep(self, dated: DatedEntry) -> DatedEntry:
         """Stores it, or removes it if it was refused. A new reminder gets its number."""
         entry = dated.entry
         async with self.store.database.transaction():
@@ -98,12 +98,12 @@ class Timetable:
         """What waits for a time zone, in the chats that match the GLOB pattern."""
         return [*await self.store.schedules.waiting(chats), *await self.store.reminders.waiting(chats)]
 
-    async def dated_at_last(self, entry: Entry, zone_name: str) -> Dated:
+    async def dated_at_last(self, entry: Entry, zone_name: str) -> DatedEntry:
         """Dates one that has waited for a zone. Its time may turn out to have passed there."""
         try:
             return await self.dated(entry, zone_name)
         except UserError as refusal:
-            return Dated(entry, refusal=str(refusal))
+            return DatedEntry(entry, refusal=str(refusal))
 
     async def start_waiting(self, chats: str) -> None:
         """Starts what still waited for a time zone when RALPH_TIMEZONE was set."""

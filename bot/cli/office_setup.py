@@ -24,7 +24,7 @@ NONE = "-"
 
 
 @dataclass(frozen=True)
-class Part:
+class SetupPart:
     """One thing to set up. `ask` gets the present values, and `test` says what works or raises UserError."""
 
     summary: str
@@ -32,7 +32,7 @@ class Part:
     test: Callable[[Settings], str]
 
 
-def ask_and_test(part: Part, known: Values, home: Path) -> dict[str, str]:
+def ask_and_test(part: SetupPart, known: Values, home: Path) -> dict[str, str]:
     """The answers to save, or none if the user gives up. A second try starts from the answers of the first."""
     answers: dict[str, str] = {}
     known = {**known, "RALPH_HOME": str(home)}
@@ -217,11 +217,11 @@ def _test_account(name: str) -> Callable[[Settings], str]:
 
 
 PARTS = {
-    "vault": Part("a folder of notes and tasks", _ask_vault, _test_vault),
-    "mail": Part("reading and sending mail", _ask_mail, _test_mail),
-    "timezone": Part("your time zone", _ask_timezone, _test_timezone),
-    "business": Part("your details on invoices", _ask_business, _test_business),
-    "bank": Part("your IBAN, for invoices and payments", _ask_bank, _test_account("bank")),
-    "mastodon": Part("posting on Mastodon", _ask_mastodon, _test_account("mastodon")),
-    "bluesky": Part("posting on Bluesky", _ask_bluesky, _test_account("bluesky")),
+    "vault": SetupPart("a folder of notes and tasks", _ask_vault, _test_vault),
+    "mail": SetupPart("reading and sending mail", _ask_mail, _test_mail),
+    "timezone": SetupPart("your time zone", _ask_timezone, _test_timezone),
+    "business": SetupPart("your details on invoices", _ask_business, _test_business),
+    "bank": SetupPart("your IBAN, for invoices and payments", _ask_bank, _test_account("bank")),
+    "mastodon": SetupPart("posting on Mastodon", _ask_mastodon, _test_account("mastodon")),
+    "bluesky": SetupPart("posting on Bluesky", _ask_bluesky, _test_account("bluesky")),
 }

@@ -6,7 +6,7 @@ from datetime import date, datetime, time, timedelta, tzinfo
 
 from cronsim import CronSim
 
-from bot.schedules.time_pieces import Clock, after_span, clock_of, date_of, monthday_of, weekdays_of
+from bot.schedules.time_pieces import TimeOfDay, after_span, clock_of, date_of, monthday_of, weekdays_of
 from bot.schedules.time_words import Phrase
 from core.errors import UserError
 
@@ -33,7 +33,7 @@ def moment_of(phrase: Phrase, zone: tzinfo, now: float) -> Moment:
         return on_the_clock(end, zone) if keeps_time_of_day else Moment(now + (end - local).total_seconds())
     clock = clock_of(phrase)
     fitting = [
-        (on_the_clock(datetime.combine(day, time()) + since_midnight, zone), Clock(since_midnight))
+        (on_the_clock(datetime.combine(day, time()) + since_midnight, zone), TimeOfDay(since_midnight))
         for day in _days(phrase, local)
         for since_midnight in _readings(clock)
     ]
@@ -50,7 +50,7 @@ def counts_days(span: str) -> bool:
     return bool(re.search(r"day|we*k|fortnight|month|year|[0-9] ?[dw]", span))
 
 
-def assumed(clock: Clock) -> str:
+def assumed(clock: TimeOfDay) -> str:
     return f"You named no hour, so I took {clock}."
 
 
@@ -66,7 +66,7 @@ def on_the_clock(local: datetime, zone: tzinfo) -> Moment:
     return Moment(end.timestamp(), (note,))
 
 
-def _readings(clock: Clock) -> list[timedelta]:
+def _readings(clock: TimeOfDay) -> list[timedelta]:
     morning = clock.since_midnight
     if not clock.could_be_pm:
         return [morning]

@@ -35,7 +35,7 @@ _ONE_AT_A_TIME = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Clock:
+class TimeOfDay:
     """A time of day, as the time since midnight. The night after a day runs past 24 hours."""
 
     since_midnight: timedelta
@@ -46,10 +46,10 @@ class Clock:
         return f"{datetime.min + self.since_midnight:%H:%M}"
 
 
-def clock_of(phrase: Phrase) -> Clock:
+def clock_of(phrase: Phrase) -> TimeOfDay:
     part = next((name for name in PARTS_OF_DAY if name in phrase["part"]), "")
     if not (written := phrase["clock"]):
-        return Clock(timedelta(hours=PARTS_OF_DAY.get(part, USUAL_HOUR)), is_assumed=True)
+        return TimeOfDay(timedelta(hours=PARTS_OF_DAY.get(part, USUAL_HOUR)), is_assumed=True)
     hour, past_the_hour = _hour_and_rest(written)
     half = re.search(r"([ap])\.?m\b", written)
     if hour not in (range(1, 13) if half else range(24)) or not past_the_hour < timedelta(hours=1):
@@ -65,7 +65,7 @@ def clock_of(phrase: Phrase) -> Clock:
     if "midnight" in written or is_before_midnight or (part == "night" and hour < NIGHT_ENDS):
         hour += 24
     is_open = is_on_a_dial and not (half or part) and hour < 12 and not re.search(r"1[01][:.]", written)
-    return Clock(timedelta(hours=hour) + past_the_hour, could_be_pm=is_open)
+    return TimeOfDay(timedelta(hours=hour) + past_the_hour, could_be_pm=is_open)
 
 
 def _lies_in(part: str, hour: int) -> bool:

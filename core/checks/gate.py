@@ -21,7 +21,7 @@ from core.checks.counting import distinct_tests, total
 from core.checks.detect import detect
 from core.checks.hidden_checks import HiddenChecks
 from core.checks.judged_files import hashes_of, judged_files, judged_text, named_files, support_files
-from core.checks.judging import Judged, Runs, judge_check
+from core.checks.judging import JudgedCheck, ReportCache, judge_check
 from core.checks.merged_baseline import merged_report
 from core.checks.moved import listed, renamed
 from core.checks.outline import only_adds_tests
@@ -66,7 +66,7 @@ class Gate:
         files = await in_thread(judged_files, self._shell.directory)
         commit = await self._tree.head() if self._tree else ""
         baseline = Baseline({}, not commands, files, commit=commit, subfolders=True)
-        runs, given = Runs(self._shell, self._timeout), list(commands or added)
+        runs, given = ReportCache(self._shell, self._timeout), list(commands or added)
         detected = [] if commands else await self._detect_and_run(baseline, runs, {*added, *dropped})
         reports = await runs.first_reports([*detected, *given])
         left_out = {command: reports[command].trouble for command in detected if reports[command].cannot_start}
@@ -83,7 +83,7 @@ class Gate:
         await in_thread(baseline.save, self._folder)
         rules = Rules(self._quality)
         judged = [
-            Judged(Check(command), report, report, _with_itself(report, rules))
+            JudgedCheck(Check(command), report, report, _with_itself(report, rules))
             for command, report in baseline.reports.items()
         ]
         return replace(_verdict(judged, baseline.left_out), red=_red(baseline.reports))
@@ -104,7 +104,7 @@ class Gate:
     async def _reports_at(self, commit: str, commands: Iterable[str]) -> dict[str, Report]:
         assert self._tree
         async with self._tree.at(commit):
-            return await Runs(self._shell, self._timeout).first_reports(commands)
+            return await ReportCache(self._shell, self._timeout).first_reports(commands)
 
     async def watch(self, commands: Sequence[str]) -> None:
         """Notes the files that these commands name, so that an edit of one is listed."""
@@ -129,14 +129,14 @@ class Gate:
         stored = await in_thread(Baseline.load, self._folder)
         baseline = await in_thread(self._with_named_files, stored, [check.command for check in checks])
         edited = await self._edited_files(baseline)
-        runs, due = Runs(self._shell, self._timeout), [check for check in checks if not check.goal]
+        runs, due = ReportCache(self._shell, self._timeout), [check for check in checks if not check.goal]
         new, left_out = await self._new_checks(baseline, runs, due, dropped)
         due += new
         if again := await self._due_for_a_new_baseline(baseline, runs, due):
             stored = baseline = await self._retake(baseline, again, [check.command for check in due])
             await in_thread(baseline.save, self._folder)
             # What the builds left is the starting commit's now, so they all run again.
-            runs = Runs(self._shell, self._timeout)
+            runs = ReportCache(self._shell, self._timeout)
         due += [check for check in checks if check.goal and goals]
         rules = Rules(self._quality, strict, frozenset(excused), final=goals)
         changes = await self._changes_since(start, [check.command for check in due])
@@ -191,7 +191,7 @@ class Gate:
         names = printable(one_line(", ".join(changed), 200))
         return replace(verdict, cautions=(*verdict.cautions, f"The checks changed {names}, and that was dropped."))
 
-    async def _detect_and_run(self, baseline: Baseline, runs: Runs, known: Collection[str]) -> list[str]:
+    async def _detect_and_run(self, baseline: Baseline, runs: ReportCache, known: Collection[str]) -> list[str]:
         """Finds and runs the commands that are not `known`, and another way to the runners of one that cannot run."""
         look = partial(detect, self._shell, known, subfolders=baseline.subfolders)
         reports = await runs.first_reports(command for command in await look() if command not in known)
@@ -201,7 +201,7 @@ class Gate:
         return list(reports)
 
     async def _new_checks(
-        self, baseline: Baseline, runs: Runs, due: Sequence[Check], dropped: Sequence[str]
+        self, baseline: Baseline, runs: ReportCache, due: Sequence[Check], dropped: Sequence[str]
     ) -> tuple[list[Check], dict[str, str]]:
         """The checks that are detected only now, and the commands that are left out, each with the reason."""
         if not baseline.detected:
@@ -220,7 +220,7 @@ class Gate:
             left_out |= {one: "it fails, and the baseline does not know it" for one in red if not runs_tests(one)}
         return [Check(command) for command in reports if command not in left_out], left_out
 
-    async def _due_for_a_new_baseline(self, baseline: Baseline, runs: Runs, due: Sequence[Check]) -> list[str]:
+    async def _due_for_a_new_baseline(self, baseline: Baseline, runs: ReportCache, due: Sequence[Check]) -> list[str]:
         """The commands that run now and did not at the baseline. One that is detected again may be spelled anew."""
         if not (self._tree and baseline.commit and baseline.unready):
             return []
@@ -257,7 +257,7 @@ class Gate:
         return replace(baseline, named={**found, **baseline.named}, commands=[*baseline.commands, *new])
 
 
-def _passed(each: Judged, baseline: Baseline) -> PassedCheck:
+def _passed(each: JudgedCheck, baseline: Baseline) -> PassedCheck:
     before = baseline.report_of(each.check)
     if before is None and each.report.tests is not None:
         before = baseline.stand_in(each.report)
@@ -302,7 +302,7 @@ def _with_itself(report: Report, rules: Rules) -> Comparison:
     return compare(report, report, rules)
 
 
-def _warnings(judged: Sequence[Judged]) -> tuple[str, ...]:
+def _warnings(judged: Sequence[JudgedCheck]) -> tuple[str, ...]:
     lines = [
         f"{one_line(each.check.command, 80)}: {one_line(', '.join(each.comparison.warnings), 300)}"
         for each in judged
@@ -311,7 +311,7 @@ def _warnings(judged: Sequence[Judged]) -> tuple[str, ...]:
     return tuple(lines[:MAX_WARNINGS])
 
 
-def _verdict(judged: Sequence[Judged], left_out: Mapping[str, str]) -> Verdict:
+def _verdict(judged: Sequence[JudgedCheck], left_out: Mapping[str, str]) -> Verdict:
     """What a baseline's verdict and a later one have in common."""
     ran = tuple(each.ran for each in judged)
     cautions = [f"`{one_line(command, 80)}` is left out: {one_line(why, 120)}." for command, why in left_out.items()]
@@ -327,7 +327,7 @@ def _verdict(judged: Sequence[Judged], left_out: Mapping[str, str]) -> Verdict:
     )
 
 
-def _count_added(baseline: Baseline, judged: Sequence[Judged]) -> int:
+def _count_added(baseline: Baseline, judged: Sequence[JudgedCheck]) -> int:
     """How many tests are new, among the feedback commands that could load their tests at the baseline."""
     known = [each for each in judged if not each.before or could_run(each.check.command, each.before)]
     now = distinct_tests({each.check.command: each.report for each in known if not each.check.goal})

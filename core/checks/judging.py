@@ -25,7 +25,7 @@ from core.text import one_line
 
 
 @dataclass(frozen=True)
-class Judged:
+class JudgedCheck:
     """A check, its report, and how that compares with the baseline."""
 
     check: Check
@@ -45,7 +45,7 @@ class Judged:
         return replace(ran, outcome="proved nothing") if self.comparison.passed and is_empty else ran
 
 
-class Runs:
+class ReportCache:
     """The reports of one gate run, cached so that a command which is both feedback and a goal runs once."""
 
     def __init__(self, shell: Shell, timeout: float) -> None:
@@ -61,7 +61,9 @@ class Runs:
         return {command: await self.report(command, 1) for command in commands}
 
 
-async def judge_check(check: Check, baseline: Baseline, rules: Rules, runs: Runs, changes: Changes) -> Judged:
+async def judge_check(
+    check: Check, baseline: Baseline, rules: Rules, runs: ReportCache, changes: Changes
+) -> JudgedCheck:
     before = None if check.goal else baseline.report_of(check)
     first = await runs.report(check.command, 1)
     moved = await in_thread(moved_tests, before, first, changes) if before else {}
@@ -76,16 +78,16 @@ async def judge_check(check: Check, baseline: Baseline, rules: Rules, runs: Runs
             return reach(check.command, report, rules)
         return compare(renamed(baseline.to_compare_with(check, report), moved), report, rules)
 
-    judged = Judged(check, first, before, weigh(first, rules), moved=moved)
+    judged = JudgedCheck(check, first, before, weigh(first, rules), moved=moved)
     if not _gets_a_second_run(judged, rules) or (second := await runs.report(check.command, 2)).trouble:
         return judged
     report, flaky = second_opinion(first, second)
     comparison = weigh(report, replace(rules, flaky=flaky))
     names = sorted(flaky) or ([one_line(check.command, 200)] if comparison.passed else [])
-    return Judged(check, report, before, comparison, tuple(names), moved)
+    return JudgedCheck(check, report, before, comparison, tuple(names), moved)
 
 
-def _gets_a_second_run(judged: Judged, rules: Rules) -> bool:
+def _gets_a_second_run(judged: JudgedCheck, rules: Rules) -> bool:
     if judged.report.trouble or rules.quality == "library":
         return False
     if judged.check.goal:

@@ -60,7 +60,7 @@ class _PlantedRun:
 
 
 @dataclass(frozen=True)
-class Findings:
+class ProofFindings:
     """What the proof runs found."""
 
     weakened: dict[str, str] = field(default_factory=dict)
@@ -89,7 +89,7 @@ class ProofRuns:
         self._old_code: Reports = {}
         self._old_tests: Reports = {}
 
-    async def before_the_end(self, excused: Collection[str]) -> Findings:
+    async def before_the_end(self, excused: Collection[str]) -> ProofFindings:
         """Looks for weakened tests and new expectations, in one run unless an old test fails."""
         if self._has_old_tests:
             self._old_tests = await self._run_old_tests()
@@ -97,7 +97,7 @@ class ProofRuns:
             self._old_code = await self._run_old_code(self._suites)
         return await self._compare(excused, self._old_version_fails)
 
-    async def at_the_end(self, excused: Collection[str], flaky: Collection[str]) -> Findings:
+    async def at_the_end(self, excused: Collection[str], flaky: Collection[str]) -> ProofFindings:
         """Looks for the evidence too. The planted tests go with the old ones, which saves a run."""
         self._old_code = await self._run_old_code_if_it_can_fail()
         planted = await self._run_planted(self._changes.to_old_tests if self._has_old_tests else ())
@@ -112,14 +112,14 @@ class ProofRuns:
             return replace(found, proof=Proof(forged_by=planted.forged_by))
         return replace(found, proof=await self._proof(evidence, flaky))
 
-    async def _compare(self, excused: Collection[str], is_suspect: Callable[[_Test], bool]) -> Findings:
+    async def _compare(self, excused: Collection[str], is_suspect: Callable[[_Test], bool]) -> ProofFindings:
         passing = [test for test in self._tests if self._on_old_code(test) == "passed" and str(test) not in excused]
         # A second run clears a test that is flaky, or that only the planted tests broke or kept from running.
         if any(map(is_suspect, passing)):
             self._old_tests = await self._run_old_tests()
         if weakened := {str(test): self._old_failure(test) for test in passing if self._old_version_fails(test)}:
-            return Findings(weakened)
-        return Findings(expectations=list(dict.fromkeys(map(str, self._expecting_something_new()))))
+            return ProofFindings(weakened)
+        return ProofFindings(expectations=list(dict.fromkeys(map(str, self._expecting_something_new()))))
 
     async def _proof(self, evidence: list[_Test], flaky: Collection[str]) -> Proof:
         # The tests that failed by themselves say more than those whose file did not load.

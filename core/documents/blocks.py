@@ -39,7 +39,7 @@ class Run:
     styles: tuple[str, ...] = ()
     link: str = ""
     picture: str = ""
-    """A key of `Content.pictures`. The text is then its description."""
+    """A key of `ParsedMarkdown.pictures`. The text is then its description."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Code:
 
 
 @dataclass(frozen=True)
-class Quote:
+class BlockQuote:
     blocks: list["Block"]
     rtl: bool
     kind: str = "quote"
@@ -94,11 +94,11 @@ class Rule:
     kind: str = "rule"
 
 
-Block = Paragraph | Code | Quote | Items | Table | Rule
+Block = Paragraph | Code | BlockQuote | Items | Table | Rule
 
 
 @dataclass
-class Content:
+class ParsedMarkdown:
     blocks: list[Block] = field(default_factory=list)
     pictures: dict[str, bytes] = field(default_factory=dict)
     landscape: bool = False
@@ -108,7 +108,7 @@ class Content:
         return next((block.text for block in self.blocks if isinstance(block, Paragraph) and block.heading), "")
 
 
-def content_of(markdown: str, folder: Path | None = None, base: str = "") -> Content:
+def parse_markdown(markdown: str, folder: Path | None = None, base: str = "") -> ParsedMarkdown:
     """CommonMark with tables and bare addresses. HTML stays text, and a note's front matter is left out.
 
     Pictures must be inside `folder`. Their paths start at its subfolder `base`, or else at `folder` itself.
@@ -149,7 +149,7 @@ class _Builder:
     lines: list[str]
     folder: Path | None
     base: str
-    content: Content = field(default_factory=Content)
+    content: ParsedMarkdown = field(default_factory=ParsedMarkdown)
 
     def blocks(self, nodes: Sequence[SyntaxTreeNode]) -> list[Block]:
         return [self._block(node) for node in nodes]
@@ -161,7 +161,7 @@ class _Builder:
             case "fence" | "code_block":
                 return Code(node.content.removesuffix("\n"), node.info.strip().partition(" ")[0])
             case "blockquote":
-                return Quote(self.blocks(node.children), _starts_rtl(node))
+                return BlockQuote(self.blocks(node.children), _starts_rtl(node))
             case "bullet_list" | "ordered_list":
                 start = int(node.attrs.get("start", 1)) if node.type == "ordered_list" else None
                 return Items([self.blocks(item.children) for item in node.children], start, _starts_rtl(node))

@@ -11,10 +11,10 @@ def pdf_of(markdown: str, *, title: str = "", folder: Path | None = None, base: 
 
     The title is the file's own, and is not printed. `base` is the subfolder in which the Markdown lies.
     """
-    from core.documents.blocks import content_of
+    from core.documents.blocks import parse_markdown
     from core.documents.typesetting import typeset
 
-    content = content_of(markdown, folder, base)
+    content = parse_markdown(markdown, folder, base)
     data = {
         "title": printable(title) or content.first_heading,
         "landscape": content.landscape,

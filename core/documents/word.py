@@ -22,7 +22,19 @@ from docx.oxml.parser import OxmlElement
 from docx.shared import Emu, Mm, Pt, RGBColor
 from docx.text.paragraph import Paragraph as WordParagraph
 
-from core.documents.blocks import Block, Code, Content, Items, Paragraph, Quote, Rule, Run, Table, content_of, is_rtl
+from core.documents.blocks import (
+    Block,
+    BlockQuote,
+    Code,
+    Items,
+    Paragraph,
+    ParsedMarkdown,
+    Rule,
+    Run,
+    Table,
+    is_rtl,
+    parse_markdown,
+)
 from core.text import head
 
 ACCENT, MUTED, HAIRLINE, TINT = "1F4E79", "5B6673", "CFD6DE", "EEF2F7"
@@ -40,7 +52,7 @@ _UNKNOWN_PICTURE = (
 
 def word_of(markdown: str, *, folder: Path | None = None, base: str = "") -> bytes:
     """An A4 .docx file, with real headings, lists and tables. The arguments are those of `pdf_of`."""
-    content = content_of(markdown, folder, base)
+    content = parse_markdown(markdown, folder, base)
     document = docx.Document()
     _set_up_styles(document)
     _set_up_page(document, content)
@@ -82,7 +94,7 @@ def _set_up_styles(document: Document) -> None:
     table.element.append(_element("tblPr", _element("tblBorders", *borders)))
 
 
-def _set_up_page(document: Document, content: Content) -> None:
+def _set_up_page(document: Document, content: ParsedMarkdown) -> None:
     section = document.sections[0]
     section.page_width, section.page_height = (Mm(297), Mm(210)) if content.landscape else (Mm(210), Mm(297))
     section.left_margin = section.right_margin = section.top_margin = section.bottom_margin = MARGIN
@@ -101,7 +113,7 @@ def _set_up_page(document: Document, content: Content) -> None:
 @dataclass(frozen=True)
 class _Writer:
     document: Document
-    content: Content
+    content: ParsedMarkdown
 
     @property
     def _width(self) -> int:
@@ -115,7 +127,7 @@ class _Writer:
                     self._fill(paragraph, block, self._width - depth * INDENT)
                 case Code():
                     self._paragraph("Code", depth).add_run(block.text)
-                case Quote():
+                case BlockQuote():
                     self.blocks(block.blocks, depth + 1, "Quote")
                 case Items():
                     self._items(block, depth)

@@ -19,7 +19,7 @@ CAUTION = "Not proven for the branch alone"
 _BY_PRODUCTS = "by-products.json"
 _WORK_BEFORE = "work-before-checks.json"
 _DELETED = "deleted-in-submodules.json"
-_NAMED = 8
+_MAX_NAMED = 8
 _IGNORED = "ignored by git"
 _GENERATED = "made by the recipe"
 _SECRET = "may hold a secret"
@@ -117,7 +117,7 @@ class IgnoredFiles:
         by_reason: dict[str, list[str]] = {}
         for name in names:
             by_reason.setdefault(self._reason(name), []).append(name)
-        return "; ".join(f"{first_few(group, _NAMED)} ({reason})" for reason, group in by_reason.items())
+        return "; ".join(f"{first_few(group, _MAX_NAMED)} ({reason})" for reason, group in by_reason.items())
 
     def _reason(self, name: str) -> str:
         """Why a file is not committed. A nested repository is listed as its folder."""

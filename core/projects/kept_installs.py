@@ -19,8 +19,7 @@ from core.projects.installed_files import DOWNLOADS, InstalledFiles, relocated
 
 MAX_INSTALLS = 3
 MAX_BYTES = 5_000_000_000
-# A copy may take no more than a quarter of the disk's free space.
-_ROOM = 4
+MAX_SHARE_OF_FREE_SPACE = 0.25
 _MANIFEST = "manifest.json"
 
 
@@ -121,7 +120,8 @@ def newest_first(paths: Iterable[Path]) -> list[Path]:
 
 def _copy_out(files: InstalledFiles, folder: Path) -> _Manifest:
     found, own_paths = list(files.walk()), files.own_paths
-    if sum(status.st_size for _, _, status in found) > min(MAX_BYTES, shutil.disk_usage(folder).free // _ROOM):
+    limit = min(MAX_BYTES, shutil.disk_usage(folder).free * MAX_SHARE_OF_FREE_SPACE)
+    if sum(status.st_size for _, _, status in found) > limit:
         raise ValueError("it is too large")
     if any(files.directory.name in name for name, _, _ in found):
         raise ValueError("a file is named after the loop")

@@ -41,7 +41,7 @@ class Destination:
 
 
 @dataclass(frozen=True)
-class Commit:
+class CommitSummary:
     """A commit's id and subject."""
 
     id: str
@@ -53,11 +53,11 @@ class Pushed:
     """What a push did. Its lists are oldest first."""
 
     tip: str
-    commits: tuple[Commit, ...]
+    commits: tuple[CommitSummary, ...]
     """All that the base branch lacks."""
-    sent: tuple[Commit, ...]
+    sent: tuple[CommitSummary, ...]
     """Those that the branch on origin did not have yet."""
-    users_own: tuple[Commit, ...]
+    users_own: tuple[CommitSummary, ...]
     """Those from before the loops began that were on no branch of origin."""
     has_ci_files: bool
 
@@ -123,9 +123,9 @@ class Outgoing:
             await remote.push_commit(self._project, tip, to.branch, self._login)
         return pushed
 
-    async def _commits(self, tip: str, without: Iterable[str]) -> tuple[Commit, ...]:
+    async def _commits(self, tip: str, without: Iterable[str]) -> tuple[CommitSummary, ...]:
         listed = await self._log(tip, without, f"--max-count={MAX_COMMITS}", "--reverse", "--format=%H %s")
-        return tuple(Commit(*line.split(" ", 1)) for line in listed.split("\n") if line)
+        return tuple(CommitSummary(*line.split(" ", 1)) for line in listed.split("\n") if line)
 
     async def _log(self, tip: str, without: Iterable[str], *options: str) -> str:
         """Lists the commits of `tip` less those of the others, which need not be in this repository."""

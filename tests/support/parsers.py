@@ -18,7 +18,7 @@ from core.actions.invoices.parsing import parse_draft
 from core.agents.results import UnusableAnswer, read_iteration, read_result
 from core.checks.readers import cargo, go, hooked, junit, lint, plain, tap
 from core.checks.report import RunResults, UnreadableError
-from core.documents.blocks import content_of
+from core.documents.blocks import parse_markdown
 from core.documents.sheets import sheets_of
 from core.errors import UserError
 from storage.files.tasks import read_task_file
@@ -190,7 +190,7 @@ PARSERS = {
         ("!", "9" * 10, "1,250", "€"),
     ),
     "document": Parser(
-        lambda text: content_of(text).first_heading,
+        lambda text: parse_markdown(text).first_heading,
         ("---\n|a: b\n|---\n|# |T|\n|> |1. |**|a|**|[|b|](|http://c|)|\n|```|\n|![|d|](|e|)",),
         ("a|b\n-|-\n", "~~"),
     ),

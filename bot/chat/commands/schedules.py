@@ -14,7 +14,7 @@ from bot.chat.context import MessageContext
 from bot.chat.new_loop import new_run
 from bot.chat.texts import schedules as texts
 from bot.chat.texts.spans import message
-from bot.chat.timetable import Dated, Entry, Timetable, in_new_zone
+from bot.chat.timetable import DatedEntry, Entry, Timetable, in_new_zone
 from bot.schedules.timing import USAGE, split_timing
 from bot.settings.zones import zone_named
 from core.errors import UserError
@@ -152,7 +152,7 @@ async def _set_zone(context: MessageContext, zone_name: str) -> None:
         await _confirm(context, dated)
 
 
-async def _confirm(context: MessageContext, dated: Dated) -> None:
+async def _confirm(context: MessageContext, dated: DatedEntry) -> None:
     await context.begin()
     await Timetable(context.store, context.services.settings).keep(dated)
     if isinstance(dated.entry, Schedule) and dated.entry.due_at:

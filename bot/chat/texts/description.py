@@ -8,7 +8,7 @@ from bot.chat.texts import receipt
 from bot.chat.texts.forge_markdown import safe_block, safe_line, safe_markdown
 from bot.chat.texts.report import report_of
 from core.loop.state import Loop
-from core.projects.outgoing import Commit
+from core.projects.outgoing import CommitSummary
 from core.text import head, one_line
 
 TITLE_LENGTH = 200
@@ -20,7 +20,7 @@ _SEALED = re.compile(r"(?P<text>.*)\n\n\[//\]: # \(ralphbot (?P<digest>\w+)\)", 
 _RELEASED = re.compile(r"The receipt from ralphbot:\n\n```text\n(?:(?!```).)*```", re.DOTALL)
 
 
-def title(loop: Loop, commits: Sequence[Commit]) -> str:
+def title(loop: Loop, commits: Sequence[CommitSummary]) -> str:
     """The single commit's subject, else the loop's title. A text that was cut off gives way to a whole one."""
     subjects = [commit.subject for commit in reversed(commits)]
     steps = [step.title for step in loop.steps]

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from bot.chat.texts.spans import Part, code, lines, message, quoted
 from core.messages import Button, Message, Span
-from core.projects.forges.api import Refused
+from core.projects.forges.api import ForgeRefused
 from core.projects.forges.protocol import Forge, MergeMethod
-from core.projects.outgoing import Commit
+from core.projects.outgoing import CommitSummary
 from core.text import count, one_line, printable
 from storage.sqlite.pulls import PullRecord
 
@@ -45,7 +45,7 @@ def published(done: "Published", forge: Forge | None) -> Message:
     return message(text, buttons=buttons, loop=record.loop)
 
 
-def _listed(commits: Sequence[Commit]) -> Part:
+def _listed(commits: Sequence[CommitSummary]) -> Part:
     rows: list[Part] = [["• ", quoted(one_line(printable(each.subject), SUBJECT_LENGTH))] for each in commits[:LISTED]]
     return lines(*rows, f"and {len(commits) - LISTED:,} more" if commits[LISTED:] else "")
 
@@ -53,7 +53,7 @@ def _listed(commits: Sequence[Commit]) -> Part:
 def _outcome(done: "Published", forge: Forge | None) -> Part:
     if done.failure:
         # The request that was refused may have been one that only reads.
-        is_denied = isinstance(done.failure, Refused) and done.failure.status == 403
+        is_denied = isinstance(done.failure, ForgeRefused) and done.failure.status == 403
         again = "Send /pr again once the token has write access." if is_denied else "/pr tries again."
         return ["The pull request failed. ", quoted(str(done.failure)), f" The branch is safe. {again}"]
     if not forge:

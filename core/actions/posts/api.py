@@ -14,7 +14,7 @@ from core.text import one_line, printable
 CONNECT_TIMEOUT, REQUEST_TIMEOUT = 15, 60
 
 
-class Refused(UserError):
+class ServiceRefused(UserError):
     """The service answered, and did not do what was asked."""
 
     def __init__(self, text: str, status: int) -> None:
@@ -23,7 +23,7 @@ class Refused(UserError):
 
 
 @dataclass(frozen=True)
-class Api:
+class PostingApi:
     """One service's address. `setting` names that address, and `login_cure` says how to mend a refused login."""
 
     service: str
@@ -57,7 +57,7 @@ class Api:
             return answer
         if posts and not 300 <= status < 500:
             raise InDoubt(f"{self.host} gave no clear answer (HTTP {status}), and it may have the post.")
-        raise Refused(self._refusal(status, answer), status)
+        raise ServiceRefused(self._refusal(status, answer), status)
 
     async def _exchange(
         self, method: str, path: str, headers: Mapping[str, str], request: Mapping[str, Any]

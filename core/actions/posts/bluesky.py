@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from core.actions.handler import ActionContext, ActionResult, Args, Arguments, Assessment
-from core.actions.posts.api import Api, Refused
+from core.actions.posts.api import PostingApi, ServiceRefused
 from core.actions.posts.text import PostText, approval, links_in, require_fit, visible_length
 from core.actions.topics import POSTS
 from core.errors import UserError
@@ -29,7 +29,7 @@ class BlueskyArguments(Arguments):
 class _Session:
     """A login: the API with its token, and the account's permanent id and handle."""
 
-    api: Api
+    api: PostingApi
     did: str
     handle: str
 
@@ -72,7 +72,7 @@ class PostToBluesky:
         return ActionResult(f"Posted: https://bsky.app/profile/{session.handle}/post/{key}")
 
     async def _log_in(self) -> _Session:
-        api = Api("Bluesky", self.url, "BLUESKY_URL", _LOGIN_CURE, password=self.password)
+        api = PostingApi("Bluesky", self.url, "BLUESKY_URL", _LOGIN_CURE, password=self.password)
         # A handle that is copied from a profile comes with an @, and with marks of direction around it.
         identifier = self.handle.strip("@\u202a\u202c")
         login = {"identifier": identifier, "password": self.password}
@@ -100,13 +100,13 @@ def _links_and_tags(text: str) -> list[JsonObject]:
     ]
 
 
-async def _mentions(text: str, api: Api) -> list[JsonObject]:
+async def _mentions(text: str, api: PostingApi) -> list[JsonObject]:
     """The facets of the mentions. A handle that nobody has stays text."""
     facets = []
     for mention in _MENTION.finditer(text):
         try:
             found = await api.call("GET", "/xrpc/com.atproto.identity.resolveHandle", params={"handle": mention[1]})
-        except Refused as refusal:
+        except ServiceRefused as refusal:
             if refusal.status != 400:
                 raise
         else:

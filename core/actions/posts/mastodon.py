@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from core.actions.handler import ActionContext, ActionResult, Args, Arguments, Assessment
-from core.actions.posts.api import Api, Refused
+from core.actions.posts.api import PostingApi, ServiceRefused
 from core.actions.posts.text import PostText, approval, links_in, require_fit, visible_length
 from core.actions.topics import POSTS
 from core.errors import UserError
@@ -43,8 +43,8 @@ class PostToMastodon:
     )
 
     @property
-    def _api(self) -> Api:
-        return Api("Mastodon", self.url, "MASTODON_URL", _LOGIN_CURE, self.token)
+    def _api(self) -> PostingApi:
+        return PostingApi("Mastodon", self.url, "MASTODON_URL", _LOGIN_CURE, self.token)
 
     async def check(self) -> str:
         """Tries the token without posting, and says whose it is."""
@@ -76,7 +76,7 @@ class PostToMastodon:
     async def _limits(self) -> JsonObject:
         try:
             return object_at(await self._api.call("GET", "/api/v2/instance"), "configuration", "statuses")
-        except Refused:  # Servers before 4.0 do not have it.
+        except ServiceRefused:  # Servers before 4.0 do not have it.
             return {}
 
 

@@ -21,10 +21,10 @@ REQUEST_TIMEOUT = 30
 MAX_CACHE_BYTES = 8_000_000
 MAX_PAGES = 100
 _MAX_REDIRECTS = 5
-_USUAL_WAIT, _LONGEST_WAIT = 60, 24 * 3600
+_USUAL_WAIT, _MAX_WAIT = 60, 24 * 3600
 
 
-class Refused(ForgeError):
+class ForgeRefused(ForgeError):
     """A forge answered with an error. `said` is that answer as a sentence, for a caller that knows a better cure."""
 
     def __init__(self, status: int, said: str, cure: str) -> None:
@@ -52,7 +52,7 @@ class _Answer:
 
 
 @dataclass
-class Api:
+class ForgeApi:
     """One forge's API. It remembers answers and the rate limit, so keep it for as long as the process runs.
 
     A request's `right` ends the sentence "The token needs ...".
@@ -172,7 +172,7 @@ class Api:
         wait = _named_wait(response.headers)
         is_limit = status == 429 or (status == 403 and (wait is not None or "rate limit" in complaint.lower()))
         if is_limit or wait is not None:
-            wait = _USUAL_WAIT if wait is None else min(max(wait, 1), _LONGEST_WAIT)
+            wait = _USUAL_WAIT if wait is None else min(max(wait, 1), _MAX_WAIT)
             self._limited_until = max(self._limited_until, time.time() + wait)
         if response.ok:
             return
@@ -183,15 +183,15 @@ class Api:
             raise ForgeUnavailable(f"{said} It seems to be down, so try again later.")
         if not self._is_ours(str(response.url)):
             cure = f"It redirects to {response.url.origin()}, which gets no token. Check {self.dialect.url_variable}."
-            raise Refused(status, said, cure)
+            raise ForgeRefused(status, said, cure)
         if status in (401, 403, 404) and not self.token:
-            raise Refused(status, said, f"Set {variable} to a token with {right}.")
+            raise ForgeRefused(status, said, f"Set {variable} to a token with {right}.")
         cures = {
             401: f"Put a valid token in {variable}.",
             403: f"{variable} needs {right}.",
             404: f"{variable} needs access to that repository.",
         }
-        raise Refused(status, said, cures.get(status, f"Mend that on {self.dialect.name}, and try again."))
+        raise ForgeRefused(status, said, cures.get(status, f"Mend that on {self.dialect.name}, and try again."))
 
     def _limit_error(self) -> ForgeUnavailable:
         wait = duration(max(1, math.ceil(self._limited_until - time.time())))

@@ -7,7 +7,7 @@ from functools import cached_property
 from urllib.parse import urlsplit
 
 from core.json_paths import at, count_at, list_at, text_at
-from core.projects.forges.api import Api, Dialect, Refused
+from core.projects.forges.api import Dialect, ForgeApi, ForgeRefused
 from core.projects.forges.protocol import CheckRun, ForgeError, MergeMethod, Pull
 from core.projects.forges.rest import (
     MERGE,
@@ -33,8 +33,8 @@ class Gitea(RestForge):
     token: str | None = field(default=None, repr=False)
 
     @cached_property
-    def api(self) -> Api:
-        return Api(_DIALECT, f"{self.host}/api/v1", self.token)
+    def api(self) -> ForgeApi:
+        return ForgeApi(_DIALECT, f"{self.host}/api/v1", self.token)
 
     def repository_at(self, url: str) -> str | None:
         """`owner/name`, if the remote is on this server. An SSH address has a port of its own, and no sub-path."""
@@ -62,7 +62,7 @@ class Gitea(RestForge):
     async def may_write(self, repository: str, user: str) -> bool:
         try:
             return await super().may_write(repository, user)
-        except Refused as refusal:
+        except ForgeRefused as refusal:
             if refusal.status != 403:
                 raise
             # Only an administrator may ask. But without teams, those who can be assigned are those who can write.
@@ -82,7 +82,7 @@ class Gitea(RestForge):
     async def _may_have_teams(self, repository: str) -> bool:
         try:
             await self.api.get(f"/repos/{repository}/teams", READ_PULLS)
-        except Refused as refusal:
+        except ForgeRefused as refusal:
             return refusal.status != 405
         return True
 
@@ -129,7 +129,7 @@ class Gitea(RestForge):
             try:
                 await self.api.send("POST", path, MERGE, {"Do": method, "head_commit_id": commit})
                 return
-            except Refused as refusal:
+            except ForgeRefused as refusal:
                 if delay is None or "try again later" not in refusal.said.lower():
                     raise
                 await asyncio.sleep(delay)

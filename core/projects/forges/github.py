@@ -7,7 +7,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from core.json_paths import at, count_at, list_at, text_at
-from core.projects.forges.api import Api, Dialect, Refused
+from core.projects.forges.api import Dialect, ForgeApi, ForgeRefused
 from core.projects.forges.protocol import CheckRun, ForgeError, MergeMethod, Pull
 from core.projects.forges.rest import MERGE, READ_PULLS, REMOTE, REPOSITORY, WRITE_PULLS, RestForge, latest, or_empty
 from core.text import head, one_line, printable
@@ -49,8 +49,8 @@ class GitHub(RestForge):
     token: str | None = field(default=None, repr=False)
 
     @cached_property
-    def api(self) -> Api:
-        return Api(_DIALECT, self.api_url, self.token)
+    def api(self) -> ForgeApi:
+        return ForgeApi(_DIALECT, self.api_url, self.token)
 
     @property
     def host(self) -> str:
@@ -74,7 +74,7 @@ class GitHub(RestForge):
         path, wanted = f"/repos/{repository}/pulls", {"title": title, "head": branch, "base": base_branch, "body": body}
         try:
             return self._read_pull(await self.api.send("POST", path, WRITE_PULLS, {**wanted, "draft": True}))
-        except Refused as refusal:
+        except ForgeRefused as refusal:
             if "draft pull requests are not supported" not in refusal.said.lower():
                 raise
         return self._read_pull(await self.api.send("POST", path, WRITE_PULLS, wanted))

@@ -9,7 +9,7 @@ from typing import Literal
 from urllib.parse import quote
 
 from core.json_paths import at, count_at, first_text, object_at, text_at
-from core.projects.forges.api import Api, Refused
+from core.projects.forges.api import ForgeApi, ForgeRefused
 from core.projects.forges.protocol import CheckRun, Comment, ForgeError, ForgeUnavailable, Issue, MergeMethod, Pull
 from core.secrets import mask_credentials
 from core.text import printable, tail
@@ -42,7 +42,7 @@ class RestForge(ABC):
 
     @property
     @abstractmethod
-    def api(self) -> Api: ...
+    def api(self) -> ForgeApi: ...
 
     @property
     def name(self) -> str:
@@ -96,7 +96,7 @@ class RestForge(ABC):
         path = f"/repos/{repository}/collaborators/{quote(user, safe='')}/permission"
         try:
             answer = await self.api.get(path, "write access to the repository, to see who else has it")
-        except Refused as refusal:
+        except ForgeRefused as refusal:
             if refusal.status == 404:
                 return False
             raise
@@ -131,7 +131,7 @@ class RestForge(ABC):
             await self._take_out_of_draft(repository, found)
         try:
             await self._merge(f"/repos/{repository}/pulls/{pull.number}/merge", commit, method)
-        except Refused as refusal:
+        except ForgeRefused as refusal:
             # Neither forge says of a draft whether its rules allow the merge, so that shows only now.
             if now.is_draft:
                 with suppress(ForgeError):
@@ -210,7 +210,7 @@ async def or_empty(listing: Awaitable[list[object]]) -> list[object]:
     """The list, or an empty one from a forge that does not have it, as when a feature is switched off."""
     try:
         return await listing
-    except Refused as refusal:
+    except ForgeRefused as refusal:
         if refusal.status == 404:
             return []
         raise
