@@ -57,7 +57,7 @@ class Rights:
         return self._lacking(projects=bool(loop.project or loop.issues or loop.related_issues), actions=loop.may_act)
 
     def require_for_schedule(self, author: "Rights", *, on_project: bool) -> None:
-        """To change another user's schedule, the user needs every right that its runs use."""
+        """Requires every right that a schedule's runs use, if the schedule is another user's."""
         if author.user != self.user:
             for right in self._lacking(projects=on_project, actions="actions" in author.held):
                 self.require(right)

@@ -66,7 +66,10 @@ class LoopResolver:
     is_owners_chat: bool = False
 
     async def resolve(self, purpose: Purpose) -> Recipient | None:
-        """None if no loop fits. A stale answer, a wrong handle and an unclear message are a UserError."""
+        """Finds the message's loop.
+
+        None if no loop fits. A stale answer, a wrong handle and an unclear message are a UserError.
+        """
         if purpose == "text":
             return await self._for_text()
         loop = await self.named() or await self._unnamed(purpose)
@@ -202,7 +205,7 @@ class LoopResolver:
         return {await self.question(), await self.store.outbox.last_asked(self.chat, before=self.message_id)}
 
     async def _for_named_text(self) -> Recipient | None:
-        """None for a reply to a loop that is over: that may be a new task."""
+        """The loop that a text names or replies to. None for a reply to one that is over: that may be a new task."""
         loop = await self.named() if self.handle else await self.quoted()
         if self.handle and loop and loop.ended:
             raise UserError("That loop has ended. /history lists it.")

@@ -74,7 +74,10 @@ async def project_of_issue(services: Services, rights: Rights, goal: str) -> Pro
 
 
 async def read_issues(context: MessageContext, goal: str, project: Project | None) -> GoalIssues:
-    """Only an issue that is surely the task stops the loop, with a UserError, if it cannot be read."""
+    """Reads the issues that the goal names.
+
+    Only an issue that is surely the task stops the loop, with a UserError, if it cannot be read.
+    """
     services = context.services
     if not ("projects" in context.rights.held and (named := mentions(services, goal))):
         return GoalIssues()
@@ -166,7 +169,10 @@ def _heading(comment: Comment) -> str:
 
 
 def _repository_named(services: Services, mention: Mention, own: Repository | None) -> Repository | None:
-    """`owner/name#N` is on the project's forge or, without one, on the first forge that has a token."""
+    """The repository that a mention means.
+
+    `owner/name#N` is on the project's forge or, without one, on the first forge that has a token.
+    """
     if not mention.repository or (own and own.key == f"{mention.host or own.forge.host}/{mention.repository.lower()}"):
         return own
     forges = services.settings.forges

@@ -250,7 +250,7 @@ class _Publisher:
         return published
 
     def _masked(self, value: T) -> T:
-        """Masked before the text is cut or escaped, which would hide a secret from the search."""
+        """Masks secrets. Call it before the text is cut or escaped, which would hide a secret from the search."""
         services = self._services
         masked = services.store.keyring.secrets.masked(self._loop.chat, value)
         return mask_credentials_in(masked, services.settings.credentials)

@@ -26,7 +26,7 @@ class Subject:
 
 
 async def subject_of(services: Services, watch: Watch) -> Subject:
-    """A UserError says why the watch cannot go on."""
+    """Loads what a watch is about. A UserError says why the watch cannot go on."""
     store = services.store
     if not may_run_loops(services.members, watch.user):
         raise UserError("The user who sent /watch is no longer in.")

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def quick_imports() -> Iterator[None]:
-    """For the block that imports the engine, before any thread has started."""
+    """Speeds up the block that imports the engine. Use it before any thread has started."""
     # Imports make many objects and no garbage, so the collector need not walk them, now or later.
     gc.disable()
     try:

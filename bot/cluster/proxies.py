@@ -132,11 +132,11 @@ class RemoteAgents(AgentRegistry):
         """Accepts any agent. A worker that lacks it pauses the loop and says how to install it."""
 
     def pinned(self, wanted: str) -> str:
-        """Only a worker knows which agent is its default."""
+        """The wanted agent, or `auto`, since only a worker knows which agent is its default."""
         return wanted or "auto"
 
     def takes_all_turns(self, wanted: str) -> bool:
-        """Only a worker knows. One whose agent does not will leave out the review."""
+        """Always true, since only a worker knows. One whose agent does not will leave out the review."""
         return True
 
     def asks_permission(self, wanted: str) -> bool:

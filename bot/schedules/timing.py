@@ -75,7 +75,7 @@ def begins_with_repeating_time(text: str) -> bool:
 
 
 def timing_of(phrase: Phrase, now: float, *, weekday_repeats: bool = False) -> Timing:
-    """`weekday_repeats` takes a bare "Monday" for every Monday, as /schedule does."""
+    """The timing that a phrase means. `weekday_repeats` takes a bare "Monday" for every Monday, as /schedule does."""
     _refuse_mixtures(phrase)
     if phrase["interval"]:
         return Timing(phrase.words, seconds=_seconds(phrase["interval"]))

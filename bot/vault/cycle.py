@@ -73,7 +73,7 @@ class Vault(Watcher):
         require_vault(self._services.settings.home, self._folders.root)
 
     def _message_queued(self, _chat: str) -> None:
-        """Whatever changes a schedule, a time zone or an invoice also tells a chat of it."""
+        """Notes that there is news. Whatever changes a schedule, a time zone or an invoice also tells a chat of it."""
         self._has_news = True
 
     def changed(self, loop: Loop) -> None:

@@ -59,7 +59,10 @@ def build_prompt(
     subjects: Sequence[str] = (),
     draft: str = "",
 ) -> str:
-    """`subjects` are those of the project's latest commits. `draft` is the message of one that the turn will amend."""
+    """The prompt of one of a loop's turns.
+
+    `subjects` are those of the project's latest commits. `draft` is the message of one that the turn will amend.
+    """
     if kind == "setup":
         return _setup_prompt(loop, answers_in_text, secrets, project_instructions)
     sections = {
@@ -250,7 +253,7 @@ def _story(step: Step) -> str:
 
 
 def _may_make_documents(loop: Loop, kind: TurnKind) -> bool:
-    """Any task with no project may. On a project, the user's words must bring documents up."""
+    """Whether the turn is told how to make documents. On a project, the user's words must bring them up."""
     words = [loop.goal, loop.step.text if loop.step else "", *(one.text for one in loop.guidance)]
     return kind != "cleanup" and (not loop.project or any(map(_DOCUMENTS.search, words)))
 

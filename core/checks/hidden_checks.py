@@ -114,7 +114,7 @@ class HiddenChecks:
         return self._fault_of(error_first(report.output))
 
     def _fault_of(self, failure: str, test: str = "::") -> Fault:
-        """`failure` begins with the error and its place."""
+        """Whose fault a failure is. `failure` begins with the error and its place."""
         leading = "\n".join(failure.split("\n")[:2])
         is_in_the_check = self._names_own_file(leading) or not self._files
         if self._is_unloaded_file(test, failure):

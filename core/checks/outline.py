@@ -60,7 +60,7 @@ def only_adds_tests(before: str, now: str) -> bool:
 
 
 def _added_lines(before: list[str], now: list[str]) -> list[str] | None:
-    """None if an old line has changed or gone."""
+    """The lines that are new, or None if an old line has changed or gone."""
     added, position = [], 0
     for line in now:
         if position < len(before) and _stands_for(line, before[position]):

@@ -178,7 +178,7 @@ class ProofRuns:
         return bool(before) and not set(before).issubset(self._changes.tests_now.of(test.name))
 
     def _source_at_the_start(self, test: _Test) -> list[str]:
-        """Empty if the test is new, or its file has not changed."""
+        """The test's source before any work. Empty if the test is new, or its file has not changed."""
         return self._changes.tests_before.of(self._old_names.get(test.name, test.name))
 
     def _on_old_code(self, test: _Test) -> Outcome:

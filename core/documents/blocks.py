@@ -109,7 +109,7 @@ class ParsedMarkdown:
 
 
 def parse_markdown(markdown: str, folder: Path | None = None, base: str = "") -> ParsedMarkdown:
-    """CommonMark with tables and bare addresses. HTML stays text, and a note's front matter is left out.
+    """Parses CommonMark with tables and bare addresses. HTML stays text, and a note's front matter is left out.
 
     Pictures must be inside `folder`. Their paths start at its subfolder `base`, or else at `folder` itself.
     """

@@ -238,7 +238,7 @@ def _for_word(name: str, picture: bytes) -> bytes:
 
 
 def _alignment(side: str, table_is_rtl: bool, text_is_rtl: bool) -> WD_ALIGN_PARAGRAPH:
-    """Word swaps left and right in a paragraph that runs from right to left."""
+    """A cell's alignment. Word swaps left and right in a paragraph that runs from right to left."""
     if side == "center":
         return WD_ALIGN_PARAGRAPH.CENTER
     is_right = side == "right" or (side == "start" and table_is_rtl)

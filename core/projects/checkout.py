@@ -69,7 +69,7 @@ class Checkout:
 
     @property
     def is_complete(self) -> bool:
-        """False from the moment that clearing begins until all the files have been written again."""
+        """Whether the checkout is whole. It is not from the start of clearing until all files are written again."""
         return self._complete.exists() and self._repository.directory.exists()
 
     async def open(self, branch: str, *, start_from: str = "") -> str:

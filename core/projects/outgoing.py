@@ -103,7 +103,10 @@ class Outgoing:
         return await self._log(tip, [base], "--format=%B")
 
     async def push(self, tip: str, base: str, to: Destination) -> Pushed | None:
-        """None, with nothing pushed, if the branch on origin is not at the last push or a later commit of the loops."""
+        """Pushes `tip` to the branch on origin.
+
+        None, with nothing pushed, if the branch on origin is not at the last push or a later commit of the loops.
+        """
         there = to.origin.tips.get(to.branch, "")
         # Being an ancestor is not enough, since a prd.json may name any branch, such as main.
         own = await self._log(tip, [f"{to.last}^@" if to.last else to.start], "--format=%H")

@@ -180,7 +180,7 @@ def _lists_in_groups(groups: Node, depth: int) -> list[Node]:
 
 
 def _open_tag(tags: dict[str, list[Node]]) -> list[Node]:
-    """Each of Taskmaster's tags is a plan of its own. This is master if that is open, else the first that is."""
+    """The Taskmaster tag to work on: master if that is open, else the first that is. Each is a plan of its own."""
 
     def is_open(lists: list[Node]) -> bool:
         stories = (Story("", node) for listed in lists for node in _entries(listed))
@@ -191,7 +191,10 @@ def _open_tag(tags: dict[str, list[Node]]) -> list[Node]:
 
 
 def _is_story(node: Node, called_tasks: bool) -> bool:
-    """A title and a flag are all that a list called "tasks" needs; elsewhere they could be anybody's data."""
+    """Whether an entry is a story.
+
+    A title and a flag are all that a list called "tasks" needs; elsewhere they could be anybody's data.
+    """
     if not node.text_of(*TITLES):
         return False
     if node.get("acceptanceCriteria", "testStrategy"):

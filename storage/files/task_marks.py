@@ -123,7 +123,7 @@ def sorted_out(boxes: list[Box], is_out: Callable[[Box], bool] = is_dropped) -> 
 
 
 def criteria_of(task: Section) -> list[Box]:
-    """Its boxes. One that calls something optional is among them, since its own words tell the agent so."""
+    """A task's boxes. One that calls something optional is among them, since its own words tell the agent so."""
     return sorted_out([each for box in task.boxes for each in (box, *box.parts)], _is_marked_out)[0]
 
 

@@ -39,7 +39,7 @@ async def hosts(context: MessageContext, argument: str) -> None:
 
 
 async def _places(context: MessageContext) -> list[_Place]:
-    """Those that the sender may see, beginning with that of the loop replied to, or open here, or to come."""
+    """The places that the sender may see, beginning with that of the loop replied to, or open here, or to come."""
     chat = context.incoming.chat
     latest = await context.resolver.quoted() or await context.store.loops.current_in(chat)
     chosen = await chosen_project(context)

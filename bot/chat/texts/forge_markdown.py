@@ -38,7 +38,10 @@ def safe_block(text: str) -> str:
 
 
 def _without_references(text: str) -> str:
-    """Code is changed too, since a squash may copy the description into a commit's message, where it is not code."""
+    """Breaks each reference with an invisible character.
+
+    Code is changed too, since a squash may copy the description into a commit's message, where it is not code.
+    """
     return _REFERENCE.sub(rf"\g<0>{_JOINER}", text)
 
 

@@ -63,7 +63,7 @@ class _Line:
 
     @property
     def cells(self) -> list[str]:
-        """Its cells, if it is a row of a table. The bars at its ends may be left out."""
+        """The line's cells, if it is a row of a table. The bars at its ends may be left out."""
         cells = [cell.strip() for cell in _CELL.findall(f"{self.text} |")]
         return cells[not cells[0] : -1 if not cells[-1] else None] if cells[1:] else []
 

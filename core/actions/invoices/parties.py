@@ -43,7 +43,7 @@ class Parties:
         return _in_full(given, (one.buyer for one in self.earlier))
 
     def currency(self, buyer: str = "") -> str:
-        """That of the customer's last invoice, or else the business's, or else that of the last invoice."""
+        """The currency of the customer's last invoice, or else the business's, or else that of the last invoice."""
         theirs = (one.currency for one in self.earlier if same_party(one.buyer, buyer))
         return next(filter(None, (*theirs, self.business.currency, *(one.currency for one in self.earlier))), "")
 

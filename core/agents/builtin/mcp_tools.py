@@ -46,7 +46,10 @@ async def tools_of(servers: Mapping[str, McpServer], turn: Turn, observe: Observ
 
 
 def _works_in(shell: Shell, server: McpServer) -> bool:
-    """For a shell without the whole network. The bot itself connects to an address, which no sandbox would stop."""
+    """Whether a server may be used with a shell that lacks the whole network.
+
+    The bot itself connects to an address, which no sandbox would stop.
+    """
     listed = shell.route.access.listed if shell.route else ()
     return bool(server.command) or any(host.is_among(listed) for host in hosts_in(server.url))
 

@@ -85,7 +85,7 @@ class ForgeApi:
         raise ForgeError(f"{self.dialect.name} lists more than {len(found):,} entries there, too many to read.")
 
     async def send(self, method: str, path: str, right: str, body: Mapping[str, object]) -> object:
-        """`path` may also be a whole address."""
+        """Sends a JSON body, and returns the answer. `path` may also be a whole address."""
         async with self._request(method, path, right, json=body) as response:
             answer = await response.read()
         return self._parse(answer) if answer else None
@@ -209,7 +209,10 @@ class ForgeApi:
 
 
 def _proxy_for(url: str) -> str | None:
-    """aiohttp's own `trust_env` also reads ~/.netrc, and then refuses our header."""
+    """The environment's proxy for an address.
+
+    aiohttp's own `trust_env` also reads ~/.netrc, and then refuses our header.
+    """
     from urllib.request import getproxies, proxy_bypass
 
     parts = urlsplit(url)

@@ -73,7 +73,7 @@ class Gitea(RestForge):
         return user.lower() in (text_at(each, "login").lower() for each in assignees)
 
     async def checks(self, repository: str, commit: str) -> list[CheckRun]:
-        """Gitea Actions reports each job as a status, and a cancelled one as a failure."""
+        """A commit's checks. Gitea Actions reports each job as a status, and a cancelled one as a failure."""
         return [
             replace(check, state="cancelled") if check.summary == "Has been cancelled" else check
             for check in await self._statuses(repository, commit)
@@ -90,7 +90,10 @@ class Gitea(RestForge):
         return super()._is_draft(pull) or bool(_DRAFT_PREFIX.match(text_at(pull, "title")))
 
     def _conflicts(self, pull: object) -> bool | None:
-        """Gitea calls no draft mergeable, so it says nothing of a draft whose base branch has moved on."""
+        """Whether a pull request conflicts with its base, or None if that is unknown.
+
+        Gitea calls no draft mergeable, so it says nothing of a draft whose base branch has moved on.
+        """
         if at(pull, "mergeable") or at(pull, "merge_base") == at(pull, "base", "sha"):
             return False
         return None if self._is_draft(pull) else True
@@ -124,7 +127,7 @@ class Gitea(RestForge):
         await self.api.send("PATCH", path, WRITE_PULLS, {"title": text_at(pull, "title")})
 
     async def _merge(self, path: str, commit: str, method: MergeMethod) -> None:
-        """After a push, Gitea refuses to merge until it has looked for conflicts."""
+        """Merges, with retries: after a push, Gitea refuses to merge until it has looked for conflicts."""
         for delay in (*_MERGE_DELAYS, None):
             try:
                 await self.api.send("POST", path, MERGE, {"Do": method, "head_commit_id": commit})

@@ -110,7 +110,7 @@ class GitHub(RestForge):
         return await or_empty(self.api.items(f"/repos/{repository}/pulls/{number}/comments", READ_PULLS))
 
     async def _job_of(self, repository: str, check: CheckRun) -> int:
-        """A job of GitHub Actions has the id of its check run."""
+        """The id of a check's job in GitHub Actions, which is that of its check run."""
         return int(found[1]) if (found := re.fullmatch(r"run:(\d+):.*", check.key, re.DOTALL)) else 0
 
     async def _take_out_of_draft(self, repository: str, pull: object) -> None:
@@ -125,7 +125,10 @@ class GitHub(RestForge):
         await self._mutate(_DRAFT, pull)
 
     async def _mutate(self, query: str, pull: object) -> object:
-        """Only the GraphQL API changes a draft. On an Enterprise Server it is at /api/graphql, beside /api/v3."""
+        """Runs a GraphQL mutation on a pull request.
+
+        Only the GraphQL API changes a draft. On an Enterprise Server it is at /api/graphql, beside /api/v3.
+        """
         request = {"query": query, "variables": {"id": text_at(pull, "node_id")}}
         return await self.api.send("POST", f"{self.api_url.removesuffix('/v3')}/graphql", MERGE, request)
 
