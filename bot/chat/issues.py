@@ -20,7 +20,7 @@ from bot.services import Services
 from core.errors import UserError
 from core.loop.task import NamedIssue, Project
 from core.projects import remote
-from core.projects.forges.api import Refused
+from core.projects.forges.api import ForgeRefused
 from core.projects.forges.protocol import Comment, ForgeError, ForgeUnavailable, Issue
 from core.secrets import mask_credentials
 from core.text import both_ends, count, one_line, printable
@@ -74,7 +74,10 @@ async def project_of_issue(services: Services, rights: Rights, goal: str) -> Pro
 
 
 async def read_issues(context: MessageContext, goal: str, project: Project | None) -> GoalIssues:
-    """Only an issue that is surely the task stops the loop, with a UserError, if it cannot be read."""
+    """Reads the issues that the goal names.
+
+    Only an issue that is surely the task stops the loop, with a UserError, if it cannot be read.
+    """
     services = context.services
     if not ("projects" in context.rights.held and (named := mentions(services, goal))):
         return GoalIssues()
@@ -109,7 +112,7 @@ async def read_issues(context: MessageContext, goal: str, project: Project | Non
 def _warning(error: ForgeError, repository: Repository, mention: Mention, task: str) -> list[str]:
     """What the chat is told of an issue that could not be read. It is raised, if the loop should not start."""
     forge = repository.forge
-    is_missing = isinstance(error, Refused) and error.status in (404, 410)
+    is_missing = isinstance(error, ForgeRefused) and error.status in (404, 410)
     if is_missing and not (mention.is_task or mention.host):
         return []
     cause = f"I could not read #{mention.number} of {repository.name}. {error}"
@@ -166,7 +169,10 @@ def _heading(comment: Comment) -> str:
 
 
 def _repository_named(services: Services, mention: Mention, own: Repository | None) -> Repository | None:
-    """`owner/name#N` is on the project's forge or, without one, on the first forge that has a token."""
+    """The repository that a mention means.
+
+    `owner/name#N` is on the project's forge or, without one, on the first forge that has a token.
+    """
     if not mention.repository or (own and own.key == f"{mention.host or own.forge.host}/{mention.repository.lower()}"):
         return own
     forges = services.settings.forges

@@ -9,9 +9,18 @@ from datetime import UTC, date, datetime, tzinfo
 
 from cronsim import CronSim, CronSimError
 
-from bot.chat.single_times import Moment, assumed, counts_days, moment_of
-from bot.chat.time_pieces import after_span, clock_of, date_of, monthday_of, weekdays_of
-from bot.chat.time_words import MAX_WORDS_LENGTH, MONTH, Kind, Phrase, pattern, phrase_of, refuse_unread, split_leading
+from bot.schedules.single_times import Moment, assumed, counts_days, moment_of
+from bot.schedules.time_pieces import after_span, clock_of, date_of, monthday_of, weekdays_of
+from bot.schedules.time_words import (
+    MAX_WORDS_LENGTH,
+    MONTH,
+    Kind,
+    Phrase,
+    pattern,
+    phrase_of,
+    refuse_unread,
+    split_leading,
+)
 from bot.settings.values import parse_duration
 from core.errors import UserError
 from core.text import one_line
@@ -66,7 +75,7 @@ def begins_with_repeating_time(text: str) -> bool:
 
 
 def timing_of(phrase: Phrase, now: float, *, weekday_repeats: bool = False) -> Timing:
-    """`weekday_repeats` takes a bare "Monday" for every Monday, as /schedule does."""
+    """The timing that a phrase means. `weekday_repeats` takes a bare "Monday" for every Monday, as /schedule does."""
     _refuse_mixtures(phrase)
     if phrase["interval"]:
         return Timing(phrase.words, seconds=_seconds(phrase["interval"]))
