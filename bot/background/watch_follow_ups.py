@@ -8,9 +8,9 @@ from bot.chat.context import Incoming
 from bot.chat.flags import Flags
 from bot.chat.new_loop import new_loop
 from bot.chat.project_registry import origin_after
-from bot.chat.pull_requests import Repository
+from bot.chat.pull_requests import ForgeRepository
 from bot.chat.triggers import Trigger
-from bot.chat.watches import Subject
+from bot.chat.watches import WatchedPull
 from bot.services import Services
 from core.loop.merge_events import only_merging
 from core.loop.state import Feedback, Loop, Used
@@ -25,7 +25,7 @@ CHECKS_BUDGET, COMMENTS_BUDGET = 24_000, 24_000
 HEADING_LENGTH = 200
 
 
-async def feedback_for(repository: Repository, start: Start) -> list[Feedback]:
+async def feedback_for(repository: ForgeRepository, start: Start) -> list[Feedback]:
     """The failed checks, each with the end of its log or else its description, and the comments. None is cut yet."""
     found = []
     for place, check in enumerate(start.checks[:MAX_CHECKS]):
@@ -43,7 +43,7 @@ def _of_comment(comment: Comment) -> Feedback:
 
 
 async def new_follow_up(
-    services: Services, watch: Watch, subject: Subject, start: Start, feedback: Sequence[Feedback]
+    services: Services, watch: Watch, subject: WatchedPull, start: Start, feedback: Sequence[Feedback]
 ) -> Loop:
     """A sprint with the agent, the reviewer and the user's checks of the loop before it, and with no actions."""
     store = services.store

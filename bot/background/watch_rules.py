@@ -28,7 +28,7 @@ _PRAISE = re.compile(
 
 
 @dataclass(frozen=True)
-class View:
+class PullView:
     """What one look found."""
 
     now: float
@@ -69,11 +69,11 @@ class Tell:
     names: tuple[str, ...] = ()
 
 
-Step = tuple[Watch, Start | Push | Tell | None]
+Decision = tuple[Watch, Start | Push | Tell | None]
 """The watch to store, and what to do. A start or a message goes into the transaction that stores it."""
 
 
-def decide(watch: Watch, view: View) -> Step:
+def decide(watch: Watch, view: PullView) -> Decision:
     pull, follow_up = view.pull, view.follow_up
     if pull.state != "open":
         return replace(watch, is_on=False), Tell(pull.state)
@@ -114,7 +114,7 @@ def _ending_of(loop: Loop) -> str:
     return f"{loop.id}.{loop.job_number}"
 
 
-def _settle(watch: Watch, view: View, loop: Loop) -> Step:
+def _settle(watch: Watch, view: PullView, loop: Loop) -> Decision:
     watch = replace(watch, settled=_ending_of(loop), costs=watch.costs | {loop.id: loop.used.usd})
     if watch.unpushed == loop.id:
         watch = replace(watch, unpushed="")
@@ -132,14 +132,14 @@ def _settle(watch: Watch, view: View, loop: Loop) -> Step:
     return replace(watch, unpushed=loop.id, asking=""), None
 
 
-def _on_another_head(watch: Watch, view: View) -> Step:
+def _on_another_head(watch: Watch, view: PullView) -> Decision:
     head = view.pull.head
     may_lag = head in view.own and view.now - max(watch.head_since, watch.pushed_at) < LAG_SECONDS
     has_asked = watch.asking == "push" or (watch.asking == "retry" and head == watch.onto)
     return (watch, None) if may_lag or has_asked else _ask(watch, "push", Tell("their push"))
 
 
-def _mend(watch: Watch, view: View) -> Step:
+def _mend(watch: Watch, view: PullView) -> Decision:
     """Starts one follow-up for all that is new, if anything is."""
     pull = view.pull
     unseen = new_comments(watch, view.comments)
@@ -162,7 +162,7 @@ def _mend(watch: Watch, view: View) -> Step:
     return replace(watch, asking="", takes_their_push=False), start
 
 
-def _merge_due(watch: Watch, view: View) -> dict[str, str]:
+def _merge_due(watch: Watch, view: PullView) -> dict[str, str]:
     """The branch that the next follow-up must merge, if there is one, under the key of that cause."""
     pull = view.pull
     if pull.head != view.pushed:
@@ -176,7 +176,7 @@ def _merge_due(watch: Watch, view: View) -> dict[str, str]:
     return {} if key in watch.seen else {key: branch}
 
 
-def _report(watch: Watch, view: View) -> Step:
+def _report(watch: Watch, view: PullView) -> Decision:
     """Says how the head stands, where that is news."""
     waited = view.now - watch.head_since
     if running := _named(view, "running"):
@@ -190,15 +190,15 @@ def _report(watch: Watch, view: View) -> Step:
     return _once(watch if watch.asking == "retry" else replace(watch, asking=""), Tell("green"))
 
 
-def _named(view: View, state: str) -> tuple[str, ...]:
+def _named(view: PullView, state: str) -> tuple[str, ...]:
     return tuple(check.name for check in view.checks if check.state == state)
 
 
-def _once(watch: Watch, tell: Tell) -> Step:
+def _once(watch: Watch, tell: Tell) -> Decision:
     return (watch, None) if tell.news in watch.said else (replace(watch, said=(*watch.said, tell.news)), tell)
 
 
-def _ask(watch: Watch, ask: Ask, tell: Tell) -> Step:
+def _ask(watch: Watch, ask: Ask, tell: Tell) -> Decision:
     return replace(watch, asking=ask, ask_number=watch.ask_number + 1), tell
 
 

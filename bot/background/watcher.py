@@ -10,10 +10,10 @@ import structlog
 
 from bot.background import watch_rules as rules
 from bot.background.watch_follow_ups import feedback_for, new_follow_up
-from bot.background.watch_rules import Push, Start, Tell, View
+from bot.background.watch_rules import PullView, Push, Start, Tell
 from bot.chat.pull_requests import publish
 from bot.chat.texts import watching
-from bot.chat.watches import Subject, end_watch, subject_of
+from bot.chat.watches import WatchedPull, end_watch, subject_of
 from bot.services import Services, may_run_loops
 from core.errors import UserError
 from core.loop.state import Loop
@@ -83,7 +83,7 @@ class PullWatcher(Watcher):
             except UserError as error:
                 await self._back_off(watch, subject, error, now)
 
-    async def _act(self, stored: Watch, subject: Subject, now: float) -> None:
+    async def _act(self, stored: Watch, subject: WatchedPull, now: float) -> None:
         view = await self._view(stored, subject, now)
         watch, action = rules.decide(stored, view)
         watch = replace(watch, failures=0, retry_at=0, troubles=())
@@ -100,7 +100,7 @@ class PullWatcher(Watcher):
         if watch.settled != stored.settled:
             self._wake.set()  # What follows from a follow-up's end need not wait.
 
-    async def _view(self, watch: Watch, subject: Subject, now: float) -> View:
+    async def _view(self, watch: Watch, subject: WatchedPull, now: float) -> PullView:
         record, forge, repository = subject.record, subject.repository.forge, subject.repository.name
         pull = await forge.pull(repository, record.number)
         # A /pr or /merge that the forge already shows has been recorded once this lock is free.
@@ -109,7 +109,7 @@ class PullWatcher(Watcher):
                 raise _Outdated
         busy = [*await self._store.loops.open_in(watch.queue), *([] if subject.loop.ended else [subject.loop])]
         follow_up = busy[0] if busy else await self._store.loops.get(watch.follow_up)
-        view = View(now, pull, record.commit, follow_up=follow_up)
+        view = PullView(now, pull, record.commit, follow_up=follow_up)
         if busy or pull.state != "open":
             return view
         comments = await forge.comments(repository, record.number)
@@ -124,14 +124,14 @@ class PullWatcher(Watcher):
             writers=[author for author in sorted(authors) if await forge.may_write(repository, author)],
         )
 
-    async def _conflicts(self, pull: Pull, subject: Subject) -> bool | None:
+    async def _conflicts(self, pull: Pull, subject: WatchedPull) -> bool | None:
         """Git's own answer, since Gitea gives none for a draft, and a false alarm while it is still looking."""
         if pull.conflicts is not False and pull.head == subject.record.commit:
             with suppress(UserError):
                 return await self._services.queries.conflicts(subject.loop, pull.head, pull.base_branch)
         return pull.conflicts
 
-    async def _start(self, stored: Watch, watch: Watch, subject: Subject, start: Start) -> None:
+    async def _start(self, stored: Watch, watch: Watch, subject: WatchedPull, start: Start) -> None:
         feedback = await feedback_for(subject.repository, start)
         loop = await new_follow_up(self._services, watch, subject, start, feedback)
         async with self._replacing(stored, replace(watch, costs=watch.costs | {loop.id: 0})):
@@ -145,7 +145,7 @@ class PullWatcher(Watcher):
         async with self._replacing(stored, replace(watch, unpushed="", onto=published.record.commit, pushed_at=now)):
             await self._say(watch, watching.pushed(loop))
 
-    async def _tell(self, stored: Watch, watch: Watch, subject: Subject, tell: Tell, view: View) -> None:
+    async def _tell(self, stored: Watch, watch: Watch, subject: WatchedPull, tell: Tell, view: PullView) -> None:
         async with self._replacing(stored, watch):
             if not watch.is_on:
                 await end_watch(self._services, stored)
@@ -153,7 +153,7 @@ class PullWatcher(Watcher):
             if not (tell.news == "merged" and subject.record.is_merged):
                 await self._say(watch, watching.news(tell.news, tell.names, watch, subject.record, view.follow_up))
 
-    async def _back_off(self, stored: Watch, subject: Subject, error: UserError, now: float) -> None:
+    async def _back_off(self, stored: Watch, subject: WatchedPull, error: UserError, now: float) -> None:
         log.warning("a watch is held up", url=stored.url, error=str(error))
         watch, is_news = rules.after_failure(stored, error, now, self._every)
         async with self._replacing(stored, watch):

@@ -15,7 +15,7 @@ from bot.chat.project_registry import (
     project_for,
     task_in_goal,
 )
-from bot.chat.pull_requests import Repository
+from bot.chat.pull_requests import ForgeRepository
 from bot.services import Services
 from core.errors import UserError
 from core.loop.task import NamedIssue, Project
@@ -82,7 +82,7 @@ async def read_issues(context: MessageContext, goal: str, project: Project | Non
     if not ("projects" in context.rights.held and (named := mentions(services, goal))):
         return GoalIssues()
     own = await _repository_of(services, project) if project else None
-    wanted: dict[tuple[str, int], tuple[Repository, Mention]] = {}
+    wanted: dict[tuple[str, int], tuple[ForgeRepository, Mention]] = {}
     for mention in sorted(named, key=lambda each: not each.is_task):
         if repository := _repository_named(services, mention, own):
             wanted.setdefault((repository.key, mention.number), (repository, mention))
@@ -109,7 +109,7 @@ async def read_issues(context: MessageContext, goal: str, project: Project | Non
     )
 
 
-def _warning(error: ForgeError, repository: Repository, mention: Mention, task: str) -> list[str]:
+def _warning(error: ForgeError, repository: ForgeRepository, mention: Mention, task: str) -> list[str]:
     """What the chat is told of an issue that could not be read. It is raised, if the loop should not start."""
     forge = repository.forge
     is_missing = isinstance(error, ForgeRefused) and error.status in (404, 410)
@@ -128,7 +128,7 @@ def _warning(error: ForgeError, repository: Repository, mention: Mention, task: 
     return [f"{cause} The loop runs without its text."]
 
 
-async def _fetch(repository: Repository, number: int) -> Issue:
+async def _fetch(repository: ForgeRepository, number: int) -> Issue:
     """An issue with all its comments. A pull request has only those of people with write access, as under /watch."""
     forge, name = repository.forge, repository.name
     issue = await forge.issue(name, number)
@@ -168,7 +168,7 @@ def _heading(comment: Comment) -> str:
     return ", ".join(filter(None, [f"Comment by {comment.author or 'someone'}", comment.verdict, comment.place]))
 
 
-def _repository_named(services: Services, mention: Mention, own: Repository | None) -> Repository | None:
+def _repository_named(services: Services, mention: Mention, own: ForgeRepository | None) -> ForgeRepository | None:
     """The repository that a mention means.
 
     `owner/name#N` is on the project's forge or, without one, on the first forge that has a token.
@@ -181,18 +181,18 @@ def _repository_named(services: Services, mention: Mention, own: Repository | No
     else:
         forge = own.forge if own else next((each for each in forges if each.token), None)
     name = forge.repository_at(f"{forge.host}/{mention.repository}") if forge else None
-    return Repository(forge, name) if forge and name else None
+    return ForgeRepository(forge, name) if forge and name else None
 
 
-async def _repository_of(services: Services, project: Project) -> Repository | None:
+async def _repository_of(services: Services, project: Project) -> ForgeRepository | None:
     with suppress(UserError):
         url = project.url or await remote.origin(project)
         if (forge := services.settings.forge_for(url)) and (name := forge.repository_at(url)):
-            return Repository(forge, name)
+            return ForgeRepository(forge, name)
     return None
 
 
-async def _known_project_on(services: Services, repository: Repository) -> Project | None:
+async def _known_project_on(services: Services, repository: ForgeRepository) -> Project | None:
     for project in (await known_projects(services)).values():
         if (found := await _repository_of(services, project)) and found.key == repository.key:
             return project

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from bot.chat.addressing import HANDLE_LENGTH, LISTED, SEARCHED, handle_of
-from bot.chat.pull_requests import Repository, pull_of, repository_at
+from bot.chat.pull_requests import ForgeRepository, pull_of, repository_at
 from bot.services import Services
 from core.errors import UserError
 from core.loop.state import Loop
@@ -161,7 +161,7 @@ async def _require_gate_passed(store: Store, record: PullRecord) -> None:
     )
 
 
-async def _require_green(repository: Repository, record: PullRecord, request: MergeRequest) -> int:
+async def _require_green(repository: ForgeRepository, record: PullRecord, request: MergeRequest) -> int:
     checks = await repository.forge.checks(repository.name, record.commit)
     for state, reason in _NOT_GREEN.items():
         if names := [one_line(printable(check.name), 100) for check in checks if check.state == state]:

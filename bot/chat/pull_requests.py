@@ -38,7 +38,7 @@ class Published:
 
 
 @dataclass(frozen=True)
-class Repository:
+class ForgeRepository:
     """A repository on a forge."""
 
     forge: Forge
@@ -50,11 +50,11 @@ class Repository:
         return f"{self.forge.host}/{self.name.lower()}"
 
 
-def repository_at(services: Services, url: str) -> Repository | None:
+def repository_at(services: Services, url: str) -> ForgeRepository | None:
     """The repository at that address, if there is a token for its forge."""
     forge = services.settings.forge_for(url)
     name = forge.repository_at(url) if forge and forge.token else None
-    return Repository(forge, name) if forge and name else None
+    return ForgeRepository(forge, name) if forge and name else None
 
 
 async def pull_of(store: Store, loop: Loop) -> PullRecord | None:
@@ -95,6 +95,8 @@ async def publish(services: Services, loop: Loop, *, new: bool = False) -> Publi
     """
     if loop.project is None:
         raise UserError("That loop is not on a project, so it has no branch to push. /project chooses one.")
+    if loop.pause and loop.is_at_work:
+        raise UserError("Its other steps are still at work. Send /pr when they have ended, or /pause them first.")
     if loop.job or loop.state == "queued":
         raise UserError("That loop is still at work. Send /pr when it ends, or /pause it first.")
     async with services.pull_locks[loop.chat]:
@@ -230,7 +232,7 @@ class _Publisher:
             has_ci_files=pushed.has_ci_files,
         )
 
-    async def _describe(self, repository: Repository, published: Published, found: Pull | None) -> Published:
+    async def _describe(self, repository: ForgeRepository, published: Published, found: Pull | None) -> Published:
         record, pushed, forge = published.record, published.pushed, repository.forge
         loops = self._masked(_described(self._loops, pushed))
         body = description.description(loops, _closed_by(loops, repository.name), pushed.tip)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from bot.access.rights import Rights
 from bot.chat.project_registry import as_it_is_now
-from bot.chat.pull_requests import Repository, pull_of, repository_at
+from bot.chat.pull_requests import ForgeRepository, pull_of, repository_at
 from bot.services import Services, may_run_loops
 from core.errors import UserError
 from core.loop.state import Loop
@@ -16,16 +16,16 @@ ERASED = "The loop that was last pushed there has been erased, so there is nothi
 
 
 @dataclass(frozen=True)
-class Subject:
+class WatchedPull:
     """A watched pull request: its record, the loop that was pushed last, and its project as it is now."""
 
     record: PullRecord
     loop: Loop
     project: Project
-    repository: Repository
+    repository: ForgeRepository
 
 
-async def subject_of(services: Services, watch: Watch) -> Subject:
+async def subject_of(services: Services, watch: Watch) -> WatchedPull:
     """Loads what a watch is about. A UserError says why the watch cannot go on."""
     store = services.store
     if not may_run_loops(services.members, watch.user):
@@ -38,7 +38,7 @@ async def subject_of(services: Services, watch: Watch) -> Subject:
         raise UserError("Its work has gone to another pull request with /pr new. /watch watches that one.")
     if not (repository := repository_at(services, record.remote)):
         raise UserError(f"I have no token for {record.remote}. Set GITHUB_TOKEN, or GITEA_URL and GITEA_TOKEN.")
-    return Subject(record, loop, await as_it_is_now(services, record.project), repository)
+    return WatchedPull(record, loop, await as_it_is_now(services, record.project), repository)
 
 
 async def end_watch(services: Services, watch: Watch) -> None:

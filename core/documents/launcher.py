@@ -36,7 +36,7 @@ sys.exit(main(sys.argv[1:]))
 
 
 @dataclass(frozen=True)
-class Launcher:
+class DocumentCommand:
     """The command's script, in a folder that no agent can write."""
 
     folder: Path
@@ -44,7 +44,7 @@ class Launcher:
     program_files: tuple[Path, ...]
 
     @classmethod
-    def under(cls, parent: Path) -> "Launcher":
+    def under(cls, parent: Path) -> "DocumentCommand":
         libraries = list(map(str, library_folders(_IMPORTS)))
         program = _BOOTSTRAP.format(libraries=libraries, package=str(_PACKAGE / "__init__.py"))
         # Typst looks for the user's fonts under HOME. Nothing else there is readable.

@@ -14,7 +14,7 @@ import structlog
 
 from core.checks.gate import Gate
 from core.checks.run import remove_caches
-from core.documents.launcher import Launcher
+from core.documents.launcher import DocumentCommand
 from core.documents.mail_parts import is_attachment_name
 from core.engine.attachments import Attachments, FileBundle, SourceFolder
 from core.engine.commit_messages import CLEANUP, revert_message
@@ -73,8 +73,8 @@ class WorkspaceFactory:
         return DiskSpace([self.home, self.workspace])
 
     @cached_property
-    def document_command(self) -> Launcher:
-        return Launcher.under(self.workspace / "commands")
+    def document_command(self) -> DocumentCommand:
+        return DocumentCommand.under(self.workspace / "commands")
 
     @property
     def spool(self) -> Path:

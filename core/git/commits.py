@@ -64,7 +64,7 @@ class Tip:
         return purpose.topic == self.topic and (self.is_draft or purpose.job == self.job)
 
 
-class Limits(Protocol):
+class BranchLimits(Protocol):
     """What a project's branch allows."""
 
     async def is_shared(self, commit: str) -> bool:
@@ -85,7 +85,7 @@ class Commits:
         in_process: InProcess,
     ) -> None:
         self._git_dir, self._run, self._head, self._in_process = git_dir, run, head, in_process
-        self.limits: Limits | None = None
+        self.limits: BranchLimits | None = None
         self.author = ""
         """The person whom git would name in the project, as `Name <address>`."""
 

@@ -9,7 +9,7 @@ from bot.chat.answers import is_yes, is_yes_or_no
 from bot.chat.context import MessageContext
 from bot.chat.pull_requests import publish, pull_of
 from bot.chat.texts import pulls, watching
-from bot.chat.watches import Subject, end_watch, subject_of
+from bot.chat.watches import WatchedPull, end_watch, subject_of
 from core.errors import UserError
 from core.loop.state import Loop
 from core.messages import Message
@@ -58,7 +58,7 @@ async def _begin(context: MessageContext, loop: Loop, record: PullRecord, first:
     await context.warn_if_halted()
 
 
-async def _require_open(subject: Subject) -> None:
+async def _require_open(subject: WatchedPull) -> None:
     """Refuses a pull request that has ended. A forge that is down is no reason not to watch."""
     repository, number = subject.repository, subject.record.number
     with suppress(ForgeUnavailable):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from bot.background import watch_rules as rules
-from bot.background.watch_rules import Push, Start, Tell, View, after_failure, decide
+from bot.background.watch_rules import PullView, Push, Start, Tell, after_failure, decide
 from core.loop.modes import SPRINT
 from core.loop.state import Limits, Loop, Used
 from core.projects.forges.protocol import CheckRun, Comment, ForgeError, ForgeUnavailable, Pull
@@ -28,7 +28,7 @@ class Looks:
 
     def __init__(self, **watch):
         self.watch = Watch("u", 3, "11", "11", "pr1", "first", **watch)
-        self.view = View(0, PULL, "a", writers={"ann", "renovate[bot]"})
+        self.view = PullView(0, PULL, "a", writers={"ann", "renovate[bot]"})
 
     def __call__(self, **shown):
         """All that is done until the watch rests."""

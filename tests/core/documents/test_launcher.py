@@ -1,6 +1,6 @@
 """The `ralph-doc` command inside each kind of sandbox."""
 
-from core.documents.launcher import Launcher
+from core.documents.launcher import DocumentCommand
 from tests.support.harness import ROOT
 
 EVERYTHING = """
@@ -14,7 +14,7 @@ ralph-doc workbook a.csv a.xlsx
 async def test_it_runs_with_no_network_and_shows_no_more_than_it_needs(open_shell, home, tmp_path):
     (home / ".fonts").mkdir()
     (home / "diary").write_text("private")
-    launcher = Launcher.under(tmp_path / "workspace/commands")
+    launcher = DocumentCommand.under(tmp_path / "workspace/commands")
     shell = launcher.on_path_of(await open_shell(readable=launcher.install(), network=False))
     ran = await shell.run(EVERYTHING)
     assert ran.exit_code == 0 and ran.stdout.count("Wrote") == 4, ran.stderr
