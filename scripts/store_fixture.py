@@ -37,6 +37,7 @@ LONG_AGO = 1.7e9
 
 SPRINT, PLAN, DONE = "ralph loop beans", plan("Dig"), work("done", "Dug")
 CHECKED_PLAN = plan("Dig", checks=["test -d beans"])
+INDEPENDENT = plan(*({"title": title, "needs": []} for title in ("Dig", "Paint")))
 ACTS = work("continue", actions=[{"name": "post", "args": {"text": "Beans!"}}])
 REFUSAL = ReviewResult(approved=False, findings=["Too shallow"])
 NOT_READY = e.RecipesTried(Recipe("sh install"), Verdict(), "The project needs `go`.", needs_user=True)
@@ -76,6 +77,7 @@ STORIES: dict[str, tuple[str, list[e.Outcome | e.Event]]] = {
     "time": (f"{SPRINT} --timeout 2s", [PLAN]),
     "daily": (SPRINT, [PLAN, e.DailyLimitReached(50)]),
     "setup": (SPRINT, []),
+    "parallel": (f"{SPRINT} --parallel 2", [INDEPENDENT, e.Blocked("The disk is full")]),
 }
 TIMED = (
     "/timezone Europe/Berlin",

@@ -31,7 +31,8 @@ def at_pause(loop: Draft) -> Iterator[Draft]:
     is_for_all_steps = rule_of(loop).is_for_all_steps
     with loop.in_child(asker) as own:
         yield own
-        if _can_catch_up(own):
+        goes_on, is_saved = not (own.pause or own.job), not asker.job
+        if goes_on and (not own.directory or (is_saved and _can_catch_up(own))):
             own.state = "queued"
     if own.pause:
         return
@@ -43,8 +44,7 @@ def at_pause(loop: Draft) -> Iterator[Draft]:
 
 def _can_catch_up(child: Loop) -> bool:
     """Whether a child that goes on after its pause can first get what has passed since, and the user's edits."""
-    is_in_mid_work = child.claim or child.actions or child.revert_to or (child.merge and child.merge.conflicts)
-    return not (child.pause or child.job or is_in_mid_work)
+    return not (child.claim or child.actions or child.revert_to or (child.merge and child.merge.conflicts))
 
 
 def requested(loop: Draft, request: e.Request, apply: Apply) -> None:

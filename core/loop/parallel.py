@@ -35,11 +35,11 @@ Limit = Close | Pause
 def ready_steps(loop: Loop) -> list[int]:
     """The numbers of the open steps that wait for no other."""
     waiting = {number: step for number, step in enumerate(loop.steps, 1) if step.status == "open"}
-    stories = {step.story: number for number, step in waiting.items()}
+    stories = {step.story for step in waiting.values()}
     first = min(waiting, default=0)
 
     def waits(number: int, step: Step) -> bool:
-        if loop.source and not (loop.source_is_markdown or step.by_agent):
+        if _has_stories_file(loop) and not step.by_agent:
             return any(story in stories for story in step.depends_on)
         return number != first if step.needs is None else any(needed in waiting for needed in step.needs)
 
@@ -48,8 +48,11 @@ def ready_steps(loop: Loop) -> list[int]:
 
 def is_in_sequence(loop: Loop) -> bool:
     """Whether nothing says which steps are independent, so that they run one after another."""
-    has_stories_file = loop.source and not loop.source_is_markdown
-    return not has_stories_file and all(step.needs is None for step in loop.steps)
+    return not _has_stories_file(loop) and all(step.needs is None for step in loop.steps)
+
+
+def _has_stories_file(loop: Loop) -> bool:
+    return bool(loop.source) and not loop.source_is_markdown
 
 
 def can_begin(loop: Loop) -> bool:
@@ -106,9 +109,8 @@ def close(loop: Draft, child: Child, why: str) -> None:
         loop.start(AwaitChildren())
     step = loop.steps[child.own_step - 1]
     loop.checks = tuple(check for check in loop.checks if check not in step.added_checks)
-    loop.put(
-        child.own_step, replace(step.undone(), status=step.status, ended_at=step.ended_at, held_back=step.held_back)
-    )
+    without_work = replace(step.undone(), status=step.status, ended_at=step.ended_at, held_back=step.held_back)
+    loop.put(child.own_step, without_work)
     with loop.in_child(child) as own:
         action_events.abandon(own, why)
         own.state, own.pause = "running", None

@@ -59,6 +59,8 @@ def loops_for(notice, loop):
         case notices.Paused():
             pauses = [replace(loop.pause, reason=reason) for reason in get_args(PauseReason)]
             return [replace(loop, state="paused", pause=pause) for pause in pauses]
+        case notices.Refused((), ()):
+            return []
         case notices.Cautioned():
             return [replace(loop, cautions=(*loop.cautions, loop.title))]
         case notices.Ended():
