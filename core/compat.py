@@ -38,8 +38,8 @@ def renamed(**new_by_old: str) -> Callable[[T], T]:
         if not isinstance(target, type):
             return _taking_old_arguments(target, new_by_old)
         for name, member in list(vars(target).items()):
-            if isinstance(member, FunctionType) and (name == "__init__" or not name.startswith("_")):
-                setattr(target, name, _taking_old_arguments(member, new_by_old))
+            if name == "__init__" or (isinstance(member, FunctionType) and not name.startswith("_")):
+                setattr(target, name, _taking_old_arguments(getattr(target, name), new_by_old))
             elif isinstance(member, classmethod):
                 setattr(target, name, classmethod(_taking_old_arguments(member.__func__, new_by_old)))
         for old, new in new_by_old.items():

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from bot.cli.lazy_dataclasses import lazy_dataclasses
+
 
 @contextmanager
 def quick_imports() -> Iterator[None]:
@@ -12,8 +14,9 @@ def quick_imports() -> Iterator[None]:
     # Imports make many objects and no garbage, so the collector need not walk them, now or later.
     gc.disable()
     try:
-        _import_structlog_without_rich()
-        yield
+        with lazy_dataclasses():
+            _import_structlog_without_rich()
+            yield
     finally:
         gc.freeze()
         gc.enable()

@@ -1,7 +1,13 @@
 import re
 import subprocess
 import sys
+from dataclasses import FrozenInstanceError, dataclass, field, make_dataclass, replace
+from types import FunctionType
 
+import pytest
+
+from bot.cli.lazy_dataclasses import lazy_dataclasses
+from core.compat import OldNameWarning, renamed
 from core.text import lazy_pattern
 
 NOT_FOR_A_PLAIN_LOOP = {
@@ -41,3 +47,36 @@ patterns = [one for one in gc.get_objects() if type(one) is core.text._LazyPatte
 assert len([one.match("") for one in patterns]) > 50
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_dataclass_with_lazy_methods_acts_like_any_other():
+    with lazy_dataclasses():
+
+        @renamed(across="x")
+        @dataclass(frozen=True, order=True)
+        class Point:
+            """A base class."""
+
+            x: int
+
+        @dataclass(frozen=True, slots=True)
+        class Size:
+            """A class that `dataclass` makes twice."""
+
+            sides: tuple[int, ...] = field(default_factory=tuple)
+
+    class Pixel(Point):
+        def __hash__(self):
+            return super().__hash__() + 1
+
+    assert hash(Pixel(1)) - 1 == hash(Point(1)) == hash((1,))
+    assert Point(1) == replace(Point(2), x=1) < Point(2) != Pixel(2)
+    assert repr(Size()).endswith("Size(sides=())")
+    assert isinstance(vars(Size)["__init__"], FunctionType)
+    with pytest.raises(TypeError, match=r"Size.__init__\(\) got an unexpected"):
+        Size(corners=4)
+    with pytest.raises(FrozenInstanceError):
+        Size().sides = (1,)
+    with pytest.warns(OldNameWarning):
+        assert Point(across=3).x == 3
+    assert isinstance(vars(make_dataclass("Later", ["x"]))["__eq__"], FunctionType)
