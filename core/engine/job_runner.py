@@ -244,7 +244,7 @@ class _JobRun:
         await self.workspace.take_in(self.loop.attachments)
         if self.loop.project:
             # A push would carry the attachments, so they come after the base, where every diff shows them.
-            self.head = (await self.workspace.repository.git("rev-parse", "HEAD")).strip()
+            self.head = await self.workspace.repository.head()
         else:
             self.head = await self.workspace.repository.checkpoint(f"Start: {self.loop.title}")
         notes = tuple(filter(None, [self.workspace.learnings]))

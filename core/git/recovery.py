@@ -153,7 +153,7 @@ class ThrowawayTree:
         return [name for name in names if name and name not in held]
 
     async def head(self) -> str:
-        return (await self._repository.git("rev-parse", "HEAD")).strip()
+        return await self._repository.head()
 
     async def changed_files(self) -> list[str]:
         """The tracked files that have been written since it was opened."""

@@ -54,8 +54,10 @@ class Repository:
         self._forced: tuple[str, ...] = ()
         self.commits = Commits(self.git_dir, self._run, self._head, self._in_process)
 
-    async def open(self, exclude: Sequence[str] = (), *, start: str = "", generated: Collection[str] = ()) -> str:
-        """Makes what is missing and returns HEAD. A new history begins at the borrowed commit `start`, or empty.
+    async def open(
+        self, exclude: Sequence[str] = (), *, start: str = "", generated: Collection[str] = (), branch: str = "main"
+    ) -> str:
+        """Makes what is missing and returns HEAD. A new history's `branch` is at the borrowed commit `start`, or empty.
 
         `exclude` holds gitignore patterns that no checkpoint takes in. The `generated` files are treated as if the
         project ignored them, so `untracked` still lists them.
@@ -66,7 +68,8 @@ class Repository:
             self._clear_locks()
             if not all((self.git_dir / name).exists() for name in ("HEAD", "config", "objects", "refs")):
                 hashes = "sha256" if len(start) == _SHA256_LENGTH else "sha1"
-                await self._run("init", "--quiet", "--template=", "--initial-branch=main", f"--object-format={hashes}")
+                options = ("--quiet", "--template=", f"--initial-branch={branch}", f"--object-format={hashes}")
+                await self._run("init", *options)
             self._exclude, self.generated = tuple(exclude), frozenset(generated)
             self._write_rules()
             if not await self._head():
@@ -188,6 +191,10 @@ class Repository:
         """The first `limit` bytes of a file in a commit."""
         async with self._lock:
             return (await self._capture("cat-file", "blob", f"{commit}:{path}", limit=limit)).stdout
+
+    async def head(self) -> str:
+        async with self._lock:
+            return await self._head()
 
     async def git(self, *args: str) -> str:
         """Any git command's output. Give `status` and `diff` --ignore-submodules=all: .gitmodules is the agent's."""

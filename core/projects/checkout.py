@@ -92,7 +92,7 @@ class Checkout:
         settings = await GitSettings.of(self._source)
         self._borrow_history(settings.git_dir)
         self._borrow(parent_history / "objects")
-        await repository.open(start=commit)
+        await repository.open(start=commit, branch=branch)
         repository.commits.limits, repository.commits.author = self, await remote.author(self._source.path)
         await self._open_files(settings, is_complete=is_complete)
         await mirror_refs(self._source, repository, branch, is_clone=self._is_clone)
@@ -120,7 +120,7 @@ class Checkout:
         elif reserved and not is_complete:
             await self._fetch_missing_files(settings, reserved.commit)
         self._borrow_history(settings.git_dir)
-        await repository.open(start=reserved.commit if reserved else "")
+        await (repository.open(start=reserved.commit, branch=reserved.name) if reserved else repository.open())
         return reserved, settings
 
     async def open_copy(self, *, branch: str = "", commit: str = "", history: Path | None = None) -> None:
@@ -155,7 +155,7 @@ class Checkout:
     async def _descending_from(self, published: str) -> str:
         """HEAD, merged with the published commit if that was pushed or built on after it had been amended."""
         repository = self._repository
-        head = (await repository.git("rev-parse", "HEAD")).strip()
+        head = await repository.head()
         if not (published and repository.commits.was_replaced(published) and await self.is_shared(published)):
             return head
         if not await history.contains(repository.git_dir, head, published):
@@ -225,7 +225,7 @@ class Checkout:
     async def _start_commit(self) -> str:
         git_dir = self._repository.git_dir
         if not (git_dir / _START).exists():
-            write_inside(git_dir, _START, (await self._repository.git("rev-parse", "HEAD")).encode())
+            write_inside(git_dir, _START, (await self._repository.head()).encode())
         return (git_dir / _START).read_text().strip()
 
     async def _stored_with_crlf(self) -> list[str]:

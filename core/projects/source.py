@@ -55,6 +55,8 @@ class Source:
 
     async def git_dir(self) -> Path:
         """The git directory that all of the repository's worktrees share."""
+        if os.access(usual := self.path / ".git/HEAD", os.R_OK) and not usual.with_name("commondir").exists():
+            return usual.parent.resolve()
         return (self.path / await self.git("rev-parse", "--git-common-dir")).resolve()
 
 
