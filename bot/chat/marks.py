@@ -2,9 +2,11 @@
 
 import re
 
-_IN_BACKTICKS = re.compile(r"(`++)(?:(?<=```)(?:sh|bash|shell|json)\n)?(?P<code>(?:(?!\1).)*)\1", re.DOTALL)
-_OPENING = re.compile(r"(`++|\*\*|__|\|\|)(?P<marked>.+?)\1", re.DOTALL)
-_EMPHASIS = re.compile(r"(?<!\S)(\*\*|__)(?P<marked>\S(?:(?!\1).){0,200})\1(?=[\s:,.!]|$)")
+from core.text import lazy_pattern
+
+_IN_BACKTICKS = lazy_pattern(r"(`++)(?:(?<=```)(?:sh|bash|shell|json)\n)?(?P<code>(?:(?!\1).)*)\1", re.DOTALL)
+_OPENING = lazy_pattern(r"(`++|\*\*|__|\|\|)(?P<marked>.+?)\1", re.DOTALL)
+_EMPHASIS = lazy_pattern(r"(?<!\S)(\*\*|__)(?P<marked>\S(?:(?!\1).){0,200})\1(?=[\s:,.!]|$)")
 _MAX_NESTING = 3
 
 

@@ -19,10 +19,11 @@ from core.loop.task import Project
 from core.projects import remote
 from core.projects.checkout import check_project
 from core.projects.remote import without_login
+from core.text import lazy_pattern
 
 FORGES = ("github.com", "gitlab.com", "codeberg.org", "bitbucket.org")
 
-_LEADING = re.compile(
+_LEADING = lazy_pattern(
     r"""
     (?:<|\(|`+|["'“‘])?
     (?P<typed>
@@ -40,11 +41,11 @@ _LEADING = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_OWNER_AND_NAME = re.compile(
+_OWNER_AND_NAME = lazy_pattern(
     r"(?!(?:orgs|users|groups|topics|explore|settings|features|marketplace|sponsors|apps|trending|-)/)[^/]+/[^/]+"
 )
-_FILE_PAGE = re.compile(r"[^/]+/.+/(?:-|blob|tree|raw|src)/")
-_HOST_AND_PATH = re.compile(r"(?:\w+://)?(?:[^/@]*@)?(?:www\.)?(?P<host>[^/:]*(?::\d+(?=/))?):?/*(?P<path>.*)")
+_FILE_PAGE = lazy_pattern(r"[^/]+/.+/(?:-|blob|tree|raw|src)/")
+_HOST_AND_PATH = lazy_pattern(r"(?:\w+://)?(?:[^/@]*@)?(?:www\.)?(?P<host>[^/:]*(?::\d+(?=/))?):?/*(?P<path>.*)")
 
 SUBCOMMANDS = ("setup", "checks", "remove")
 SHORT_NAME_LENGTH = 50

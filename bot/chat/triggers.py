@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.chat.flags import Flags, is_only_flags, split_goal, with_arguments
+from core.text import lazy_pattern
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class _TriggerMatch:
 
 def _pattern(source: str) -> re.Pattern[str]:
     """Compile it for any letter case, with any white space where the source has a space."""
-    return re.compile(source.replace(" ", r"\s++"), re.IGNORECASE)
+    return lazy_pattern(source.replace(" ", r"\s++"), re.IGNORECASE)
 
 
 _COMMAND_MODES = {"loop": "sprint", "ralph_loop": "repeat", "ralph": "guarded"}
@@ -63,7 +64,7 @@ _JOINT = _pattern(r"(?:[,;:]|(?<!\S)(?:[-–—]|and|then|please|now|just))\Z")
 # The word before "run it in Ralph loop" that makes it a remark and no request.
 _REMARK = _pattern(r"(?:\b(?:i|you|we|they|to|not|never|dont|cannot|can|could|should|would|will)|n['’]t|['’]ll)\Z")
 _PRD_PHRASE = _pattern(rf"\b(?:(?:{_PRD_WORDS})\b|ralph:)")
-_ADDRESS = re.compile(r"[\s\ufeff\u200b-\u200f]*+(?:@\w++[,:]?\s*+)?")
+_ADDRESS = lazy_pattern(r"[\s\ufeff\u200b-\u200f]*+(?:@\w++[,:]?\s*+)?")
 # The unit must touch its number: "/loop 10 minutes of music" is a task.
 _INTERVAL = _pattern(r"(?:[0-9]++(?:\.[0-9]++)?(?:s(?:ecs?)?|m(?:ins?)?|h(?:rs?)?)){1,3}[:,]?(?!\S)")
 # "Remind me how it works" asks for an answer now.
@@ -71,7 +72,7 @@ _REMIND_ME = _pattern(
     r"(?:(?:please|(?:can|could|would|will) you),? ){0,2}remind (?:me|us)\b[,:]?\s*+"
     r"(?!(?:again,? )?(?:of |about )?(?:what|which|who|whose|why|how|where|when|whether|if)\b)"
 )
-_COMMAND = re.compile(r"/([A-Za-z][A-Za-z0-9_-]*+)(?:@\w++)?(?:[:,]|(?!\S))")
+_COMMAND = lazy_pattern(r"/([A-Za-z][A-Za-z0-9_-]*+)(?:@\w++)?(?:[:,]|(?!\S))")
 
 
 def parse_trigger(text: str) -> Trigger | None:

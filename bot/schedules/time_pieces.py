@@ -10,7 +10,7 @@ from datetime import date, datetime, time, timedelta
 
 from bot.schedules.time_words import DAY_NAME, HOURS, MINUTES, MONTH, ORDINALS, Phrase
 from core.errors import UserError
-from core.text import one_line
+from core.text import lazy_pattern, one_line
 
 PARTS_OF_DAY = {"morning": 9, "afternoon": 15, "evening": 18, "night": 20}
 USUAL_HOUR = 9
@@ -29,7 +29,7 @@ _REWORDED = {
     r"tomm?orr?ow|tmrw?": "tomorrow",
 }
 _MINUTE_WORD = "|".join(reversed(MINUTES))
-_BEFORE_OR_PAST = re.compile(rf"({_MINUTE_WORD}) (past|to) ")
+_BEFORE_OR_PAST = lazy_pattern(rf"({_MINUTE_WORD}) (past|to) ")
 # dateparser keeps its settings in shared objects.
 _ONE_AT_A_TIME = threading.Lock()
 

@@ -11,22 +11,22 @@ from pydantic import ValidationError
 from core.loop.draft import SUMMARY_LENGTH
 from core.loop.jobs import TurnKind
 from core.loop.results import AnswerResult, PlanResult, Result, ReviewResult, SetupResult, WorkResult
-from core.text import printable, tail
+from core.text import lazy_pattern, printable, tail
 
 QUOTED_ANSWER = 600
 
 
-_OPENING = re.compile(r"<result>\s*(?:```(?:json)?\s*)?(?=\{)")
-_CLOSING = re.compile(r"\s*(?:```\s*)?</result>")
-_RESULT = re.compile(rf"{_OPENING.pattern}.*?(?:\}}{_CLOSING.pattern}|\Z)", re.DOTALL)
-_FROM_JSON_ON = re.compile(r"(?:```\w*\s*)?(?:<result>|\[?\{\s*[\"']).*", re.DOTALL)
+_OPENING = lazy_pattern(r"<result>\s*(?:```(?:json)?\s*)?(?=\{)")
+_CLOSING = lazy_pattern(r"\s*(?:```\s*)?</result>")
+_RESULT = lazy_pattern(rf"{_OPENING.pattern}.*?(?:\}}{_CLOSING.pattern}|\Z)", re.DOTALL)
+_FROM_JSON_ON = lazy_pattern(r"(?:```\w*\s*)?(?:<result>|\[?\{\s*[\"']).*", re.DOTALL)
 _MAX_BLOCKS = 50
 
 PROGRESS_LENGTH = 600
 
-_PROMISE = re.compile(r"^[ \t]*<promise>((?:(?!</?promise>).){0,5000})</promise>[ \t]*$", re.MULTILINE | re.DOTALL)
-_FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})(.*)")
-_TAGGED = re.compile(r"<(promise|result)>(?:(?!<\1>).){0,5000}?</\1>", re.DOTALL)
+_PROMISE = lazy_pattern(r"^[ \t]*<promise>((?:(?!</?promise>).){0,5000})</promise>[ \t]*$", re.MULTILINE | re.DOTALL)
+_FENCE = lazy_pattern(r"\s*(`{3,}(?=[^`]*$)|~{3,})(.*)")
+_TAGGED = lazy_pattern(r"<(promise|result)>(?:(?!<\1>).){0,5000}?</\1>", re.DOTALL)
 
 
 class UnusableAnswer(Exception):

@@ -1,18 +1,17 @@
 """What a check's command is for, the folder that it runs in, and whether its tests could run."""
 
-import re
 import shlex
 
 from core.checks.compare import found_no_test, named
 from core.checks.readers.excerpt import error_first
 from core.checks.report import Report
-from core.text import one_line
+from core.text import lazy_pattern, one_line
 
-_IN_FOLDER = re.compile(r"cd ('[^']*'|[\w./@+-]+) && ")
-_LINTER = re.compile(r"\b(?:\w*lint|ruff|flake8|mypy|pyright|tsc|type-?check|clippy|go vet)\b")
-_TEST_RUNNER = re.compile(r"\b(?:(?:py|unit|c|vi)?test|make check|rspec|mocha|jest|ava)\b")
+_IN_FOLDER = lazy_pattern(r"cd ('[^']*'|[\w./@+-]+) && ")
+_LINTER = lazy_pattern(r"\b(?:\w*lint|ruff|flake8|mypy|pyright|tsc|type-?check|clippy|go vet)\b")
+_TEST_RUNNER = lazy_pattern(r"\b(?:(?:py|unit|c|vi)?test|make check|rspec|mocha|jest|ava)\b")
 
-_NOT_INSTALLED = re.compile(
+_NOT_INSTALLED = lazy_pattern(
     r"ModuleNotFoundError|No module named|PackageNotFoundError|fixture '\w+' not found|Missing staticfiles manifest"
     r"|Cannot find (?:module|package)|ERR_MODULE_NOT_FOUND|Failed to resolve (?:import|entry)|cannot load such file"
 )

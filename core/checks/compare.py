@@ -1,19 +1,18 @@
 """The gate's rules: what one report means beside its baseline, each in one pass, and how a refusal is worded."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 from core.checks.report import Report, Status
 from core.loop.verdict import Quality, Tally
-from core.text import count, head, one_line, printable, tail
+from core.text import count, head, lazy_pattern, one_line, printable, tail
 
 # pytest and unittest exit 5 when they find no test.
 _EXITS_OF_AN_EMPTY_SUITE = (0, 5)
 # As in `! pytest` or `pytest --collect-only`: passing tests are not what such a goal asks for.
-_ASKS_SOMETHING_ELSE = re.compile(r"(^|\s)!\s|\$\?|\|\s*grep|\s--(version|help|co|collect-only|no-run|list)(\s|$)")
-_ALWAYS_REPORTS = re.compile(r"((\S*python[\d.]* -m )?pytest|node --test)(\s|$)(?!.*(junit|PYTEST_ADDOPTS))")
+_ASKS_SOMETHING_ELSE = lazy_pattern(r"(^|\s)!\s|\$\?|\|\s*grep|\s--(version|help|co|collect-only|no-run|list)(\s|$)")
+_ALWAYS_REPORTS = lazy_pattern(r"((\S*python[\d.]* -m )?pytest|node --test)(\s|$)(?!.*(junit|PYTEST_ADDOPTS))")
 PROBLEMS_LENGTH = 2_900
 MAX_CHECKS, MAX_NAMES, MAX_DETAILED = 6, 20, 5
 _MAX_LEADING_LINE = 240

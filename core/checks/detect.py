@@ -11,6 +11,7 @@ from core.json_paths import object_at, parse_object
 from core.projects.packages import MAKEFILES, Package, find_packages, node_manager, node_workspaces, text_of, walk
 from core.sandbox.shell import Shell
 from core.tasks import in_thread
+from core.text import lazy_pattern
 
 # In running order. Of each group, the first that the package has is taken.
 _GROUPS = (
@@ -24,21 +25,21 @@ _GROUPS = (
 )
 SCRIPTS = tuple(name for group in _GROUPS for name in group)
 
-_NO_CHECK = re.compile(
+_NO_CHECK = lazy_pattern(
     r"no test specified|--watch(?:All)?(?![\w=-])|\b(?:nodemon|vitest (?:watch|dev))\b|\btsc\b.* -w\b"
 )
-_PLACEHOLDER = re.compile(r"(?:(?:echo\b[^&|;>]*|true|exit 0|:)[\s&;]*)+")
+_PLACEHOLDER = lazy_pattern(r"(?:(?:echo\b[^&|;>]*|true|exit 0|:)[\s&;]*)+")
 # The parts of an install's script that build nothing, or that run as a check of their own.
-_NO_BUILD = re.compile(
+_NO_BUILD = lazy_pattern(
     r"^(?:cd|echo|true|exit|git)\b|husky|lefthook|git-hooks|pre-commit|patch-package|is-ci|\b(?:install|ci)\b"
     rf"|\b(?:p?npm|yarn|bun) (?:run )?(?:{'|'.join(SCRIPTS)})$"
 )
 # jest and vitest search the whole tree.
-_REACHES_MEMBERS = re.compile(r"workspace|--recursive|--filter|\s-(?:r|ws?|F)\b|\b(?:turbo|lerna|nx|jest|vitest)\b")
-_RUNNER_AFTER_OTHERS = re.compile(r"&& *((?:mocha|jest|vitest|ava|node --test)\b[^&|;]*)")
+_REACHES_MEMBERS = lazy_pattern(r"workspace|--recursive|--filter|\s-(?:r|ws?|F)\b|\b(?:turbo|lerna|nx|jest|vitest)\b")
+_RUNNER_AFTER_OTHERS = lazy_pattern(r"&& *((?:mocha|jest|vitest|ava|node --test)\b[^&|;]*)")
 
 
-_RULE = re.compile(r"^([\w. -]+?) *::?(?![=:])([^\n;]*)((?:;.*)?(?:\n(?:\t.*|#.*|(?=\n)))*)", re.MULTILINE)
+_RULE = lazy_pattern(r"^([\w. -]+?) *::?(?![=:])([^\n;]*)((?:;.*)?(?:\n(?:\t.*|#.*|(?=\n)))*)", re.MULTILINE)
 _RUNNERS = {
     "python tests": r"\b(?:py\.?test|unittest|manage\.py test)\b",
     "ruff": r"\bruff\b(?! format)",
@@ -54,9 +55,9 @@ _RUNNERS = {
 }
 # Outside the directory, so that nothing of the build is taken for work and the next run can use it.
 _CMAKE_BUILD = '"$TMPDIR/cmake$PWD"'
-_CMAKE_TEST_SWITCH = re.compile(r"(?i:option)\s*\(\s*(\w*(?i:tests?|testing))\s+\"[^\"]*\"\s*(?:OFF|Off|off)?\s*\)")
-_TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|tests?\.py")
-_PYTEST_STYLE = re.compile(r"\bpytest\b|^(async )?def test", re.MULTILINE)
+_CMAKE_TEST_SWITCH = lazy_pattern(r"(?i:option)\s*\(\s*(\w*(?i:tests?|testing))\s+\"[^\"]*\"\s*(?:OFF|Off|off)?\s*\)")
+_TEST_FILE = lazy_pattern(r"test_.*\.py|.*_test\.py|tests?\.py")
+_PYTEST_STYLE = lazy_pattern(r"\bpytest\b|^(async )?def test", re.MULTILINE)
 _OWN_FILES = {"pytest": ("pytest.ini", "pytest.toml"), "ruff": ("ruff.toml",), "mypy": ("mypy.ini",)}
 _SHARED_FILES = ("pyproject.toml", "setup.cfg", "tox.ini")
 _OWN_PYTHONS = (".venv/bin/python", "venv/bin/python")

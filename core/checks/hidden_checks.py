@@ -16,15 +16,16 @@ from core.checks.trials import Trials
 from core.loop.events import HiddenChecksRan
 from core.loop.review import FailedCheck, Fault, HiddenFile
 from core.loop.verdict import Proof
+from core.text import lazy_pattern
 
-_SLIP = re.compile(
+_SLIP = lazy_pattern(
     r"\b(?:NameError|ReferenceError|SyntaxError|IndentationError|ModuleNotFoundError|ImportError|LoadError)\b"
     r"|[Ss]yntax error|fixture '\w+' not found|can't open file|Cannot find (?:module|package)|Could not find '"
     r"|no \w+ target named"
 )
-_NOT_BUILT = re.compile(r"\[(?:build|setup) failed\]|error: could not compile|error TS\d+")
-_ERROR = re.compile(r"\b(?!Assertion)[A-Z]\w*(?:Error|Exception)\b")
-_ASSERTION = re.compile(r"assert|expect|DID NOT RAISE", re.IGNORECASE)
+_NOT_BUILT = lazy_pattern(r"\[(?:build|setup) failed\]|error: could not compile|error TS\d+")
+_ERROR = lazy_pattern(r"\b(?!Assertion)[A-Z]\w*(?:Error|Exception)\b")
+_ASSERTION = lazy_pattern(r"assert|expect|DID NOT RAISE", re.IGNORECASE)
 
 
 class HiddenChecks:

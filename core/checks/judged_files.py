@@ -13,14 +13,15 @@ from core.checks.commands import runs_tests
 from core.files import read_inside
 from core.json_paths import at, object_at, parse_object
 from core.projects.packages import MAKEFILES, text_of, walk
+from core.text import lazy_pattern
 
 _MAX_FILE_BYTES = 16_000_000
-_TEST_FOLDER = re.compile(
+_TEST_FOLDER = lazy_pattern(
     r"(?:^|/)(?:tests?|__(?:tests|snapshots|mocks|fixtures)__|test_?data|\w+_test(?:s|cases)|\.cargo)/|^fixtures/"
     # In other languages, a folder of this name holds specifications.
     r"|(?:^|/)specs?/(?:fixtures/|.*\.(?:rb|[cm]?[jt]sx?|lua)$)"
 )
-_WHOLE_FILE = re.compile(
+_WHOLE_FILE = lazy_pattern(
     r"test[_-].*\.\w+|.*[_.-](?:tests?|spec)\.\w+"
     r"|tests?\.(?:py|[cm]?[jt]s|rs|sh)|conftest\.py|sitecustomize\.py"
     r"|\.?(?:pytest|ruff|mypy|clippy)\.(?:ini|toml)|tox\.ini|noxfile\.py|\.coveragerc|\.flake8|\.golangci\.\w+"
@@ -28,7 +29,7 @@ _WHOLE_FILE = re.compile(
     r"|setupTests\.\w+|.*\.(?:snap|golden)|\.rspec"
     rf"|tsconfig.*\.json|\.npmrc|{'|'.join(MAKEFILES)}"
 )
-_TEST_CODE = re.compile(
+_TEST_CODE = lazy_pattern(
     r"(?:(?:^|/)(?:tests?|specs?|__tests__)/.*|(?:^|/)test[_-][\w-]+|[_.-](?:tests?|spec)|Tests?)"
     r"\.(?:py|[cm]?[jt]sx?|rb|rs|go|c|cc|cpp|java|kt|scala|cs|php|exs|swift|lua|dart|hs|t|sh|bats)$"
 )
@@ -39,19 +40,21 @@ _TOML_KEYS = {
         *("workspace.default-members", "workspace.exclude", "workspace.lints"),
     ),
 }
-_WORD, _QUOTED = re.compile(r"[\w./+-]+"), re.compile(r"'([^']+)'|\"([^\"]+)\"")
-_LOOKS_INTO = re.compile(
+_WORD, _QUOTED = lazy_pattern(r"[\w./+-]+"), lazy_pattern(r"'([^']+)'|\"([^\"]+)\"")
+_LOOKS_INTO = lazy_pattern(
     r"""(?:^|(?<=[;&|(!])) *(?:grep|rg|test|\[|cat|wc|head|tail|ls|jq) (?:'[^'\n]*'|"[^"\n]*"|[^;&|\n])*""",
     re.MULTILINE,
 )
-_CHECKING_SCRIPT = re.compile(r"test|lint|check|build")
-_CHECK_SCRIPT = re.compile(r"(?:^|/)(?:run[_-]?)?(?:check|verify|validate|test|smoke)s?(?:[_-][\w-]*)?(?:\.\w+)?$")
-_RUNNER_SETTINGS = re.compile(r"package\.json|pyproject\.toml|pytest\.ini|\.mocharc.*|(?:jest|vitest|ava)\.config\.\w+")
-_PRELOADED = re.compile(
+_CHECKING_SCRIPT = lazy_pattern(r"test|lint|check|build")
+_CHECK_SCRIPT = lazy_pattern(r"(?:^|/)(?:run[_-]?)?(?:check|verify|validate|test|smoke)s?(?:[_-][\w-]*)?(?:\.\w+)?$")
+_RUNNER_SETTINGS = lazy_pattern(
+    r"package\.json|pyproject\.toml|pytest\.ini|\.mocharc.*|(?:jest|vitest|ava)\.config\.\w+"
+)
+_PRELOADED = lazy_pattern(
     r"""(?:(?<![\w-])(?:--(?:require|import|file)|-[rp])[ =]|\b(?:setupFiles\w*|globalSetup|require)["']?: *)"""
     r"""(\[[^\]]*|\S+)"""
 )
-_SETUP_SECTION = re.compile(r"^\[(?:tool:pytest|mypy|flake8|coverage).*(?:\n(?!\[).*)*", re.MULTILINE)
+_SETUP_SECTION = lazy_pattern(r"^\[(?:tool:pytest|mypy|flake8|coverage).*(?:\n(?!\[).*)*", re.MULTILINE)
 
 
 def is_test_file(path: str) -> bool:

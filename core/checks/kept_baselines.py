@@ -10,12 +10,13 @@ from core.checks.report import Report
 from core.errors import UserError
 from core.files import replace_whole
 from core.projects.kept_installs import newest_first
+from core.text import lazy_pattern
 
 MAX_BASELINES = 10
 # Tests also depend on what no key can hold, such as the date and other machines.
 MAX_AGE_SECONDS = 24 * 60 * 60
 
-_CIRCUMSTANCE = re.compile(
+_CIRCUMSTANCE = lazy_pattern(
     r"connection ?(?:refused|reset|error)|(?:could not|cannot|can't|unable to|failed to) (?:connect|resolve host)"
     r"|ECONN|ENOTFOUND|EAI_AGAIN|EADDRINUSE|name resolution|service not known|no such host|unreachable"
     r"|address already in use|timed out|timeout ?(?:error|expired)|no space left|disk quota|MemoryError|out of memory",

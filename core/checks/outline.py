@@ -4,27 +4,27 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from core.text import indentation
+from core.text import indentation, lazy_pattern
 
-_TEST = re.compile(
+_TEST = lazy_pattern(
     r"\s*(?:(?:async )?def test|(?:it|test)(?:\.\w+)*[ (]+[\"'`]|func (?:Test|Example|Benchmark|Fuzz)"
     r"|#\[(?:\w+::)?test\]|(?:static )?void \w*test|TEST\w*\()"
 )
-_MARK = re.compile(r"\s*(?:@|#\[)")
+_MARK = lazy_pattern(r"\s*(?:@|#\[)")
 # At a test's own depth, these still belong to it: the rest of its head, or its closing bracket.
-_GOES_ON = re.compile(r"\s*(?:[)\]{}]|end\b|#\[|(?:pub |async )*fn )")
-_IMPORT = re.compile(r"\s*(?:import|from|use|require)\b|.*\brequire\(")
-_BINDING = re.compile(r"(?:def|class|function|const|let|var) (\w+)|([\w.]+) *=(?!=)|from \S+ import (.*)")
-_FUNCTION = re.compile(r"^\s*(?:async )?def \w+", re.MULTILINE)
-_COMMENT = re.compile(r"\s*(?:# |//)")
-_TITLE = re.compile(
+_GOES_ON = lazy_pattern(r"\s*(?:[)\]{}]|end\b|#\[|(?:pub |async )*fn )")
+_IMPORT = lazy_pattern(r"\s*(?:import|from|use|require)\b|.*\brequire\(")
+_BINDING = lazy_pattern(r"(?:def|class|function|const|let|var) (\w+)|([\w.]+) *=(?!=)|from \S+ import (.*)")
+_FUNCTION = lazy_pattern(r"^\s*(?:async )?def \w+", re.MULTILINE)
+_COMMENT = lazy_pattern(r"\s*(?:# |//)")
+_TITLE = lazy_pattern(
     r"""\b(?:def|fn|func|void) (\w+)|^\s*(?:it|test)(?:\.\w+)*[ (]+(["'`])(.*?)(?<!\\)\2"""
     r"""|^\s*TEST\w*\((?:\w+, *)?(\w+)""",
     re.MULTILINE,
 )
 # Parameters, the number of a namesake, and the place by which TAP knows a test that has no title.
-_CASE = re.compile(r"(?:\[.*\])?(?: #\d+)?$|(?<=\btest) \d+$")
-_GO_SUBTEST = re.compile(r"^(Test\w*)/.*")
+_CASE = lazy_pattern(r"(?:\[.*\])?(?: #\d+)?$|(?<=\btest) \d+$")
+_GO_SUBTEST = lazy_pattern(r"^(Test\w*)/.*")
 
 
 def sources_by_title(text: str) -> Iterator[tuple[str, str]]:

@@ -14,16 +14,17 @@ from core.checks.judged_files import is_test_code
 from core.checks.outline import sources_by_title, title_of
 from core.checks.report import Report
 from core.files import read_inside, write_inside
+from core.text import lazy_pattern
 
 _MAX_FILES = 40
 _MAX_FILE_BYTES = 4_000_000
-_SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
-_MAIN = re.compile(r"^if __name__ *==", re.MULTILINE)
-_CALL = re.compile(r"^\s*(it|test)\(\s*[\"'`]", re.MULTILINE)
+_SCRIPT = lazy_pattern(r"\.[cm]?[jt]sx?$")
+_MAIN = lazy_pattern(r"^if __name__ *==", re.MULTILINE)
+_CALL = lazy_pattern(r"^\s*(it|test)\(\s*[\"'`]", re.MULTILINE)
 # A throw ends the whole run of these runners. A file's own `test` may mean anything.
-_UNSUITED = re.compile(r"""["']tape?["']|\bfunction\s+(?:it|test)\b|\b(?:it|test)\s*=\s*(?:async|function|\()""")
+_UNSUITED = lazy_pattern(r"""["']tape?["']|\bfunction\s+(?:it|test)\b|\b(?:it|test)\s*=\s*(?:async|function|\()""")
 # No setting makes these leave out some tests of a file.
-_UNFILTERED = re.compile(
+_UNFILTERED = lazy_pattern(
     r"cargo test(?: --(?:workspace|all[\w-]*|offline|locked|test \w+))*|go test \./\.\.\.|node --test(?: \w[\w./-]*)*"
 )
 

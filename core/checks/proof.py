@@ -1,6 +1,5 @@
 """The runs that show what passing checks are worth: old tests on the new code, and new checks on the old code."""
 
-import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,16 +15,16 @@ from core.checks.report import Report
 from core.checks.trials import Trials
 from core.git.history import Change
 from core.loop.verdict import Check, Proof
-from core.text import one_line
+from core.text import lazy_pattern, one_line
 
 MAX_NAMED = 20
 Outcome = Literal["passed", "failed", "skipped", "unloaded", "absent"]
 Reports = Mapping[str, Report]
 
-_DOES_MORE = re.compile(r"[;&|\n]")
-_ASKS_GIT = re.compile(r"\bgit\b.*\b(?:status|diff)")
-_JUDGES = re.compile(r"\b(?:check|verify)")
-_RUNS_A_CHECK_SCRIPT = re.compile(r"(?:sh|python[\d.]*|node|\.)[ /](?:\S*/)?((?:check|verify|smoke|test)s?\.\w+)")
+_DOES_MORE = lazy_pattern(r"[;&|\n]")
+_ASKS_GIT = lazy_pattern(r"\bgit\b.*\b(?:status|diff)")
+_JUDGES = lazy_pattern(r"\b(?:check|verify)")
+_RUNS_A_CHECK_SCRIPT = lazy_pattern(r"(?:sh|python[\d.]*|node|\.)[ /](?:\S*/)?((?:check|verify|smoke|test)s?\.\w+)")
 
 
 @dataclass(frozen=True)

@@ -10,19 +10,20 @@ from core.files import put_inside, read_inside
 from core.git import history
 from core.git.process import GitReader, list_names
 from core.tasks import in_thread
+from core.text import lazy_pattern
 
 _LAST_CHECKPOINT = "last-checkpoint"
 _MAX_READ_BYTES = 100_000
 
-_ENV_NAME = re.compile(r"\.env(?:[._-].*)?|.+\.env")
+_ENV_NAME = lazy_pattern(r"\.env(?:[._-].*)?|.+\.env")
 _TEMPLATE_WORDS = {"example", "examples", "sample", "template", "tmpl", "tpl", "dist", "default", "defaults", "schema"}
 _KEY_STORE_SUFFIXES = (".p12", ".pfx", ".jks", ".keystore", ".ppk")
-_KEY_NAME = re.compile(r"id_(?:rsa|dsa|ecdsa|ed25519)(?:[_-][^.]*)?|.+\.(?:key|pem|p8)")
-_PUBLIC_NAME = re.compile(r"(?:.*[._-])?(?:pub(?:lic)?(?:[._-]?key)?\.\w+|(?:cert|certificate|(?:full)?chain)\.pem)")
+_KEY_NAME = lazy_pattern(r"id_(?:rsa|dsa|ecdsa|ed25519)(?:[_-][^.]*)?|.+\.(?:key|pem|p8)")
+_PUBLIC_NAME = lazy_pattern(r"(?:.*[._-])?(?:pub(?:lic)?(?:[._-]?key)?\.\w+|(?:cert|certificate|(?:full)?chain)\.pem)")
 
-_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY")
-_PUBLIC_PART = re.compile(rb"-----BEGIN [A-Z0-9 ]{0,30}(?:PUBLIC KEY|CERTIFICATE|CRL|PARAMETERS)|\Assh-\w+ ")
-_SERVICE_ACCOUNT = re.compile(rb'"private_key": ?"-----BEGIN PRIVATE KEY')
+_PRIVATE_KEY = lazy_pattern(rb"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY")
+_PUBLIC_PART = lazy_pattern(rb"-----BEGIN [A-Z0-9 ]{0,30}(?:PUBLIC KEY|CERTIFICATE|CRL|PARAMETERS)|\Assh-\w+ ")
+_SERVICE_ACCOUNT = lazy_pattern(rb'"private_key": ?"-----BEGIN PRIVATE KEY')
 
 
 def is_secret(path: str, content: bytes) -> bool:

@@ -3,11 +3,12 @@
 import re
 
 from core.loop.state import Loop
+from core.text import lazy_pattern
 
 _NAME = r"[\w.-]{1,100}/[\w.-]{1,100}"
 _PAGE = rf"https?://\S{{1,200}}?/(?P<long>{_NAME})/(?:issues|pulls?)/"
 _REFERENCE = rf"[(\[]?(?:(?P<short>{_NAME})?[#!]|gh-|{_PAGE})(?P<number>\d{{1,10}})"
-_CLOSING = re.compile(rf"(?i)\b(?P<verb>(?:fix|clos|resolv|reopen)e?[sd]?(?::\s*|\s+))(?P<reference>{_REFERENCE})")
+_CLOSING = lazy_pattern(rf"(?i)\b(?P<verb>(?:fix|clos|resolv|reopen)e?[sd]?(?::\s*|\s+))(?P<reference>{_REFERENCE})")
 
 
 def closing_only_its_own(loop: Loop, message: str) -> str:

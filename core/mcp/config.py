@@ -15,10 +15,10 @@ from pydantic_core import ErrorDetails
 from core.decoding import decode
 from core.errors import UserError
 from core.sandbox.toolchains import files_named_in
-from core.text import one_line, printable
+from core.text import lazy_pattern, one_line, printable
 
-_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
-_MEMBER = re.compile(r'\s*[{,]\s*(?P<key>"(?:[^"\\]|\\.)*")\s*:\s*')
+_VARIABLE = lazy_pattern(r"\$\{(\w+)(?::-([^}]*))?\}")
+_MEMBER = lazy_pattern(r'\s*[{,]\s*(?P<key>"(?:[^"\\]|\\.)*")\s*:\s*')
 _MISTAKES = {
     "missing": "is missing: add it",
     "extra_forbidden": "is not a setting of a server: mend its name or take it out",

@@ -9,8 +9,9 @@ from core.json_paths import object_at, parse_object
 from core.loop.task import Recipe
 from core.projects.dependencies import holds_packages
 from core.projects.packages import text_of
+from core.text import lazy_pattern
 
-_MANIFEST = re.compile(
+_MANIFEST = lazy_pattern(
     r"[\t/](?:package\.json|package-lock\.json|npm-shrinkwrap\.json|pnpm-(?:lock|workspace)\.yaml|yarn\.lock|bun\.lockb?"
     r"|\.npmrc|\.yarnrc(?:\.yml)?|\.pnpmfile\.cjs|patches/.*\.patch|.*\.(?:prisma|whl|tgz|gem)"
     r"|Gemfile|Gemfile\.lock|.*\.gemspec|go\.(?:mod|sum|work)|Cargo\.toml|Cargo\.lock"
@@ -18,10 +19,10 @@ _MANIFEST = re.compile(
     r"|.*(?:requirements|constraints).*\.(?:txt|in))$"
 )
 # An editable install follows the Python code, but not what it had to compile.
-_COMPILED = re.compile(r"\.(?:c|cc|cpp|h|hpp|pyx|pxd|rs)$")
+_COMPILED = lazy_pattern(r"\.(?:c|cc|cpp|h|hpp|pyx|pxd|rs)$")
 _LISTS = (".txt", ".in", ".pip")
-_INSTALL_RECORD = re.compile(r"/(?:[^/]+\.egg-info|__pycache__|\.yarn|\.pnp\.[\w.]+|\.bundle)(?:/|$)")
-_OWN_NODE_CODE = re.compile(r'"(?:pre|post)?install"\s*:|"prepare"\s*:(?!\s*"husky[ \w]*")|"file:|"injected"')
+_INSTALL_RECORD = lazy_pattern(r"/(?:[^/]+\.egg-info|__pycache__|\.yarn|\.pnp\.[\w.]+|\.bundle)(?:/|$)")
+_OWN_NODE_CODE = lazy_pattern(r'"(?:pre|post)?install"\s*:|"prepare"\s*:(?!\s*"husky[ \w]*")|"file:|"injected"')
 
 
 def inputs_of(recipe: Recipe, directory: Path, index: Sequence[str]) -> str:

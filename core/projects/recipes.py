@@ -11,6 +11,7 @@ from pathlib import Path
 
 from core.json_paths import object_at, parse_object
 from core.projects.packages import Ecosystem, Package, node_manager, node_workspaces, read_toml, text_of, walk
+from core.text import lazy_pattern
 
 _PNPM_BY_LOCK_VERSION = {"5": "7", "6": "8"}
 _DEFAULT_PNPM = "9"
@@ -19,13 +20,13 @@ _PIP = "pip install -q"
 ONLY_PYTEST = f"python3 -m venv --system-site-packages .venv && .venv/bin/{_PIP} pytest"
 
 # The names that projects give their extras, dependency groups and requirements files.
-_MAIN = re.compile(r"|base|common|main")
-_TESTS = re.compile(r"tests?|testing|pytest")
-_LINTERS = re.compile(r"lint(?:ing|ers?)?|typ(?:es|ing|e-?check)|mypy|ruff")
-_DEVELOPMENT = re.compile(r"dev(?:el|elop|elopment)?|local|ci")
-_EVERYTHING = re.compile(r"all|full")
-_REQUIREMENTS = re.compile(r"requirements(?:[-_./](\w+))?\.txt|(\w+)[-_./]requirements\.txt")
-_STATIC_MANIFEST = re.compile(r"Manifest\w*Storage")
+_MAIN = lazy_pattern(r"|base|common|main")
+_TESTS = lazy_pattern(r"tests?|testing|pytest")
+_LINTERS = lazy_pattern(r"lint(?:ing|ers?)?|typ(?:es|ing|e-?check)|mypy|ruff")
+_DEVELOPMENT = lazy_pattern(r"dev(?:el|elop|elopment)?|local|ci")
+_EVERYTHING = lazy_pattern(r"all|full")
+_REQUIREMENTS = lazy_pattern(r"requirements(?:[-_./](\w+))?\.txt|(\w+)[-_./]requirements\.txt")
+_STATIC_MANIFEST = lazy_pattern(r"Manifest\w*Storage")
 
 
 @dataclass(frozen=True)

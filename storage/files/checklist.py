@@ -10,7 +10,7 @@ from core.errors import UserError
 from core.loop.plan import TITLE_LENGTH, Step, Substep, phases, shortened
 from core.loop.state import Loop
 from core.loop.task import TaskFile
-from core.text import both_ends, one_line, printable
+from core.text import both_ends, lazy_pattern, one_line, printable
 from storage.files import markdown, task_marks
 from storage.files.markdown import Box, Line, Section
 from storage.files.prd_stories import MAX_STORIES
@@ -22,10 +22,10 @@ PROSE_LENGTH, SAMPLED, MAX_LINES = 8000, 50_000, 20_000
 # How many times longer than its items the rest of a checklist may be.
 PROSE_IN_A_PLAN, PROSE_IN_ANY_FILE, PROSE_IN_A_BARE_LIST = 10, 1, 0.5
 
-_CALLED_A_PLAN = re.compile(r"(?<![a-z])(plan|to.?dos?|tasks|check.?list|prd|stories)(?![a-z])", re.IGNORECASE)
-_PART_OF_A_PLAN = re.compile(r"\b(?:phase \d|tasks|implementation)\b", re.IGNORECASE)
-_CALLED_A_FORM = re.compile(r"(issue|pull.request|\bpr|^).?template|bug.report|feature.request", re.IGNORECASE)
-_CALLED_A_MANUAL = re.compile(r"(?:^|/)(?:readme|contributing|changelog|agents|claude|skill)\.\w+$", re.IGNORECASE)
+_CALLED_A_PLAN = lazy_pattern(r"(?<![a-z])(plan|to.?dos?|tasks|check.?list|prd|stories)(?![a-z])", re.IGNORECASE)
+_PART_OF_A_PLAN = lazy_pattern(r"\b(?:phase \d|tasks|implementation)\b", re.IGNORECASE)
+_CALLED_A_FORM = lazy_pattern(r"(issue|pull.request|\bpr|^).?template|bug.report|feature.request", re.IGNORECASE)
+_CALLED_A_MANUAL = lazy_pattern(r"(?:^|/)(?:readme|contributing|changelog|agents|claude|skill)\.\w+$", re.IGNORECASE)
 
 
 @dataclass

@@ -4,21 +4,21 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from core.text import printable
+from core.text import lazy_pattern, printable
 
 LABEL_LEVEL = 7
 
 _TICKS = "xX✓✔✅☑☒хХ×"
 _BULLET = r"(?:[-*+•–—]|\d{1,4}[.)])"
 _BRACKETS = rf"\\?\[(?P<inside>\s*+(?P<mark>[{_TICKS}/~>!?-]?)\ufe0f?\s*+)\\?\](?![(\[:,])"
-_BOX = re.compile(rf"(?:{_BULLET}\s*+|(?=\[[ xX~-]\])){_BRACKETS}\s*+(?P<star>\\?\*\s)?\s*+(?P<wording>.*)")
-_NUMBER = re.compile(r"\**(\d++(?:\.\d++)*+)\.?\s")
-_HEADING = re.compile(r"(#{1,6})(?:\s++|(?<=##))(.*)")
-_LABEL = re.compile(r"\*\*([^*]{1,100})\*\*:?|(\w[\w ()-]{0,40}):")
-_FENCE = re.compile(r"`{3,}+(?!.*`)|~{3,}+")
-_RULE = re.compile(r"={3,}|-{3,}|\*{3,}|_{3,}")
-_COMMENT = re.compile(r"^[ \t]*+<!--.*?(?:-->|\Z)", re.DOTALL | re.MULTILINE)
-_FRONT_MATTER = re.compile(r"\A---\n(?:[\w-]++:.*+\n(?: .*+\n)*+)++---\n")
+_BOX = lazy_pattern(rf"(?:{_BULLET}\s*+|(?=\[[ xX~-]\])){_BRACKETS}\s*+(?P<star>\\?\*\s)?\s*+(?P<wording>.*)")
+_NUMBER = lazy_pattern(r"\**(\d++(?:\.\d++)*+)\.?\s")
+_HEADING = lazy_pattern(r"(#{1,6})(?:\s++|(?<=##))(.*)")
+_LABEL = lazy_pattern(r"\*\*([^*]{1,100})\*\*:?|(\w[\w ()-]{0,40}):")
+_FENCE = lazy_pattern(r"`{3,}+(?!.*`)|~{3,}+")
+_RULE = lazy_pattern(r"={3,}|-{3,}|\*{3,}|_{3,}")
+_COMMENT = lazy_pattern(r"^[ \t]*+<!--.*?(?:-->|\Z)", re.DOTALL | re.MULTILINE)
+_FRONT_MATTER = lazy_pattern(r"\A---\n(?:[\w-]++:.*+\n(?: .*+\n)*+)++---\n")
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from functools import cached_property
 from itertools import islice
 
 from core.errors import UserError
-from core.text import printable
+from core.text import lazy_pattern, printable
 
 _DECODER = json.JSONDecoder()
-_BETWEEN_VALUES = re.compile(r"[ \t\r\n,:]*")
-_LINE_END = re.compile(r"\r\n?|\n")
+_BETWEEN_VALUES = lazy_pattern(r"[ \t\r\n,:]*")
+_LINE_END = lazy_pattern(r"\r\n?|\n")
 _CURLY_QUOTES = ("“", "”", "„", "‘", "’")
 
 

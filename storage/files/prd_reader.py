@@ -10,16 +10,16 @@ from core.errors import UserError
 from core.loop.plan import Step
 from core.loop.task import TaskFile
 from core.loop.verdict import Quality
-from core.text import both_ends, one_line
+from core.text import both_ends, lazy_pattern, one_line
 from storage.files.prd_json import Node, parse
 from storage.files.prd_stories import FLAGS, LISTS, Story, holds_stories, stories_in
 
 CYCLE_LENGTH = 400
 
-_NAME = re.compile(r"(?<![a-z])prd(?![a-z])[^/\\]*\.json(\.txt)?$", re.IGNORECASE)
-_CALLED_TASKS = re.compile(r"(?<![a-z])(?:tasks|stories|features|feature.?list)[^/\\]*$", re.IGNORECASE)
-_FENCED = re.compile(r"\s*+```\w*+(.*)```\s*", re.DOTALL)
-_OPENS_AS_JSON = re.compile(r"(?:\s++|//[^\n]*+|/\*.*?\*/)*+(\[\s*)?\{", re.DOTALL)
+_NAME = lazy_pattern(r"(?<![a-z])prd(?![a-z])[^/\\]*\.json(\.txt)?$", re.IGNORECASE)
+_CALLED_TASKS = lazy_pattern(r"(?<![a-z])(?:tasks|stories|features|feature.?list)[^/\\]*$", re.IGNORECASE)
+_FENCED = lazy_pattern(r"\s*+```\w*+(.*)```\s*", re.DOTALL)
+_OPENS_AS_JSON = lazy_pattern(r"(?:\s++|//[^\n]*+|/\*.*?\*/)*+(\[\s*)?\{", re.DOTALL)
 _TICK = r"\s*(?:true|false)"
 _TICK_OR_STATUS = r'\s*(?:true|false|"pending"|"done")'
 

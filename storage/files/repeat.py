@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from core.errors import UserError
 from core.loop.state import Loop
 from core.loop.task import TaskFile
-from core.text import one_line, printable
+from core.text import lazy_pattern, one_line, printable
 
 PATH = "ralph-loop.local.md"
 TITLE_LENGTH = 60
@@ -20,12 +20,12 @@ TITLE_LENGTH = 60
 _DISTINCTIVE_KEYS = {"max_iterations", "completion_promise"}
 _KEYS = {"active", "iteration", "started_at", *_DISTINCTIVE_KEYS}
 _NULL = {"", "~", "null", "none"}
-_NAME = re.compile(r"ralph[-_]loop\.local\b[^/\\]*\.(md|txt)$", re.IGNORECASE)
-_RULE = re.compile(r"^[^\S\n]*+(?:-{3,}+|—-?)[^\S\n]*+$", re.MULTILINE)
-_FIELD = re.compile(r"(\s*+)([\w-]++)\s*+:(.*)")
-_QUOTED = re.compile(r"""(?:"(.*?)"|'(.*?)'|[“„‘](.*?)[”“’])(?:\s++#[^"'”’]*+)?""")
-_COMMENT = re.compile(r"(?:^|\s)#.*")
-_UNFIT_FOR_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
+_NAME = lazy_pattern(r"ralph[-_]loop\.local\b[^/\\]*\.(md|txt)$", re.IGNORECASE)
+_RULE = lazy_pattern(r"^[^\S\n]*+(?:-{3,}+|—-?)[^\S\n]*+$", re.MULTILINE)
+_FIELD = lazy_pattern(r"(\s*+)([\w-]++)\s*+:(.*)")
+_QUOTED = lazy_pattern(r"""(?:"(.*?)"|'(.*?)'|[“„‘](.*?)[”“’])(?:\s++#[^"'”’]*+)?""")
+_COMMENT = lazy_pattern(r"(?:^|\s)#.*")
+_UNFIT_FOR_YAML = lazy_pattern("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 
 
 def render(loop: Loop) -> str:

@@ -22,21 +22,23 @@ from core.actions.invoices.invoice import (
     unescaped,
 )
 from core.errors import UserError
-from core.text import one_line
+from core.text import lazy_pattern, one_line
 
 _SYMBOLS = {"EUR": "€", "GBP": "£", "USD": "$", "JPY": "¥"}
 _COLUMNS = {"item", "quantity", "price", "amount"}
 
-_PROPERTIES = re.compile(r"\A---\n(?:.*\n)*?---\n")
-_LABELLED = re.compile(r"[*_]{0,2}(from|to|date|due|total|pay to|notes)[*_]{0,2} ?:(?:\*\*(?= |$))?(.*)", re.IGNORECASE)
-_CELL = re.compile(r"((?:\\.|[^|])*+)\|")
-_RULE = re.compile(r"[-:| ]*")
-_TAX_ROW = re.compile(r"(?:tax|vat)[ ,:(]*([\d.,]+) ?\\?%\)?(?: of .*)?", re.IGNORECASE)
-_MONEY = re.compile(r"(?<![\d.,])\d[\d.,]*[.,]\d\d(?![.,]?\d)|[%€£$¥]|\d ?(?:EUR|GBP|USD|JPY|CHF)\b")
-_DOTTED_DATE = re.compile(r"\b(\d\d?)\.(\d\d?)\.(\d{4}|\d\d)\b")
+_PROPERTIES = lazy_pattern(r"\A---\n(?:.*\n)*?---\n")
+_LABELLED = lazy_pattern(
+    r"[*_]{0,2}(from|to|date|due|total|pay to|notes)[*_]{0,2} ?:(?:\*\*(?= |$))?(.*)", re.IGNORECASE
+)
+_CELL = lazy_pattern(r"((?:\\.|[^|])*+)\|")
+_RULE = lazy_pattern(r"[-:| ]*")
+_TAX_ROW = lazy_pattern(r"(?:tax|vat)[ ,:(]*([\d.,]+) ?\\?%\)?(?: of .*)?", re.IGNORECASE)
+_MONEY = lazy_pattern(r"(?<![\d.,])\d[\d.,]*[.,]\d\d(?![.,]?\d)|[%€£$¥]|\d ?(?:EUR|GBP|USD|JPY|CHF)\b")
+_DOTTED_DATE = lazy_pattern(r"\b(\d\d?)\.(\d\d?)\.(\d{4}|\d\d)\b")
 _NUMBER_FORMS = {
-    ".": re.compile(r"-?(?:\d{1,15}|[1-9]\d{0,2}(?:[, '’]\d{3}){1,4})(?:\.\d{1,9})?", re.ASCII),
-    ",": re.compile(r"-?(?:\d{1,15}|[1-9]\d{0,2}(?:[. '’]\d{3}){1,4})(?:,\d{1,9})?", re.ASCII),
+    ".": lazy_pattern(r"-?(?:\d{1,15}|[1-9]\d{0,2}(?:[, '’]\d{3}){1,4})(?:\.\d{1,9})?", re.ASCII),
+    ",": lazy_pattern(r"-?(?:\d{1,15}|[1-9]\d{0,2}(?:[. '’]\d{3}){1,4})(?:,\d{1,9})?", re.ASCII),
 }
 """How a number is written, by its decimal mark."""
 

@@ -11,7 +11,7 @@ from core.agents.accounts import account_problem
 from core.agents.programs.stream import EventStream
 from core.agents.protocol import AgentCrashed, AgentMisconfigured, AgentUnavailable
 from core.secrets import credentials_among, mask_credentials
-from core.text import any_of, one_line, printable, tail
+from core.text import any_of, lazy_pattern, one_line, printable, tail
 
 Failure = AgentCrashed | AgentMisconfigured | AgentUnavailable
 
@@ -19,7 +19,7 @@ QUOTED_ERROR = 400
 QUOTED_STDERR = 2000
 
 
-_STATUS = re.compile(r"""\b(?:status(?:[ _]?code)?|HTTP|API Error|code)[\\"':= ]{1,6}([45]\d\d)\b""", re.IGNORECASE)
+_STATUS = lazy_pattern(r"""\b(?:status(?:[ _]?code)?|HTTP|API Error|code)[\\"':= ]{1,6}([45]\d\d)\b""", re.IGNORECASE)
 
 MAX_RESET_DELAY = 35 * 24 * 3600
 # A time that has only just passed is not meant to be tomorrow's.
@@ -27,11 +27,11 @@ _JUST_NOW = timedelta(minutes=10)
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _UNITS = {"ms": 0.001, "d": 86400, "h": 3600, "m": 60, "s": 1}
 
-_EPOCH = re.compile(r"""(?:\||resets?_?at[\\"':= ]{1,6})(\d{10})(?:\d{3})?\b""")
+_EPOCH = lazy_pattern(r"""(?:\||resets?_?at[\\"':= ]{1,6})(\d{10})(?:\d{3})?\b""")
 _PART = r"(\d{1,7}(?:\.\d+)?) ?(ms|d|h|m|s)[a-z]*"
-_DELAY = re.compile(rf"""(?:(?:again|retry|resets?) (?:in|after) |retry_?delay[\\"': ]+)((?:{_PART}(?:,| |and)*)+)""")
-_SECONDS = re.compile(r"""(?:retry[-_ ]after|resets_in_seconds)[\\"':= ]{1,6}(\d{1,7})\b""")
-_CLOCK = re.compile(
+_DELAY = lazy_pattern(rf"""(?:(?:again|retry|resets?) (?:in|after) |retry_?delay[\\"': ]+)((?:{_PART}(?:,| |and)*)+)""")
+_SECONDS = lazy_pattern(r"""(?:retry[-_ ]after|resets_in_seconds)[\\"':= ]{1,6}(\d{1,7})\b""")
+_CLOCK = lazy_pattern(
     rf"(?:resets?|again)(?: at| on)? (?:(?P<month>{'|'.join(_MONTHS)})[a-z]* (?P<day>\d\d?)(?:st|nd|rd|th)?,? "
     r"(?:\d{4},? )?(?:at )?)?(?P<hour>\d\d?)(?=:\d\d| ?[ap]m)(?::(?P<minute>\d\d))? ?(?P<half>[ap]m)?"
     r"(?: \((?P<zone>[\w/+-]+)\))?",

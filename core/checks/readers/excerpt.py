@@ -1,20 +1,21 @@
 """Reorders a failure's text so that the error comes first, then its place, then the rest."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from core.text import lazy_pattern
+
 _MAX_LINE = 500
 
-_PYTEST_ERROR = re.compile(r"E(?: {3}|$)")
-_PYTEST_PLACE = re.compile(r"([^\s>][^:]*\.\w+:\d+):(?: in \S+| \w+)?$")
-_PYTHON_FRAME = re.compile(r'(?:E)? +File "(.+)", line (\d+)')
-_RUST_PANIC = re.compile(r"thread '.*panicked at (\S+:\d+):\d+:$")
-_GO_MESSAGE = re.compile(r"(\S+\.go:\d+)(?::\d+)?: (.+)")
-_EXCEPTION = re.compile(r"(?:[\w.:]*(?:Error|Exception)(?: \[\w+\])?|panic|fatal error): ")
-_FAILURE = re.compile(r"\b(?:FAIL(?:ED)?|[Ff]ail(?:ed|ure)|[Ee]rror|[Aa]ssertion|undefined reference)\b")
-_PLACE = re.compile(r"(?<![^\s(\[])(?:file://)?([\w./@$-]+\.[A-Za-z]+:\d+)")
-_FOREIGN = re.compile(r"site-packages|node_modules|^/|^\.\./|^<")
+_PYTEST_ERROR = lazy_pattern(r"E(?: {3}|$)")
+_PYTEST_PLACE = lazy_pattern(r"([^\s>][^:]*\.\w+:\d+):(?: in \S+| \w+)?$")
+_PYTHON_FRAME = lazy_pattern(r'(?:E)? +File "(.+)", line (\d+)')
+_RUST_PANIC = lazy_pattern(r"thread '.*panicked at (\S+:\d+):\d+:$")
+_GO_MESSAGE = lazy_pattern(r"(\S+\.go:\d+)(?::\d+)?: (.+)")
+_EXCEPTION = lazy_pattern(r"(?:[\w.:]*(?:Error|Exception)(?: \[\w+\])?|panic|fatal error): ")
+_FAILURE = lazy_pattern(r"\b(?:FAIL(?:ED)?|[Ff]ail(?:ed|ure)|[Ee]rror|[Aa]ssertion|undefined reference)\b")
+_PLACE = lazy_pattern(r"(?<![^\s(\[])(?:file://)?([\w./@$-]+\.[A-Za-z]+:\d+)")
+_FOREIGN = lazy_pattern(r"site-packages|node_modules|^/|^\.\./|^<")
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,12 @@ import re
 from collections.abc import Sequence
 
 from core.checks.report import RunResults, Status
+from core.text import lazy_pattern
 
-_PLAN = re.compile(r"TAP version \d+$|1\.\.\d+( *#.*)?$")
-_SUBTEST = re.compile(r"( *)# Subtest: (.*)")
-_RESULT = re.compile(r"( *)(not )?ok(?: +(\d+))?(?: +(?:- )?(.*))?$")
-_DIRECTIVE = re.compile(r"(?:^| )# *(?:(skip|todo)|time=).*", re.IGNORECASE)
+_PLAN = lazy_pattern(r"TAP version \d+$|1\.\.\d+( *#.*)?$")
+_SUBTEST = lazy_pattern(r"( *)# Subtest: (.*)")
+_RESULT = lazy_pattern(r"( *)(not )?ok(?: +(\d+))?(?: +(?:- )?(.*))?$")
+_DIRECTIVE = lazy_pattern(r"(?:^| )# *(?:(skip|todo)|time=).*", re.IGNORECASE)
 
 
 def read(lines: Sequence[str], found: RunResults) -> None:
