@@ -1,5 +1,6 @@
 """Tells the tests in a Rust file from the code beside them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,10 +8,8 @@ from dataclasses import dataclass
 import tree_sitter_rust
 from tree_sitter import Language, Node, Parser
 
-from core.text import lazy_pattern
-
 _RUST = Language(tree_sitter_rust.language())
-_FOR_TESTS = lazy_pattern(rb"#\[\s*(?:cfg\(\s*(?:all\(\s*)?test\b|(?:\w+::)*(?:rs)?test(?:_case)?\s*[\](])")
+_FOR_TESTS = re.compile(rb"#\[\s*(?:cfg\(\s*(?:all\(\s*)?test\b|(?:\w+::)*(?:rs)?test(?:_case)?\s*[\](])")
 _BEFORE_AN_ITEM = ("attribute_item", "line_comment", "block_comment")
 
 

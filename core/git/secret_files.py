@@ -21,9 +21,9 @@ _KEY_STORE_SUFFIXES = (".p12", ".pfx", ".jks", ".keystore", ".ppk")
 _KEY_NAME = lazy_pattern(r"id_(?:rsa|dsa|ecdsa|ed25519)(?:[_-][^.]*)?|.+\.(?:key|pem|p8)")
 _PUBLIC_NAME = lazy_pattern(r"(?:.*[._-])?(?:pub(?:lic)?(?:[._-]?key)?\.\w+|(?:cert|certificate|(?:full)?chain)\.pem)")
 
-_PRIVATE_KEY = lazy_pattern(rb"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY")
-_PUBLIC_PART = lazy_pattern(rb"-----BEGIN [A-Z0-9 ]{0,30}(?:PUBLIC KEY|CERTIFICATE|CRL|PARAMETERS)|\Assh-\w+ ")
-_SERVICE_ACCOUNT = lazy_pattern(rb'"private_key": ?"-----BEGIN PRIVATE KEY')
+_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY")
+_PUBLIC_PART = re.compile(rb"-----BEGIN [A-Z0-9 ]{0,30}(?:PUBLIC KEY|CERTIFICATE|CRL|PARAMETERS)|\Assh-\w+ ")
+_SERVICE_ACCOUNT = re.compile(rb'"private_key": ?"-----BEGIN PRIVATE KEY')
 
 
 def is_secret(path: str, content: bytes) -> bool:

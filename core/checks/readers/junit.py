@@ -1,12 +1,12 @@
 """Reads JUnit XML as pytest writes it: any number of documents, one after the other."""
 
 import io
+import re
 from xml.etree.ElementTree import Element, ParseError, iterparse
 
 from core.checks.report import RunResults, Status, UnreadableError
-from core.text import lazy_pattern
 
-_DECLARATION = lazy_pattern(rb"<\?xml [^<>]*\?>")
+_DECLARATION = re.compile(rb"<\?xml [^<>]*\?>")
 
 
 def read(documents: bytes, found: RunResults) -> None:
