@@ -31,7 +31,8 @@ class InProcess:
     def __init__(self, directory: Path, git_dir: Path) -> None:
         self._directory, self._git_dir = directory, git_dir
         self._history: History | None = None
-        self._is_small = True
+        self.is_small = True
+        """False once the directory has held too much for stamps."""
         self._looked_at: Stamps | None = None
         self._staged_at: Stamps | None = None
         """The stamps from before the last change was staged, which left out only what git ignores."""
@@ -48,8 +49,8 @@ class InProcess:
     def edits(self) -> list[str] | None:
         """The tracked files that may have been edited since `stage`, or None if git must list the changes."""
         earlier, self._staged_at = self._staged_at, None
-        self._looked_at = now = Stamps.of(self._directory) if self._is_small else None
-        self._is_small = now is not None
+        self._looked_at = now = Stamps.of(self._directory) if self.is_small else None
+        self.is_small = now is not None
         if not (now and earlier and self._history) or (names := now.edited_since(earlier)) is None:
             return None
         return list(filter(self._history.tracks, names))

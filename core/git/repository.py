@@ -20,7 +20,7 @@ from core.git.rules import ProjectRules, ignored_in, literal_pattern, write_rule
 from core.git.secret_files import SecretFiles
 from core.git.submodules import Submodules
 from core.sandbox.process import Captured
-from core.tasks import in_thread
+from core.tasks import in_background, in_thread
 
 _PLACEHOLDER = ".ralphbot-placeholder"
 _STORABLE = (stat.S_IFREG, stat.S_IFLNK)
@@ -235,15 +235,22 @@ class Repository:
             seen |= folders
 
     async def _changed(self, force: Sequence[str]) -> list[str]:
-        listing = ["ls-files", "-z", "--others", "--modified", "--exclude-standard"]
         # Patterns on the command line outrank every .gitignore.
         forced = [f"--exclude=!/{name}" for name in force]
-        names = _split(await self._run(*listing, *self._exclusions(), *forced))
+        names = await self._new_and_modified(*self._exclusions(), *forced)
         if names and self._rules and self._rules.exceptions:
             # So do the exceptions, which must not let in what the project ignores.
-            allowed = set(_split(await self._run(*listing, *forced)))
+            allowed = set(await self._new_and_modified(*forced))
             return [name for name in names if name in allowed]
         return names
+
+    async def _new_and_modified(self, *patterns: str) -> list[str]:
+        listing = ["ls-files", "-z", "--exclude-standard", *patterns]
+        if self._in_process.is_small:
+            return _split(await self._run(*listing, "--others", "--modified"))
+        # Git would take one walk after the other.
+        async with in_background(self._run(*listing, "--modified")) as modified:
+            return _split(await self._run(*listing, "--others") + await modified)
 
     @property
     def _filters(self) -> Collection[str]:

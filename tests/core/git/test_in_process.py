@@ -101,6 +101,21 @@ def test_a_write_in_the_same_tick_of_the_clock_is_not_missed(tmp_path):
     assert before.edited_since(before) == ["a"]
 
 
+async def test_a_directory_too_large_for_stamps_has_all_its_changes_committed(tmp_path, monkeypatch):
+    monkeypatch.setattr(stamps, "MAX_ENTRIES", 1)
+    repository = Repository(directory := tmp_path / "work", tmp_path / "history")
+    await repository.open(["excluded"])
+    for name in ("edited", "deleted"):
+        (directory / name).write_text("first")
+    await repository.checkpoint("First")
+    start = await repository.checkpoint("Nothing")
+    for name in ("edited", "new", "excluded"):
+        (directory / name).write_text("second time")
+    (directory / "deleted").unlink()
+    await repository.checkpoint("Second")
+    assert await repository.changed_files(start) == ["deleted (deleted)", "edited", "new"]
+
+
 async def test_a_file_that_is_forced_later_is_taken_in(tmp_path, settled):
     repo = await in_process_now(tmp_path)
     assert await repo.read(await repo.checkpoint("Force", force=["junk"]), "junk") == b""
