@@ -70,6 +70,18 @@ def put_inside(root: Path, relative: str, data: bytes) -> None:
         write_inside(root, relative, data)
 
 
+def put_record(root: Path, name: str, data: bytes) -> None:
+    """Writes a small file in a folder of the engine's own, in place if its size stays.
+
+    A kill cannot split one short write, and replacing a file makes ext4 go to the disk.
+    """
+    flags = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    with suppress(OSError), os.fdopen(os.open(root / name, flags), "wb", buffering=0) as file:
+        if os.fstat(file.fileno()).st_size == len(data) and file.write(data) == len(data):
+            return
+    write_inside(root, name, data)
+
+
 def make_inside(root: Path, relative: str) -> None:
     """Makes sure of a real, writable folder, whatever is in its way."""
     with _folder(root, _names(root, relative), _force_open, unlock=True):

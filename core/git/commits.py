@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal, Protocol
 
-from core.files import put_inside
+from core.files import put_inside, put_record
 from core.git import history
 from core.git.in_process import InProcess
 from core.git.process import BOT
@@ -97,7 +97,7 @@ class Commits:
 
     def note(self, tip: Tip | None) -> None:
         """Records the newest commit. With None, it is never amended."""
-        put_inside(self._git_dir, _TIP, json.dumps(tip and asdict(tip)).encode())
+        put_record(self._git_dir, _TIP, json.dumps(tip and asdict(tip)).encode())
 
     async def mark_refused(self) -> None:
         """Makes the newest commit a draft again, for the turn that mends it."""

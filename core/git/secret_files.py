@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
-from core.files import put_inside, read_inside
+from core.files import put_record, read_inside
 from core.git import history
 from core.git.process import GitReader, list_names
 from core.tasks import in_thread
@@ -63,7 +63,7 @@ class SecretFiles:
             self.note_checkpoint(commit)
 
     def note_checkpoint(self, commit: str) -> None:
-        put_inside(self._git_dir, _LAST_CHECKPOINT, commit.encode())
+        put_record(self._git_dir, _LAST_CHECKPOINT, commit.encode())
 
     async def take_back(self, head: str) -> None:
         """Undoes what git was told to do with them since the last checkpoint, as by an agent with no sandbox.

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from core.files import path_inside, read_inside, remove_inside, remove_tree, write_inside
+from core.files import path_inside, put_record, read_inside, remove_inside, remove_tree, write_inside
 
 OBSTACLES = [
     "true",
@@ -80,3 +80,11 @@ def test_a_tree_deeper_than_the_stack_is_removed(root):
     remove_tree(root)
     remove_tree(root)
     assert not root.exists()
+
+
+def test_a_record_holds_its_last_content_whatever_its_size_and_follows_no_link(root):
+    (root / "record").symlink_to("../outside/plan")
+    for content in (b"7 bytes", b"another", b"few", b"many more"):
+        put_record(root, "record", content)
+        assert (root / "record").read_bytes() == content
+    assert (root / "../outside/plan").read_text() == "private"
