@@ -387,6 +387,7 @@ MOVED: dict[str, str] = {
     "core.engine.parcel:Shelf": "core.engine.attachments:SourceFolder",
     "core.engine.performer": "core.engine.job_runner",
     "core.engine.performer:DELETED": "core.engine.job_run:DELETED",
+    "core.engine.performer:UNFINISHED": "core.engine.installer:UNFINISHED",
     "core.engine.performer:Performer": "core.engine.job_runner:JobRunner",
     "core.engine.sight": "core.engine.page_check",
     "core.engine.sight:look": "core.engine.page_check:check_page",
