@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.rig import verdict
 from core.checks.baseline import Baseline
 from core.checks.compare import Rules, compare, tally
 from core.checks.report import Report, Status
@@ -33,3 +34,5 @@ def compare_runs(folder: Path) -> Iterator[str]:
     for size in SIZES:
         seconds = measure(size, folder)
         yield f"{size:>7,} results  {seconds * 1e3:6.1f} ms  {seconds / size * 1e6:.2f} µs each"
+        if size == 50_000:
+            yield f"        (within 1 s: {verdict(seconds < 1)})"

@@ -93,7 +93,9 @@ def idle(folder: Path) -> Iterator[str]:
             time.sleep(0.1)
         polls = [call.at for call in ours.telegram.calls_to("getUpdates")]
     others = [at for at in woken if all(abs(at - poll) > 0.3 for poll in polls)]
-    unexplained = [at for at in others if not any(0 < at - poll - KEEP_ALIVE < 1.3 for poll in polls)]
+    # aiohttp sets that timer again if a connection is still in its pool when it fires.
+    timers = [at for at in others if any(0 < at - poll - KEEP_ALIVE < 1.3 for poll in polls)]
+    unexplained = [at for at in others if not any(0 < at - set_at - KEEP_ALIVE < 1.3 for set_at in (*polls, *timers))]
     yield f"{len(woken) - len(others)} for the long poll, {len(others) - len(unexplained)} for its keep-alive timer"
     yield f"{len(unexplained)} besides (none: {verdict(not unexplained)})"
 

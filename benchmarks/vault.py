@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.rig import verdict
 from bot.access.chats import VAULT_CHAT
 from bot.app import open_app
 from bot.settings import Settings
@@ -33,7 +34,7 @@ async def fill(store: Store, root: Path, chat: str, size: int) -> None:
 
 
 async def measure(size: int, folder: Path) -> list[float]:
-    root = folder / "vault"
+    (root := folder / "vault").mkdir(parents=True)
     settings = Settings(home=folder / "home", workspace=folder / "workspace", vault=root, sandbox="none")
     async with open_app(settings, check_agent=False) as services:
         vault = Vault(services, root)
@@ -52,3 +53,4 @@ def idle_cycle(folder: Path) -> Iterator[str]:
     for size in SIZES:
         seconds = asyncio.run(measure(size, folder / str(size)))
         yield f"{size:>6,} done  median {statistics.median(seconds) * 1e3:5.1f} ms  worst {max(seconds) * 1e3:5.1f} ms"
+    yield f"the last median (within 100 ms: {verdict(statistics.median(seconds) < 0.1)})"

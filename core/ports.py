@@ -51,6 +51,9 @@ class LoopStore(Protocol):
 
     async def all_open(self, wanted: Callable[[Loop], bool] = ...) -> list[Loop]: ...
 
+    async def users_with_open_loops(self) -> list[str]:
+        """Their ids. A damaged snapshot counts as a user with no id."""
+
     async def saved_at(self, loop_id: str) -> float:
         """The time of the loop's last event, or 0."""
 

@@ -120,7 +120,9 @@ class Engine:
     async def recover(self, owns: Callable[[str], bool]) -> None:
         """Resumes the unfinished loops of the chats that this process `owns`."""
         self._owns = owns
-        await self.cancel_all(await self._loops.all_open(lambda loop: owns(loop.chat) and not self._admits(loop.user)))
+        if not all(user and self._admits(user) for user in await self._loops.users_with_open_loops()):
+            unadmitted = await self._loops.all_open(lambda loop: owns(loop.chat) and not self._admits(loop.user))
+            await self.cancel_all(unadmitted)
         await self._set_aside_damaged()
         for loop in await self._loops.unsettled():
             if owns(loop.chat):

@@ -118,6 +118,11 @@ class Loops(Table):
             found += filter(wanted, await self._where(f"seq IN ({page}) AND +{IS_OPEN} ORDER BY chat, seq"))
         return found
 
+    async def users_with_open_loops(self) -> list[str]:
+        """Their ids, without the cost of loading each loop. A damaged snapshot counts as a user with no id."""
+        user = "iif(json_valid(snapshot), json_extract(snapshot, '$.user'), '')"
+        return [str(one or "") for (one,) in await self._db.rows(f"SELECT DISTINCT {user} FROM loops WHERE {IS_OPEN}")]
+
     async def journal(self, loop_id: str, most: int) -> list[JournalEntry]:
         """The latest entries, oldest first."""
         sql = "SELECT at, kind, event FROM journal WHERE loop = ? ORDER BY id DESC LIMIT ?"

@@ -143,6 +143,10 @@ def incoming_files(run):
         if loop := on_a_project.get(file.task):
             names = fnmatch.filter(git(bot.project, "ls-tree", "--name-only", loop["branch"]).split(), pattern)
             copies = [git(bot.project, "show", f"{loop['branch']}:{name}") for name in names]
+        elif file.chat in run.users.project_chats:
+            # A hint's file is on the branch of whichever loop got it.
+            added = git(bot.project, "log", "--all", "--diff-filter=A", "--format=%H", "--", pattern).split()
+            copies = [git(bot.project, "show", f"{commit}:{file.name}") for commit in added]
         else:
             copies = [path.read_text() for path in bot.directory(file.chat).glob(pattern)]
         if copies != [file.text]:

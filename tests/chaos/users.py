@@ -51,7 +51,8 @@ class Users:
         self.is_eager, self.finished = True, set()
         self._read, self._started, self._in_hand = 0, Counter(), {}
         self.secrets, self.files = [], []
-        for chat in bot.chats[2::4]:
+        self.project_chats = bot.chats[2::4]
+        for chat in self.project_chats:
             self._telegram.say("/project shop", user=chat)
         for chat in bot.chats:
             self._give_secret(chat, SECRET)
