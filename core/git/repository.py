@@ -141,13 +141,16 @@ class Repository:
     async def restore(self, commit: str, *, leave: Collection[str] = ()) -> None:
         """Makes the files and the index that commit's. HEAD stays, as do `leave` and what no checkpoint takes in."""
         async with self._lock:
-            self._committed = None
+            was_committed, self._committed = self._committed == await self._head_and_index_time(), None
             deleted_submodules = self.submodules.missing()
             # Once staged, stray files go with the rest. A .gitignore that goes may uncover more of them.
             await self._stage(leave=leave)
             for _ in range(_MAX_SWEEPS):
                 await self._run("read-tree", "--reset", "-u", "--end-of-options", commit)
                 if not await self._stage(leave=leave):
+                    if was_committed and commit == "HEAD":
+                        # The index is the last checkpoint's again, so the next one can be made in process.
+                        self._committed = await self._head_and_index_time()
                     break
             await self.submodules.fill(deleted_submodules)
 

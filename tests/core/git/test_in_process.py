@@ -95,6 +95,23 @@ async def test_an_edit_starts_no_git_and_a_new_file_only_a_listing(tmp_path, set
     assert await repo.git("diff-index", "--name-only", "HEAD") == ""
 
 
+async def test_the_checkpoint_after_checks_is_made_in_process(tmp_path, commands):
+    repo = await in_process_now(tmp_path)
+    act(repo, "echo check >a; touch stray")
+    await repo.restore("HEAD")
+    commands.clear()
+    act(repo, "echo 1 >new")
+    await repo.checkpoint("Add")
+    assert commands == ["ls-files"]
+    assert await repo.git("diff-tree", "--name-only", "HEAD^", "HEAD") == "new\n"
+
+
+async def test_the_files_of_an_older_commit_are_committed_once_restored(tmp_path):
+    repo = await in_process_now(tmp_path)
+    await repo.restore("HEAD^")
+    assert await repo.read(await repo.checkpoint("Go back"), "a") == b""
+
+
 def test_a_write_in_the_same_tick_of_the_clock_is_not_missed(tmp_path):
     (tmp_path / "a").write_text("1")
     before = stamps.Stamps.of(tmp_path)
