@@ -46,6 +46,7 @@ from core.engine.queries import WorkspaceQueries
 from core.engine.timers import Timers
 from core.engine.workspace import WorkspaceFactory
 from core.errors import UserError
+from core.git.in_process import import_library
 from core.loop.notices import Notice
 from core.loop.state import Loop
 from core.messages import Message
@@ -242,12 +243,16 @@ async def serve_telegram(services: Services, token: str) -> None:
     # The imports take a second, and in a thread they hold up neither loops nor signals.
     await asyncio.to_thread(import_aiogram)
     await asyncio.to_thread(__import__, "bot.telegram.service")
+    if not settings.temporal_url:
+        # At the first checkpoint, this import would hold up every chat.
+        await asyncio.to_thread(import_library)
     from bot.telegram.receivers import WebhookAddress
     from bot.telegram.service import TelegramService
 
-    # The collector returns to its default pace, and no longer walks aiogram's models while every chat waits.
+    # Every chat waits while the collector runs. It skips what was imported, and walks all the rest a tenth as often as
+    # by default: with 200 loops that takes 50 ms, and finds little that its quick passes have not.
     gc.freeze()
-    gc.set_threshold(700)
+    gc.set_threshold(700, 10, 100)
     telegram = TelegramService(
         token,
         settings.telegram_api_url,

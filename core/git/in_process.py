@@ -6,7 +6,8 @@ through git, and so does whatever the library cannot do, such as a SHA-256 histo
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +24,12 @@ log = structlog.get_logger()
 # The library holds Python's lock while it compresses a file, and no cancellation stops it.
 MAX_FILES = 32
 MAX_BYTES = 256 * 1024
+
+
+def import_library() -> None:
+    """Imports the library ahead of the first checkpoint. If that fails, checkpoints go through git."""
+    with suppress(Exception):
+        import_module("core.git.libgit")
 
 
 class InProcess:
