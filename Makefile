@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run demo test test-tools test-agents test-cluster test-model bench bench-proof chaos
+.PHONY: run demo test test-slow test-tools test-agents test-cluster test-model bench bench-proof chaos
 
 run: $(INSTALLED) .env
 	@$(BIN)/ralphbot serve --env-file .env
@@ -15,7 +15,10 @@ test: $(INSTALLED)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n 3
+	$(BIN)/pytest -q -n 3 -m 'not (slow or agents or model or cluster)'
+
+test-slow: $(INSTALLED)
+	$(BIN)/pytest -q -n 3 -m 'slow and not (agents or model or cluster)'
 
 # The runners and linters that some tests need. These versions run on Debian 12's Node 18.
 NODE_TOOLS := @atproto/api@0.18.0 @octokit/openapi@24.0.0 ava@6.4.1 eslint@8.57.1 jest@29.7.0 mocha@11.7.5 pnpm@9.15.9 prettier@3.6.2 vite@6.4.1 vitest@3.2.4

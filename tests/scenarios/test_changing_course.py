@@ -8,7 +8,7 @@ import pytest
 from tests.support.scripted import answers, fails, finishes, plans, works
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.both_hosts
+pytestmark = [pytest.mark.slow, pytest.mark.both_hosts]
 
 FRENCH = plans("Write", "Put it into French", checks=["test -f fr.txt", "test -f part1.txt"])
 ITALIAN = plans("Put it into Italian", checks=["test -f it.txt"])

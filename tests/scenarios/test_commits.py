@@ -9,6 +9,8 @@ from tests.support.harness import changed, choose, git
 from tests.support.scripted import answers, fails, finishes, plans, prints, works
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 STORIES = {"userStories": [{"id": "S-1", "title": "Scan", "passes": False}, {"id": "S-2", "title": "Print"}]}
 ASKS = "echo 1 > half.txt\n" + answers(status="ask", summary="Which colour?")
 

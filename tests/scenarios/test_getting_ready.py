@@ -18,6 +18,8 @@ from tests.support.scripted import answers, plans, works
 from tests.support.waiting import eventually
 from tests.support.wheels import add_pytest, add_wheel
 
+pytestmark = pytest.mark.slow
+
 CODE = "def price(n):\n    return n + 1\n"
 TESTS = (
     "from till import price\n\n\ndef test_one():\n    assert price(1) == 2\n\n\ndef test_some():\n    assert price(1)\n"

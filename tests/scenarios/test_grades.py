@@ -8,7 +8,7 @@ from bot.chat.texts.receipt import account
 from tests.support.harness import git
 from tests.support.scripted import answers, fails, plans, works
 
-pytestmark = pytest.mark.both_hosts
+pytestmark = [pytest.mark.slow, pytest.mark.both_hosts]
 
 CALC = {
     "calc.py": "def half(a):\n    return a // 2\n",

@@ -1,9 +1,13 @@
 """From an issue to a merge: the installed bot, the Telegram emulator and a real Gitea."""
 
+import pytest
+
 from tests.support.gitea import OUTSIDER
 from tests.support.harness import git
 from tests.support.scripted import plans, works
 from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_red_check_comments_a_kill_and_a_conflict_on_the_way_to_the_merge(cli, telegram, agent, gitea_shop):

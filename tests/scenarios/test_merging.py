@@ -14,6 +14,8 @@ from tests.support.requirements import needs
 from tests.support.scripted import answers, plans, works
 from tests.support.web import PUBLIC, Site, resolving
 
+pytestmark = pytest.mark.slow
+
 FILES = {
     "shop.py": "PRICE = 1\n\n\n\n\n\nTAX = 1\n",
     "test_price.py": "import shop\n\n\ndef test_price():\n    assert shop.PRICE\n",

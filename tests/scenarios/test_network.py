@@ -17,7 +17,7 @@ from tests.support.scripted import answers, plans, works
 from tests.support.waiting import eventually
 from tests.support.web import PUBLIC, Site, resolving
 
-pytestmark = [needs("bwrap", "curl")]
+pytestmark = [pytest.mark.slow, needs("bwrap", "curl")]
 TASK = "ralph loop fetch the seeds --critic none"
 FETCH = "curl -sf -m 20 http://seeds.example/"
 

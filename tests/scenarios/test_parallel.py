@@ -12,7 +12,7 @@ from tests.support.harness import choose, git
 from tests.support.scripted import answers, fails, finishes, plans, works
 from tests.support.waiting import TIMEOUT, eventually
 
-pytestmark = pytest.mark.both_hosts
+pytestmark = [pytest.mark.slow, pytest.mark.both_hosts]
 
 SHOP = {"list.txt": "start\n", ".gitignore": "*.cache\n"}
 QUESTION = answers(status="ask", summary="Which colour?")

@@ -6,7 +6,7 @@ import pytest
 from tests.support.harness import FRIEND, changed, choose, git
 from tests.support.scripted import answers, finishes, plans, works
 
-pytestmark = pytest.mark.both_hosts
+pytestmark = [pytest.mark.slow, pytest.mark.both_hosts]
 
 SHOP = {
     "shop.py": "def total(prices):\n    return sum(prices)\n",

@@ -18,6 +18,8 @@ from tests.support.requirements import needs
 from tests.support.scripted import answers, plans, works
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = (
     "Thanks @bob. Fixes #1 <img src=http://127.0.0.1:9/a.png> ![b](http://127.0.0.1:9/b.png) [[c.png]]\n\n```\nopen"
 )

@@ -14,6 +14,8 @@ from tests.support.gate_projects import write_files
 from tests.support.harness import git
 from tests.support.scripted import answers, works
 
+pytestmark = pytest.mark.slow
+
 # ruff: noqa: F811 (pytest finds a fixture by its name)
 
 INSTALL = "mkdir node_modules && od -An -N8 -tx8 /dev/urandom >node_modules/run && pwd >node_modules/place"

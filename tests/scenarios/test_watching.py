@@ -12,6 +12,8 @@ from tests.support.harness import FRIEND, OWNER, git
 from tests.support.scripted import answers, plans, works
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 ASKS = answers(status="ask", summary="Which one?")
 
 

@@ -18,6 +18,8 @@ from core.loop.state import PauseReason, State
 from storage.sqlite.codec import decode
 from tests.support.scripted import answers, plans, prints
 
+pytestmark = pytest.mark.slow
+
 HOMES = sorted(Path(__file__).with_name("stored").iterdir())
 APPROVED = ("start", "plan", "command", "checks", "hosts", "action", "budget", "time", "daily")
 AGENT = f"""case $RALPH_TURN in

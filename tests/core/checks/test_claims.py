@@ -13,6 +13,8 @@ from tests.support.gate_projects import PROJECTS, Bench
 from tests.support.harness import PATH
 from tests.support.requirements import require
 
+pytestmark = pytest.mark.slow
+
 BREAK = "sed -i 's/a + b/a * b/' "
 BREAK_PY, BREAK_JS, BREAK_RS = BREAK + "calc.py; ", BREAK + "calc.js; ", BREAK + "src/lib.rs; "
 RED_TEST = "printf 'def test_new():\\n    assert False\\n' > test_new.py"

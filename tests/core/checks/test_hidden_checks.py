@@ -6,6 +6,8 @@ from core.loop.verdict import Proof
 from tests.support.proof_projects import RUNNERS, GatedProject
 from tests.support.requirements import needs
 
+pytestmark = pytest.mark.slow
+
 FILES = {
     "calc.py": "def half(a):\n    return a // 2\n\n\ndef third(a):\n    return a / three\n",
     "test_calc.py": "def test_old_failure():\n    assert False\n",

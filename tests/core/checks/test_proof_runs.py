@@ -12,6 +12,8 @@ from core.loop.verdict import Proof
 from tests.support.proof_projects import RUNNERS, GatedProject
 from tests.support.requirements import needs
 
+pytestmark = pytest.mark.slow
+
 BROKEN = {
     "calc.py": "def half(a):\n    return a // 2\n\n\ndef add(a, b):\n    return a + b\n",
     "test_calc.py": (

@@ -8,6 +8,8 @@ from core.checks.compare import Refusal, Rules, compare, describe
 from tests.support.checked_project import CheckedProject
 from tests.support.requirements import PYTHON_PACKAGES, needs
 
+pytestmark = pytest.mark.slow
+
 BIN = "node_modules/.bin"
 MOCHA = """describe("sum #1", () => {
   it("adds", () => { throw new RangeError("no such shelf"); });

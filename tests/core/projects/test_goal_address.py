@@ -11,6 +11,8 @@ from tests.support.github import TOKEN, GitHubServer, Upstream, isolate_git
 from tests.support.harness import FRIEND, OWNER, git
 from tests.support.scripted import answers, finishes, plans, works
 
+pytestmark = pytest.mark.slow
+
 SHOP = "https://github.com/ada/shop"
 
 

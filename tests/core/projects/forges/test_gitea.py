@@ -16,6 +16,8 @@ from tests.support.gitea import COLLEAGUE, OUTSIDER, OWNER
 from tests.support.harness import git
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def shop(gitea_shop):
