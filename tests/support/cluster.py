@@ -35,7 +35,14 @@ class Temporal:
 
     def new_namespace(self):
         name = uuid4().hex
-        wait_for(lambda: self("operator", "namespace", "create", "--namespace", name).returncode == 0)
+
+        def is_created():
+            # The server picks further ports by itself, and may lose one to another that starts beside it.
+            if self._server.poll() is not None:
+                self.start()
+            return self("operator", "namespace", "create", "--namespace", name).returncode == 0
+
+        wait_for(is_created)
         wait_for(lambda: self("workflow", "count", "--namespace", name).returncode == 0)
         return name
 
